@@ -1,0 +1,1 @@
+"""A lasting, exact memory for coding agents."""

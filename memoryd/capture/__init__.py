@@ -1,0 +1,1 @@
+"""Reading agents' transcripts, and telling which project they belong to."""

@@ -1,0 +1,1 @@
+"""The models that memoryd runs or calls."""

@@ -1,0 +1,1 @@
+"""Ranked search for a query, and context built without one."""

@@ -1,0 +1,1 @@
+"""Records, requests, events, settings and errors: data only."""

@@ -1,0 +1,49 @@
+"""Everything the service can do. Each operation is a method of it, and a route of the API."""
+
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+from memoryd.schemas import replies, requests
+
+RequestT = TypeVar("RequestT", bound=requests.Request)
+ReplyT = TypeVar("ReplyT", bound=replies.Reply)
+
+
+@dataclass(frozen=True)
+class Operation(Generic[RequestT, ReplyT]):
+    name: str
+    path: str
+    request: type[RequestT]
+    reply: type[ReplyT]
+    writes: bool = True
+
+    @property
+    def method(self) -> Literal["GET", "POST"]:
+        return "GET" if self.request is requests.Nothing else "POST"
+
+
+ADD_TURNS = Operation("add_turns", "/api/turns", requests.AddTurns, replies.TurnsAdded)
+REMEMBER = Operation("remember", "/api/memories", requests.Remember, replies.Remembered)
+RECALL = Operation("recall", "/api/recall", requests.Recall, replies.Recalled, writes=False)
+CONTEXT = Operation("context", "/api/context", requests.Context, replies.ContextText, writes=False)
+# Opening an item counts as using it, which is a write.
+SHOW = Operation("show", "/api/show", requests.Show, replies.Shown)
+FORGET = Operation("forget", "/api/forget", requests.Forget, replies.Forgotten)
+STATUS = Operation("status", "/api/status", requests.Nothing, replies.Status, writes=False)
+PROJECTS = Operation("projects", "/api/projects", requests.Nothing, replies.Projects, writes=False)
+RENAME_PROJECT = Operation(
+    "rename_project", "/api/projects/rename", requests.RenameProject, replies.ProjectView
+)
+MERGE_PROJECTS = Operation(
+    "merge_projects", "/api/projects/merge", requests.MergeProjects, replies.ProjectView
+)
+SESSIONS = Operation(
+    "sessions", "/api/sessions", requests.ListSessions, replies.Sessions, writes=False
+)
+PAUSE = Operation("pause", "/api/workers/pause", requests.ChooseWorker, replies.WorkerStatus)
+RESUME = Operation("resume", "/api/workers/resume", requests.ChooseWorker, replies.WorkerStatus)
+RETRY = Operation("retry", "/api/workers/retry", requests.Retry, replies.Retried)
+WAIT = Operation("wait", "/api/wait", requests.Wait, replies.Waited)
+EXPORT = Operation("export", "/api/export", requests.Export, replies.ExportPage, writes=False)
+
+ALL = tuple(value for value in list(globals().values()) if isinstance(value, Operation))

@@ -1,0 +1,227 @@
+"""What the service answers. These are the HTTP API's replies, and what `--json` prints."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from memoryd.schemas.records import (
+    Form,
+    Kind,
+    LineKind,
+    MemoryType,
+    ReflectionKind,
+    Role,
+    Source,
+    State,
+    WorkerName,
+)
+from memoryd.schemas.requests import Export
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class TurnsAdded(Reply):
+    stored: int
+    skipped: int
+    """Already known."""
+    empty: int = 0
+    """Nothing was left once harness text was stripped."""
+
+
+class Remembered(Reply):
+    id: str
+    outcome: Literal["stored", "duplicate", "queued"]
+    duplicate_of: str | None = None
+    similarity: float | None = None
+    conflicts_with: list[str] = []
+
+
+class Hit(Reply):
+    id: str
+    kind: Kind
+    text: str
+    score: float
+    signals: dict[str, float]
+    """Each signal's part of the score."""
+    project: str
+    session: str | None = None
+    source_id: str | None = None
+    at: datetime
+    label: str
+    """What it is, in a word or two: `user`, `Bash result`, `decision`, `reflection:Inherit`."""
+    newer: list[str] = []
+    """Newer memories that may conflict with this one."""
+
+
+class Recalled(Reply):
+    hits: list[Hit]
+    notice: str | None = None
+    """Why the search was less than complete, if it was."""
+
+
+class ContextText(Reply):
+    text: str
+
+
+class TurnView(Reply):
+    kind: Literal["turn"] = "turn"
+    id: str
+    project: str
+    session: str
+    agent: str | None
+    source_id: str
+    role: Role
+    form: Form
+    speaker: str | None
+    tool: str | None
+    call_id: str | None
+    failed: bool
+    label: str
+    at: datetime
+    text: str
+
+
+class MemoryView(Reply):
+    kind: Literal["memory"] = "memory"
+    id: str
+    project: str
+    session: str | None
+    type: MemoryType
+    reflection_kind: ReflectionKind | None
+    source: Source
+    state: State
+    importance: float
+    pinned: bool
+    duplicate_of: str | None
+    similarity: float | None
+    superseded_by: str | None
+    conflicts_with: list[str]
+    uses: int
+    label: str
+    at: datetime
+    text: str
+
+
+class LineView(Reply):
+    kind: LineKind
+    text: str
+    at: datetime
+    score: float
+    turns: list[str]
+
+
+class DistillationView(Reply):
+    kind: Literal["distillation"] = "distillation"
+    id: str
+    project: str
+    session: str
+    generation: int
+    archived: bool
+    importance: float
+    first_turn: str
+    last_turn: str
+    lines: list[LineView]
+    ledger: dict[str, float]
+    label: str
+    at: datetime
+    text: str
+
+
+class Shown(Reply):
+    item: TurnView | MemoryView | DistillationView
+    before: list[TurnView] = []
+    after: list[TurnView] = []
+    sources: list[TurnView | MemoryView] = []
+    """For a memory: the turns that it came from, and the duplicates merged into it."""
+
+
+class Forgotten(Reply):
+    ids: list[str]
+    """The item, and everything that went with it."""
+
+
+class ProjectView(Reply):
+    name: str
+    keys: list[str]
+    sessions: int
+    turns: int
+    memories: int
+    last_at: datetime | None
+
+
+class Projects(Reply):
+    projects: list[ProjectView]
+
+
+class SessionView(Reply):
+    id: str
+    project: str
+    agent: str | None
+    parent: str | None
+    started_at: datetime
+    last_at: datetime
+    turns: int
+    title: str
+    """The start of its first message."""
+
+
+class Sessions(Reply):
+    sessions: list[SessionView]
+
+
+class SetAside(Reply):
+    worker: WorkerName
+    item: str
+    attempts: int
+    error: str
+
+
+class WorkerStatus(Reply):
+    state: Literal["running", "paused", "restarting", "blocked", "stopped"]
+    """`blocked` waits for the model; `stopped` means that no daemon runs."""
+    backlog: int
+    set_aside: int
+    last_run: datetime | None
+    last_error: str | None
+
+
+class Counts(Reply):
+    turns: int
+    memories: int
+    distillations: int
+    sessions: int
+    projects: int
+
+
+class ModelStatus(Reply):
+    name: str
+    state: Literal["not loaded", "loading", "ready", "unavailable"]
+    error: str | None = None
+
+
+class Status(Reply):
+    version: str
+    store: str
+    counts: Counts
+    workers: dict[WorkerName, WorkerStatus]
+    model: ModelStatus
+    set_aside: list[SetAside]
+    """The first hundred."""
+
+
+class Waited(Reply):
+    done: bool
+    status: Status
+
+
+class Retried(Reply):
+    items: int
+
+
+class ExportPage(Reply):
+    rows: list[dict[str, Any]]
+    next: Export | None
+    """The request for the following page."""

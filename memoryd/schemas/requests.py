@@ -1,0 +1,155 @@
+"""What the doors ask of the service."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from memoryd.schemas.records import (
+    Form,
+    Kind,
+    MemoryType,
+    ReflectionKind,
+    Role,
+    Source,
+    WorkerName,
+)
+
+
+def _storable(value: object) -> object:
+    """Replace what JSON can spell but a database cannot hold: lone surrogates and NUL."""
+    if not isinstance(value, str):
+        return value
+    if not value.isascii():
+        value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return value.replace("\0", "\N{REPLACEMENT CHARACTER}")
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if not 1 < moment.year < 9999:
+        raise ValueError("the year is out of range")
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+Text = Annotated[str, BeforeValidator(_storable)]
+Name = Annotated[str, Field(min_length=1, max_length=4096), BeforeValidator(_storable)]
+Moment = Annotated[datetime, AfterValidator(_in_utc)]
+Budget = Annotated[int, Field(ge=1, le=10_000_000, description="In tokens of four characters.")]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class ProjectIdentity(Request):
+    """A project known by where it lives rather than by its name."""
+
+    name: Name
+    """What to call it if it is new."""
+    keys: tuple[Name, ...] = Field(min_length=1, max_length=16)
+    """Strongest first: `remote:HOST/PATH`, `git:COMMON_DIR`, `path:FOLDER`."""
+
+
+ProjectRef = Name | ProjectIdentity
+
+
+class NewTurn(Request):
+    project: ProjectRef
+    session: Name
+    source_id: Name
+    role: Role
+    text: Text
+    at: Moment | None = None
+    speaker: Name | None = None
+    agent: Name | None = None
+    """With an agent, the session is the same one whatever project it is filed under."""
+    parent: Name | None = None
+    """The session that started this one, if it is a subagent's."""
+    form: Form | None = None
+    """By default `result` for the role `tool`, and otherwise `message`."""
+    tool: Name | None = None
+    call_id: Name | None = None
+    failed: bool = False
+    route: Name = "transcript"
+    """How it arrived. A turn that another route already delivered is not stored again."""
+    file: Name | None = None
+    """The transcript that it was read from."""
+
+
+class AddTurns(Request):
+    turns: list[NewTurn]
+    dry_run: bool = False
+
+
+class Remember(Request):
+    text: Text
+    project: ProjectRef
+    type: MemoryType | None = None
+    """By default `reflection` if there is a reflection kind, and otherwise `fact`."""
+    source: Source = "api"
+    reflection_kind: ReflectionKind | None = None
+    importance: float | None = Field(default=None, ge=0, le=1)
+    at: Moment | None = None
+    replaces: Name | None = None
+
+
+class Recall(Request):
+    query: Text
+    project: ProjectRef | None = None
+    """Leave it out to search every project."""
+    limit: int = Field(default=10, ge=1, le=1000)
+    budget: Budget | None = None
+    kinds: list[Kind] | None = None
+
+
+class Context(Request):
+    project: ProjectRef
+    session: Name | None = None
+    """A session's id, or `latest`."""
+    budget: Budget = 2500
+    as_of: Moment | None = None
+
+
+class Show(Request):
+    id: Name
+
+
+class Forget(Request):
+    id: Name
+
+
+class ListSessions(Request):
+    project: ProjectRef | None = None
+    limit: int = Field(default=50, ge=1, le=100_000)
+
+
+class RenameProject(Request):
+    project: Name
+    name: Name
+
+
+class MergeProjects(Request):
+    project: Name
+    into: Name
+
+
+class ChooseWorker(Request):
+    worker: WorkerName
+
+
+class Retry(Request):
+    worker: WorkerName | None = None
+
+
+class Wait(Request):
+    timeout: float = Field(default=30, ge=0, le=3600)
+    """Seconds after which to answer even if there is still a backlog."""
+
+
+class Export(Request):
+    kind: Literal["project", "session", "turn", "memory", "distillation"] = "project"
+    after: int = Field(default=0, ge=0, lt=2**63)
+
+
+class Nothing(Request):
+    pass

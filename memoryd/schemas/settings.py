@@ -1,0 +1,137 @@
+"""Every setting, with its default. The docstrings here are the settings reference."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+KIB = 1024
+MIB = 1024 * KIB
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+class ServerSettings(Section):
+    port: int = Field(default=6367, ge=0, le=65535)
+    """The port on 127.0.0.1. 0 picks a free one."""
+
+
+class StoreSettings(Section):
+    url: str | None = None
+    """`sqlite:///PATH`. By default, `memory.db` in the home."""
+
+
+class BusSettings(Section):
+    enabled: bool = True
+    """Whether events wake the workers. Without them, polling does."""
+    capacity: int = Field(default=256, ge=1)
+    """Events held for each subscriber before its oldest is dropped."""
+
+
+class WorkerSettings(Section):
+    poll_seconds: float = Field(default=5, gt=0)
+    """How often each worker looks at its backlog without being woken."""
+    max_attempts: int = Field(default=3, ge=1)
+    """Failures after which an item is set aside."""
+    backoff_seconds: float = Field(default=0.5, gt=0)
+    """The first pause after a failure. It doubles each time, up to a minute."""
+
+
+class EmbeddingSettings(Section):
+    model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """A Hugging Face model's name, or a folder."""
+    retry_seconds: float = Field(default=60, gt=0)
+    """How long to wait before trying again to load a model that failed to."""
+
+
+class DedupSettings(Section):
+    threshold: float = Field(default=0.95, ge=0, le=1)
+    """The least cosine similarity at which two memories may merge."""
+    explicit_threshold: float = Field(default=0.98, ge=0, le=1)
+    """The same for the sources `cli` and `mcp`, where someone chose the words."""
+    verdict_seconds: float = Field(default=10, ge=0)
+    """How long `remember` waits for the verdict before it answers `queued`."""
+
+
+class DistillationSettings(Section):
+    segment_tokens: int = Field(default=16_384, ge=64)
+    """Waiting tokens at which a session's next segment is distilled."""
+    idle_seconds: float = Field(default=600, gt=0)
+    """Quiet time after which a session is idle, and its last turns are distilled."""
+
+
+class ConsolidationSettings(Section):
+    threshold: int = Field(default=15, ge=1)
+    """Foldable segments at which they are folded into a meta."""
+    pressure_threshold: int = Field(default=5, ge=1)
+    """The same for a session under pressure."""
+    keep: int = Field(default=5, ge=1)
+    """The newest segments, which are never folded."""
+
+
+class DecaySettings(Section):
+    half_life_days: float = Field(default=60, gt=0)
+    """The time in which an unused memory's strength halves. Use lengthens it."""
+    fading_below: float = Field(default=0.2, ge=0, le=1)
+    """The strength under which a memory is fading."""
+    archived_below: float = Field(default=0.05, ge=0, le=1)
+    """The strength under which a memory is archived."""
+    interval_seconds: float = Field(default=3600, gt=0)
+    """How often decay runs."""
+
+
+class RecallSettings(Section):
+    similarity: float = Field(default=1.0, ge=0)
+    """The weight of closeness in meaning."""
+    bm25: float = Field(default=1.0, ge=0)
+    """The weight of shared words."""
+    recency: float = Field(default=0.1, ge=0)
+    """The weight of being recent."""
+    cognitive: float = Field(default=0.1, ge=0)
+    """The weight of having been used."""
+    tier: float = Field(default=0.1, ge=0)
+    """The weight of being a memory or a consolidated entry."""
+    half_life_days: float = Field(default=30, gt=0)
+    """The age at which recency halves."""
+
+
+class Limits(Section):
+    memory_bytes: int = Field(default=64 * KIB, ge=1)
+    """The longest memory."""
+    query_bytes: int = Field(default=16 * KIB, ge=1)
+    """The longest query."""
+    request_bytes: int = Field(default=64 * MIB, ge=1)
+    """The largest HTTP request."""
+    line_bytes: int = Field(default=64 * MIB, ge=1)
+    """The longest line of a transcript."""
+    json_depth: int = Field(default=200, ge=8, le=500)
+    """The deepest nesting of JSON."""
+    turn_bytes: int = Field(default=MIB, ge=KIB)
+    """A longer turn keeps its head, its tail and its error lines, and says so."""
+
+
+class LogSettings(Section):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least level that is logged."""
+    file_bytes: int = Field(default=5 * MIB, ge=256)
+    """The size at which the log file is rotated."""
+    files: int = Field(default=3, ge=1)
+    """Rotated files to keep."""
+
+
+class Settings(Section):
+    server: ServerSettings = ServerSettings()
+    store: StoreSettings = StoreSettings()
+    bus: BusSettings = BusSettings()
+    workers: WorkerSettings = WorkerSettings()
+    embedding: EmbeddingSettings = EmbeddingSettings()
+    dedup: DedupSettings = DedupSettings()
+    distillation: DistillationSettings = DistillationSettings()
+    consolidation: ConsolidationSettings = ConsolidationSettings()
+    decay: DecaySettings = DecaySettings()
+    recall: RecallSettings = RecallSettings()
+    limits: Limits = Limits()
+    log: LogSettings = LogSettings()

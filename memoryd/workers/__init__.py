@@ -1,0 +1,1 @@
+"""Background work, each piece behind the same small interface."""
