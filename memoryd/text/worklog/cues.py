@@ -1,0 +1,79 @@
+"""Words that hint at what a sentence is. Without any, a sentence is still ranked by its place."""
+
+import re
+
+
+def _words(pattern: str, unspaced: str = "(?!)") -> re.Pattern[str]:
+    """Cues are matched against lower-cased text. Chinese has no word boundaries to anchor on."""
+    return re.compile(rf"\b(?:{pattern})\b|{unspaced}")
+
+
+DECISION = _words(
+    r"decided|decision|chose|opted|settled on|(?:go|going|went|stick) with|switch(?:ed|ing) to"
+    r"|(?:i|we)(?:'ll| will| should) (?:use|keep|switch)|let's use|i recommend"
+    r"|(?:best|better|right|simplest|cleaner|cleanest) (?:approach|option|way)"
+    r"|entschieden|entscheidung|wir (?:nehmen|verwenden|nutzen)|ich (?:nehme|verwende|nutze)",
+    "决定|选择|改用|采用",
+)
+CONTRAST = _words(r"instead|rather than|no longer|statt|anstatt|stattdessen", "而不是")
+REASON = _words(
+    r"because|since|so that|due to|caused?|causes|causing|which means|that's why|to avoid"
+    r"|otherwise|weil|da|damit|deshalb|wegen|denn",
+    "因为|由于|所以|导致|以免",
+)
+DIAGNOSIS = _words(
+    r"(?:issue|problem|bug|error|reason|cause|culprit)(?: here)? (?:is|was)|root cause|turns out"
+    r"|the (?:real |actual )?(?:issue|problem)|ursache|das problem|liegt an",
+    "原因|问题在于|问题是",
+)
+TROUBLE = _words(
+    r"but|however|actually|only|never|not|\w+n't|cannot|missing|wrong|fail\w*|broke\w*|errors?"
+    r"|still|must|requires?|expects?|aber|nicht|kein\w*|fehl\w+",
+    "但|不能|没有|失败|错误|必须",
+)
+FIX = _words(
+    r"fixed|resolved|(?:the )?(?:fix|solution)(?: is| was)|behoben|gelöst|lösung",
+    "修复了|已修复|解决了",
+)
+CHANGE = _words(
+    r"added|removed|renamed|replaced|moved|updated|changed|created|implemented|deleted|refactored"
+    r"|hinzugefügt|geändert|entfernt|ersetzt",
+    "添加了|修改了|删除了|已更新",
+)
+OPEN = _words(
+    r"^todo(?=:)|^next steps?|^remaining(?: \w+)?(?=:)|still (?:needs?|fails?|failing|open|to do)"
+    r"|not yet (?:\w+ed|done)|(?:haven't|have not) yet|remains? (?:open|to be)|left to do"
+    r"|noch offen|nächste[rn]? schritte?|fehlt noch|steht noch aus",
+    "待办|下一步|尚未|还需要|仍然失败",
+)
+# The agent announces its next action, which the calls that follow record better.
+ANNOUNCEMENT = re.compile(
+    r"(?:(?:now|first|next|then|so|but|ok(?:ay)?|finally|also|actually|wait),? ){0,2}"
+    r"(?:let me|let's|i'll|i will|i need to|we need to|i should|i'm going to|lass mich|ich werde)"
+    r" (?:(?:also|now|first|just|quickly|try to|start by|then) ){0,2}|让我|我来",
+    re.IGNORECASE,
+)
+LOOKING = re.compile(
+    r"(?:check|look|see|read|examin|verif|test|run|search|find|explor|investigat|review|analy[sz]"
+    r"|understand|help|know|confirm|inspect|debug|think|take a|continue|proceed|start|mark|wait"
+    r"|summar|double|try (?:again|a different|running)|update (?:the|my) todo)|.{0,3}[看查]",
+    re.IGNORECASE,
+)
+# Praise, apology and offers of more help say nothing about the work.
+COURTESY = re.compile(
+    r"(?:you(?:'re| are) (?:\w+ )?(?:right|correct)|(?:good|great|excellent) \w+[!.,]|i apologi[sz]e"
+    r"|sorry|would you like|do you want|want me to|should i|shall i|feel free|is there anything"
+    r"|(?:now )?i (?:can )?(?:see|understand|found)(?: (?:it|the \w+))?(?: now)?[.!:]$)",
+    re.IGNORECASE,
+)
+INTERJECTION = re.compile(
+    r"(?:(?:perfect|great|good|excellent|ah|oh|ok(?:ay)?|i see|wait|hmm|right|done|yes"
+    r"|you(?:'re| are) (?:\w+ )?right)(?:,| [-–—]) |(?:now )?i (?:can )?(?:see|notice) that )+",
+    re.IGNORECASE,
+)
+# A sentence that opens like this leans on the one before it.
+DEPENDENT = re.compile(
+    r"(?:this|that|these|those|it|they|so|but|however|instead|otherwise|which|then"
+    r"|das ist|dies|deshalb|aber)\b|这|所以|但",
+    re.IGNORECASE,
+)

@@ -1,0 +1,47 @@
+"""Segments into lines, and lines into fewer lines."""
+
+from collections.abc import Sequence
+from heapq import nlargest
+from itertools import groupby
+
+from memoryd.schemas.records import Line, Turn
+from memoryd.text.tokens import CHARS_PER_TOKEN
+from memoryd.text.worklog.actions import action_lines
+from memoryd.text.worklog.prose import agent_lines, user_lines
+from memoryd.text.worklog.selection import choose
+
+_OVERHEAD = len("changed: \n")
+
+
+def distil(turns: Sequence[Turn], budget: int) -> list[Line]:
+    """The lines that stand for a segment, in time order. As text they fit `budget` tokens."""
+    return fold(candidates(turns), budget)
+
+
+def fold(lines: Sequence[Line], budget: int) -> list[Line]:
+    """The best of the lines, in time order. As text they fit `budget` tokens."""
+    return choose(lines, budget * CHARS_PER_TOKEN, _OVERHEAD)
+
+
+def as_text(lines: Sequence[Line]) -> str:
+    return "\n".join(f"{line.kind}: {line.text}" for line in lines)
+
+
+def importance(lines: Sequence[Line]) -> float:
+    """From 0 to 1: the mean of the ten best scores, so that a thin segment counts for little."""
+    return round(sum(nlargest(10, (line.score for line in lines))) / 10, 3)
+
+
+def candidates(turns: Sequence[Turn]) -> list[Line]:
+    """Every line that the turns could give."""
+    lines: list[Line] = []
+    by_session = sorted(turns, key=lambda turn: turn.session_id)
+    for _, group in groupby(by_session, key=lambda turn: turn.session_id):
+        session = list(group)
+        lines += action_lines(session)
+        for turn, following in zip(session, [*session[1:], None], strict=True):
+            if turn.role == "user" and turn.form == "message":
+                lines += user_lines(turn)
+            elif turn.role != "tool":
+                lines += agent_lines(turn, closing=following is None or following.role == "user")
+    return lines

@@ -1,0 +1,73 @@
+"""A session's identifiers, weighted by how often, how lately and by whom they were used."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from heapq import nlargest
+
+from memoryd.schemas.records import Ledger, Turn
+from memoryd.text.identifiers import find_identifiers
+from memoryd.text.worklog.reading import OUTPUT_CHARS, reading_tokens
+
+_SIZE = 1000
+_LONGEST = 60
+_HALF_LIFE_TOKENS = 65_536
+_PER_SEGMENT = 0.5 ** (16_384 / _HALF_LIFE_TOKENS)
+_READ_CHARS = 8 * OUTPUT_CHARS
+
+# A name that someone wrote matters more than one that scrolled past in an output.
+_WEIGHTS = {"message": 1.0, "summary": 1.0, "call": 1.0, "result": 0.15}
+
+_FILE = re.compile(
+    r"[\w@.-]*\.(?:[cm]?[jt]sx?|py|rs|go|exs?|rb|java|kt|swift|[ch](?:pp)?|cs|php|vue|svelte|lua"
+    r"|jsonl?|md|rst|txt|toml|ya?ml|ini|cfg|xml|csv|lock|s?css|html|sh|sql|proto|tf)"
+)
+_VERSION = re.compile(r"\d+\.\d+\.\d+")
+_OPAQUE = re.compile(r"(?:\d\D{1,8}){4}|\d{6}")
+
+
+def build_ledger(turns: Sequence[Turn]) -> Ledger:
+    """The names that the turns use, heaviest first."""
+    weights = defaultdict[str, float](float)
+    age = 0
+    for turn in reversed(turns):
+        weight = _WEIGHTS[turn.form] * 0.5 ** (age / _HALF_LIFE_TOKENS)
+        for name in names_in(turn.text[:_READ_CHARS]):
+            weights[name] += weight
+        age += reading_tokens(turn.role, turn.text)
+    return _top(weights)
+
+
+def merge_ledgers(ledgers: Iterable[Ledger]) -> Ledger:
+    """One ledger from several, given oldest first. The older count for less."""
+    weights = defaultdict[str, float](float)
+    for age, ledger in enumerate(reversed(list(ledgers))):
+        fading = _PER_SEGMENT**age
+        for name, weight in ledger.items():
+            weights[name] += weight * fading
+    return _top(weights)
+
+
+def names_in(text: str) -> set[str]:
+    """The text's identifiers as a ledger holds them: a file without its folder, a bare symbol."""
+    return {name for identifier in find_identifiers(text) for name in _names(identifier)}
+
+
+@lru_cache(maxsize=16_384)
+def _names(identifier: str) -> tuple[str, ...]:
+    if identifier.startswith("-"):
+        return (identifier,) if identifier.startswith("--") and len(identifier) <= _LONGEST else ()
+    names = []
+    for part in re.split(r"[/\\]", identifier):
+        if _FILE.fullmatch(part):
+            names.append(part)
+        else:
+            names += _VERSION.findall(part)
+            names += find_identifiers(re.sub(r"\W", " ", part))
+    return tuple(name for name in names if len(name) <= _LONGEST and not _OPAQUE.search(name))
+
+
+def _top(weights: Ledger) -> Ledger:
+    heaviest = nlargest(_SIZE, weights.items(), key=lambda entry: (entry[1], entry[0]))
+    return {name: round(weight, 4) for name, weight in heaviest}

@@ -1,0 +1,88 @@
+"""Markdown prose, cut into statements that can each stand alone."""
+
+import re
+from collections.abc import Iterator
+
+from memoryd.text.worklog.reading import shorten
+
+LONGEST = 360
+
+_FENCE = re.compile(r"^[ \t]*```.*$", re.MULTILINE)
+_BULLET = re.compile(r"(?:[-*+•]|\d{1,2}[.)])\s+(?:\[[ xX]\] )?")
+_HEADING = re.compile(r"#{1,6} +(.+)|\*\*([^*]+)\*\*:?")
+_DECORATION = re.compile(r"\*\*|[\u2600-\u27bf\U0001f300-\U0001faff]\ufe0f? ?")
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?])(?<!\b[a-z]\.[a-zB]\.)(?<!\b[a-z\d]\.)(?<!\bvs\.)(?<!\.\.\.)\s+(?![a-z])|(?<=[。！？])"
+)
+_RULE = re.compile(r"[-=_*|: ]*")
+_SHORT_CODE = 140
+
+
+def paragraphs(text: str) -> Iterator[str]:
+    """Each paragraph on one line. A list follows its lead-in, which repeats if the list is long."""
+    lead, items = "", list[str]()
+    for role, line in _lines(text):
+        if role == "item" or (role == "code" and (items or lead)):
+            if role == "code" and items:
+                items[-1] += f" {line}"
+            else:
+                items.append(line)
+            continue
+        if items:
+            yield from _listed(lead, items)
+        elif lead and role == "text" and len(lead) < 60:
+            line = f"{lead.rstrip(':：')}: {line}"
+        elif lead.endswith((":", "：")):
+            yield lead
+        lead, items = "", []
+        if role == "heading" or line.endswith((":", "：")):
+            lead = line
+        else:
+            yield line
+    if items:
+        yield from _listed(lead, items)
+    elif lead:
+        yield lead
+
+
+def sentences(paragraph: str) -> list[str]:
+    return [sentence for part in _SENTENCE_END.split(paragraph) if (sentence := part.strip())]
+
+
+def _lines(text: str) -> Iterator[tuple[str, str]]:
+    """Each line with its role. Of fenced code, only a short snippet is worth quoting."""
+    for n, part in enumerate(_FENCE.split(text)):
+        if n % 2:
+            if 0 < len(code := " ".join(part.split())) <= _SHORT_CODE:
+                yield "code", f"`{code}`"
+            continue
+        for raw in part.split("\n"):
+            line = " ".join(raw.split())
+            if _RULE.fullmatch(line):
+                continue
+            if heading := _HEADING.fullmatch(line):
+                role, line = "heading", heading[1] or heading[2]
+            elif bullet := _BULLET.match(line):
+                role, line = "item", line[bullet.end() :]
+            elif line.startswith("|"):
+                role, line = "item", line.strip("| ")
+            else:
+                role = "text"
+            if line := _DECORATION.sub("", line).strip():
+                yield role, line
+
+
+def _listed(lead: str, items: list[str]) -> Iterator[str]:
+    *before, topic = sentences(lead) or [""]
+    if before:
+        yield " ".join(before)
+    opening = shorten(topic.rstrip(":："), 160) + ": " if topic else ""
+    text = ""
+    for item in items:
+        # Full stops would let a later cut part an item from its lead-in.
+        item = "; ".join(sentence.rstrip(".。") for sentence in sentences(item))
+        if text and len(text) + len(item) > LONGEST * 2 // 3 and not text.endswith(":"):
+            yield opening + text
+            text = ""
+        text += (" " if text.endswith(":") else "; " if text else "") + item
+    yield opening + text
