@@ -1,0 +1,185 @@
+"""Notice when two memories give different values for one thing.
+
+Each English sentence is read as claims: a topic, and the value that it is given. In "the API port
+is now 9443" the topic is {api, port} and the value 9443. Topics must be equal, not just alike, so
+a fact about something narrower ("uses Redis for rate limits") contradicts nothing.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_LONGEST_SENTENCE = 30  # Words. Longer ones hardly ever share a topic.
+_LONGEST_VALUE = 3
+
+_SENTENCE_END = re.compile(r"[.!;](?:\s|$)|[\n。]")
+_REASON = re.compile(r" (?:because|since|so that|due to) ")
+_WORD = re.compile(r"[<>]=?|=|:(?= )|[-./~$]{0,3}\w(?:[\w+#%/@-]|[.:,'](?=\w))*")
+_NEGATIVE = re.compile(r"n't\b|(?<=\bcan)not\b|\bno longer\b")
+_NOISE = re.compile(r"\b(?:from now on|going forward|any more|make sure to|these days)\b")
+_UNIT_JOINED = re.compile(r"(?<![\w.])(\d+(?:\.\d+)?)([a-z]{1,3})\b")
+_NUMBER = re.compile(r"[$v]?\d[\d.,:]*%?")
+_REPLACEMENT = re.compile(r" (?:instead of|rather than) |, not ")
+
+_NEGATIONS = _words("not never no avoid stop stopped")
+_FILLERS = _words(
+    "a an the i we you our my your it its please always now currently anymore today yesterday"
+    " again still actually instead should must shall will wo can ca do does did has have had been"
+    " just all any"
+)
+_COPULAS = _words("is are was were be = : equals")
+_CHOICES = _words("use uses using used prefer prefers")
+_CHANGES = _words(
+    "set change changed switch switched moved migrated updated upgraded downgraded bumped raised"
+    " lowered increased decreased reduced became"
+)
+_PLACES = _words("to on at in with from into as by under via every")
+# These narrow what a sentence is about, so what follows them is never the value.
+_SCOPES = _words("for of when if unless while during before after and or")
+_LINKS = _COPULAS | _CHOICES | _CHANGES | _PLACES
+_BOUNDARIES = _LINKS | _SCOPES
+_UNITS = {
+    spelling: spellings.split()[0]
+    for spellings in (
+        "ms millisecond milliseconds",
+        "s sec secs second seconds",
+        "min mins minute minutes",
+        "h hr hrs hour hours",
+        "d day days",
+        "kb", "mb", "gb", "tb", "kib", "mib", "gib", "times", "percent", "am", "pm",
+    )
+    for spelling in spellings.split()
+}  # fmt: skip
+# Each word on the left is read as the denial of the word on the right.
+_OPPOSITES = {
+    "disable": "enable",
+    "disabled": "enabled",
+    "dislike": "like",
+    "hate": "like",
+    "unsafe": "safe",
+    "forbidden": "allowed",
+    "optional": "required",
+    "exclude": "include",
+    "false": "true",
+    "off": "on",
+}
+
+_Topic = tuple[str, frozenset[str] | tuple[str, ...]]
+_Value = tuple[str, ...]
+
+
+def may_conflict(a: str, b: str) -> bool:
+    """Whether one text gives another value to something in the other, or denies it."""
+    first, second = _claims(a), _claims(b)
+    return any(_disagree(first[topic], second[topic]) for topic in first.keys() & second.keys())
+
+
+def _disagree(first: set[_Value], second: set[_Value]) -> bool:
+    if len(first) == len(second) == 1:
+        # "Postgres 16" only adds detail to "Postgres".
+        (one,), (other,) = first, second
+        return not (set(one) <= set(other) or set(other) <= set(one))
+    return first.isdisjoint(second)
+
+
+@lru_cache(maxsize=2)  # A new memory is compared with many neighbours in a row.
+def _claims(text: str) -> dict[_Topic, set[_Value]]:
+    text = _NEGATIVE.sub(" not", _NOISE.sub("", text.lower().replace("’", "'")))
+    claims: dict[_Topic, set[_Value]] = defaultdict(set)
+    for sentence in set(_SENTENCE_END.split(_UNIT_JOINED.sub(r"\1 \2", text))):
+        if not sentence.rstrip().endswith("?"):
+            for topic, value in _read(_REASON.split(sentence, maxsplit=1)[0]):
+                claims[topic].add(value)
+    return claims
+
+
+def _read(sentence: str) -> Iterator[tuple[_Topic, _Value]]:
+    sentence, *rejected = _REPLACEMENT.split(sentence, maxsplit=1)
+    written = _WORD.findall(sentence)
+    if len(written) > _LONGEST_SENTENCE or "also" in written:
+        return
+    denied = sum(word in _NEGATIONS or word in _OPPOSITES for word in written) % 2 == 1
+    words = [_OPPOSITES.get(word, word) for word in written]
+    words = [word for word in words if word not in _FILLERS and word not in _NEGATIONS]
+    words, former = _without_former_value(words)
+    if statement := _terms(words):
+        yield ("holds", statement), ("no" if denied else "yes",)
+    if denied or not words or _reports_work(words):
+        return
+    former = former or [word for part in rejected for word in _WORD.findall(part)]
+    for start, end in _value_spans(words):
+        before, after = words[:start], words[end:]
+        if former:
+            yield ("holds", _terms(before + former + after)), ("no",)
+        value = tuple(_UNITS.get(word) or _stem(word) for word in words[start:end])
+        if topic := frozenset(_terms(before + after)):
+            yield (_kind(words, start, end), topic), value
+
+
+def _without_former_value(words: list[str]) -> tuple[list[str], list[str]]:
+    """Part "changed from 30 to 90" into "changed to 90" and "30"."""
+    if "from" in words and not _CHANGES.isdisjoint(words):
+        start = words.index("from")
+        if "to" in words[start:]:
+            end = words.index("to", start)
+            return words[:start] + words[end:], words[start + 1 : end]
+    return words, []
+
+
+def _reports_work(words: list[str]) -> bool:
+    """Two things done ("fixed X in A", "fixed X in B") are both true."""
+    verb = words[0]
+    past = verb.endswith("ed") and not verb.endswith("eed")
+    return (past and verb not in _CHANGES) or verb in ("wrote", "ran", "made", "built", "found")
+
+
+def _value_spans(words: list[str]) -> Iterator[tuple[int, int]]:
+    """Where a value may stand. A number in the subject ("migration 0041 adds") is a name."""
+    linked = placed = False
+    for index, word in enumerate(words):
+        following = words[index + 1] if index + 1 < len(words) else ""
+        if word in _SCOPES and word != "of":
+            linked, placed = False, True
+        elif word in ("before", "after"):
+            yield index, index + 1
+        if _NUMBER.fullmatch(word):
+            if following in _UNITS:
+                yield index, index + 2
+            elif linked or word.endswith("%") or (index == len(words) - 1 and index > 1):
+                yield index, index + 1
+        elif word in _LINKS and following and following not in _BOUNDARIES:
+            linked = True
+            end = index + 1
+            while end < len(words) and words[end] not in _BOUNDARIES:
+                end += 1
+            # After the first value, a place is a scope: "use tabs in Go", "use tabs in Make".
+            if end - index - 1 <= _LONGEST_VALUE and not (placed and word in _PLACES):
+                yield index + 1, end
+            placed = True
+
+
+def _kind(words: list[str], start: int, end: int) -> str:
+    """Only values of one kind compete: "the timeout is 30 s" and "is configurable" do not."""
+    if any(character.isdigit() for character in words[start]):
+        return "number"
+    link = words[start - 1]
+    if link in _PLACES and _CHANGES.isdisjoint(words):
+        return link
+    value = words[end - 1]
+    if link in _COPULAS and value.endswith(("ed", "ing", "ble", "ful", "ous")) and len(value) > 4:
+        return value
+    return "name"
+
+
+def _terms(words: list[str]) -> tuple[str, ...]:
+    return tuple(_stem(word) for word in words if word not in _LINKS and word not in ("for", "of"))
+
+
+def _stem(word: str) -> str:
+    return word.removesuffix("s") if len(word) > 3 and word.isalpha() else word

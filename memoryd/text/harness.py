@@ -1,0 +1,147 @@
+"""Remove what an agent's harness wrote into a turn, so that it is never taken for a person's."""
+
+import re
+
+# Blocks that harnesses put in the user's mouth.
+_USER_TAGS = (
+    # Claude Code
+    "system-reminder|command-name|command-message|command-args|command-contents"
+    "|local-command-stdout|local-command-stderr|local-command-caveat|bash-input|bash-stdout"
+    "|bash-stderr|task-notification|bash-notification|ide_opened_file|ide_selection"
+    "|ide_diagnostics|user-prompt-submit-hook|session-start-hook|post-tool-use-hook"
+    # Codex
+    "|environment_context|user_instructions|INSTRUCTIONS|permissions instructions|turn_aborted"
+    "|user_shell_command|user_action|collaboration_mode|subagent_notification|skills_instructions"
+    # Pi and Gemini CLI
+    "|skill|session_context|state_snapshot|hook_context"
+)
+_USER_BLOCK = re.compile(rf"<({_USER_TAGS})(?:\s[^<>]{{0,500}})?>")
+_REMINDER = re.compile(r"<(system-reminder)>")
+_OWN_BLOCK = re.compile(r"<(memoryd)(?:\s[^<>]{0,500})?>")
+_PRIVATE = re.compile(r"<(/?)private>", re.IGNORECASE)
+_FENCE = re.compile(r"^ {0,3}```[^`\n]*\n.*?(?:^ {0,3}```|(?P<open>\Z))", re.MULTILINE | re.DOTALL)
+
+# A turn that opens like this is the harness's from end to end.
+_WHOLE_TURN = re.compile(
+    r"""Warmup$
+    | This\ session\ is\ being\ continued\ from\ a\ previous\ conversation
+    | Your\ task\ is\ to\ create\ a\ detailed\ summary\ of\ the\ conversation
+    | Base\ directory\ for\ this\ skill:
+    | (?:Stop|SubagentStop)\ hook\ feedback:
+    | Continue\ from\ where\ you\ left\ off\.$
+    | Another\ language\ model\ started\ to\ solve\ this\ problem
+    | The\ conversation\ history\ before\ this\ point\ was\ compacted
+    | The\ following\ is\ a\ summary\ of\ a\ branch\ that\ this\ conversation
+    | Called\ the\ \w+\ tool\ with\ the\ following\ input:
+    | The\ following\ tool\ was\ executed\ by\ the\ user
+    | Continue\ if\ you\ have\ next\ steps
+    | This\ is\ the\ (?:Gemini\ CLI|Qwen\ Code)\.\ We\ are\ setting\ up\ the\ context
+    | System:\ Please\ continue\.$""",
+    re.VERBOSE,
+)
+_NOTICE = re.compile(
+    r"""^(?: Caveat:\ The\ messages\ below\ were\ generated\ by\ the\ user\ while\ running.*
+    | \[Request\ interrupted\ by\ user[^\]\n]{0,40}\]
+    | \#\ AGENTS\.md\ instructions(?:\ for\ .*|$)
+    | (?:Read\ the\ output\ file\ to\ retrieve\ the\ result|Full\ transcript\ available\ at):\ \S+$
+    | \[Image:\ (?:source:|original\ \d).*\]$
+    )\n?""",
+    re.VERBOSE | re.MULTILINE,
+)
+_ASSISTANT_FILLERS = {"No response requested.", "(no content)"}
+_IDE_CONTEXT = ("# Context from my IDE setup", "# Files mentioned by the user")
+_IDE_REQUEST = "## My request for Codex:"
+_REFERENCED_FILES = "--- Content from referenced files ---"
+
+
+def strip_harness(text: str, role: str) -> str:
+    """Return what the speaker really said, or "" if that is nothing.
+
+    Recalled memory and `<private>` passages go whatever the role.
+    """
+    kept = _without_blocks(text, _OWN_BLOCK)
+    if role == "user":
+        kept = _users_words(kept)
+    elif role == "tool":
+        kept = _without_blocks(kept, _REMINDER)
+    elif kept.strip() in _ASSISTANT_FILLERS:
+        return ""
+    kept = _without_private(kept)
+    if kept == text:
+        return text if text.strip() else ""
+    # The indentation of a tool's first line is part of its output.
+    return kept.rstrip().lstrip("\r\n") if role == "tool" else kept.strip()
+
+
+def _users_words(text: str) -> str:
+    text = _NOTICE.sub("", _without_blocks(text, _USER_BLOCK))
+    opening = text.strip()
+    if _WHOLE_TURN.match(opening):
+        return ""
+    if opening.startswith(_IDE_CONTEXT):
+        return text.partition(_IDE_REQUEST)[2]
+    return text.partition("\n" + _REFERENCED_FILES)[0]
+
+
+def _without_blocks(text: str, opening: re.Pattern[str]) -> str:
+    """Cut each closed block, except those that the text only talks about."""
+    if not opening.search(text):
+        return text
+    pieces: list[str] = []
+    done = position = 0
+    unclosed: set[str] = set()
+    fence = _FENCE.search(text)
+    while match := opening.search(text, position):
+        position, tag = match.end(), match[1]
+        while fence and (fence.end() <= match.start() or fence.start() < done):
+            fence = _FENCE.search(text, done if fence.start() < done else fence.end())
+        fenced = fence and fence.start() < match.start() and fence["open"] is None
+        if tag in unclosed or _quoted(match) or (fenced and tag != "memoryd"):
+            continue
+        close = text.find(f"</{tag}>", position)
+        if close < 0:
+            unclosed.add(tag)
+        elif not _mentioned(match, done, close):
+            pieces.append(text[done : match.start()])
+            if tag == "command-args":
+                pieces.append(text[position:close])
+            done = position = close + len(f"</{tag}>")
+    return "".join([*pieces, text[done:]])
+
+
+def _quoted(tag: re.Match[str]) -> bool:
+    """Whether a tag stands alone in quotes, or opens a code span."""
+    before = tag.string[max(0, tag.start() - 2) : tag.start()]
+    after = tag.string[tag.end() : tag.end() + 1]
+    if before[-1:] == "`":
+        return after == "`" or not before[:-1].strip(" \n(")
+    return after in ('"', "'") and before[-1:] == after
+
+
+def _mentioned(tag: re.Match[str], done: int, close: int) -> bool:
+    """Whether a tag inside a sentence is a word of it, as in "between <a> and </a>"."""
+    text = tag.string
+    before = text[max(done, tag.start() - 40) : tag.start()].rpartition("\n")[2]
+    if not before.strip():
+        return False
+    reopened = text.find(f"<{tag[1]}", tag.end(), close) >= 0
+    inside = text[tag.end() : min(close, tag.end() + 80)]
+    spaced = close - tag.end() < 80 and inside.startswith(" ") and inside.endswith(" ")
+    return (
+        reopened or (spaced and len(inside.split()) < 3) or inside in ("...", "…", ".*?", "(.*?)")
+    )
+
+
+def _without_private(text: str) -> str:
+    """Cut private passages. In doubt this cuts, since a leak cannot be taken back."""
+    pieces = []
+    done = depth = 0
+    for tag in _PRIVATE.finditer(text):
+        if not tag[1] and (depth or not _quoted(tag)):
+            if not depth:
+                pieces.append(text[done : tag.start()])
+            depth += 1
+        elif tag[1] and depth:
+            depth -= 1
+            done = tag.end()
+    return "".join(pieces if depth else [*pieces, text[done:]])
