@@ -1,0 +1,128 @@
+"""Claude Code: JSON lines, with subagents inline or in files of their own."""
+
+import re
+from pathlib import Path
+
+from memoryd.capture.formats.reader import Reader, Turns, block_id
+from memoryd.capture.formats.values import (
+    Json,
+    blocks,
+    element,
+    mapping,
+    only_elements,
+    prose,
+    string,
+)
+from memoryd.schemas.requests import NewTurn
+from memoryd.schemas.settings import Limits
+
+_HARNESS_ELEMENTS = re.compile(
+    r"(?:local-)?command-[a-z]+|ide_[a-z_]+|system-reminder|task-notification|user-prompt-submit-hook"
+)
+_HARNESS_OPENINGS = ("[Request interrupted by user", "Caveat: The messages below were generated")
+_SUMMARY_OPENING = "This session is being continued from a previous conversation"
+# Calls that the harness makes for itself, recorded as if they were subagents.
+_SIDE_AGENTS = ("acompact", "aprompt_suggestion")
+
+
+class ClaudeCodeReader(Reader):
+    agent = "claude-code"
+
+    def __init__(self, path: Path, limits: Limits, project: str | None = None) -> None:
+        super().__init__(path, limits, project)
+        self._main_session = self.session
+        self._inline_agents: dict[str, str] = {}
+        self._last_inline_agent = ""
+        self._warming_up: set[str] = set()
+        self._held: dict[str, list[NewTurn]] = {}
+        self._shell_call = ""
+
+    @staticmethod
+    def claims(record: Json) -> bool:
+        marks = ("sessionId", "uuid", "leafUuid", "snapshot")
+        if record.get("type") in ("user", "assistant") and "message" in record:
+            return True
+        return "type" in record and any(mark in record for mark in marks)
+
+    def feed(self, record: Json, position: int) -> Turns:
+        record_id = string(record.get("uuid")) or str(position)
+        subagent = self._subagent(record, record_id)
+        self._main_session = string(record.get("sessionId")) or self._main_session
+        self.set_session(subagent or self._main_session, self._main_session if subagent else "")
+        self.locate(string(record.get("cwd")))
+        self.set_time(record.get("timestamp"))
+        if subagent.startswith(_SIDE_AGENTS) or self._is_warm_up(record):
+            return
+        turns = list(self._turns(record, record_id))
+        if subagent and record.get("type") == "assistant" and not record.get("parentUuid"):
+            # Some versions record no prompt. Then a warm-up is a reply that nothing follows.
+            self._held.setdefault(self.session, []).extend(turns)
+        elif turns:
+            yield from self._held.pop(self.session, [])
+            yield from turns
+
+    def _subagent(self, record: Json, record_id: str) -> str:
+        if not record.get("isSidechain"):
+            return ""
+        if named := string(record.get("agentId")):
+            return named
+        if self.path.stem.startswith("agent-"):
+            return self.path.stem.removeprefix("agent-")
+        # Inline subagents have no id and may interleave, so each is known by its chain's root.
+        parent = string(record.get("parentUuid"))
+        found = self._inline_agents.get(parent, self._last_inline_agent) if parent else ""
+        self._inline_agents[record_id] = self._last_inline_agent = found or record_id
+        return self._last_inline_agent
+
+    def _is_warm_up(self, record: Json) -> bool:
+        """A warm-up lasts from its prompt until a real one."""
+        if record.get("type") == "user" and not record.get("isMeta"):
+            text = prose(mapping(record.get("message")).get("content")).strip()
+            if text == "Warmup":
+                self._warming_up.add(self.session)
+            elif text:
+                self._warming_up.discard(self.session)
+        return self.session in self._warming_up
+
+    def _turns(self, record: Json, record_id: str) -> Turns:
+        kind, message = record.get("type"), mapping(record.get("message"))
+        attachment = mapping(record.get("attachment"))
+        if record.get("isCompactSummary"):
+            yield from self.summary(record_id, prose(message.get("content")))
+        elif record.get("isMeta") or message.get("model") == "<synthetic>":
+            return
+        elif attachment.get("type") == "queued_command":  # Typed while the agent was working.
+            yield from self._user_text(record_id, prose(attachment.get("prompt")))
+        elif kind in ("user", "assistant"):
+            for index, block in enumerate(blocks(message.get("content"))):
+                yield from self._block(block_id(record_id, index), block, by_user=kind == "user")
+
+    def _block(self, source_id: str, block: Json, *, by_user: bool) -> Turns:
+        match block.get("type"):
+            case "text":
+                say = self._user_text if by_user else self.reply
+                yield from say(source_id, string(block.get("text")))
+            case "tool_use":
+                call_id, tool = string(block.get("id")), string(block.get("name"))
+                yield from self.call(source_id, call_id, tool, block.get("input"))
+            case "tool_result":
+                call_id, text = string(block.get("tool_use_id")), prose(block.get("content"))
+                yield from self.result(source_id, call_id, text, failed=bool(block.get("is_error")))
+
+    def _user_text(self, source_id: str, text: str) -> Turns:
+        opening = text.lstrip()
+        if opening.startswith("<bash-input>"):
+            self._shell_call = source_id
+            yield from self.call(source_id, source_id, "Bash", element(text, "bash-input"))
+        elif opening.startswith(("<bash-stdout>", "<bash-stderr>")):
+            output = f"{element(text, 'bash-stdout')}\n{element(text, 'bash-stderr')}".strip()
+            yield from self.result(source_id, self._shell_call, output, failed=False, tool="Bash")
+        elif opening.startswith("<command-message>") and (words := element(text, "command-args")):
+            # What follows a prompt command is the request itself; the rest is the echo.
+            yield from self.prompt(source_id, words)
+        elif opening.startswith(_SUMMARY_OPENING):
+            yield from self.summary(source_id, text)
+        elif opening.startswith("<teammate-message") and not self.parent:
+            yield from self.reply(source_id, text, speaker="teammate agent")
+        elif not (opening.startswith(_HARNESS_OPENINGS) or only_elements(text, _HARNESS_ELEMENTS)):
+            yield from self.prompt(source_id, text)

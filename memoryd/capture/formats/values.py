@@ -1,0 +1,106 @@
+"""Taking values out of JSON whose shape nobody promised. A wrong shape reads as empty."""
+
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+Json = dict[str, Any]
+
+_MAIN_ARGUMENTS = (
+    *("command", "cmd", "file_path", "filePath", "absolute_path", "notebook_path"),
+    *("pattern", "path", "url", "query"),
+)
+_SHELLS = re.compile(r"(?:.*/)?(?:ba|z|da)?sh")
+
+
+def mapping(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def mappings(value: object) -> list[Json]:
+    """A list's items, each in its place, since positions are part of turns' ids."""
+    return [mapping(item) for item in value] if isinstance(value, list) else []
+
+
+def string(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def moment(value: object) -> datetime | None:
+    """An ISO time, or one in milliseconds since the epoch."""
+    try:
+        if isinstance(value, str):
+            at = datetime.fromisoformat(value)
+        elif isinstance(value, int | float) and value > 1:
+            at = datetime.fromtimestamp(value / 1000, UTC)
+        else:
+            return None
+    except (ValueError, OverflowError, OSError):
+        return None
+    return at if 1 < at.year < 9999 else None
+
+
+def blocks(content: object) -> list[Json]:
+    """A message's content as blocks. A bare string is one text block."""
+    return [{"type": "text", "text": content}] if isinstance(content, str) else mappings(content)
+
+
+def prose(content: object) -> str:
+    """The text of a message's content, without its thinking and images."""
+    texts = (string(block.get("text")) for block in blocks(content) if not block.get("thought"))
+    return "\n".join(filter(None, texts))
+
+
+def is_failure(exit_code: object) -> bool:
+    return isinstance(exit_code, int) and exit_code != 0
+
+
+def only_elements(text: str, names: re.Pattern[str]) -> bool:
+    """Whether `text` is nothing but `<name>…</name>` elements with such names."""
+    opening = re.compile(rf"\s*<({names.pattern})(?:\s[^<>]*)?>")
+    end = 0
+    while tag := opening.match(text, end):
+        closing = f"</{tag[1]}>"
+        if (found := text.find(closing, tag.end())) < 0:
+            return False
+        end = found + len(closing)
+    return end > 0 and not text[end:].strip()
+
+
+def element(text: str, name: str) -> str:
+    """What the first `<name>` element holds."""
+    return text.partition(f"<{name}>")[2].partition(f"</{name}>")[0].strip()
+
+
+def call_text(arguments: object) -> str:
+    """A call's main argument, such as its command or path, and then `name: value` lines."""
+    lines: list[str] = []
+    if isinstance(arguments, dict):
+        main = next((name for name in _MAIN_ARGUMENTS if _command(arguments.get(name))), None)
+        if main:
+            lines.append(_command(arguments[main]))
+            arguments = {name: value for name, value in arguments.items() if name != main}
+    _add_lines(lines, "", arguments)
+    return "\n".join(lines)
+
+
+def _command(value: object) -> str:
+    if not isinstance(value, list):
+        return string(value).strip()
+    words = [string(word) for word in value]
+    if len(words) == 3 and _SHELLS.fullmatch(words[0]) and words[1] in ("-c", "-lc"):
+        return words[2].strip()
+    return " ".join(words).strip()
+
+
+def _add_lines(lines: list[str], name: str, value: object) -> None:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _add_lines(lines, key, item)
+    elif isinstance(value, list):
+        # The name is given once, or a long name on a long list would multiply the text.
+        for index, item in enumerate(value):
+            _add_lines(lines, "" if index else name, item)
+    elif value is not None and value != "":
+        text = str(value).lower() if isinstance(value, bool) else str(value)
+        lines.append(f"{name}: {text}" if name else text)
