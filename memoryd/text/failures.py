@@ -37,6 +37,7 @@ _SOURCE = re.compile(
     """,
     re.VERBOSE,
 )
+_WARNING = re.compile(r"\[warn(?:ing)?\]|^(?:npm )?warn(?:ing)?\b|: warning: ")
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[a-zA-Z]")
 _WIDEST = 400
 _NOTE_ROOM = len("\n[… 1234567890 characters left out]\n")
@@ -101,7 +102,10 @@ def _fitting(lines: list[str], room: int) -> list[str]:
 
 def _error_at(line: str) -> int | None:
     line = _plain(line)
-    match = None if _SOURCE.match(line) else _ERROR.search(line)
+    lowered = line.lower()
+    if _SOURCE.match(line) or _WARNING.search(lowered, 0, 60):
+        return None
+    match = _ERROR.search(line) if any(hint in lowered for hint in _HINTS) else None
     return match.start() if match else None
 
 

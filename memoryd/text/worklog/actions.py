@@ -5,121 +5,100 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from memoryd.schemas.records import Line, Turn
-from memoryd.text.failures import error_lines
-from memoryd.text.worklog.reading import OUTPUT_CHARS, shorten
+from memoryd.text.worklog.calls import Call, read_call
+from memoryd.text.worklog.outputs import commit_in, failure_in, gist_of
+from memoryd.text.worklog.quoting import shorten
 
-_RUNS = re.compile(r"bash|shell|exec|command|terminal|^run", re.IGNORECASE)
-_EDITS = re.compile(r"^(?!todo).*(?:edit|write|patch|replace|create_file)", re.IGNORECASE)
-_PATCHED = re.compile(r"\*\*\* (?:Add|Update|Delete) File: (\S+)")
-_WRAPPING = re.compile(r"^(?:(?:ba|z)?sh -l?c ['\"]?)?(?:cd \S+ && )?")
-_PLUMBING = re.compile(r" 2>&1| \| (?:head|tail|grep)\b.*")
-# What these print is the content of files, so an error in it is not theirs.
-_VIEWS = re.compile(
-    r"(?:cat|sed|head|tail|grep|rg|ls|find|nl|wc|echo|git (?:diff|show|log|grep))\b"
-)
-_DEEP_PATH = re.compile(r"(?<![\w:/.~])(?:/[\w.@-]+){2,40}(?=(?:/[\w.@\[\]-]+){2})/")
-_NOISE = re.compile(r"\x1b\[[0-9;]{0,20}[a-zA-Z]|</?\w*error>|[=\-_─━⎯]{4,}")
-_EXIT = re.compile(r"(?:error: )?(?:exit code|(?:command|process) (?:exited|failed) with)", re.I)
-_TALLY = re.compile(r"\b\d+ (?:\w+ )?(?:passed|passing|failed|errors?|tests?)\b")
-_COMMIT = re.compile(r"^\[[\w./-]+ (?:\(root-commit\) )?[0-9a-f]{7,}\] .+", re.MULTILINE)
-_NAMED_ERROR = re.compile(r"(?i:error|exception|fatal|panic)[^:]{0,12}: +\S+ \S")
+# Past this many turns, that a command passes says little about why it once failed.
+_FIX_WITHIN = 60
+_FILES_TO_A_LINE = 8
+_WORD = re.compile(r"[^\s\"']+")
 
 
 @dataclass
 class _Failure:
     turn: int
+    place: int
     edited: dict[str, None] = field(default_factory=dict)
 
 
 def action_lines(turns: Sequence[Turn]) -> Iterator[Line]:
     """A `fixed` line cites the turn of the failure that it ends, and then its own."""
-    calls: dict[str | None, Turn] = {}
+    waiting: dict[str | None, Turn] = {}
     failing: dict[str, _Failure] = {}
-    edits: list[tuple[Turn, str]] = []
-    for turn in turns:
+    edits: dict[str, Turn] = {}
+    for place, turn in enumerate(turns):
         if turn.form == "call":
-            calls[turn.call_id] = turn
+            waiting[turn.call_id] = turn
         elif turn.form == "result":
-            call = calls.pop(turn.call_id, None)
-            if call and not turn.failed and (files := _edited(call)):
-                edits += [(call, file) for file in files]
+            call = read_call(waiting.pop(turn.call_id, None), turn.tool)
+            failing = {c: f for c, f in failing.items() if place - f.place <= _FIX_WITHIN}
+            if call.edits and not turn.failed:
+                edits |= dict.fromkeys(call.edits, turn)
                 for failure in failing.values():
-                    failure.edited.update(dict.fromkeys(files))
-            else:
-                yield from _outcome(call, turn, failing)
+                    failure.edited |= dict.fromkeys(call.edits)
+            elif line := _outcome(call, turn, place, failing):
+                yield line
         elif turn.role == "user":
             yield from _changed(edits)
-            edits = []
+            edits = {}
+    for turn in waiting.values():
+        edits |= dict.fromkeys(read_call(turn, turn.tool).edits, turn)
     yield from _changed(edits)
 
 
-def _edited(call: Turn) -> list[str]:
-    tool = call.tool or ""
-    if not (_EDITS.search(tool) or "apply_patch" in call.text[:100]) or "stdin" in tool:
-        return []
-    paths = _PATCHED.findall(call.text) or [call.text.partition("\n")[0]]
-    return [shorten(_DEEP_PATH.sub("", path), 100) for path in paths if path]
-
-
-def _changed(edits: list[tuple[Turn, str]]) -> Iterator[Line]:
-    files = list({file: (call, file) for call, file in edits}.values())
-    for start in range(0, len(files), 8):
-        calls, names = zip(*files[start : start + 8], strict=True)
-        ids = tuple(sorted({call.id for call in calls}))
-        at = max(call.at for call in calls)
+def _changed(edits: dict[str, Turn]) -> Iterator[Line]:
+    files = list(edits)
+    for start in range(0, len(files), _FILES_TO_A_LINE):
+        names = files[start : start + _FILES_TO_A_LINE]
+        ids = tuple(sorted({edits[name].id for name in names}))
+        at = max(edits[name].at for name in names)
         yield Line("changed", "Edited " + ", ".join(names), at, 0.5, ids)
 
 
-def _outcome(call: Turn | None, result: Turn, failing: dict[str, _Failure]) -> Iterator[Line]:
-    tool = (call.tool if call else result.tool) or ""
-    command = _command(call) if call else ""
-    runs = not tool or bool(_RUNS.search(tool))
-    viewing = not runs or bool(_VIEWS.match(command))
-    if viewing and not result.failed:
-        return
-    label = f"`{command}`" if runs and command else f"{tool} {command}".strip() or "A tool"
-    errors = error_lines(result.text)
-    if errors or result.failed:
-        if report := _report(errors, result.text):
-            # A tool that slips (a stale edit, a wrong path) teaches less than a failing command.
-            score = 0.25 if viewing else 0.72 if errors else 0.5
-            yield Line("failed", f"{label}: {report}", result.at, score, (result.id,))
-            if command and not viewing:
-                failing[command] = _Failure(result.id)
-    elif (failure := failing.pop(command, None)) and failure.edited:
-        text = f"{label} passed after edits to {', '.join(list(failure.edited)[-4:])}"
-        yield Line("fixed", text + _tally(result.text), result.at, 0.6, (failure.turn, result.id))
-    elif commit := _COMMIT.search(result.text):
-        yield Line("changed", f"Committed {shorten(commit[0], 160)}", result.at, 0.65, (result.id,))
-    elif command:
-        tally = _tally(result.text)
-        yield Line("found", f"Ran {label}{tally}", result.at, 0.45 if tally else 0.28, (result.id,))
+def _outcome(call: Call, result: Turn, place: int, failing: dict[str, _Failure]) -> Line | None:
+    at, cited = result.at, (result.id,)
+    if call.only_looks and not result.failed:
+        return None
+    if failure := failure_in(result):
+        report, exact = failure
+        if call.command and not call.only_looks:
+            failing[call.command] = _Failure(result.id, place)
+        # A slip of the agent's (a stale edit, a wrong path) teaches less than a failing command.
+        score = 0.25 if call.only_looks else 0.72 if exact else 0.5
+        return Line("failed", f"{call.label}: {report}", at, score, cited)
+    if result.failed or not call.command:
+        return None
+    gist = gist_of(result.text)
+    outcome = f": {gist.text}" if gist else ""
+    if commit := commit_in(result.text):
+        return Line("changed", f"Committed {commit}", at, 0.65, cited)
+    if fix := _fix(call, place, failing):
+        how, failed_turn = fix
+        return Line("fixed", how + outcome, at, 0.6, (failed_turn, result.id))
+    if call.routine:
+        return None
+    return Line("found", f"Ran {call.label}{outcome}", at, gist.score if gist else 0.25, cited)
 
 
-def _command(call: Turn) -> str:
-    first = _WRAPPING.sub("", call.text[:1000].partition("\n")[0])
-    return shorten(_DEEP_PATH.sub("", _PLUMBING.sub("", first)), 100)
+def _fix(call: Call, place: int, failing: dict[str, _Failure]) -> tuple[str, int] | None:
+    """How a passing command ends an earlier failure: after edits, or by being put differently."""
+    if failure := failing.pop(call.command, None):
+        if not failure.edited or call.command.startswith("git "):
+            return None
+        files = ", ".join(list(failure.edited)[-4:])
+        return f"{call.label} passed after edits to {files}", failure.turn
+    words = set(_WORD.findall(call.command))
+    for command, failure in failing.items():
+        # Only additions count: with a word dropped or swapped, it may be a different job.
+        retried = place - failure.place <= 4 and not failure.edited
+        if retried and set(_WORD.findall(command)) < words and _adds_option(command, call.command):
+            del failing[command]
+            return f"{call.label} worked where `{shorten(command, 60)}` had failed", failure.turn
+    return None
 
 
-def _report(errors: list[str], output: str) -> str:
-    """The most telling error lines, or else the first words of the output."""
-    errors = [line for line in errors if not _EXIT.match(line)]
-    if not errors:
-        lines = output[:OUTPUT_CHARS].split("\n")
-        return shorten(_tidy(" ".join(line for line in lines if not _EXIT.match(line))), 200)
-    distinct: dict[str, str] = {}
-    for line in sorted(errors[:200], key=lambda line: not _NAMED_ERROR.search(line)):
-        named = _NAMED_ERROR.search(line)
-        distinct.setdefault(re.sub(r"\d+", "", line[named.start() if named else 0 :])[:50], line)
-    return " | ".join(shorten(_tidy(line), 220) for line in list(distinct.values())[:3])
-
-
-def _tally(output: str) -> str:
-    for line in reversed(output[-600:].split("\n")):
-        if _TALLY.search(line):
-            return f": {shorten(_tidy(line), 120)}"
-    return ""
-
-
-def _tidy(text: str) -> str:
-    return _DEEP_PATH.sub("", _NOISE.sub("", text))
+def _adds_option(before: str, after: str) -> bool:
+    """Whether a flag, a variable or a step was added, rather than a narrower target."""
+    added = set(_WORD.findall(after)) - set(_WORD.findall(before))
+    return any(word.startswith("-") or "=" in word or word in ("|", "&&") for word in added)

@@ -9,9 +9,10 @@ def _words(pattern: str, unspaced: str = "(?!)") -> re.Pattern[str]:
 
 
 DECISION = _words(
-    r"decided|decision|chose|opted|settled on|(?:go|going|went|stick) with|switch(?:ed|ing) to"
+    r"decided|^decision(?=:)|chose|opted|settled on|(?:go|going|went|stick) with|(?:i|we)(?:'ve)? switched"
     r"|(?:i|we)(?:'ll| will| should) (?:use|keep|switch)|let's use|i recommend"
-    r"|(?:best|better|right|simplest|cleaner|cleanest) (?:approach|option|way)"
+    r"|(?:the|cleanest|simplest|best) (?:fix|solution) is to"
+    r"|(?:best|better|right|simplest|cleaner|cleanest) (?:approach|option|way) (?:is|here)"
     r"|entschieden|entscheidung|wir (?:nehmen|verwenden|nutzen)|ich (?:nehme|verwende|nutze)",
     "决定|选择|改用|采用",
 )
@@ -32,11 +33,13 @@ TROUBLE = _words(
     "但|不能|没有|失败|错误|必须",
 )
 FIX = _words(
-    r"fixed|resolved|(?:the )?(?:fix|solution)(?: is| was)|behoben|gelöst|lösung",
+    r"^(?:i(?:'ve| have)? )?(?:fixed|resolved)|(?:is|are) now (?:fixed|resolved)|(?:fix|solution) was"
+    r"|^(?:the )?fix(?=:)|behoben|gelöst",
     "修复了|已修复|解决了",
 )
 CHANGE = _words(
-    r"added|removed|renamed|replaced|moved|updated|changed|created|implemented|deleted|refactored"
+    r"(?:^|: |i |i've |i have |successfully |also |been )(?:added|removed|renamed|replaced|moved"
+    r"|updated|changed|created|implemented|deleted|refactored|modified)"
     r"|hinzugefügt|geändert|entfernt|ersetzt",
     "添加了|修改了|删除了|已更新",
 )
@@ -50,7 +53,8 @@ OPEN = _words(
 ANNOUNCEMENT = re.compile(
     r"(?:(?:now|first|next|then|so|but|ok(?:ay)?|finally|also|actually|wait),? ){0,2}"
     r"(?:let me|let's|i'll|i will|i need to|we need to|i should|i'm going to|lass mich|ich werde)"
-    r" (?:(?:also|now|first|just|quickly|try to|start by|then) ){0,2}|让我|我来",
+    r" (?:(?:also|now|first|just|quickly|try to|start by|then|actually) ){0,2}|(?:现在)?(?:让我|我来)"
+    r"|(?:now|first|next),? (?=(?:add|update|create|fix|write|run|check|remove|wire|test|build)\b)",
     re.IGNORECASE,
 )
 LOOKING = re.compile(
@@ -63,7 +67,8 @@ LOOKING = re.compile(
 COURTESY = re.compile(
     r"(?:you(?:'re| are) (?:\w+ )?(?:right|correct)|(?:good|great|excellent) \w+[!.,]|i apologi[sz]e"
     r"|sorry|would you like|do you want|want me to|should i|shall i|feel free|is there anything"
-    r"|(?:now )?i (?:can )?(?:see|understand|found)(?: (?:it|the \w+))?(?: now)?[.!:]$)",
+    r"|(?:now )?i (?:can )?(?:see|understand|found)(?: (?:it|the \w+))?(?: now)?[.!:]$"
+    r"|now i (?:have|understand)|does (?:that|this) (?:sound|look)|before i\b)",
     re.IGNORECASE,
 )
 INTERJECTION = re.compile(
@@ -77,3 +82,6 @@ DEPENDENT = re.compile(
     r"|das ist|dies|deshalb|aber)\b|这|所以|但",
     re.IGNORECASE,
 )
+# A condition or a guess is neither a decision nor a result.
+HEDGE = _words(r"^if|might|maybe|could|would|perhaps|vielleicht|könnte", "如果|可能|也许")
+TRAILING_LOOK = re.compile(r"(?:,| [-–—]| so| but| and) let me (?:check|look|see|verify|read)\b.*")

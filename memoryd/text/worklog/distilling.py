@@ -7,8 +7,9 @@ from itertools import groupby
 from memoryd.schemas.records import Line, Turn
 from memoryd.text.tokens import CHARS_PER_TOKEN
 from memoryd.text.worklog.actions import action_lines
-from memoryd.text.worklog.prose import agent_lines, user_lines
-from memoryd.text.worklog.selection import choose
+from memoryd.text.worklog.prose import agent_lines
+from memoryd.text.worklog.requests import request_lines
+from memoryd.text.worklog.selection import Selection
 
 _OVERHEAD = len("changed: \n")
 
@@ -20,7 +21,9 @@ def distil(turns: Sequence[Turn], budget: int) -> list[Line]:
 
 def fold(lines: Sequence[Line], budget: int) -> list[Line]:
     """The best of the lines, in time order. As text they fit `budget` tokens."""
-    return choose(lines, budget * CHARS_PER_TOKEN, _OVERHEAD)
+    selection = Selection(_OVERHEAD)
+    selection.take(lines, budget * CHARS_PER_TOKEN)
+    return selection.in_time_order()
 
 
 def as_text(lines: Sequence[Line]) -> str:
@@ -38,10 +41,18 @@ def candidates(turns: Sequence[Turn]) -> list[Line]:
     by_session = sorted(turns, key=lambda turn: turn.session_id)
     for _, group in groupby(by_session, key=lambda turn: turn.session_id):
         session = list(group)
-        lines += action_lines(session)
+        actions = list(action_lines(session))
+        lines += actions
+        failures = {line.turns[0] for line in actions if line.kind == "failed"}
+        replying = False
         for turn, following in zip(session, [*session[1:], None], strict=True):
-            if turn.role == "user" and turn.form == "message":
-                lines += user_lines(turn)
-            elif turn.role != "tool":
-                lines += agent_lines(turn, closing=following is None or following.role == "user")
+            if turn.role == "tool":
+                replying = replying or turn.id in failures
+            elif turn.role == "user" and turn.form == "message":
+                lines += request_lines(turn)
+                replying = True
+            else:
+                closing = following is None or following.role == "user"
+                lines += agent_lines(turn, replying=replying, closing=closing)
+                replying = False
     return lines

@@ -1,42 +1,101 @@
 """A session's part of a context: its work log, then the top of its ledger."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from os.path import commonprefix
 
-from memoryd.schemas.records import Distillation, Ledger, Line, Turn
+from memoryd.schemas.records import DAY, Distillation, Ledger, Line, Turn
 from memoryd.text.tokens import CHARS_PER_TOKEN
 from memoryd.text.worklog.distilling import candidates
-from memoryd.text.worklog.ledger import build_ledger, merge_ledgers, names_in
-from memoryd.text.worklog.selection import choose
+from memoryd.text.worklog.ledger import build_ledger, merge_spans, names_in
+from memoryd.text.worklog.reading import reading_tokens
+from memoryd.text.worklog.selection import Selection
 
-_LEDGER_SHARE = 0.2
-_LEDGER_HEADING = "Other names in use:"
+_LEDGER_SHARE = 0.18
+_LEDGER_HEADING = "\nOther names in use:"
+# The meta and the newest work are each sure of this much of the log. The rest goes by merit.
+_SURE_SHARE = 0.15
+_NEWEST_LINES = 40
+_ONE_LINE = 400
+_DATE_CHARS = len("2000-01-01\n")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def write_history(distillations: Sequence[Distillation], turns: Sequence[Turn], budget: int) -> str:
-    room = budget * CHARS_PER_TOKEN
+    """The history in at most `budget` tokens. The turns may overlap the distillations."""
+    room = max(budget, 0) * CHARS_PER_TOKEN
+    distillations = sorted(distillations, key=lambda d: (d.ended_at, d.last_turn))
+    ledger = _ledger(distillations, turns)
+    whole_ledger = len(_LEDGER_HEADING) + sum(len(name) + 1 for name in ledger)
+    ledger_room = min(int(room * _LEDGER_SHARE), whole_ledger)
+    log = _log(distillations, turns, room - ledger_room)
+    # Spare room goes to the ledger, but only so far: its tail is noise.
+    return (log + _names(ledger, log, min(room - len(log), room // 4))).lstrip()
+
+
+def _log(distillations: Sequence[Distillation], turns: Sequence[Turn], room: int) -> str:
     lines = candidates(turns) + [line for d in distillations for line in d.lines]
-    log = _log(choose(lines, int(room * (1 - _LEDGER_SHARE)), 15))
-    done = max((d.last_turn for d in distillations), default=0)
-    ledger = merge_ledgers(
-        [*(d.ledger for d in distillations), build_ledger([t for t in turns if t.id > done])]
-    )
-    return (log + _names(ledger, log, room - len(log)))[:room]
+    lines.sort(key=lambda line: (line.at, line.turns[-1:]))
+    if not lines:
+        return ""
+    lines = [
+        replace(line, score=line.score * (0.9 + 0.1 * n / len(lines)))
+        for n, line in enumerate(lines)
+    ]
+    # A line is charged the most that it could cost, so each round may leave room for another.
+    selection = Selection(_DATE_CHARS + max(len(_opening(line)) + 1 for line in lines))
+    sure = max(int(room * _SURE_SHARE), min(room // 3, _ONE_LINE))
+    selection.take(lines[-_NEWEST_LINES:], sure)
+    selection.take([line for d in distillations if d.generation for line in d.lines], sure)
+    log = _render(selection.in_time_order())
+    for _ in range(3):
+        selection.take(lines, room - len(log))
+        fuller = _render(selection.in_time_order())
+        if len(fuller) > room:  # A new line can part two that shared a lead-in.
+            break
+        log = fuller
+    return log
 
 
-def _log(lines: Sequence[Line]) -> str:
-    rows, today = [], ""
+def _render(lines: Sequence[Line]) -> str:
+    rows: list[str] = []
+    last = None
     for line in lines:
-        if (day := f"{datetime.fromtimestamp(line.at, UTC):%Y-%m-%d}") != today:
-            rows.append(today := day)
-        rows.append(f"t{line.turns[-1]} {line.kind}: {line.text}")
+        if last is None or line.at // DAY != last.at // DAY:
+            rows.append((_EPOCH + timedelta(seconds=line.at)).date().isoformat())
+        if last and last.at == line.at and _opening(last) == _opening(line):
+            rows.append(f"  {_without_lead_in(line.text, last.text)}")
+        else:
+            rows.append(_opening(line) + line.text)
+        last = line
     return "\n".join(rows)
+
+
+def _opening(line: Line) -> str:
+    return "".join(f"t{turn} " for turn in line.turns[-1:]) + f"{line.kind}: "
+
+
+def _without_lead_in(text: str, previous: str) -> str:
+    """Each part of a long list repeats its lead-in, which one under the other need not."""
+    lead_in, colon, _ = commonprefix([text, previous]).rpartition(": ")
+    return text[len(lead_in + colon) :]
+
+
+def _ledger(distillations: Sequence[Distillation], turns: Sequence[Turn]) -> Ledger:
+    distilled_to = {
+        d.session_id: d.last_turn for d in sorted(distillations, key=lambda d: d.last_turn)
+    }
+    fresh = [turn for turn in turns if turn.id > distilled_to.get(turn.session_id, 0)]
+    spans = [(d.ledger, d.source_tokens) for d in distillations]
+    spans.append((build_ledger(fresh), sum(reading_tokens(t.role, t.text) for t in fresh)))
+    return merge_spans(spans)
 
 
 def _names(ledger: Ledger, log: str, room: int) -> str:
     shown = names_in(log)
-    text = f"\n{_LEDGER_HEADING}"
+    text = _LEDGER_HEADING
     for name in ledger:
         if name not in shown and len(text) + len(name) < room:
             text += f" {name}"
-    return text
+    return text if text != _LEDGER_HEADING else ""

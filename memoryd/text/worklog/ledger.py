@@ -12,19 +12,21 @@ from memoryd.text.worklog.reading import OUTPUT_CHARS, reading_tokens
 
 _SIZE = 1000
 _LONGEST = 60
+_FEW = 20
 _HALF_LIFE_TOKENS = 65_536
-_PER_SEGMENT = 0.5 ** (16_384 / _HALF_LIFE_TOKENS)
+_SEGMENT_TOKENS = 16_384
 _READ_CHARS = 8 * OUTPUT_CHARS
 
 # A name that someone wrote matters more than one that scrolled past in an output.
 _WEIGHTS = {"message": 1.0, "summary": 1.0, "call": 1.0, "result": 0.15}
 
 _FILE = re.compile(
-    r"[\w@.-]*\.(?:[cm]?[jt]sx?|py|rs|go|exs?|rb|java|kt|swift|[ch](?:pp)?|cs|php|vue|svelte|lua"
+    r"[\w@.-]+\.(?:[cm]?[jt]sx?|py|rs|go|exs?|rb|java|kt|swift|[ch](?:pp)?|cs|php|vue|svelte|lua"
     r"|jsonl?|md|rst|txt|toml|ya?ml|ini|cfg|xml|csv|lock|s?css|html|sh|sql|proto|tf)"
 )
+_ARGUMENT_NAME = re.compile(r"\n[a-z_]+: ")
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
-_OPAQUE = re.compile(r"(?:\d\D{1,8}){4}|\d{6}")
+_OPAQUE = re.compile(r"^\d+[^\d.]|(?:\d\D{1,8}){4}|\d{6}")
 
 
 def build_ledger(turns: Sequence[Turn]) -> Ledger:
@@ -33,19 +35,29 @@ def build_ledger(turns: Sequence[Turn]) -> Ledger:
     age = 0
     for turn in reversed(turns):
         weight = _WEIGHTS[turn.form] * 0.5 ** (age / _HALF_LIFE_TOKENS)
-        for name in names_in(turn.text[:_READ_CHARS]):
-            weights[name] += weight
+        text = turn.text[:_READ_CHARS]
+        names = names_in(_ARGUMENT_NAME.sub("\n", text) if turn.form == "call" else text)
+        # Each name in a long listing says less than one of a few.
+        weight *= min(_FEW / max(len(names), 1), 1) ** 0.5
+        for name in names:
+            weights[name] += weight * (2 if "." in name else 1)
         age += reading_tokens(turn.role, turn.text)
     return _top(weights)
 
 
 def merge_ledgers(ledgers: Iterable[Ledger]) -> Ledger:
     """One ledger from several, given oldest first. The older count for less."""
+    return merge_spans([(ledger, _SEGMENT_TOKENS) for ledger in ledgers])
+
+
+def merge_spans(spans: Sequence[tuple[Ledger, int]]) -> Ledger:
+    """Merge ledgers of unequal stretches, each given with the tokens that it covers."""
     weights = defaultdict[str, float](float)
-    for age, ledger in enumerate(reversed(list(ledgers))):
-        fading = _PER_SEGMENT**age
+    fading = 1.0
+    for ledger, tokens in reversed(spans):
         for name, weight in ledger.items():
             weights[name] += weight * fading
+        fading *= 0.5 ** (tokens / _HALF_LIFE_TOKENS)
     return _top(weights)
 
 

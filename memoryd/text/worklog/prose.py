@@ -1,118 +1,98 @@
-"""Lines from what the user and the agent said."""
+"""Lines from what the agent said."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from memoryd.schemas.records import Line, LineKind, Turn
-from memoryd.text.failures import error_lines, is_error_line
 from memoryd.text.worklog import cues
-from memoryd.text.worklog.reading import shorten
-from memoryd.text.worklog.statements import LONGEST, paragraphs, sentences
+from memoryd.text.worklog.quoting import shorten
+from memoryd.text.worklog.statements import (
+    LONGEST,
+    is_specific,
+    paragraphs,
+    sentences,
+    word_count,
+)
 
-_READ_CHARS = 20_000
-_SPECIFIC = re.compile(r"`|\d|\w[_./]\w|[a-z][A-Z]|\"")
-_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]")
-_CODE = re.compile(r"[{};]$|^(?:[<{}\]]|at \S+|File \"|//)")
+_READ_CHARS = 40_000
+_SHORT = 60
 
 
-def user_lines(turn: Turn) -> Iterator[Line]:
-    """The user's own words, nearly whole. What is far down a long message was likely pasted."""
+def agent_lines(turn: Turn, *, replying: bool, closing: bool) -> Iterator[Line]:
+    """The agent's statements.
+
+    A replying message is the first after a request or a failure, so what it proposes is news.
+    A closing message is the last before the user speaks, so what it calls open was left open.
+    """
+    delegated = turn.speaker == "parent agent"
+    weight = 0.7 if delegated or turn.form == "summary" else 1.0
     text = turn.text[:_READ_CHARS]
-    said = [" ".join(line.split()) for line in text.split("\n") if not line.startswith("```")]
-    if len(text) > 2 * LONGEST:
-        said = [line for line in said if not _CODE.search(line) or is_error_line(line)]
-    parts = (sentence for line in said for sentence in sentences(line))
-    for n, chunk in enumerate(_chunks(parts)):
-        if _word_count(chunk) > 1 or _SPECIFIC.search(chunk):
-            score = max(0.95 * 0.8**n, 0.2) if _word_count(chunk) > 3 else 0.4
-            yield _line("asked", chunk, score, turn)
-            if n > 1 and (errors := error_lines(chunk)):
-                yield _line("failed", errors[0], 0.4, turn)
+    statements = (s for paragraph in paragraphs(text) for s in _statements(paragraph, replying))
+    for n, (statement, intended) in enumerate(statements):
+        kind, score = _judge(statement, intended=intended, closing=closing)
+        if delegated:
+            kind, statement = "asked", f"Of a subagent: {statement}"
+        score += 0.08 * ((closing or replying or delegated) and n < 2)
+        score = round(min(weight * score * max(0.97**n, 0.75), 1), 3)
+        yield Line(kind, shorten(statement, 2 * LONGEST), turn.at, score, (turn.id,))
 
 
-def agent_lines(turn: Turn, *, closing: bool) -> Iterator[Line]:
-    """The agent's statements. A closing message, the last before the user's, is its report."""
-    weight = 0.6 if turn.form == "summary" or turn.speaker == "parent agent" else 1.0
-    statements = (s for p in paragraphs(turn.text[:_READ_CHARS]) for s in _statements(p))
-    for n, text in enumerate(statements):
-        kind, score = _judge(text)
-        if turn.speaker == "parent agent":
-            kind = "asked"
-        score += 0.08 * (closing and n < 2)
-        yield _line(kind, text, weight * score * max(0.97**n, 0.7), turn)
-
-
-def _chunks(parts: Iterable[str]) -> Iterator[str]:
-    chunk = ""
-    for part in parts:
-        if chunk and len(chunk) + len(part) > LONGEST:
-            yield chunk
-            chunk = ""
-        chunk = f"{chunk} {part}".lstrip()
-    if chunk:
-        yield chunk
-
-
-def _statements(paragraph: str) -> Iterator[str]:
-    """The sentences that say something, each with those that lean on it."""
-    held = ""
-    for sentence in filter(None, map(_without_filler, sentences(paragraph))):
-        leans = cues.DEPENDENT.match(sentence) or min(len(held), len(sentence)) < 60
-        if held and leans and len(held) + len(sentence) <= LONGEST:
-            held += f" {sentence}"
+def _statements(paragraph: str, replying: bool) -> Iterator[tuple[str, bool]]:
+    """Sentences joined to those that lean on them, and whether they only state an intention."""
+    groups: list[tuple[str, bool]] = []
+    for sentence in sentences(paragraph):
+        text, intended = _without_filler(sentence, replying)
+        if not text:
             continue
-        if _word_count(held) > 3:
-            yield held
-        held = sentence
-    if _word_count(held) > 3:
-        yield held
+        held, held_intended = groups[-1] if groups else ("", False)
+        leans = intended or cues.DEPENDENT.match(text) or min(len(held), len(text)) < _SHORT
+        if held and leans and len(held) + len(text) <= LONGEST:
+            groups[-1] = f"{held} {text}", intended and held_intended
+        else:
+            groups.append((text, intended))
+    for text, intended in groups:
+        if word_count(text) > (3 if is_specific(text) else 6):
+            yield text, intended
 
 
-def _without_filler(sentence: str) -> str:
+def _without_filler(sentence: str, replying: bool) -> tuple[str, bool]:
     text = sentence
     if interjection := cues.INTERJECTION.match(text):
         text = text[interjection.end() :]
-    specific = _SPECIFIC.search(text)
-    if cues.COURTESY.match(text) or (
-        text.endswith(("!", "！")) and not specific and _word_count(text) < 6
-    ):
-        return ""
-    if announcement := cues.ANNOUNCEMENT.match(text):
-        action = text[announcement.end() :]
-        if cues.LOOKING.match(action) or (_word_count(action) < 5 and not specific):
-            return ""
-        if not cues.DECISION.search(text.lower()):
-            text = action
-    if text != sentence and text.split(" ", 1)[0].isalpha() and text[:20].split(" ")[0].islower():
+    exclaims = text.endswith(("!", "！")) and word_count(text) < 6 and not is_specific(text)
+    if exclaims or cues.COURTESY.match(text):
+        return "", False
+    announcement = cues.ANNOUNCEMENT.match(text)
+    if announcement and not cues.DECISION.search(text.lower()):
+        text = text[announcement.end() :]
+        explained = cues.REASON.search(text) or cues.CONTRAST.search(text)
+        if cues.LOOKING.match(text) or not (explained or replying) or word_count(text) < 3:
+            return "", False
+    text = cues.TRAILING_LOOK.sub(".", text)
+    first_word = text.partition(" ")[0]
+    if not sentence.startswith(first_word) and first_word.isalpha() and first_word.islower():
         text = text[0].upper() + text[1:]
-    return text[:-1] + "." if text.endswith(":") else text
+    return text[:-1] + "." if text.endswith(":") else text, bool(announcement)
 
 
-def _judge(text: str) -> tuple[LineKind, float]:
+def _judge(text: str, *, intended: bool, closing: bool) -> tuple[LineKind, float]:
+    """A decision scores above 0.6 only with its reason or the alternative that it beat."""
     lowered = text.lower()
-    reason, contrast = cues.REASON.search(lowered), cues.CONTRAST.search(lowered)
-    score = 0.25
-    score += 0.12 * bool(_SPECIFIC.search(text))
-    score += 0.15 * bool(reason) + 0.12 * bool(contrast)
-    score += 0.12 * bool(cues.TROUBLE.search(lowered))
+    score = 0.25 + 0.12 * is_specific(text)
+    score += 0.15 * bool(cues.REASON.search(lowered)) + 0.12 * bool(cues.CONTRAST.search(lowered))
+    trouble = 0.12 * bool(cues.TROUBLE.search(lowered))
     if text.endswith(("?", "？")):
         return "found", score * 0.7
     if cues.OPEN.search(lowered):
-        return "open", score + 0.2
+        return "open" if closing else "found", score + 0.25
+    hedged = cues.HEDGE.search(lowered)
+    if cues.DECISION.search(lowered) and not hedged:
+        return "decided", score + 0.23
     if cues.DIAGNOSIS.search(lowered):
-        return "found", score + 0.22
-    if cues.DECISION.search(lowered):
-        return "decided", score + 0.25
-    if cues.FIX.search(lowered):
-        return "fixed", score + 0.15
-    if cues.CHANGE.search(lowered[:60]):
-        return "changed", score + 0.05
-    return "found", score
-
-
-def _word_count(text: str) -> int:
-    return len(text.split()) + (0 if text.isascii() else len(_UNSPACED.findall(text)) // 2)
-
-
-def _line(kind: LineKind, text: str, score: float, turn: Turn) -> Line:
-    return Line(kind, shorten(text, 2 * LONGEST), turn.at, round(min(score, 1), 3), (turn.id,))
+        return "found", score + trouble + 0.2
+    if intended and not hedged:
+        return "decided", min(score, 0.5)
+    if cues.FIX.search(lowered) and not hedged:
+        return "fixed", score + trouble + 0.1
+    if cues.CHANGE.search(lowered[:80]):
+        return "changed", score + trouble + 0.05
+    return "found", score + trouble

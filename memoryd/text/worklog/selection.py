@@ -6,45 +6,53 @@ from heapq import heapify, heappop, heappush
 
 from memoryd.schemas.records import Line
 
-# A word, or one character of a script that has no spaces.
-_TERM = re.compile(r"(?=([\u3040-\u9fff]{2}))|([^\W\u3040-\u9fff]{4,}|\d+)")
+# A longer word, a number, or one character of a script that has no spaces.
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]{3,}|\d+")
 _USUAL_LENGTH = 150
 
 
-def choose(lines: Sequence[Line], room: int, overhead: int) -> list[Line]:
-    """The best lines that fit in `room` characters, each costing `overhead` beside its text.
+class Selection:
+    """Lines taken best first. One whose words have been said is worth less, so news wins."""
 
-    A line is worth less once its words have been said, so a repeat gives way to news.
-    """
-    unique = list({line.text: line for line in sorted(lines, key=lambda x: x.score)}.values())
-    queue = [(-_worth(line), n) for n, line in enumerate(unique)]
-    heapify(queue)
-    terms: dict[int, set[str]] = {}
-    said = set[str]()
-    chosen = []
-    while queue and room > overhead:
-        _, n = heappop(queue)
-        line = unique[n]
-        if len(line.text) + overhead > room:
-            continue
-        if n not in terms:
-            terms[n] = _terms(line.text)
-        news = len(terms[n] - said) / len(terms[n]) if terms[n] else 1
-        worth = _worth(line) * (0.3 + 0.7 * news**0.5)
-        if queue and worth < -queue[0][0]:
-            heappush(queue, (-worth, n))
-        elif news:
-            chosen.append(line)
-            said |= terms[n]
-            room -= len(line.text) + overhead
-    place = {line.text: n for n, line in enumerate(lines)}
-    return sorted(chosen, key=lambda line: (line.at, line.turns[-1:], place[line.text]))
+    def __init__(self, overhead: int) -> None:
+        """Each line costs `overhead` characters beside its text."""
+        self._overhead = overhead
+        self._taken: dict[str, Line] = {}
+        self._place: dict[str, int] = {}
+        self._said = set[tuple[str, str]]()
+
+    def take(self, lines: Sequence[Line], room: int) -> None:
+        """Add the best of the lines, up to `room` more characters."""
+        for line in lines:
+            self._place.setdefault(line.text, len(self._place))
+        # Of equal lines the later goes first: it is nearer to how things stand.
+        queue = [(-_worth(line), -line.at, n) for n, line in enumerate(lines)]
+        heapify(queue)
+        while queue:
+            _, age, n = heappop(queue)
+            line = lines[n]
+            cost = len(line.text) + self._overhead
+            if cost > room or line.text in self._taken:
+                continue
+            phrases = _phrases(line.text)
+            news = len(phrases - self._said) / len(phrases) if phrases else 1
+            worth = _worth(line) * (0.3 + 0.7 * news**0.5)
+            if queue and worth < -queue[0][0]:
+                heappush(queue, (-worth, age, n))
+            elif news or line.kind == "asked":
+                self._taken[line.text] = line
+                self._said |= phrases
+                room -= cost
+
+    def in_time_order(self) -> list[Line]:
+        lines = self._taken.values()
+        return sorted(lines, key=lambda line: (line.at, line.turns[-1:], self._place[line.text]))
 
 
 def _worth(line: Line) -> float:
     return line.score * float(min(_USUAL_LENGTH / max(len(line.text), 1), 1) ** 0.2)
 
 
-def _terms(text: str) -> set[str]:
-    words = [pair or word for pair, word in _TERM.findall(text.lower())]
-    return {f"{a} {b}" for a, b in zip(["", *words], words, strict=False)}
+def _phrases(text: str) -> set[tuple[str, str]]:
+    words = _WORD.findall(text.lower())
+    return set(zip(["", *words], words, strict=False))

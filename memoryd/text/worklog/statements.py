@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from memoryd.text.worklog.reading import shorten
+from memoryd.text.worklog.quoting import shorten
 
 LONGEST = 360
 
@@ -14,7 +14,10 @@ _DECORATION = re.compile(r"\*\*|[\u2600-\u27bf\U0001f300-\U0001faff]\ufe0f? ?")
 _SENTENCE_END = re.compile(
     r"(?<=[.!?])(?<!\b[a-z]\.[a-zB]\.)(?<!\b[a-z\d]\.)(?<!\bvs\.)(?<!\.\.\.)\s+(?![a-z])|(?<=[。！？])"
 )
+_LOCAL_LINK = re.compile(r"\[([^][]{1,100})\]\((?!http)[^()\s]{1,300}\)")
 _RULE = re.compile(r"[-=_*|: ]*")
+_SPECIFIC = re.compile(r"`|\d|\w[_./]\w|[a-z][A-Z]|\"")
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]")
 _SHORT_CODE = 140
 
 
@@ -49,6 +52,16 @@ def sentences(paragraph: str) -> list[str]:
     return [sentence for part in _SENTENCE_END.split(paragraph) if (sentence := part.strip())]
 
 
+def is_specific(text: str) -> bool:
+    """Whether the text holds a name, a number or a quotation."""
+    return bool(_SPECIFIC.search(text))
+
+
+def word_count(text: str) -> int:
+    """In a script without spaces, two characters count as a word."""
+    return len(text.split()) + (0 if text.isascii() else len(_UNSPACED.findall(text)) // 2)
+
+
 def _lines(text: str) -> Iterator[tuple[str, str]]:
     """Each line with its role. Of fenced code, only a short snippet is worth quoting."""
     for n, part in enumerate(_FENCE.split(text)):
@@ -68,7 +81,7 @@ def _lines(text: str) -> Iterator[tuple[str, str]]:
                 role, line = "item", line.strip("| ")
             else:
                 role = "text"
-            if line := _DECORATION.sub("", line).strip():
+            if line := _DECORATION.sub("", _LOCAL_LINK.sub(r"\1", line)).strip():
                 yield role, line
 
 
@@ -77,12 +90,15 @@ def _listed(lead: str, items: list[str]) -> Iterator[str]:
     if before:
         yield " ".join(before)
     opening = shorten(topic.rstrip(":："), 160) + ": " if topic else ""
-    text = ""
+    text = group = ""  # A group is an item that leads a list of its own.
     for item in items:
         # Full stops would let a later cut part an item from its lead-in.
         item = "; ".join(sentence.rstrip(".。") for sentence in sentences(item))
-        if text and len(text) + len(item) > LONGEST * 2 // 3 and not text.endswith(":"):
+        long = len(text) + len(item) > LONGEST * 2 // 3
+        if text and (long or item.endswith(":")) and not text.endswith(":"):
             yield opening + text
-            text = ""
+            text = group if not item.endswith(":") else ""
+        if item.endswith(":"):
+            group = item
         text += (" " if text.endswith(":") else "; " if text else "") + item
     yield opening + text
