@@ -35,7 +35,7 @@ def read_records(path: Path, limits: Limits) -> Iterator[Record]:
             if _is_document(path, opening):
                 yield from _document_records(stream, limits)
             else:
-                yield from _line_records(stream, limits)
+                yield from _line_records(stream, limits, is_json=path.suffix.lower() == ".json")
 
 
 def parse(text: str | bytes, limits: Limits) -> object:
@@ -88,7 +88,7 @@ def _line_chunks(stream: TextIO, first: str) -> Iterator[str]:
         yield chunk
 
 
-def _line_records(stream: TextIO, limits: Limits) -> Iterator[Record]:
+def _line_records(stream: TextIO, limits: Limits, *, is_json: bool) -> Iterator[Record]:
     for number, first in enumerate(iter(lambda: stream.readline(_CHUNK), ""), 1):
         chunks = _line_chunks(stream, first)
         line = _join(chunks, limits.line_bytes)
@@ -99,7 +99,9 @@ def _line_records(stream: TextIO, limits: Limits) -> Iterator[Record]:
         elif text := line.strip(_PADDING):
             value = parse(text, limits)
             unfinished = text.startswith("{") and not line.endswith("\n")
-            if not (unfinished and isinstance(value, InvalidInputError)):
+            # A half-written line waits for its end, unless it is a whole document cut short.
+            waits = unfinished and not (is_json and number == 1)
+            if not (waits and isinstance(value, InvalidInputError)):
                 yield Record(number, value)
 
 

@@ -17,9 +17,13 @@ from memoryd.schemas.requests import NewTurn
 from memoryd.schemas.settings import Limits
 
 _HARNESS_ELEMENTS = re.compile(
-    r"(?:local-)?command-[a-z]+|ide_[a-z_]+|system-reminder|task-notification|user-prompt-submit-hook"
+    r"(?:local-)?command-[a-z]+|ide_[a-z_]+|system-reminder|user-prompt-submit-hook"
 )
-_HARNESS_OPENINGS = ("[Request interrupted by user", "Caveat: The messages below were generated")
+_HARNESS_OPENINGS = (
+    "<task-notification>",
+    "[Request interrupted by user",
+    "Caveat: The messages below were generated",
+)
 _SUMMARY_OPENING = "This session is being continued from a previous conversation"
 # Calls that the harness makes for itself, recorded as if they were subagents.
 _SIDE_AGENTS = ("acompact", "aprompt_suggestion")
@@ -56,6 +60,7 @@ class ClaudeCodeReader(Reader):
         turns = list(self._turns(record, record_id))
         if subagent and record.get("type") == "assistant" and not record.get("parentUuid"):
             # Some versions record no prompt. Then a warm-up is a reply that nothing follows.
+            # A real task that ends so soon loses nothing: its reply is the parent's tool result.
             self._held.setdefault(self.session, []).extend(turns)
         elif turns:
             yield from self._held.pop(self.session, [])

@@ -37,7 +37,7 @@ class PiReader(Reader):
         # file, unless the file is gone and the copy is all there is.
         if source := string(header.get("branchedFrom") or header.get("parentSession")):
             beside = self.path.parent / PureWindowsPath(source).name
-            if any(map(os.path.isfile, (source, beside))):
+            if any(map(os.path.isfile, (source, str(beside)))):
                 self._copied_before = self.at
 
     def _is_copied(self, record: Json, message: Json) -> bool:
