@@ -1,0 +1,93 @@
+"""The HTTP API: one route for each operation of the service."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from importlib.metadata import version
+from inspect import getdoc
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from memoryd.api.errors import ErrorReply, handle_error
+from memoryd.api.guard import Guard
+from memoryd.api.openapi import add_openapi_routes, request_body
+from memoryd.daemon.service import Service
+from memoryd.daemon.validation import validate
+from memoryd.schemas import operations
+from memoryd.schemas.errors import InvalidInputError, LimitError, MemorydError
+from memoryd.schemas.operations import Operation, RequestT
+from memoryd.schemas.settings import Limits
+from memoryd.text.nesting import too_deep
+
+# A larger body is parsed in a thread, so that other requests are answered meanwhile.
+INLINE_BYTES = 64 * 1024
+
+
+def create_app(service: Service, limits: Limits, token: Callable[[], str]) -> FastAPI:
+    app = FastAPI(
+        title="memoryd",
+        version=version("memoryd"),
+        openapi_url=None,  # FastAPI's own pages load scripts from a CDN.
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        exception_handlers=dict.fromkeys((MemorydError, HTTPException, Exception), handle_error),
+    )
+    app.add_middleware(Guard, token=token, request_bytes=limits.request_bytes)
+    app.add_api_route("/health", health, operation_id="health", openapi_extra={"security": []})
+    for operation in operations.ALL:
+        _add_operation(app, service, operation, limits)
+    add_openapi_routes(app)
+    return app
+
+
+async def health() -> dict[str, str]:
+    """Answers while the daemon serves. The only route that needs no token."""
+    return {"status": "ok"}
+
+
+def _add_operation(
+    app: FastAPI, service: Service, operation: Operation[Any, Any], limits: Limits
+) -> None:
+    method = getattr(service, operation.name)
+
+    async def endpoint(http: Request) -> Response:
+        reply = await method(await _read(http, operation.request, limits))
+        return Response(reply.model_dump_json(), media_type="application/json")
+
+    app.add_api_route(
+        operation.path,
+        endpoint,
+        methods=[operation.method],
+        name=operation.name,
+        operation_id=operation.name,
+        description=getdoc(method),
+        response_model=operation.reply,
+        responses={"default": {"model": ErrorReply, "description": "A failure"}},
+        openapi_extra=request_body(operation),
+    )
+
+
+async def _read(http: Request, kind: type[RequestT], limits: Limits) -> RequestT:
+    try:
+        body = await http.body()
+    except ClientDisconnect as error:
+        raise InvalidInputError("the client left before sending the whole body") from error
+    if len(body) <= INLINE_BYTES:
+        return _parse(body, kind, limits)
+    return await asyncio.to_thread(_parse, body, kind, limits)
+
+
+def _parse(body: bytes, kind: type[RequestT], limits: Limits) -> RequestT:
+    try:
+        text = body.decode(json.detect_encoding(body), "surrogatepass")
+        if too_deep(text, limits.json_depth):
+            raise LimitError("the request's JSON nesting", "json_depth", limits.json_depth)
+        fields = json.loads(text or "{}")
+    except UnicodeDecodeError as error:
+        raise InvalidInputError(f"the body is not UTF-8 text, at byte {error.start}") from None
+    except ValueError as error:
+        raise InvalidInputError(f"the body is not valid JSON: {error}") from None
+    return validate(kind, fields)

@@ -1,0 +1,129 @@
+"""The daemon's process: take the lock and the port, serve, and stop in good order."""
+
+import asyncio
+import errno
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from types import FrameType
+
+import structlog
+import uvicorn
+
+from memoryd.api.app import create_app
+from memoryd.daemon.access import Address, current_token, read_address, write_address
+from memoryd.daemon.assembly import open_service
+from memoryd.daemon.home import Home
+from memoryd.daemon.lock import RETRY_SECONDS, Holder, Lock, try_lock
+from memoryd.daemon.log import configure_daemon_logging
+from memoryd.schemas.errors import MemorydError
+from memoryd.schemas.settings import Settings
+
+HOST = "127.0.0.1"
+REQUEST_GRACE_SECONDS = 1
+EXIT_SECONDS = 4.5
+
+log = structlog.get_logger()
+
+
+def serve(
+    home: Home, settings: Settings, on_wait: Callable[[Holder], None] = lambda _: None
+) -> None:
+    """Run until SIGTERM or SIGINT. `on_wait` is called if a command holds the lock."""
+    with _lock(home, on_wait), _listen(settings.server.port) as listener:
+        # Only now, since two processes must not rotate one log file.
+        configure_daemon_logging(home, settings.log)
+        try:
+            asyncio.run(_serve(home, settings, listener))
+        finally:
+            home.daemon_file.unlink(missing_ok=True)
+        log.info("daemon stopped")
+
+
+async def _serve(home: Home, settings: Settings, listener: socket.socket) -> None:
+    url = f"http://{HOST}:{listener.getsockname()[1]}"
+    loop = asyncio.get_running_loop()
+    async with open_service(home, settings, mode="daemon") as service:
+
+        def on_start() -> None:
+            write_address(home, Address(url, os.getpid(), current_token(home)))
+            log.info("daemon started", url=url, pid=os.getpid(), home=str(home.folder))
+
+        def on_stop() -> None:
+            # New commands now wait for the lock, rather than call a port that is closing.
+            home.daemon_file.unlink(missing_ok=True)
+            loop.call_soon_threadsafe(service.begin_shutdown)
+
+        config = uvicorn.Config(
+            create_app(service, settings.limits, partial(current_token, home)),
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            ws="none",
+            timeout_graceful_shutdown=REQUEST_GRACE_SECONDS,
+        )
+        await _Server(config, on_start, on_stop).serve([listener])
+
+
+class _Server(uvicorn.Server):
+    def __init__(
+        self, config: uvicorn.Config, on_start: Callable[[], None], on_stop: Callable[[], None]
+    ) -> None:
+        super().__init__(config)
+        self._on_start, self._on_stop = on_start, on_stop
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._on_start()
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        # Uvicorn's own raises the signal again afterwards, before the workers have stopped.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self.handle_exit)
+        yield
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if self.should_exit:
+            return
+        self.should_exit = True
+        # A thread in a download or a model cannot be interrupted. Leaving it loses nothing:
+        # what was acknowledged is committed, and the rest is still in the backlog.
+        deadline = threading.Timer(EXIT_SECONDS, os._exit, [0])
+        deadline.daemon = True
+        deadline.start()
+        self._on_stop()
+
+
+def _lock(home: Home, on_wait: Callable[[Holder], None]) -> Lock:
+    told = False
+    while isinstance(found := try_lock(home, "daemon"), Holder):
+        if found.role == "daemon":
+            at = f" at {address.url}" if (address := read_address(home)) else ""
+            raise MemorydError(f"a daemon is already running on {home.folder}: pid {found.pid}{at}")
+        if not told:
+            on_wait(found)
+            told = True
+        time.sleep(RETRY_SECONDS)
+    return found
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((HOST, port))
+    except OSError as error:
+        taken = error.errno == errno.EADDRINUSE
+        reason = "it is already in use" if taken else os.strerror(error.errno or 0)
+        raise MemorydError(
+            f"cannot listen on port {port}: {reason}. Choose another with --port."
+        ) from error
+    # Connections inherit this. Without it, a reply on a kept connection waits for a delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,66 @@
+"""The `memoryd` command: its groups, and how a failure leaves it."""
+
+import io
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from memoryd.cli import daemon, history, memories, output, projects, recall, workers
+from memoryd.schemas.errors import MemorydError
+
+app = typer.Typer(
+    name="memoryd",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown" if output.is_terminal(sys.stdout) else None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for group in (daemon, history, recall, memories, projects, workers):
+    app.add_typer(group.commands)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        output.say(f"memoryd {version('memoryd')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """A lasting, exact memory for coding agents."""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        app(prog_name="memoryd")
+    except Exception as error:
+        if os.environ.get("MEMORYD_TRACEBACK"):
+            raise
+        output.note(f"memoryd: {_explain(error)}", "red")
+        # Output that could not be written would fail again, and noisily, as Python exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        sys.exit(1)
+
+
+def _explain(error: BaseException) -> str:
+    match error:
+        case BaseExceptionGroup():
+            return _explain(error.exceptions[0])
+        case MemorydError():
+            return str(error)
+        case OSError(strerror=str(reason)):
+            return f"{error.filename}: {reason}" if error.filename else reason
+    return f"unexpected {type(error).__name__}: {error} (MEMORYD_TRACEBACK=1 shows where)"

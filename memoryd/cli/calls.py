@@ -1,0 +1,73 @@
+"""What commands share: their common options, and the call to the service."""
+
+import asyncio
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from memoryd.cli import output
+from memoryd.daemon.config import load_settings
+from memoryd.daemon.connection import Connection, connect
+from memoryd.daemon.home import Home
+from memoryd.daemon.lock import Holder
+from memoryd.daemon.validation import validate
+from memoryd.schemas.errors import InvalidInputError
+from memoryd.schemas.operations import Operation, ReplyT, RequestT
+from memoryd.schemas.requests import ProjectRef
+
+Json = Annotated[bool, typer.Option("--json", help="Print the API's reply.")]
+Project = Annotated[
+    str | None,
+    typer.Option("--project", "-p", help="A project's name. By default, the current folder's."),
+]
+Everywhere = Annotated[bool, typer.Option("--all", "-a", help="Look in every project.")]
+ItemId = Annotated[str, typer.Argument(metavar="ID", help="An id such as t12, m3 or d7.")]
+
+
+def project_here(name: str | None) -> ProjectRef:
+    from memoryd.capture.projects import identify
+
+    try:
+        return identify(Path.cwd()) if name is None else name
+    except FileNotFoundError as error:
+        raise InvalidInputError("the current folder is gone; use --project") from error
+
+
+def scope(name: str | None, everywhere: bool) -> ProjectRef | None:
+    if everywhere and name is not None:
+        raise typer.BadParameter("choose either --project or --all")
+    return None if everywhere else project_here(name)
+
+
+def request(kind: type[RequestT], **fields: object) -> RequestT:
+    """A field of None takes its default. A value that does not fit is wrong usage."""
+    try:
+        return validate(kind, {name: value for name, value in fields.items() if value is not None})
+    except InvalidInputError as error:
+        raise typer.BadParameter(str(error)) from error
+
+
+def open_connection(*, writes: bool) -> AbstractAsyncContextManager[Connection]:
+    home = Home.locate()
+    return connect(home, load_settings(home), writes=writes, on_wait=announce_wait)
+
+
+def announce_wait(holder: Holder) -> None:
+    output.note(f"Waiting for the memoryd {holder.role} with pid {holder.pid}, which has the lock.")
+
+
+def call(operation: Operation[RequestT, ReplyT], as_json: bool, **fields: object) -> ReplyT:
+    """Make one call. With `as_json`, print its reply and end the command."""
+    asked = request(operation.request, **fields)
+
+    async def once() -> ReplyT:
+        async with open_connection(writes=operation.writes) as connection:
+            return await connection.call(operation, asked)
+
+    reply = asyncio.run(once())
+    if as_json:
+        output.say_json(reply)
+        raise typer.Exit
+    return reply

@@ -1,0 +1,124 @@
+"""Commands that move history in and out: import and export."""
+
+import asyncio
+import os
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from memoryd.cli import output
+from memoryd.cli.calls import open_connection, request
+from memoryd.cli.output import count
+from memoryd.daemon.config import load_settings
+from memoryd.daemon.home import Home
+from memoryd.schemas import operations
+from memoryd.schemas.errors import NotFoundError
+from memoryd.schemas.requests import Export, ListSessions
+
+if TYPE_CHECKING:
+    from memoryd.capture.importer import ImportReport
+
+commands = typer.Typer()
+
+
+@commands.command("import")
+def import_(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[PATH]...",
+            readable=False,  # The report names what cannot be read, and the rest goes in.
+            help="Files or folders. By default, the agents' usual folders.",
+        ),
+    ] = None,
+    project: Annotated[
+        str | None,
+        typer.Option(
+            "--project", "-p", help="File it all here. By default, where each session ran."
+        ),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and store nothing.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+) -> None:
+    """Import agents' transcripts. Importing again adds only what is new.
+
+    Each unreadable file or line is named, and the rest goes in. It fails if that leaves nothing.
+    """
+    from memoryd.capture.importer import find_files
+
+    request(ListSessions, project=project)  # A bad name is refused once, not for every turn.
+    files = find_files(paths or _usual_folders())
+    report, to_daemon = asyncio.run(_import(files, project, dry_run))
+    if as_json:
+        output.say_json(report)
+    else:
+        _print_report(report, dry_run)
+        if report.stored and not (dry_run or to_daemon):
+            output.note("Keywords find them now. `memoryd wait` encodes and distils them.")
+    if report.unreadable and not (report.stored or report.known):
+        raise typer.Exit(1)
+
+
+@commands.command()
+def export() -> None:
+    """Print everything that is stored, as JSON lines."""
+    asyncio.run(_export())
+
+
+def _usual_folders() -> list[Path]:
+    from memoryd.capture.folders import usual_folders
+
+    usual = usual_folders(os.environ)
+    present = {agent: folder for agent, folder in usual.items() if folder.is_dir()}
+    if not present:
+        tried = ", ".join(map(str, usual.values()))
+        raise NotFoundError(f"no agent's transcripts were found; name a path. Looked in {tried}")
+    for agent, folder in present.items():
+        output.note(f"Found {agent} in {folder}")
+    return list(present.values())
+
+
+async def _import(
+    files: list[Path], project: str | None, dry_run: bool
+) -> tuple["ImportReport", bool]:
+    from memoryd.capture.importer import import_files
+
+    async with open_connection(writes=True) as connection:
+        with output.progress() as bar:
+            task = bar.add_task(f"Importing {count(len(files), 'file')}", total=len(files))
+            report = await import_files(
+                files,
+                partial(connection.call, operations.ADD_TURNS),
+                limits=load_settings(Home.locate()).limits,
+                project=project,
+                dry_run=dry_run,
+                on_progress=lambda _: bar.advance(task),
+            )
+        return report, connection.to_daemon
+
+
+def _print_report(report: "ImportReport", dry_run: bool) -> None:
+    for fault in report.unreadable:
+        place = f"{fault.file}:{fault.line}" if fault.line else fault.file
+        output.say(f"Unreadable: {place}: {fault.reason}", "yellow")
+    output.say(
+        f"{count(report.files, 'file')}: {count(report.stored, 'turn')} "
+        f"{'would be stored' if dry_run else 'stored'}, {report.known:,} already known, "
+        f"{len(report.unreadable):,} unreadable."
+    )
+    if report.skipped_files:
+        skipped = count(len(report.skipped_files), "file")
+        output.say(f"Skipped {skipped} with no conversation; --json names them.", "dim")
+
+
+async def _export() -> None:
+    async with open_connection(writes=False) as connection:
+        wanted: Export | None = Export()
+        while wanted:
+            page = await connection.call(operations.EXPORT, wanted)
+            # As JSON first, so that a row is the same from a daemon and from this process.
+            for row in page.model_dump(mode="json")["rows"]:
+                output.say_json(row)
+            wanted = page.next

@@ -1,0 +1,98 @@
+"""Commands that change what is known: remember and forget."""
+
+import json
+import sys
+from typing import Annotated
+
+import typer
+
+from memoryd.cli import output
+from memoryd.cli.calls import ItemId, Json, Project, call, project_here
+from memoryd.cli.recall import print_briefly
+from memoryd.daemon.config import load_settings
+from memoryd.daemon.home import Home
+from memoryd.schemas import operations
+from memoryd.schemas.errors import InvalidInputError, LimitError
+from memoryd.schemas.records import MemoryType, ReflectionKind
+from memoryd.schemas.replies import Remembered
+
+commands = typer.Typer()
+
+
+@commands.command()
+def remember(
+    text: Annotated[
+        list[str], typer.Argument(metavar="TEXT", help="What to keep. `-` reads standard input.")
+    ],
+    project: Project = None,
+    memory_type: Annotated[
+        MemoryType | None, typer.Option("--type", "-t", help="By default, a fact.")
+    ] = None,
+    reflection_kind: Annotated[
+        ReflectionKind | None, typer.Option(help="Makes it a reflection of this kind.")
+    ] = None,
+    importance: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When it was so. ISO 8601, UTC by default.")
+    ] = None,
+    replaces: Annotated[
+        str | None, typer.Option(metavar="ID", help="A memory that this one supersedes.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Store a memory, and say what became of it."""
+    reply = call(
+        operations.REMEMBER,
+        as_json,
+        text=_read_stdin() if text == ["-"] else " ".join(text),
+        project=project_here(project),
+        type=memory_type,
+        source="cli",
+        reflection_kind=reflection_kind,
+        importance=importance,
+        at=at,
+        replaces=replaces,
+    )
+    output.say(_outcome(reply), "green")
+    if reply.conflicts_with:
+        output.say(
+            f"It may conflict with {', '.join(reply.conflicts_with)}. All are kept.", "yellow"
+        )
+
+
+@commands.command()
+def forget(
+    item_id: ItemId,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Delete an item for good, with what was made from it."""
+    if not yes:
+        if not (output.is_terminal(sys.stdin) and output.is_terminal(sys.stdout)):
+            raise typer.BadParameter("there is no terminal to ask on, so add --yes")
+        print_briefly(call(operations.SHOW, False, id=item_id).item)
+        typer.confirm("Forget this for good?", abort=True)
+    output.say(f"Forgot {', '.join(call(operations.FORGET, as_json, id=item_id).ids)}.")
+
+
+def _outcome(reply: Remembered) -> str:
+    match reply.outcome:
+        case "stored":
+            return f"Stored as {reply.id}."
+        case "duplicate":
+            alike = "" if reply.similarity is None else f" (similarity {reply.similarity:.3f})"
+            return f"Already known: {reply.id} is a duplicate of {reply.duplicate_of}{alike}."
+        case "queued":
+            return f"Stored as {reply.id}, and queued for the duplicate check."
+
+
+def _read_stdin() -> str:
+    limit = load_settings(Home.locate()).limits.memory_bytes
+    most = 4 * (limit + 1)  # No encoding takes more for a memory within the limit.
+    data = sys.stdin.buffer.read(most + 1)
+    if len(data) > most:
+        raise LimitError("the memory's size in bytes", "memory_bytes", limit)
+    try:
+        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").strip()
+    except UnicodeDecodeError as error:
+        raise InvalidInputError("standard input is not UTF-8 or UTF-16 text") from error

@@ -1,0 +1,111 @@
+"""Printing: colour and tables on a terminal, plain lines in a pipe.
+
+Stored text may hold anything, so all of it passes through `inert` and none is read as markup.
+"""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Literal, TextIO
+
+import typer
+from pydantic import BaseModel
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+Tone = Literal["plain", "dim", "cyan", "green", "yellow", "red"]
+
+# Control codes but for tab and newline, and the marks that reorder or break a line.
+_ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL_PICTURES = 0x2400
+
+
+def inert(text: str) -> str:
+    """`text` with each control code replaced by one visible character."""
+
+    def picture(found: re.Match[str]) -> str:
+        code = ord(found[0])
+        return chr(_CONTROL_PICTURES + code) if code < 0x20 else "\N{REPLACEMENT CHARACTER}"
+
+    return _ACTIVE.sub(picture, text.replace("\r\n", "\n"))
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()
+
+
+def say(text: str = "", tone: Tone = "plain") -> None:
+    """Print part of the result."""
+    _print(text, tone, sys.stdout)
+
+
+def note(text: str, tone: Tone = "dim") -> None:
+    """Print a remark that is not part of the result."""
+    _print(text, tone, sys.stderr)
+
+
+def _print(text: str, tone: Tone, stream: TextIO) -> None:
+    text = inert(text)
+    coloured = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    if tone != "plain" and coloured and is_terminal(stream):
+        text = typer.style(text, dim=True) if tone == "dim" else typer.style(text, fg=tone)
+    print(text, file=stream, flush=True)
+
+
+def say_json(value: object) -> None:
+    """Print one line of JSON, in which every character survives."""
+    if isinstance(value, BaseModel):
+        value = value.model_dump(mode="json")
+    line = json.dumps(value, ensure_ascii=getattr(sys.stdout, "encoding", None) != "utf-8")
+    print(_ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", line), flush=True)
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """In a pipe, a header and one line for each row, with tabs between the cells."""
+    if not is_terminal(sys.stdout):
+        for row in (columns, *rows):
+            say("\t".join(map(_cell, row)))
+        return
+
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    grid = Table(*(Column(name, overflow="fold") for name in columns), box=None, pad_edge=False)
+    for row in rows:
+        grid.add_row(*(Text(_cell(value)) for value in row))
+    Console().print(grid)
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return "-"
+    return when(value) if isinstance(value, datetime) else inert(" ".join(str(value).split()))
+
+
+def progress() -> "Progress":
+    """A bar on stderr that vanishes at the end, and is not drawn in a pipe."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    return Progress(
+        BarColumn(bar_width=24),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        disable=not is_terminal(sys.stderr),
+    )
+
+
+def when(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+
+
+def count(number: int, one: str, many: str | None = None) -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"

@@ -1,0 +1,73 @@
+"""Commands for how things are filed: projects and sessions."""
+
+from typing import Annotated
+
+import typer
+
+from memoryd.cli import output
+from memoryd.cli.calls import Everywhere, Json, Project, call, scope
+from memoryd.schemas import operations
+
+commands = typer.Typer()
+projects = typer.Typer()
+commands.add_typer(projects, name="projects")
+
+Name = Annotated[str, typer.Argument(metavar="PROJECT", help="A project's name.")]
+
+
+@projects.callback(invoke_without_command=True)
+def _projects(context: typer.Context, as_json: Json = False) -> None:
+    """List, rename or merge projects."""
+    if context.invoked_subcommand is None:
+        list_projects(as_json)
+    elif as_json:
+        context.default_map = {context.invoked_subcommand: {"as_json": True}}
+
+
+@projects.command("list")
+def list_projects(as_json: Json = False) -> None:
+    """List the projects."""
+    found = call(operations.PROJECTS, as_json).projects
+    output.table(
+        ("project", "sessions", "turns", "memories", "last active"),
+        [(each.name, each.sessions, each.turns, each.memories, each.last_at) for each in found],
+    )
+
+
+@projects.command()
+def rename(
+    project: Name,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Its new name.")],
+    as_json: Json = False,
+) -> None:
+    """Give a project another name."""
+    renamed = call(operations.RENAME_PROJECT, as_json, project=project, name=name)
+    output.say(f"Renamed {project} to {renamed.name}.")
+
+
+@projects.command()
+def merge(
+    project: Name,
+    into: Annotated[str, typer.Argument(metavar="INTO", help="The project that remains.")],
+    as_json: Json = False,
+) -> None:
+    """Move everything in one project into another."""
+    merged = call(operations.MERGE_PROJECTS, as_json, project=project, into=into)
+    output.say(f"Merged {project} into {merged.name}.")
+
+
+@commands.command()
+def sessions(
+    project: Project = None,
+    everywhere: Everywhere = False,
+    limit: Annotated[int, typer.Option("--limit", "-n", help="The most sessions.")] = 50,
+    as_json: Json = False,
+) -> None:
+    """List sessions, newest first."""
+    reply = call(operations.SESSIONS, as_json, project=scope(project, everywhere), limit=limit)
+    output.table(
+        ("session", "project", "agent", "last active", "turns", "title"),
+        [(s.id, s.project, s.agent, s.last_at, s.turns, s.title) for s in reply.sessions],
+    )
+    if not reply.sessions and not everywhere:
+        output.note("This project has no sessions. --all lists those of every project.")

@@ -1,0 +1,136 @@
+"""Commands that bring things back: recall, context and show."""
+
+from typing import Annotated, get_args
+
+import typer
+
+from memoryd.cli import output
+from memoryd.cli.calls import Everywhere, ItemId, Json, Project, call, project_here, scope
+from memoryd.schemas import operations
+from memoryd.schemas.records import Kind
+from memoryd.schemas.replies import DistillationView, Hit, MemoryView, TurnView
+
+commands = typer.Typer()
+
+Item = Hit | TurnView | MemoryView | DistillationView
+Budget = Annotated[int | None, typer.Option(help="The most tokens, at four characters each.")]
+NEIGHBOUR_CHARACTERS = 400
+
+
+@commands.command()
+def recall(
+    query: Annotated[list[str], typer.Argument(metavar="QUERY", help="A question, or keywords.")],
+    project: Project = None,
+    everywhere: Everywhere = False,
+    limit: Annotated[int, typer.Option("--limit", "-n", help="The most hits.")] = 10,
+    budget: Budget = None,
+    kind: Annotated[
+        list[str] | None,
+        typer.Option(help=f"Only this kind: {', '.join(get_args(Kind))}. May be repeated."),
+    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Print each signal's part of the score.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Search turns, memories and distillations."""
+    reply = call(
+        operations.RECALL,
+        as_json,
+        query=" ".join(query),
+        project=scope(project, everywhere),
+        limit=limit,
+        budget=budget,
+        kinds=kind or None,
+    )
+    if reply.notice:
+        output.note(reply.notice, "yellow")
+    if not reply.hits:
+        output.note("Nothing found." if everywhere else "Nothing found. --all tries every project.")
+    for position, hit in enumerate(reply.hits):
+        if position:
+            output.say()
+        output.say(heading(hit), "cyan")
+        if explain:
+            parts = ", ".join(f"{name} {part:.3f}" for name, part in hit.signals.items())
+            output.say(f"score {hit.score:.3f}: {parts}", "dim")
+        if hit.newer:
+            output.say(f"Newer, and may conflict: {', '.join(hit.newer)}", "yellow")
+        output.say(hit.text.rstrip())
+
+
+@commands.command()
+def context(
+    project: Project = None,
+    session: Annotated[str | None, typer.Option(help="A session's id, or `latest`.")] = None,
+    budget: Budget = 2500,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="TIME", help="As it stood then. ISO 8601, UTC by default.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print what an agent should know as it starts work."""
+    reply = call(
+        operations.CONTEXT,
+        as_json,
+        project=project_here(project),
+        session=session,
+        budget=budget,
+        as_of=as_of,
+    )
+    if reply.text:
+        output.say(reply.text.rstrip())
+    else:
+        output.note("Nothing is known of this project. `memoryd projects` lists those that exist.")
+
+
+@commands.command()
+def show(item_id: ItemId, as_json: Json = False) -> None:
+    """Print an item, with its sources or neighbouring turns."""
+    reply = call(operations.SHOW, as_json, id=item_id)
+    for turn in reply.before:
+        print_briefly(turn)
+        output.say()
+    output.say(heading(reply.item), "cyan")
+    output.say(", ".join(_details(reply.item)), "dim")
+    output.say(reply.item.text.rstrip())
+    if reply.sources:
+        output.say("\nSources:")
+    for other in (*reply.after, *reply.sources):
+        output.say()
+        print_briefly(other)
+
+
+def heading(item: Item) -> str:
+    return "  ".join((item.id, output.when(item.at), *item.project.split("\n"), item.label))
+
+
+def print_briefly(item: Item) -> None:
+    text = item.text.rstrip()
+    if len(text) > NEIGHBOUR_CHARACTERS:
+        text = f"{text[:NEIGHBOUR_CHARACTERS]}… (`memoryd show {item.id}` has the rest)"
+    output.say(f"{heading(item)}\n{text}", "dim")
+
+
+def _details(item: TurnView | MemoryView | DistillationView) -> list[str]:
+    details: dict[str, object] = {"session": item.session}
+    match item:
+        case TurnView():
+            details |= {"agent": item.agent, "speaker": item.speaker}
+        case MemoryView():
+            details |= {
+                "state": item.state,
+                "source": item.source,
+                "importance": f"{item.importance:.2f}",
+                "uses": item.uses,
+                "duplicate of": item.duplicate_of,
+                "superseded by": item.superseded_by,
+                "may conflict with": " ".join(item.conflicts_with) or None,
+            }
+        case DistillationView():
+            details |= {
+                "generation": item.generation,
+                "turns": f"{item.first_turn} to {item.last_turn}",
+                "state": "archived" if item.archived else None,
+            }
+    return [f"{name} {value}" for name, value in details.items() if value is not None]

@@ -1,0 +1,143 @@
+"""Commands that watch and steer the workers: status, workers, pause, resume, retry and wait."""
+
+import asyncio
+from typing import Annotated
+
+import typer
+
+from memoryd.cli import output
+from memoryd.cli.calls import Json, call, open_connection
+from memoryd.cli.output import count
+from memoryd.schemas import operations
+from memoryd.schemas.errors import MemorydError
+from memoryd.schemas.records import WorkerName
+from memoryd.schemas.replies import Counts, Status, Waited
+from memoryd.schemas.requests import Wait
+
+commands = typer.Typer()
+
+Worker = Annotated[WorkerName, typer.Argument(metavar="WORKER", help="The worker's name.")]
+REFRESH_SECONDS = 1.0
+
+
+@commands.command()
+def status(as_json: Json = False) -> None:
+    """Show what is stored, and how the model and workers are."""
+    reply = call(operations.STATUS, as_json)
+    model = reply.model
+    output.say(f"memoryd {reply.version}", "cyan")
+    output.say(f"Store:  {reply.store}")
+    output.say(f"Holds:  {_holdings(reply.counts)}")
+    output.say(f"Model:  {model.name} ({model.state})")
+    if model.error:
+        output.say(f"        {model.error}", "yellow")
+    if model.state == "unavailable":
+        output.say("        Recall is by keyword until it loads.", "yellow")
+    output.say()
+    _print_workers(reply)
+
+
+@commands.command()
+def workers(as_json: Json = False) -> None:
+    """Show each worker's state, backlog, last run and last error."""
+    _print_workers(call(operations.STATUS, as_json))
+
+
+@commands.command()
+def pause(worker: Worker, as_json: Json = False) -> None:
+    """Pause a worker. The pause survives a restart."""
+    backlog = call(operations.PAUSE, as_json, worker=worker).backlog
+    output.say(f"Paused {worker}, with a backlog of {backlog:,}.")
+
+
+@commands.command()
+def resume(worker: Worker, as_json: Json = False) -> None:
+    """Let a paused worker go on."""
+    backlog = call(operations.RESUME, as_json, worker=worker).backlog
+    output.say(f"Resumed {worker}, with a backlog of {backlog:,}.")
+
+
+@commands.command()
+def retry(
+    worker: Annotated[
+        WorkerName | None, typer.Argument(metavar="[WORKER]", help="By default, every worker.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Put items that were set aside back in the backlog."""
+    items = call(operations.RETRY, as_json, worker=worker).items
+    output.say(f"Put {count(items, 'item')} back in the backlog.")
+
+
+@commands.command()
+def wait(
+    timeout: Annotated[
+        float | None, typer.Option(min=0, metavar="SECONDS", help="Fail if it takes longer.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Return when no running worker has a backlog.
+
+    Every session is treated as idle. With no daemon running, this does the workers' work.
+    """
+    reply = asyncio.run(_wait(float("inf") if timeout is None else timeout))
+    if as_json:
+        output.say_json(reply)
+    if not reply.done:
+        raise MemorydError(f"after {timeout:g} s there is still a backlog: {_left(reply.status)}")
+    if not as_json:
+        output.say(f"Done: {_holdings(reply.status.counts)}.")
+    for name, worker in reply.status.workers.items():
+        if worker.backlog and worker.state in ("paused", "blocked"):
+            output.note(
+                f"{name} is {worker.state}, with a backlog of {worker.backlog:,}.", "yellow"
+            )
+    if reply.status.model.error:
+        output.note(reply.status.model.error, "yellow")
+    if set_aside := sum(worker.set_aside for worker in reply.status.workers.values()):
+        output.note(f"{count(set_aside, 'item')} set aside: see `memoryd status`.", "yellow")
+
+
+async def _wait(seconds: float) -> Waited:
+    now = asyncio.get_running_loop().time
+    deadline = now() + seconds
+    async with open_connection(writes=True) as connection:
+        with output.progress() as bar:
+            task = bar.add_task("Working", total=None)
+            while True:
+                step = max(0, min(REFRESH_SECONDS, deadline - now()))
+                reply = await connection.call(operations.WAIT, Wait(timeout=step))
+                if reply.done or now() >= deadline:
+                    return reply
+                bar.update(task, description=f"Backlog: {_left(reply.status)}")
+
+
+def _left(status: Status) -> str:
+    backlogs = [f"{name} {each.backlog:,}" for name, each in status.workers.items() if each.backlog]
+    return ", ".join(backlogs) or "finishing"
+
+
+def _holdings(counts: Counts) -> str:
+    return (
+        f"{count(counts.turns, 'turn')}, {count(counts.memories, 'memory', 'memories')} and "
+        f"{count(counts.distillations, 'distillation')}, "
+        f"from {count(counts.sessions, 'session')} in {count(counts.projects, 'project')}"
+    )
+
+
+def _print_workers(status: Status) -> None:
+    output.table(
+        ("worker", "state", "backlog", "set aside", "last run", "last error"),
+        [
+            (name, each.state, each.backlog, each.set_aside, each.last_run, each.last_error)
+            for name, each in status.workers.items()
+        ],
+    )
+    if status.set_aside:
+        output.say("\nSet aside, until `memoryd retry`:", "yellow")
+        output.table(
+            ("worker", "item", "attempts", "error"),
+            [(each.worker, each.item, each.attempts, each.error) for each in status.set_aside],
+        )
+    if any(each.state == "stopped" for each in status.workers.values()):
+        output.note("\nNo daemon is running. `memoryd run` starts one.")
