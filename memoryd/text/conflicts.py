@@ -17,15 +17,17 @@ def _words(text: str) -> frozenset[str]:
 
 _LONGEST_SENTENCE = 30  # Words. Longer ones hardly ever share a topic.
 _LONGEST_VALUE = 3
+_DOCUMENT = 2000  # Characters.
 
 _SENTENCE_END = re.compile(r"[.!;](?:\s|$)|[\n。]")
+_NO_CLAIM = re.compile(r"\?\s*$|[{}\[\]]|\w\(|</?[a-z]")  # A question, code or markup.
 _REASON = re.compile(r" (?:because|since|so that|due to) ")
 _WORD = re.compile(r"[<>]=?|=|:(?= )|[-./~$]{0,3}\w(?:[\w+#%/@-]|[.:,'](?=\w))*")
 _NEGATIVE = re.compile(r"n't\b|(?<=\bcan)not\b|\bno longer\b")
 _NOISE = re.compile(r"\b(?:from now on|going forward|any more|make sure to|these days)\b")
 _UNIT_JOINED = re.compile(r"(?<![\w.])(\d+(?:\.\d+)?)([a-z]{1,3})\b")
 _NUMBER = re.compile(r"[$v]?\d[\d.,:]*%?")
-_REPLACEMENT = re.compile(r" (?:instead of|rather than) |, not ")
+_REPLACEMENT = re.compile(r" (?:instead of|rather than) |, not | over (?=\S+$)")
 
 _NEGATIONS = _words("not never no avoid stop stopped")
 _FILLERS = _words(
@@ -39,11 +41,19 @@ _CHANGES = _words(
     "set change changed switch switched moved migrated updated upgraded downgraded bumped raised"
     " lowered increased decreased reduced became"
 )
+_DECISIONS = _words("decided agreed pinned")
+_PLANS = _words("need want plan try todo")
+_DEEDS = _words("wrote ran made found added created fixed removed deleted failed passed")
 _PLACES = _words("to on at in with from into as by under via every")
 # These narrow what a sentence is about, so what follows them is never the value.
 _SCOPES = _words("for of when if unless while during before after and or")
 _LINKS = _COPULAS | _CHOICES | _CHANGES | _PLACES
 _BOUNDARIES = _LINKS | _SCOPES
+_ADJECTIVE = re.compile(r"(?!staging)\w{3,}(?:ed|ing|ble|ful|ous|ive|less)")
+_QUALITIES = _words(
+    "slow fast big large small old new good bad hard easy simple safe flaky broken ready done"
+    " down up fine public internal important critical parallel"
+)
 _UNITS = {
     spelling: spellings.split()[0]
     for spellings in (
@@ -77,7 +87,10 @@ _Value = tuple[str, ...]
 def may_conflict(a: str, b: str) -> bool:
     """Whether one text gives another value to something in the other, or denies it."""
     first, second = _claims(a), _claims(b)
-    return any(_disagree(first[topic], second[topic]) for topic in first.keys() & second.keys())
+    # Two long documents share a short topic ("color") by chance.
+    fewest_terms = 3 if min(len(a), len(b)) > _DOCUMENT else 1
+    shared = (topic for topic in first.keys() & second.keys() if len(topic[1]) >= fewest_terms)
+    return any(_disagree(first[topic], second[topic]) for topic in shared)
 
 
 def _disagree(first: set[_Value], second: set[_Value]) -> bool:
@@ -93,7 +106,7 @@ def _claims(text: str) -> dict[_Topic, set[_Value]]:
     text = _NEGATIVE.sub(" not", _NOISE.sub("", text.lower().replace("’", "'")))
     claims: dict[_Topic, set[_Value]] = defaultdict(set)
     for sentence in set(_SENTENCE_END.split(_UNIT_JOINED.sub(r"\1 \2", text))):
-        if not sentence.rstrip().endswith("?"):
+        if not _NO_CLAIM.search(sentence):
             for topic, value in _read(_REASON.split(sentence, maxsplit=1)[0]):
                 claims[topic].add(value)
     return claims
@@ -133,10 +146,10 @@ def _without_former_value(words: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _reports_work(words: list[str]) -> bool:
-    """Two things done ("fixed X in A", "fixed X in B") are both true."""
-    verb = words[0]
-    past = verb.endswith("ed") and not verb.endswith("eed")
-    return (past and verb not in _CHANGES) or verb in ("wrote", "ran", "made", "built", "found")
+    """Two things done or planned ("fixed X in A", "fixed X in B") are both true."""
+    verb = next((word for word in words if not word.endswith("ly")), "")
+    past = verb.endswith("ed") and not verb.endswith("eed") and verb not in _CHANGES
+    return (past and verb not in _DECISIONS) or verb in _PLANS or not _DEEDS.isdisjoint(words)
 
 
 def _value_spans(words: list[str]) -> Iterator[tuple[int, int]]:
@@ -146,12 +159,12 @@ def _value_spans(words: list[str]) -> Iterator[tuple[int, int]]:
         following = words[index + 1] if index + 1 < len(words) else ""
         if word in _SCOPES and word != "of":
             linked, placed = False, True
-        elif word in ("before", "after"):
+        if word in ("before", "after"):
             yield index, index + 1
         if _NUMBER.fullmatch(word):
             if following in _UNITS:
                 yield index, index + 2
-            elif linked or word.endswith("%") or (index == len(words) - 1 and index > 1):
+            elif _COPULAS.isdisjoint(words[index:]) and (linked or word.endswith("%")):
                 yield index, index + 1
         elif word in _LINKS and following and following not in _BOUNDARIES:
             linked = True
@@ -159,7 +172,9 @@ def _value_spans(words: list[str]) -> Iterator[tuple[int, int]]:
             while end < len(words) and words[end] not in _BOUNDARIES:
                 end += 1
             # After the first value, a place is a scope: "use tabs in Go", "use tabs in Make".
-            if end - index - 1 <= _LONGEST_VALUE and not (placed and word in _PLACES):
+            # So is one in the subject: "the bug in the parser is fixed".
+            scope = word in _PLACES and (placed or not _COPULAS.isdisjoint(words[end:]))
+            if end - index - 1 <= _LONGEST_VALUE and not scope:
                 yield index + 1, end
             placed = True
 
@@ -169,11 +184,13 @@ def _kind(words: list[str], start: int, end: int) -> str:
     if any(character.isdigit() for character in words[start]):
         return "number"
     link = words[start - 1]
+    value = words[end - 1]
+    if value in ("before", "after"):
+        return "order"
+    if value in _QUALITIES or (link in _COPULAS and _ADJECTIVE.fullmatch(value)):
+        return value  # A thing may have many qualities at once.
     if link in _PLACES and _CHANGES.isdisjoint(words):
         return link
-    value = words[end - 1]
-    if link in _COPULAS and value.endswith(("ed", "ing", "ble", "ful", "ous")) and len(value) > 4:
-        return value
     return "name"
 
 

@@ -39,7 +39,7 @@ _CONTRACTIONS = {"can't": "can not", "cannot": "can not", "won't": "will not", "
 _CONTRACTIONS |= {f"{word}'s": f"{word} is" for word in ("it", "that", "there", "here", "what")}
 _ENDINGS = {"n't": " not", "'re": " are", "'ve": " have", "'ll": " will", "'m": " am"}
 
-_FILLERS = {"is", "are", "that", "also"}
+_TAKES_CLAUSE = {"check", "ensure", "sure", "verify", "note", "remember", "means", "decided", "so"}
 _CONJUNCTIONS = {"and", "or", "but", "because", "so", "then"}
 
 
@@ -64,16 +64,23 @@ def normalise(text: str) -> str:
 def signature(text: str) -> str:
     """The form that two memories must share before their similarity may merge them.
 
-    Beyond `normalise`, it forgives a few filler words and the comma before a conjunction.
+    Beyond `normalise`, it forgives "is" before a participle, "that" before a clause, and the comma
+    before a conjunction.
     """
     tokens = _tokens(text)
-    kept = [
-        token
-        for index, (token, following) in enumerate(zip(tokens, [*tokens[1:], _STOP], strict=False))
-        if not (token == _COMMA and following.text in _CONJUNCTIONS)
-        and not (index and token.prose and token.text in _FILLERS and _leads_on(following))
-    ]
+    neighbours = zip([_STOP, *tokens], tokens, [*tokens[1:], _STOP], strict=False)
+    kept = [token for before, token, after in neighbours if not _is_filler(before, token, after)]
     return _join(kept) or " ".join(text.split())
+
+
+def _is_filler(previous: _Token, token: _Token, following: _Token) -> bool:
+    if not token.prose or previous == _STOP or not _leads_on(following):
+        return False
+    if token == _COMMA:
+        return following.text in _CONJUNCTIONS
+    if token.text in ("is", "are"):
+        return following.text.endswith(("ed", "ing"))
+    return token.text == "that" and previous.text in _TAKES_CLAUSE
 
 
 def _join(tokens: list[_Token]) -> str:
@@ -150,8 +157,9 @@ def _outside_code(text: str) -> str:
 
 
 def _unemphasised(match: re.Match[str]) -> str:
-    """One marked word may be a glob or a name, as in *test* and _id_."""
-    return match[2] if " " in match[2] or match[2].lower() in _STRESSED else match[0]
+    """One word between underscores may be a name, as in _id_."""
+    is_name = match[1] == "_" and " " not in match[2] and match[2].lower() not in _STRESSED
+    return match[0] if is_name else match[2]
 
 
 def _split_word(word: str, *, attached: bool) -> Iterator[_Token]:
@@ -161,7 +169,7 @@ def _split_word(word: str, *, attached: bool) -> Iterator[_Token]:
     prose = bool(_WORD.fullmatch(core))
     if core and not prose and core.isascii():
         closes = core[-1].isalnum() or core[-1] in ")]\"'%+#`"
-        if not closes or (mark not in (".", ",") and not (mark == "!" and core[0].isalnum())):
+        if not closes or (mark not in (".", ",") and not (mark == "!" and core[-1].isdigit())):
             core, mark = word, ""
     elif not core and not attached:
         core, mark = word, ""
@@ -174,7 +182,7 @@ def _split_word(word: str, *, attached: bool) -> Iterator[_Token]:
 def _fold_case(tokens: list[_Token]) -> list[_Token]:
     tokens = [token for token in tokens if token.text]
     pairs = list(zip([_STOP, *tokens], tokens, strict=False))
-    spellings = {token.text for previous, token in pairs if previous != _STOP}
+    spellings = {token.text for previous, token in pairs if previous != _STOP} - _ARTICLES
     words = [token.text for token in tokens if token.prose and token.text[0].isalpha()]
     shouted = len(words) > 3 and all(word.isupper() for word in words)
 
@@ -191,7 +199,6 @@ def _fold_case(tokens: list[_Token]) -> list[_Token]:
         contrasted = previous != _STOP and word.lower() in spellings
         return word[1:].islower() and not contrasted
 
-    spellings -= _ARTICLES
     return [
         _Token(token.text.lower(), True) if token.prose and folds(previous, token.text) else token
         for previous, token in pairs

@@ -19,6 +19,11 @@ _USER_BLOCK = re.compile(rf"<({_USER_TAGS})(?:\s[^<>]{{0,500}})?>")
 _REMINDER = re.compile(r"<(system-reminder)>")
 _OWN_BLOCK = re.compile(r"<(memoryd)(?:\s[^<>]{0,500})?>")
 _PRIVATE = re.compile(r"<(/?)private>", re.IGNORECASE)
+# What stands between two tags that are only named: "<a> and </a>", "<a>...</a>".
+_STAND_IN = re.compile(r" (?:\w{1,10} ){1,3}|[ .…*?()]{1,10}|\{\w{0,30}\}")
+_NAMED_PRIVATE = re.compile(
+    r"""(?<=([`"']))<private>\1|(?<=the )<private> tags?\b|<private>(?:\.\.\.|…)</private>"""
+)
 _FENCE = re.compile(r"^ {0,3}```[^`\n]*\n.*?(?:^ {0,3}```|(?P<open>\Z))", re.MULTILINE | re.DOTALL)
 
 # A turn that opens like this is the harness's from end to end.
@@ -26,6 +31,7 @@ _WHOLE_TURN = re.compile(
     r"""Warmup$
     | This\ session\ is\ being\ continued\ from\ a\ previous\ conversation
     | Your\ task\ is\ to\ create\ a\ detailed\ summary\ of\ the\ conversation
+    | Please\ analyze\ this\ codebase\ and\ create\ a\ CLAUDE\.md\ file,\ which\ will\ be\ given
     | Base\ directory\ for\ this\ skill:
     | (?:Stop|SubagentStop)\ hook\ feedback:
     | Continue\ from\ where\ you\ left\ off\.$
@@ -89,19 +95,19 @@ def _without_blocks(text: str, opening: re.Pattern[str]) -> str:
         return text
     pieces: list[str] = []
     done = position = 0
-    unclosed: set[str] = set()
+    closes: dict[str, int] = {}  # Remembered, or many openings would each search to the end.
     fence = _FENCE.search(text)
     while match := opening.search(text, position):
         position, tag = match.end(), match[1]
         while fence and (fence.end() <= match.start() or fence.start() < done):
             fence = _FENCE.search(text, done if fence.start() < done else fence.end())
         fenced = fence and fence.start() < match.start() and fence["open"] is None
-        if tag in unclosed or _quoted(match) or (fenced and tag != "memoryd"):
+        if _quoted(match) or (fenced and tag != "memoryd"):
             continue
-        close = text.find(f"</{tag}>", position)
-        if close < 0:
-            unclosed.add(tag)
-        elif not _mentioned(match, done, close):
+        close = closes.get(tag, 0)
+        if 0 <= close < position:
+            close = closes[tag] = text.find(f"</{tag}>", position)
+        if close >= 0 and not _mentioned(match, done, close):
             pieces.append(text[done : match.start()])
             if tag == "command-args":
                 pieces.append(text[position:close])
@@ -119,17 +125,16 @@ def _quoted(tag: re.Match[str]) -> bool:
 
 
 def _mentioned(tag: re.Match[str], done: int, close: int) -> bool:
-    """Whether a tag inside a sentence is a word of it, as in "between <a> and </a>"."""
+    """Whether a tag inside a line is part of its sentence or its code."""
     text = tag.string
     before = text[max(done, tag.start() - 40) : tag.start()].rpartition("\n")[2]
     if not before.strip():
         return False
-    reopened = text.find(f"<{tag[1]}", tag.end(), close) >= 0
-    inside = text[tag.end() : min(close, tag.end() + 80)]
-    spaced = close - tag.end() < 80 and inside.startswith(" ") and inside.endswith(" ")
-    return (
-        reopened or (spaced and len(inside.split()) < 3) or inside in ("...", "…", ".*?", "(.*?)")
-    )
+    if text.find(f"<{tag[1]}", tag.end(), close) >= 0:
+        return True  # The closing tag belongs to a later block.
+    # Recalled memory also comes back inside JSON strings, so quotes do not excuse it.
+    in_string = before[-1] in "\"'" and tag[1] != "memoryd"
+    return in_string or bool(_STAND_IN.fullmatch(text, tag.end(), close))
 
 
 def _without_private(text: str) -> str:
@@ -137,7 +142,7 @@ def _without_private(text: str) -> str:
     pieces = []
     done = depth = 0
     for tag in _PRIVATE.finditer(text):
-        if not tag[1] and (depth or not _quoted(tag)):
+        if not tag[1] and (depth or not _NAMED_PRIVATE.match(text, tag.start())):
             if not depth:
                 pieces.append(text[done : tag.start()])
             depth += 1

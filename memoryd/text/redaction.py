@@ -16,7 +16,7 @@ _ISSUED_SHAPES = {
     "sk_": r"(?:live_|test_)?[A-Za-z0-9]{16,}",  # Stripe, ElevenLabs
     "rk_": r"(?:live|test)_\w{16,}",
     "whsec_": r"[\w+/=]{20,}",
-    "gh": r"[pousr]_[A-Za-z0-9]{20,}",
+    "gh": r"[pousr]_[A-Za-z0-9]{20,}",  # GitHub
     "github_pat_": r"\w{20,}",
     "gl": r"(?:pat|rt|dt|ptt)-[\w-]{20,}",
     "xox": r"[a-z]-[\w-]{10,}",  # Slack
@@ -35,10 +35,16 @@ _ISSUED_SHAPES = {
     "eyJ": r"[\w-]{8,}+\.[\w-]{2,}+\.[\w.-]*[\w-]",  # JSON Web Token
 }
 # A prefix starts a word, or follows an escaped line break in JSON.
-_ISSUED = [
-    re.compile(rf"{prefix}(?:(?<![\w-]{prefix})|(?<=\\[nrt]{prefix})){rest}", re.ASCII)
-    for prefix, rest in ((re.escape(prefix), rest) for prefix, rest in _ISSUED_SHAPES.items())
-]
+_ISSUED = {
+    prefix: re.compile(
+        r"{0}(?:(?<![\w-]{0})|(?<=\\[nrt]{0})){1}".format(re.escape(prefix), rest), re.ASCII
+    )
+    for prefix, rest in _ISSUED_SHAPES.items()
+}
+_HYPHENATED_NAME = re.compile(r"sk(?:-[a-z]{1,15}\d?){3,}")  # sk-learn-compatible-estimators
+# Each shape holds a long run of these characters, and most text does not.
+_RUNS = bytes(1 if chr(byte).isalnum() or chr(byte) in "_-.+/=" else 0 for byte in range(256))
+_LONG_RUN = b"\1" * 19
 
 # Output is often cut short, so a key with no closing line ends where its base64 does.
 _PRIVATE_KEY = re.compile(
@@ -55,7 +61,11 @@ _ARGUMENT = r"""["']?(?P<value>(?<=")[^"\n]{1,256}|(?<=')[^'\n]{1,256}|[^\s"'`\\
 _PLACES = [
     re.compile(pattern)
     for pattern in (
-        r"""://[^\s:/"'<>\[]{0,128}+:(?!\d{1,5}[/?#,])(?P<value>[^\s/"<>]{1,256})@(?=[\w\[$])""",
+        r"""://[^\s:/"'<>\[]{0,128}+:(?!\d{1,5}[/?#,])"""
+        r"""(?P<value>[^\s/"<>]{1,256}|[\w/+=]{1,256})@(?=[\w\[$])""",
+        r"://(?<!ssh://)(?P<value>(?=[a-z_-]{0,64}\d)[\w-]{20,256})(?::x-oauth-basic|:)?@",
+        r"<password>(?P<value>[^<\n]{1,256})</password>",
+        r"cookie: (?P<value>[\w.-]{1,64}=[\w%.+/=-]{16,}[^\r\n\"'`\\]*)",
         r"://hooks\.slack\.com/services/(?P<value>[\w/]{20,})",
         r"/api/webhooks/\d+/(?P<value>[\w-]{30,})",
         r"""curl\ [^\n|;]{0,200}?(?<=\ )(?:-u\ ?|--user[ =])["']?[^\s:]{0,64}:""" + _ARGUMENT,
@@ -82,7 +92,10 @@ _ASSIGNMENTS = [
     for word in ("pass(?:word|wd|phrase)?", "pwd", "secret", "token", "key(?:_base)?", "auth")
 ]
 _NAME_START = re.compile(r"[\w-]*")
-_PASSWORD_NAME = re.compile(r"(?:pass(?:word|wd|phrase)|[^-_][-_](?:pass|pwd)|secret)$")
+_PASSWORD_NAME = re.compile(
+    r"(?:pass(?:word|wd|phrase)|[^-_][-_]pwd|secret"
+    r"|(?<!first|third)(?<!second)[-_]pass)$"
+)
 _KEY_NAME = re.compile(
     r"(?:api|secret|access|private|signing|encryption|master|account|license|auth|app|client"
     r"|service|role|subscription)[-_]?key(?:_base)?$|token$|_auth$|^pwd$"
@@ -97,24 +110,42 @@ _VALUE = re.compile(
     re.VERBOSE,
 )
 _PLACEHOLDER = re.compile(
-    r"\[redacted|\$[{(]|\$[a-z_]+\W*$|\$\d$|\{|<|%[(s]|%\w+%|[\W_x]*$|your[-_ ]|.*\.\.\.$|~?\.{0,2}/\w+/"
+    r"\[redacted|\$[{(]|\$[a-z_]+\W*$|\$\d$|\{|<|%[(s]|%\w+%|[\W_x]*$|your[-_ ]"
+    r"|.{0,40}\.\.\.$|~?\.{0,2}/\w+/"
     r"|(?:true|false|null|none|nil|undefined|string|required|optional|password|secret|token)$",
     re.IGNORECASE,
 )
 _CODE = re.compile(r"[(\[]|[&*!]?[A-Za-z_][\w.:?!]*(?:[(\[<]|\.[A-Za-z_]+[!)}\]]*$)")
+_LOOKUP = re.compile(r"[\w.]+[(\[](?:.*[)\]])?$|(?:process|os|env|settings|config|self)\.")
 _WORDS = re.compile(r"[A-Za-z_.-]+|[A-Z][A-Za-z]+\d{1,2}[A-Z][a-z]+")
+_PART = re.compile(r"[a-z]+|[A-Z]+")
+_VARIABLE = re.compile(r"[A-Z]{1,10}|[A-Z]+(?:_[A-Z]+)+")
 _REST_OF_LINE = re.compile(r"[ \t]*(?:\r?\n|$|#)")
 
 
 def redact(text: str) -> str:
     """Return the text with each key, token and password replaced by `[REDACTED]`."""
-    # Unlike str.lower, this keeps every character at its offset.
-    lowered = text.encode("ascii", "replace").lower().decode()
-    spans = [match.span() for shape in _ISSUED for match in shape.finditer(text) if _issued(match)]
-    spans += [match.span() for match in _PRIVATE_KEY.finditer(text)]
+    # A mark can uncover the start of a secret that was joined to the one before it.
+    while (redacted := _replace(text, _find(text))) != text:
+        text = redacted
+    return text
+
+
+def _find(text: str) -> list[_Span]:
+    # As ASCII, lower-casing keeps every character at its offset.
+    narrow = text.encode("ascii", "replace")
+    lowered = narrow.lower().decode()
+    spans = _issued(text) if _LONG_RUN in narrow.translate(_RUNS) else []
+    if "PRIVATE KEY" in text:
+        spans += [match.span() for match in _PRIVATE_KEY.finditer(text)]
     spans += _placed(text, lowered)
     spans += _assigned(text, lowered)
+    return spans
 
+
+def _replace(text: str, spans: list[_Span]) -> str:
+    if not spans:
+        return text
     pieces, done = [], 0
     for start, end in sorted(spans):
         if start >= done:
@@ -123,9 +154,14 @@ def redact(text: str) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def _issued(match: re.Match[str]) -> bool:
-    """Tell a key from a long name such as sk-learn-compatible-estimators."""
-    return not re.fullmatch(r"sk(?:-[a-z]{1,15}\d?){3,}", match[0])
+def _issued(text: str) -> list[_Span]:
+    return [
+        match.span()
+        for prefix, shape in _ISSUED.items()
+        if prefix in text
+        for match in shape.finditer(text)
+        if not _HYPHENATED_NAME.fullmatch(match[0])
+    ]
 
 
 def _placed(text: str, lowered: str) -> list[_Span]:
@@ -177,43 +213,50 @@ def _names_secret(name: str) -> bool:
 def _trim(value: re.Match[str]) -> _Span:
     """Leave the punctuation around an unquoted value in place."""
     start = value.start("bare")
-    return start, start + len(value["bare"].rstrip(".)]}>"))
+    return start, start + len(value["bare"].rstrip(".:)]}>"))
 
 
 def _is_secret(name: str, sign: str, match: re.Match[str]) -> bool:
     """Tell a literal secret from the code, types and prose that follow the same names."""
     bare = match.lastgroup == "bare"
     value = match.string[slice(*_trim(match))] if bare else match[match.lastgroup or 0]
-    if _PLACEHOLDER.match(value) or (bare and _CODE.match(value)):
+    written = match["bare"] or value
+    shell = sign in ("=", " ") if name.startswith("--") else name.isupper() and sign == "="
+    if _PLACEHOLDER.match(value) or written.endswith("..."):
+        return False
+    if bare and (_LOOKUP.match(written) if shell else _CODE.match(value)):
         return False
     password = bool(_PASSWORD_NAME.search(name.lower()))
-    if sign.strip() in ("", "is") and not name.startswith("--"):
+    if sign.strip() in ("", "is") and not shell:
         return _random(value) and " " not in value and (password or len(value) >= 20)
+    # A lexer's token or a SORT_KEY is seldom a secret, so its value has to look the part.
+    if not password and (name in ("token", "Token") or not _KEY_NAME.search(name.lower())):
+        return _random(value) and " " not in value and len(value) >= (6 if shell and bare else 12)
     if _random(value) and " " not in value:
         return True
-    if name.isupper() and not _KEY_NAME.search(name.lower()) and not password:
-        return False  # SORT_KEY=name
     if not bare:
-        return _is_quoted_secret(name, value, password)
-    if name.startswith("--") or (name.isupper() and sign == "="):
-        return not value.isupper() and (sign != " " or password) and len(value) >= 4
+        return _is_quoted_secret(value, password)
+    if shell:  # Capitals stand for a value in usage text: --token TOKEN.
+        return not _VARIABLE.fullmatch(value) and len(value) >= (
+            1 if password and sign != " " else 8
+        )
     return password and _is_plain_password(sign, value, match)
 
 
-def _is_quoted_secret(name: str, value: str, password: bool) -> bool:
-    if value != value.strip() or re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", value):
+def _is_quoted_secret(value: str, password: bool) -> bool:
+    if value != value.strip() or _VARIABLE.fullmatch(value):
         return False  # The gap between two strings, or the name of a variable.
     if password:
         return " " not in value or "password" not in value.lower()
-    return " " not in value and len(value) >= (12 if name.lower() == "token" else 6)
+    return " " not in value and len(value) >= 6
 
 
 def _is_plain_password(sign: str, value: str, match: re.Match[str]) -> bool:
-    """An unquoted word counts where it ends a line of YAML or INI, and names no variable."""
+    """An unquoted word counts in YAML, INI or a connection string, if it names no variable."""
     if re.search(r"(?i)pass|pwd|secret|^(?:str|bytes|text|any|bool|boolean|int|number)$", value):
         return False
-    if value.isdigit():
-        return len(value) >= 4
+    if value.isdigit() or (sign == "=" and match.string[match.end() : match.end() + 1] in " ;&"):
+        return len(value) >= 4 and ")" not in match["bare"]
     ends_line = _REST_OF_LINE.match(match.string, match.end()) and match["bare"] == value
     return bool(ends_line) and len(value) >= 4 and (" =" not in sign or not _WORDS.fullmatch(value))
 
@@ -223,5 +266,7 @@ def _random(value: str) -> bool:
     if len(value) < 6 or not value.isascii():
         return False
     if _WORDS.fullmatch(value):
-        return len(value) >= 16 and len(re.findall(r"[a-z][A-Z]", value)) * 5 > len(value)
+        longest = max(map(len, _PART.findall(value)), default=0)
+        humps = len(re.findall(r"[a-z][A-Z]", value))
+        return longest >= 16 or (len(value) >= 16 and humps * 5 > len(value))
     return bool(re.search(r"[A-Za-z]", value) and re.search(r"\d|\w[!@#$%^&*+]\w", value))

@@ -1,0 +1,140 @@
+import random
+
+import pytest
+
+from memoryd.text.redaction import redact
+
+# Made-up secrets are built from parts, so that no scanner takes this file for a leak.
+RANDOM = "q7Zp" + "3LmX9vKd" * 4
+PASSWORD = "hunter" + "2x"
+BEGIN, END = (f"-----{edge} RSA PRIVATE" + " KEY-----" for edge in ("BEGIN", "END"))
+
+ISSUED = [
+    *(prefix + RANDOM for prefix in ("sk-", "sk-ant-api03-", "sk_live_", "ghp_", "github_pat_")),
+    *(prefix + RANDOM for prefix in ("glpat-", "xoxb-", "AIza", "hf_", "npm_")),
+    "AKIA" + "Q7ZP3LMX9VKDQ7ZP",
+    ".".join(["eyJ" + RANDOM, "eyJ" + RANDOM, RANDOM]),
+    f"{BEGIN}\n{RANDOM}\n{RANDOM}==\n{END}",
+    f"{BEGIN}\\n{RANDOM}\\n{END}",
+    f"{BEGIN}\n{RANDOM}\n{RANDOM}",
+]
+PLACES = [
+    "export DEPLOY_TOKEN=§",
+    "export DEPLOY_TOKEN='§' && make",
+    "PGPASSWORD=§ psql -h db",
+    "STRIPE_KEY=§",
+    "aws_secret_access_key = §",
+    "postgres://app:§@db.example.com:5432/app",
+    "redis://:§@localhost",
+    "https://example.com/feed?access_token=§&page=2",
+    "Server=db;Password=§;Database=app",
+    "deploy --password § --verbose",
+    "deploy --api-key=§",
+    "mysql -u root -p§ app",
+    "curl -s -u admin:§ https://example.com",
+    'curl -H "Authorization: Bearer §" https://example.com',
+    "authorization: Basic §",
+    '{"Authorization": "Bearer §"}',
+    "X-Api-Key: §",
+    '{"clientSecret": "§", "id": 4}',
+    '{\\"password\\": \\"§\\"}',
+    '{"env": "A=1\\nAPI_KEY=§\\nB=2"}',
+    "db:\r\n  password: §\r\n  port: 5432",
+    'connect(user="app", password="§")',
+    'api_key: str = "§"',
+    'os.environ["API_KEY"] = "§"',
+    "İstanbul 数据库 password=§",
+    "The staging password is §.",
+]
+HARMLESS = [
+    "the token comes from the environment",
+    "The password is stored in the vault.",
+    "Pass a bearer token in the Authorization header.",
+    "Authorization: required for every route",
+    "token: the unit that budgets are counted in",
+    "commit 3fa9c21d0b7e4f5a8c6d1e2f3a4b5c6d7e8f9a0b",
+    "session 123e4567-e89b-12d3-a456-426614174000",
+    "token = get_token()",
+    "token = tokens[0]",
+    "self.password = password",
+    "password = new_value",
+    "max_tokens=4096",
+    "def load(path, password=None):",
+    '{"--db-password": db_password}',
+    "MAX_TOKEN=4096",
+    "token = token2",
+    "first_pass = result2",
+    'SORT_KEY="col1_name"',
+    "connect(password=given)",
+    "password: str",
+    "password: Optional[str] = None",
+    "secret: Uint8Array;",
+    "api_key=settings.api_key",
+    'api_key = os.environ["API_KEY"]',
+    "if password == expected:",
+    "export API_KEY=$OTHER_KEY",
+    "token: ${{ secrets.GITHUB_TOKEN }}",
+    "API_KEY=<your key>",
+    "export API_KEY=sk-...",
+    "SECRET=os.getenv(name)",
+    "usage: login --token TOKEN",
+    "API_KEY=\nPORT=8080",
+    'input("Password: ") + "x"',
+    'eos_token = "</s>"',
+    "PWD=/home/app/src",
+    "PRIMARY_KEY=user_id",
+    "postgres://app:${DB_PASSWORD}@db/app",
+    "http://localhost:3000/@scope/package",
+    "ssh://git@example.com:22/repo.git",
+    "docker login --password-stdin",
+    "the --password flag is gone",
+    "task-runner-configuration-for-2024 and sk-learn-compatible-estimators",
+    f'if line == "{BEGIN}":',
+]
+
+
+@pytest.mark.parametrize("secret", ISSUED, ids=range(len(ISSUED)))
+def test_a_credential_is_known_by_its_shape(secret):
+    assert redact(f"Try {secret}, then retry.") == "Try [REDACTED], then retry."
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("secret", [RANDOM, PASSWORD], ids=["key", "password"])
+def test_a_secret_is_known_by_its_place(place, secret):
+    assert redact(place.replace("§", secret)) == place.replace("§", "[REDACTED]")
+
+
+@pytest.mark.parametrize(
+    ("place", "secret"),
+    [
+        ("DB_PASSWORD=§", "swordfish"),
+        ("DB_PASSWORD=§", "Tr0ub(4dor"),
+        ("DB_PASSWORD=§", "sword.fish"),
+        ("export API_TOKEN=§", "ABCDEFGHIJKLMNOP"),
+        ("password: §", "swordfish"),
+        ("host=db password=§ user=app", "swordfish"),
+        ("<password>§</password>", "swordfish"),
+        ("api_key=§", "abcdefghijklmnop"),
+        ("https://§@example.com/repo.git", RANDOM),
+        ("Cookie: §", f"session={RANDOM}; theme=dark"),
+        ("password: §", "sword!fish"),
+        ('password = "§"', "correct horse battery"),
+        ("amqp://guest:§@broker/", "p@ss:word"),
+        ("amqp://guest:§@broker/", "ab/cd+9Z"),
+    ],
+)
+def test_a_password_need_not_look_random(place, secret):
+    assert redact(place.replace("§", secret)) == place.replace("§", "[REDACTED]")
+
+
+@pytest.mark.parametrize("text", HARMLESS)
+def test_code_and_prose_are_left_alone(text):
+    assert redact(text) == text
+
+
+def test_redacting_twice_changes_nothing():
+    chance = random.Random(0)
+    parts = [*ISSUED, *HARMLESS, *(place.replace("§", PASSWORD) for place in PLACES)]
+    for _ in range(2000):
+        once = redact(chance.choice(["\n", " ", ", ", ""]).join(chance.sample(parts, 3)))
+        assert redact(once) == once
