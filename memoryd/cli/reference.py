@@ -47,7 +47,7 @@ The XDG variables move these folders. Models stay in the Hugging Face cache.
 
 | Variable | Meaning |
 |---|---|
-| `MEMORYD_HOME` | One folder for all of the files above. Its mode is set to 0700. |
+| `MEMORYD_HOME` | One folder for all of the files above. |
 | `MEMORYD_URL`, `MEMORYD_TOKEN` | Another daemon to use, with no fallback to the local store. |
 | `MEMORYD_TRACEBACK` | If set, a failing command prints its traceback. |
 | `NO_COLOR` | If set, there is no colour on a terminal either. |"""

@@ -49,7 +49,9 @@ class Home:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             status = self.folder.stat()
             # A folder made by hand, to put config.toml in, is usually open to everyone.
-            if status.st_mode & 0o077 and status.st_uid == os.getuid():
+            # One that already holds other things is not ours to close.
+            unused = all(file == self.config_file for file in self.folder.iterdir())
+            if unused and status.st_mode & 0o077 and status.st_uid == os.getuid():
                 self.folder.chmod(status.st_mode & 0o700)
         except OSError as error:
             reason = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror

@@ -2,6 +2,7 @@ import asyncio
 import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
 from threading import Event
 
 import pytest
@@ -82,13 +83,12 @@ async def test_a_writer_waits_for_another_command_and_a_reader_does_not(home):
 
 
 async def test_a_command_waits_for_a_starting_daemon_and_notices_it_stop(home):
-    with try_lock(home, "daemon"):
-        address = Address("http://127.0.0.1:0", os.getpid(), "secret")
-        asyncio.get_running_loop().call_soon(write_address, home, address)
-        opening = connect(home, Settings(), writes=False)
-        connection = await opening.__aenter__()
+    async with AsyncExitStack() as stack:
+        with try_lock(home, "daemon"):
+            address = Address("http://127.0.0.1:0", os.getpid(), "secret")
+            asyncio.get_running_loop().call_soon(write_address, home, address)
+            connection = await stack.enter_async_context(connect(home, Settings(), writes=False))
 
-    assert connection.to_daemon
-    with pytest.raises(MemorydError, match="the daemon has stopped"):
-        await connection.call(operations.STATUS, requests.Nothing())
-    await opening.__aexit__(None, None, None)
+        assert connection.to_daemon
+        with pytest.raises(MemorydError, match="the daemon has stopped"):
+            await connection.call(operations.STATUS, requests.Nothing())

@@ -53,3 +53,12 @@ def test_without_memoryd_home_the_platforms_folders_are_used(sandbox):
 
     for path in (home.database, home.config_file, home.log_file):
         assert path.is_relative_to(sandbox / "user")
+
+
+def test_a_folder_with_other_uses_keeps_its_mode(tmp_path):
+    (tmp_path / "notes.txt").touch()
+    tmp_path.chmod(0o755)
+
+    Home.locate({"MEMORYD_HOME": str(tmp_path)}).create()
+
+    assert tmp_path.stat().st_mode & 0o777 == 0o755
