@@ -10,7 +10,7 @@ _HINTS = (
     *("can't", "could not", "couldn't", "unable", "refused", "timed out", "fault", "abort"),
     *("invalid", "unexpected", "not permitted", "does not exist", "conflict", "rejected", "killed"),
     *("undefined", "critical", "unknown", "unrecognized", "fehl", "错误", "失败", "エラー", "失敗"),
-    *("ошибка", "✗", "✘", "✕"),
+    *("ошибка", "assert", "✗", "✘", "✕"),
 )
 _ERROR = re.compile(
     r"""
@@ -24,7 +24,7 @@ _ERROR = re.compile(
     | (?:^|:\ )(?i:cannot|can't|could\ not|couldn't|unable\ to|failed\ to)\ \w
     | :\ (?i:invalid|unexpected|unknown|unrecognized)\ \w
     | \b(?:not\ found|does\ not\ exist|failed|fehlgeschlagen)(?:[.!]?$|:\ |\ with\ )
-    | ^(?:Killed|Aborted)\b | ^[✗✘✕]\ | (?:错误|エラー)[:：] | 失败 | 失敗
+    | \bsyntax\ error\b | ^E\ +assert\ | ^(?:Killed|Aborted)\b | ^[✗✘✕]\ | (?:错误|エラー)[:：] | 失败 | 失敗
     """,
     re.VERBOSE,
 )
@@ -37,7 +37,7 @@ _SOURCE = re.compile(
     """,
     re.VERBOSE,
 )
-_WARNING = re.compile(r"\[warn(?:ing)?\]|^(?:npm )?warn(?:ing)?\b|: warning: ")
+_WARNING = re.compile(r"\[warn(?:ing)?\]|^(?:npm )?warn(?:ing)?\b|warning: ")
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[a-zA-Z]")
 _WIDEST = 400
 _NOTE_ROOM = len("\n[… 1234567890 characters left out]\n")

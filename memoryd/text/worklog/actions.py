@@ -12,6 +12,7 @@ from memoryd.text.worklog.quoting import shorten
 # Past this many turns, that a command passes says little about why it once failed.
 _FIX_WITHIN = 60
 _FILES_TO_A_LINE = 8
+_WEAK_GIST = 0.4
 _WORD = re.compile(r"[^\s\"']+")
 
 
@@ -37,8 +38,8 @@ def action_lines(turns: Sequence[Turn]) -> Iterator[Line]:
                 edits |= dict.fromkeys(call.edits, turn)
                 for failure in failing.values():
                     failure.edited |= dict.fromkeys(call.edits)
-            elif line := _outcome(call, turn, place, failing):
-                yield line
+            else:
+                yield from _outcome(call, turn, place, failing)
         elif turn.role == "user":
             yield from _changed(edits)
             edits = {}
@@ -56,26 +57,32 @@ def _changed(edits: dict[str, Turn]) -> Iterator[Line]:
         yield Line("changed", "Edited " + ", ".join(names), at, 0.5, ids)
 
 
-def _outcome(call: Call, result: Turn, place: int, failing: dict[str, _Failure]) -> Line | None:
-    at, cited = result.at, (result.id,)
+def _outcome(call: Call, result: Turn, place: int, failing: dict[str, _Failure]) -> Iterator[Line]:
     if call.only_looks and not result.failed:
-        return None
-    if failure := failure_in(result):
-        report, exact = failure
-        if call.command and not call.only_looks:
-            failing[call.command] = _Failure(result.id, place)
+        return
+    reports = failure_in(result)
+    for report in reports:
         # A slip of the agent's (a stale edit, a wrong path) teaches less than a failing command.
-        score = 0.25 if call.only_looks else 0.72 if exact else 0.5
-        return Line("failed", f"{call.label}: {report}", at, score, cited)
-    if result.failed or not call.command:
-        return None
+        score = round(report.score * (0.4 if call.only_looks else 1), 3)
+        yield Line("failed", f"{call.label}: {report.text}", result.at, score, (result.id,))
+    if not call.command or call.only_looks:
+        return
+    if reports and not call.command.endswith("…"):  # Scripts that open alike may differ.
+        failing[call.command] = _Failure(result.id, place)
+    elif not (reports or result.failed) and (line := _success(call, result, place, failing)):
+        yield line
+
+
+def _success(call: Call, result: Turn, place: int, failing: dict[str, _Failure]) -> Line | None:
+    at, cited = result.at, (result.id,)
     gist = gist_of(result.text)
     outcome = f": {gist.text}" if gist else ""
     if commit := commit_in(result.text):
         return Line("changed", f"Committed {commit}", at, 0.65, cited)
     if fix := _fix(call, place, failing):
         how, failed_turn = fix
-        return Line("fixed", how + outcome, at, 0.6, (failed_turn, result.id))
+        proof = outcome if gist and gist.score > _WEAK_GIST else ""
+        return Line("fixed", how + proof, at, 0.6, (failed_turn, result.id))
     if call.routine:
         return None
     return Line("found", f"Ran {call.label}{outcome}", at, gist.score if gist else 0.25, cited)

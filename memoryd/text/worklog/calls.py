@@ -12,7 +12,7 @@ _EDITS = re.compile(
 )
 _PATCHED = re.compile(r"\*\*\* (?:Add|Update|Delete) File: (\S+)")
 _WRAPPING = re.compile(r"^(?:(?:ba|z)?sh -l?c ['\"]?)?(?:cd \S+ && )?")
-_PLUMBING = re.compile(r" 2>&1| 2>/dev/null| \| (?:head|tail|grep)\b.*| \"\$\(cat <<.*")
+_PLUMBING = re.compile(r" 2>&1| 2>/dev/null| \| (?:head|tail)\b[^|]*$| \"\$\(cat <<.*")
 # What these print is the content of files, so an error in it is not theirs.
 _LOOKS = re.compile(
     r"(?:cat|sed|head|tail|grep|rg|ls|tree|find|nl|wc|echo|pwd|git (?:diff|show|log|grep|status))\b"
@@ -40,6 +40,8 @@ def read_call(call: Turn | None, tool: str | None) -> Call:
     if tool and not _RUNS.search(tool):
         return Call(shorten(f"{tool} {without_folders(argument)}", 100), only_looks=True)
     command = shorten(without_folders(_PLUMBING.sub("", _WRAPPING.sub("", argument))), 400)
+    if command.count('"') % 2 or "<<" in command:  # A script follows on the next lines.
+        command = command.removesuffix("…") + "…"
     return Call(
         f"`{shorten(command, 100)}`" if command else "A command",
         command,

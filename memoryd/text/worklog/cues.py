@@ -9,7 +9,8 @@ def _words(pattern: str, unspaced: str = "(?!)") -> re.Pattern[str]:
 
 
 DECISION = _words(
-    r"decided|^decision(?=:)|chose|opted|settled on|(?:go|going|went|stick) with|(?:i|we)(?:'ve)? switched"
+    r"decided|^decision(?=:)|chose|opted|settled on"
+    r"|(?:go|going|went|stick) with|(?:i|we)(?:'ve)? switched"
     r"|(?:i|we)(?:'ll| will| should) (?:use|keep|switch)|let's use|i recommend"
     r"|(?:the|cleanest|simplest|best) (?:fix|solution) is to"
     r"|(?:best|better|right|simplest|cleaner|cleanest) (?:approach|option|way) (?:is|here)"
@@ -33,8 +34,8 @@ TROUBLE = _words(
     "但|不能|没有|失败|错误|必须",
 )
 FIX = _words(
-    r"^(?:i(?:'ve| have)? )?(?:fixed|resolved)|(?:is|are) now (?:fixed|resolved)|(?:fix|solution) was"
-    r"|^(?:the )?fix(?=:)|behoben|gelöst",
+    r"^(?:i(?:'ve| have)? )?(?:fixed|resolved)|(?:is|are) now (?:fixed|resolved)"
+    r"|(?:fix|solution) was|^(?:the )?fix(?=:)|behoben|gelöst",
     "修复了|已修复|解决了",
 )
 CHANGE = _words(
@@ -51,22 +52,24 @@ OPEN = _words(
 )
 # The agent announces its next action, which the calls that follow record better.
 ANNOUNCEMENT = re.compile(
-    r"(?:(?:now|first|next|then|so|but|ok(?:ay)?|finally|also|actually|wait),? ){0,2}"
+    r"(?:(?:now|first|next|then|so|and|but|ok(?:ay)?|finally|also|actually|wait),? ){0,2}"
     r"(?:let me|let's|i'll|i will|i need to|we need to|i should|i'm going to|lass mich|ich werde)"
-    r" (?:(?:also|now|first|just|quickly|try to|start by|then|actually) ){0,2}|(?:现在)?(?:让我|我来)"
+    r" (?:(?:also|now|first|just|quickly|try to|start by|then|actually) ){0,2}"
+    r"|(?:现在)?(?:让我|我来)"
     r"|(?:now|first|next),? (?=(?:add|update|create|fix|write|run|check|remove|wire|test|build)\b)",
     re.IGNORECASE,
 )
 LOOKING = re.compile(
     r"(?:check|look|see|read|examin|verif|test|run|search|find|explor|investigat|review|analy[sz]"
     r"|understand|help|know|confirm|inspect|debug|think|take a|continue|proceed|start|mark|wait"
-    r"|summar|double|try (?:again|a different|running)|update (?:the|my) todo)|.{0,3}[看查]",
+    r"|summar|double|do a (?:final|quick)|try (?:again|a different|running)|update (?:the|my) todo)|.{0,3}[看查]",
     re.IGNORECASE,
 )
 # Praise, apology and offers of more help say nothing about the work.
 COURTESY = re.compile(
-    r"(?:you(?:'re| are) (?:\w+ )?(?:right|correct)|(?:good|great|excellent) \w+[!.,]|i apologi[sz]e"
-    r"|sorry|would you like|do you want|want me to|should i|shall i|feel free|is there anything"
+    r"(?:you(?:'re| are) (?:\w+ )?(?:right|correct)|(?:good|great|excellent) \w+[!.,]"
+    r"|i apologi[sz]e|sorry|would you like|do you want|want me to|should i|shall i|feel free"
+    r"|is there anything"
     r"|(?:now )?i (?:can )?(?:see|understand|found)(?: (?:it|the \w+))?(?: now)?[.!:]$"
     r"|now i (?:have|understand)|does (?:that|this) (?:sound|look)|before i\b)",
     re.IGNORECASE,

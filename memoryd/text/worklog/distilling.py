@@ -2,13 +2,10 @@
 
 from collections.abc import Sequence
 from heapq import nlargest
-from itertools import groupby
 
 from memoryd.schemas.records import Line, Turn
 from memoryd.text.tokens import CHARS_PER_TOKEN
-from memoryd.text.worklog.actions import action_lines
-from memoryd.text.worklog.prose import agent_lines
-from memoryd.text.worklog.requests import request_lines
+from memoryd.text.worklog.candidates import candidates
 from memoryd.text.worklog.selection import Selection
 
 _OVERHEAD = len("changed: \n")
@@ -33,26 +30,3 @@ def as_text(lines: Sequence[Line]) -> str:
 def importance(lines: Sequence[Line]) -> float:
     """From 0 to 1: the mean of the ten best scores, so that a thin segment counts for little."""
     return round(sum(nlargest(10, (line.score for line in lines))) / 10, 3)
-
-
-def candidates(turns: Sequence[Turn]) -> list[Line]:
-    """Every line that the turns could give."""
-    lines: list[Line] = []
-    by_session = sorted(turns, key=lambda turn: turn.session_id)
-    for _, group in groupby(by_session, key=lambda turn: turn.session_id):
-        session = list(group)
-        actions = list(action_lines(session))
-        lines += actions
-        failures = {line.turns[0] for line in actions if line.kind == "failed"}
-        replying = False
-        for turn, following in zip(session, [*session[1:], None], strict=True):
-            if turn.role == "tool":
-                replying = replying or turn.id in failures
-            elif turn.role == "user" and turn.form == "message":
-                lines += request_lines(turn)
-                replying = True
-            else:
-                closing = following is None or following.role == "user"
-                lines += agent_lines(turn, replying=replying, closing=closing)
-                replying = False
-    return lines

@@ -3,20 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from os.path import commonprefix
 
 from memoryd.schemas.records import DAY, Distillation, Ledger, Line, Turn
 from memoryd.text.tokens import CHARS_PER_TOKEN
-from memoryd.text.worklog.distilling import candidates
+from memoryd.text.worklog.candidates import candidates
+from memoryd.text.worklog.intents import PLAN_OPENING, is_plan
 from memoryd.text.worklog.ledger import build_ledger, merge_spans, names_in
 from memoryd.text.worklog.reading import reading_tokens
 from memoryd.text.worklog.selection import Selection
 
-_LEDGER_SHARE = 0.18
+_LEDGER_SHARE = 0.16
+# A small budget gives the ledger more: a name is the cheapest thing to keep.
+_LEDGER_LEAST_CHARS = 4200
+_LEDGER_MOST_SHARE = 0.28
 _LEDGER_HEADING = "\nOther names in use:"
 # The meta and the newest work are each sure of this much of the log. The rest goes by merit.
 _SURE_SHARE = 0.15
 _NEWEST_LINES = 40
+_RECENCY = 0.1
 _ONE_LINE = 400
 _DATE_CHARS = len("2000-01-01\n")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -28,26 +32,23 @@ def write_history(distillations: Sequence[Distillation], turns: Sequence[Turn], 
     distillations = sorted(distillations, key=lambda d: (d.ended_at, d.last_turn))
     ledger = _ledger(distillations, turns)
     whole_ledger = len(_LEDGER_HEADING) + sum(len(name) + 1 for name in ledger)
-    ledger_room = min(int(room * _LEDGER_SHARE), whole_ledger)
+    share = max(room * _LEDGER_SHARE, min(room * _LEDGER_MOST_SHARE, _LEDGER_LEAST_CHARS))
+    ledger_room = min(int(share), whole_ledger)
     log = _log(distillations, turns, room - ledger_room)
     # Spare room goes to the ledger, but only so far: its tail is noise.
-    return (log + _names(ledger, log, min(room - len(log), room // 4))).lstrip()
+    spare = int(room * _LEDGER_MOST_SHARE)
+    return (log + _names(ledger, log, min(room - len(log), spare))).lstrip()
 
 
 def _log(distillations: Sequence[Distillation], turns: Sequence[Turn], room: int) -> str:
-    lines = candidates(turns) + [line for d in distillations for line in d.lines]
-    lines.sort(key=lambda line: (line.at, line.turns[-1:]))
-    if not lines:
+    if not (lines := _lines(distillations, turns)):
         return ""
-    lines = [
-        replace(line, score=line.score * (0.9 + 0.1 * n / len(lines)))
-        for n, line in enumerate(lines)
-    ]
+    folded = {line.text for d in distillations if d.generation for line in d.lines}
     # A line is charged the most that it could cost, so each round may leave room for another.
     selection = Selection(_DATE_CHARS + max(len(_opening(line)) + 1 for line in lines))
     sure = max(int(room * _SURE_SHARE), min(room // 3, _ONE_LINE))
     selection.take(lines[-_NEWEST_LINES:], sure)
-    selection.take([line for d in distillations if d.generation for line in d.lines], sure)
+    selection.take([line for line in lines if line.text in folded], sure)
     log = _render(selection.in_time_order())
     for _ in range(3):
         selection.take(lines, room - len(log))
@@ -56,6 +57,24 @@ def _log(distillations: Sequence[Distillation], turns: Sequence[Turn], room: int
             break
         log = fuller
     return log
+
+
+def _lines(distillations: Sequence[Distillation], turns: Sequence[Turn]) -> list[Line]:
+    """All the lines on offer, in time order, the later scored a little higher."""
+    lines = candidates(turns)
+    fresh = {line.text for line in lines}
+    # Only a session's last plan says what is left.
+    replanned = {turn.session_id for turn in turns if is_plan(turn)}
+    for distillation in reversed(distillations):
+        for line in distillation.lines:
+            plan = line.text.startswith(PLAN_OPENING)
+            if line.text not in fresh and not (plan and distillation.session_id in replanned):
+                lines.append(line)
+            if plan:
+                replanned.add(distillation.session_id)
+    lines.sort(key=lambda line: (line.at, line.turns[-1:]))
+    step = _RECENCY / max(len(lines), 1)
+    return [replace(line, score=line.score * (1 + n * step)) for n, line in enumerate(lines)]
 
 
 def _render(lines: Sequence[Line]) -> str:
@@ -78,8 +97,8 @@ def _opening(line: Line) -> str:
 
 def _without_lead_in(text: str, previous: str) -> str:
     """Each part of a long list repeats its lead-in, which one under the other need not."""
-    lead_in, colon, _ = commonprefix([text, previous]).rpartition(": ")
-    return text[len(lead_in + colon) :]
+    colons = [at + 2 for at in range(len(text)) if text.startswith(": ", at)]
+    return text[max((end for end in colons if previous.startswith(text[:end])), default=0) :]
 
 
 def _ledger(distillations: Sequence[Distillation], turns: Sequence[Turn]) -> Ledger:

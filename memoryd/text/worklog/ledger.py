@@ -18,7 +18,7 @@ _SEGMENT_TOKENS = 16_384
 _READ_CHARS = 8 * OUTPUT_CHARS
 
 # A name that someone wrote matters more than one that scrolled past in an output.
-_WEIGHTS = {"message": 1.0, "summary": 1.0, "call": 1.0, "result": 0.15}
+_WEIGHTS = {"message": 1.0, "summary": 1.0, "call": 1.0, "result": 0.4}
 
 _FILE = re.compile(
     r"[\w@.-]+\.(?:[cm]?[jt]sx?|py|rs|go|exs?|rb|java|kt|swift|[ch](?:pp)?|cs|php|vue|svelte|lua"

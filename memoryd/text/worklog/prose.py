@@ -1,98 +1,117 @@
 """Lines from what the agent said."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from memoryd.schemas.records import Line, LineKind, Turn
 from memoryd.text.worklog import cues
 from memoryd.text.worklog.quoting import shorten
-from memoryd.text.worklog.statements import (
-    LONGEST,
-    is_specific,
-    paragraphs,
-    sentences,
-    word_count,
-)
+from memoryd.text.worklog.statements import LONGEST, is_specific, paragraphs, sentences, word_count
 
 _READ_CHARS = 40_000
 _SHORT = 60
 
 
-def agent_lines(turn: Turn, *, replying: bool, closing: bool) -> Iterator[Line]:
-    """The agent's statements.
+class Place(NamedTuple):
+    """Where a message stands among its neighbours, which tells much in any language."""
 
-    A replying message is the first after a request or a failure, so what it proposes is news.
-    A closing message is the last before the user speaks, so what it calls open was left open.
-    """
+    replying: bool  # The first after a request or a failure.
+    acted_on: bool  # An edit comes next.
+    closing: bool  # The last before the user speaks: a report.
+    final: bool  # Closing, and nothing was changed after it.
+
+
+class _Statement(NamedTuple):
+    text: str
+    observes: bool  # It says how things are,
+    intends: bool  # or what the agent is about to do, or both.
+
+
+def agent_lines(turn: Turn, place: Place) -> Iterator[Line]:
     delegated = turn.speaker == "parent agent"
     weight = 0.7 if delegated or turn.form == "summary" else 1.0
     text = turn.text[:_READ_CHARS]
-    statements = (s for paragraph in paragraphs(text) for s in _statements(paragraph, replying))
-    for n, (statement, intended) in enumerate(statements):
-        kind, score = _judge(statement, intended=intended, closing=closing)
+    statements = (s for paragraph in paragraphs(text) for s in _statements(paragraph, place))
+    for n, statement in enumerate(statements):
+        kind, score = _judge(statement, place)
+        text = shorten(statement.text, 2 * LONGEST)
         if delegated:
-            kind, statement = "asked", f"Of a subagent: {statement}"
-        score += 0.08 * ((closing or replying or delegated) and n < 2)
+            kind, text = "asked", f"Of a subagent: {text}"
+        if n < 2 and statement.observes:
+            score += 0.08 * (place.closing or place.replying or place.acted_on or delegated)
         score = round(min(weight * score * max(0.97**n, 0.75), 1), 3)
-        yield Line(kind, shorten(statement, 2 * LONGEST), turn.at, score, (turn.id,))
+        yield Line(kind, text, turn.at, score, (turn.id,))
 
 
-def _statements(paragraph: str, replying: bool) -> Iterator[tuple[str, bool]]:
-    """Sentences joined to those that lean on them, and whether they only state an intention."""
-    groups: list[tuple[str, bool]] = []
+def _statements(paragraph: str, place: Place) -> Iterator[_Statement]:
+    """The sentences that say something, each joined to those that lean on it."""
+    groups: list[_Statement] = []
     for sentence in sentences(paragraph):
-        text, intended = _without_filler(sentence, replying)
-        if not text:
+        if not (new := _without_filler(sentence, in_context=place.replying or bool(groups))):
             continue
-        held, held_intended = groups[-1] if groups else ("", False)
-        leans = intended or cues.DEPENDENT.match(text) or min(len(held), len(text)) < _SHORT
-        if held and leans and len(held) + len(text) <= LONGEST:
-            groups[-1] = f"{held} {text}", intended and held_intended
-        else:
-            groups.append((text, intended))
-    for text, intended in groups:
-        if word_count(text) > (3 if is_specific(text) else 6):
-            yield text, intended
+        if groups and _leans(new, groups[-1]):
+            held = groups.pop()
+            text = f"{held.text} {new.text}"
+            new = _Statement(text, held.observes or new.observes, held.intends or new.intends)
+        groups.append(new)
+    return (s for s in groups if word_count(s.text) > (3 if is_specific(s.text) else 6))
 
 
-def _without_filler(sentence: str, replying: bool) -> tuple[str, bool]:
+def _leans(new: _Statement, held: _Statement) -> bool:
+    short = min(len(held.text), len(new.text)) < _SHORT
+    fits = len(held.text) + len(new.text) <= LONGEST
+    return fits and (short or new.intends or bool(cues.DEPENDENT.match(new.text)))
+
+
+def _without_filler(sentence: str, *, in_context: bool) -> _Statement | None:
     text = sentence
     if interjection := cues.INTERJECTION.match(text):
         text = text[interjection.end() :]
     exclaims = text.endswith(("!", "！")) and word_count(text) < 6 and not is_specific(text)
-    if exclaims or cues.COURTESY.match(text):
-        return "", False
-    announcement = cues.ANNOUNCEMENT.match(text)
-    if announcement and not cues.DECISION.search(text.lower()):
-        text = text[announcement.end() :]
-        explained = cues.REASON.search(text) or cues.CONTRAST.search(text)
-        if cues.LOOKING.match(text) or not (explained or replying) or word_count(text) < 3:
-            return "", False
+    if not text or exclaims or cues.COURTESY.match(text):
+        return None
+    if announcement := cues.ANNOUNCEMENT.match(text):
+        action = text[announcement.end() :]
+        # On its own a short announcement is a fragment. After a finding, it is the conclusion.
+        least = 3 if in_context or _explains(action) else 9
+        if cues.LOOKING.match(action) or word_count(action) < least:
+            return None
+        if not cues.DECISION.search(text.lower()):
+            text = action
     text = cues.TRAILING_LOOK.sub(".", text)
     first_word = text.partition(" ")[0]
     if not sentence.startswith(first_word) and first_word.isalpha() and first_word.islower():
         text = text[0].upper() + text[1:]
-    return text[:-1] + "." if text.endswith(":") else text, bool(announcement)
+    text = text[:-1] + "." if text.endswith(":") else text
+    return _Statement(text, observes=not announcement, intends=bool(announcement))
 
 
-def _judge(text: str, *, intended: bool, closing: bool) -> tuple[LineKind, float]:
-    """A decision scores above 0.6 only with its reason or the alternative that it beat."""
-    lowered = text.lower()
-    score = 0.25 + 0.12 * is_specific(text)
-    score += 0.15 * bool(cues.REASON.search(lowered)) + 0.12 * bool(cues.CONTRAST.search(lowered))
-    trouble = 0.12 * bool(cues.TROUBLE.search(lowered))
-    if text.endswith(("?", "？")):
+def _explains(lowered: str) -> int:
+    """How many it gives of a reason and a rejected alternative."""
+    return bool(cues.REASON.search(lowered)) + bool(cues.CONTRAST.search(lowered))
+
+
+def _judge(statement: _Statement, place: Place) -> tuple[LineKind, float]:
+    """Only a choice that is stated as one, or an intention with its reason, scores 0.6."""
+    lowered = statement.text.lower()
+    explains = _explains(lowered)
+    score = 0.25 + 0.12 * is_specific(statement.text) + 0.14 * explains
+    if lowered.endswith(("?", "？")):
         return "found", score * 0.7
     if cues.OPEN.search(lowered):
-        return "open" if closing else "found", score + 0.25
-    hedged = cues.HEDGE.search(lowered)
-    if cues.DECISION.search(lowered) and not hedged:
+        return "open" if place.final else "found", score + 0.25
+    sure = not cues.HEDGE.search(lowered)
+    if sure and cues.DECISION.search(lowered):
         return "decided", score + 0.23
+    if sure and statement.intends and explains:
+        return "decided", score + 0.12 * statement.observes
+    if sure and not statement.observes:
+        return "decided", score - 0.05
+    score += 0.12 * bool(cues.TROUBLE.search(lowered))
     if cues.DIAGNOSIS.search(lowered):
-        return "found", score + trouble + 0.2
-    if intended and not hedged:
-        return "decided", min(score, 0.5)
-    if cues.FIX.search(lowered) and not hedged:
-        return "fixed", score + trouble + 0.1
+        return "found", score + 0.2
+    if sure and cues.FIX.search(lowered):
+        return "fixed", score + 0.1
     if cues.CHANGE.search(lowered[:80]):
-        return "changed", score + trouble + 0.05
-    return "found", score + trouble
+        return "changed", score + 0.05
+    return "found", score

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from memoryd.schemas.records import Line, Turn
 from memoryd.text.failures import error_lines
-from memoryd.text.worklog.quoting import error_report, shorten, without_folders
+from memoryd.text.worklog.quoting import error_reports, shorten, without_folders
 from memoryd.text.worklog.statements import LONGEST, is_specific, sentences, word_count
 
 _READ_CHARS = 20_000
@@ -28,7 +28,7 @@ def request_lines(turn: Turn) -> Iterator[Line]:
             score = max(0.95 * 0.8**depth, 0.3) if word_count(chunk) > 3 else 0.4
             yield Line("asked", shorten(chunk, 2 * LONGEST), turn.at, round(score, 3), (turn.id,))
     if errors := error_lines("\n".join(pasted)):
-        yield Line("failed", f"The user saw: {error_report(errors)}", turn.at, 0.8, (turn.id,))
+        yield Line("failed", f"The user saw: {error_reports(errors)[0]}", turn.at, 0.8, (turn.id,))
 
 
 def _separate(text: str) -> tuple[list[str], list[str]]:

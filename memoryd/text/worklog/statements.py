@@ -74,6 +74,8 @@ def _lines(text: str) -> Iterator[tuple[str, str]]:
             if _RULE.fullmatch(line):
                 continue
             if heading := _HEADING.fullmatch(line):
+                if line.rstrip("*").endswith("!"):  # A cheer, not a topic.
+                    continue
                 role, line = "heading", heading[1] or heading[2]
             elif bullet := _BULLET.match(line):
                 role, line = "item", line[bullet.end() :]
