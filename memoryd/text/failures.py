@@ -24,7 +24,8 @@ _ERROR = re.compile(
     | (?:^|:\ )(?i:cannot|can't|could\ not|couldn't|unable\ to|failed\ to)\ \w
     | :\ (?i:invalid|unexpected|unknown|unrecognized)\ \w
     | \b(?:not\ found|does\ not\ exist|failed|fehlgeschlagen)(?:[.!]?$|:\ |\ with\ )
-    | \bsyntax\ error\b | ^E\ +assert\ | ^(?:Killed|Aborted)\b | ^[✗✘✕]\ | (?:错误|エラー)[:：] | 失败 | 失敗
+    | \bsyntax\ error\b | ^E\ +assert\ [^=]
+    | ^(?:Killed|Aborted)\b | ^[✗✘✕]\ | (?:错误|エラー)[:：] | 失败 | 失敗
     """,
     re.VERBOSE,
 )

@@ -62,7 +62,8 @@ ANNOUNCEMENT = re.compile(
 LOOKING = re.compile(
     r"(?:check|look|see|read|examin|verif|test|run|search|find|explor|investigat|review|analy[sz]"
     r"|understand|help|know|confirm|inspect|debug|think|take a|continue|proceed|start|mark|wait"
-    r"|summar|double|do a (?:final|quick)|try (?:again|a different|running)|update (?:the|my) todo)|.{0,3}[看查]",
+    r"|summar|double|do a (?:final|quick)"
+    r"|try (?:again|a different|running)|update (?:the|my) todo)|.{0,3}[看查]",
     re.IGNORECASE,
 )
 # Praise, apology and offers of more help say nothing about the work.

@@ -70,21 +70,21 @@ def _lines(text: str) -> Iterator[tuple[str, str]]:
                 yield "code", f"`{code}`"
             continue
         for raw in part.split("\n"):
-            line = " ".join(raw.split())
-            if _RULE.fullmatch(line):
-                continue
-            if heading := _HEADING.fullmatch(line):
-                if line.rstrip("*").endswith("!"):  # A cheer, not a topic.
-                    continue
-                role, line = "heading", heading[1] or heading[2]
-            elif bullet := _BULLET.match(line):
-                role, line = "item", line[bullet.end() :]
-            elif line.startswith("|"):
-                role, line = "item", line.strip("| ")
-            else:
-                role = "text"
+            role, line = _role(" ".join(raw.split()))
             if line := _DECORATION.sub("", _LOCAL_LINK.sub(r"\1", line)).strip():
                 yield role, line
+
+
+def _role(line: str) -> tuple[str, str]:
+    """What a line is, and its words without the mark that says so."""
+    if heading := _HEADING.fullmatch(line):
+        topic = heading[1] or heading[2]
+        return "heading", "" if topic.rstrip("*").endswith("!") else topic  # A cheer is no topic.
+    if _RULE.fullmatch(line):
+        return "text", ""
+    if bullet := _BULLET.match(line):
+        return "item", line[bullet.end() :]
+    return ("item", line.strip("| ")) if line.startswith("|") else ("text", line)
 
 
 def _listed(lead: str, items: list[str]) -> Iterator[str]:
