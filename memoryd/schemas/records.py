@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Literal, NamedTuple
 
 Clock = Callable[[], float]
@@ -20,8 +21,23 @@ WorkerName = Literal["encoding", "distillation", "consolidation", "decay"]
 GLOBAL_PROJECT = "global"
 DAY = 86_400.0
 
+# What a memory's importance is, unless it is given: its type's, and its source's added.
+TYPE_IMPORTANCE: dict[MemoryType, float] = {
+    "fact": 0.5,
+    "insight": 0.55,
+    "error": 0.6,
+    "decision": 0.7,
+    "preference": 0.7,
+    "reflection": 0.7,
+}
+SOURCE_IMPORTANCE: dict[Source, float] = {"cli": 0.2, "mcp": 0.1, "distillation": -0.2}
+
 # A session's identifiers and their weights.
 Ledger = dict[str, float]
+
+
+def default_importance(memory_type: MemoryType, source: Source) -> float:
+    return round(TYPE_IMPORTANCE[memory_type] + SOURCE_IMPORTANCE.get(source, 0), 2)
 
 
 class Ref(NamedTuple):
@@ -51,6 +67,8 @@ class Session:
     last_at: float
     turns: int
     distilled_to: int  # The id of the last turn that a distillation stands for.
+    sealed_to: int  # The same for full segments. A short last one is redone as turns follow.
+    revision: int  # Rises when turns are removed, which voids work that is under way.
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,3 +130,65 @@ class Distillation:
     lines: tuple[Line, ...]
     ledger: Ledger
     archived: bool = False
+
+
+class Category(IntEnum):
+    """What a passage is part of. The numbers are stored."""
+
+    USER = 0
+    ASSISTANT = 1
+    CALL = 2
+    RESULT = 3
+    FAILURE = 4
+    SUMMARY = 5
+    SEGMENT = 10
+    META = 11
+    FACT = 20
+    DECISION = 21
+    ERROR = 22
+    PREFERENCE = 23
+    INSIGHT = 24
+    REFLECTION = 25
+
+    @property
+    def kind(self) -> Kind:
+        if self >= Category.FACT:
+            return "memory"
+        return "distillation" if self >= Category.SEGMENT else "turn"
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """A span of an item's text, ready to be indexed as a passage."""
+
+    start: int
+    stop: int
+    terms: tuple[str, ...]
+    embed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """The unit of search: a span of a turn, memory or distillation."""
+
+    id: int
+    ref: Ref
+    category: Category
+    project: str
+    session: str | None
+    at: float
+    start: int
+    text: str
+    source_id: str | None
+    speaker: str | None
+    detail: str | None  # A turn's tool, or a memory's reflection kind.
+
+
+class Item(NamedTuple):
+    """One piece of a worker's backlog."""
+
+    kind: Literal["memory", "passage", "session"]
+    id: int
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.id}"

@@ -146,8 +146,11 @@ class Wait(Request):
     """Seconds after which to answer even if there is still a backlog."""
 
 
+ExportKind = Literal["project", "session", "turn", "memory", "distillation"]
+
+
 class Export(Request):
-    kind: Literal["project", "session", "turn", "memory", "distillation"] = "project"
+    kind: ExportKind = "project"
     after: int = Field(default=0, ge=0, lt=2**63)
 
 

@@ -21,7 +21,7 @@ class ServerSettings(Section):
 
 class StoreSettings(Section):
     url: str | None = None
-    """`sqlite:///PATH`. By default, `memory.db` in the home."""
+    """`sqlite:///ABSOLUTE/PATH`. By default, `memory.db` in the home."""
 
 
 class BusSettings(Section):
@@ -73,12 +73,10 @@ class ConsolidationSettings(Section):
 
 
 class DecaySettings(Section):
-    half_life_days: float = Field(default=60, gt=0)
-    """The time in which an unused memory's strength halves. Use lengthens it."""
-    fading_below: float = Field(default=0.2, ge=0, le=1)
-    """The strength under which a memory is fading."""
-    archived_below: float = Field(default=0.05, ge=0, le=1)
-    """The strength under which a memory is archived."""
+    fading_days: float = Field(default=90, gt=0)
+    """Days without use after which a memory is fading. Importance and past use lengthen it."""
+    archived_days: float = Field(default=180, gt=0)
+    """The same for being archived."""
     interval_seconds: float = Field(default=3600, gt=0)
     """How often decay runs."""
 

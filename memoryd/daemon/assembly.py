@@ -1,0 +1,62 @@
+"""Putting the service together, for the daemon or for one command."""
+
+import sys
+import time
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from memoryd.cpu import Cpu
+from memoryd.daemon.bus import Bus
+from memoryd.daemon.home import Home
+from memoryd.daemon.service import Service
+from memoryd.daemon.service.core import Mode
+from memoryd.daemon.supervisor import Supervisor
+from memoryd.models.embedder import load_embedder
+from memoryd.models.loading import Loading
+from memoryd.schemas.errors import InvalidInputError
+from memoryd.schemas.records import Clock
+from memoryd.schemas.settings import Settings
+from memoryd.store.protocol import Store
+from memoryd.store.sqlite.store import open_sqlite
+from memoryd.workers.consolidation import Consolidation
+from memoryd.workers.decay import Decay
+from memoryd.workers.distillation import Distilling
+from memoryd.workers.encoding import Encoding
+from memoryd.workers.worker import Resources
+
+WORKERS = (Encoding, Distilling, Consolidation, Decay)
+SQLITE_SCHEME = "sqlite:///"
+# A query takes the interpreter's lock many times, and by default could wait 5 ms for each.
+SWITCH_SECONDS = 0.0005
+
+
+@asynccontextmanager
+async def open_service(
+    home: Home, settings: Settings, *, mode: Mode, clock: Clock = time.time
+) -> AsyncIterator[Service]:
+    """The caller holds the home's lock, unless the mode is `read`."""
+    async with AsyncExitStack() as stack:
+        store = await stack.enter_async_context(_open_store(home, settings, writes=mode != "read"))
+        bus = Bus(settings.bus)
+        model = settings.embedding
+        embedder = Loading(model.model, load_embedder, model.retry_seconds, bus.publish)
+        resources = Resources(settings, store, embedder, Cpu(), clock, bus.publish)
+        supervisor = Supervisor([worker(resources) for worker in WORKERS], resources, bus)
+        stack.push_async_callback(supervisor.stop)
+        if mode == "daemon":
+            sys.setswitchinterval(SWITCH_SECONDS)
+            embedder.start()
+            await supervisor.start()
+        yield Service(resources, supervisor, bus, mode)
+
+
+def _open_store(
+    home: Home, settings: Settings, *, writes: bool
+) -> AbstractAsyncContextManager[Store]:
+    url = settings.store.url
+    if not url:
+        return open_sqlite(home.database, writes=writes)
+    if url.startswith(SQLITE_SCHEME):
+        return open_sqlite(Path("/", url.removeprefix(SQLITE_SCHEME)), writes=writes)
+    raise InvalidInputError(f"store.url must begin with {SQLITE_SCHEME}")

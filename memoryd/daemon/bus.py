@@ -1,0 +1,53 @@
+"""A bounded bus of typed events. Publishing never waits, and a lost event costs only a delay."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from memoryd.schemas.events import Event
+from memoryd.schemas.settings import BusSettings
+
+
+class Subscription:
+    def __init__(self, types: tuple[type[Event], ...], capacity: int) -> None:
+        self.types = types
+        self.dropped = 0
+        self._events: deque[Event] = deque(maxlen=capacity)
+        self._arrived = asyncio.Event()
+
+    def offer(self, event: Event) -> None:
+        """A subscriber that falls behind loses its oldest events, and holds up nobody."""
+        self.dropped += len(self._events) == self._events.maxlen
+        self._events.append(event)
+        self._arrived.set()
+
+    def __aiter__(self) -> "Subscription":
+        return self
+
+    async def __anext__(self) -> Event:
+        while not self._events:
+            self._arrived.clear()
+            await self._arrived.wait()
+        return self._events.popleft()
+
+
+class Bus:
+    def __init__(self, settings: BusSettings) -> None:
+        self._settings = settings
+        self._subscriptions: list[Subscription] = []
+
+    def publish(self, event: Event) -> None:
+        if self._settings.enabled:
+            for subscription in self._subscriptions:
+                if isinstance(event, subscription.types):
+                    subscription.offer(event)
+
+    @contextmanager
+    def subscribe(self, *types: type[Event]) -> Iterator[Subscription]:
+        subscription = Subscription(types, self._settings.capacity)
+        self._subscriptions.append(subscription)
+        try:
+            yield subscription
+        finally:
+            self._subscriptions.remove(subscription)

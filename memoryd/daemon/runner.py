@@ -1,0 +1,82 @@
+"""Draining one worker's backlog, and dealing with items that fail."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+import structlog
+
+from memoryd.schemas.errors import MemorydError, StoreError
+from memoryd.schemas.records import Item
+from memoryd.text.redaction import redact
+from memoryd.workers.worker import Resources, Worker
+
+LONGEST_BACKOFF = 60.0
+
+
+def backoff(first: float, failures: int) -> float:
+    return float(min(first * 2 ** min(failures - 1, 30), LONGEST_BACKOFF))
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, MemorydError):
+        return str(error)
+    return redact(f"{type(error).__name__}: {error}"[:2000])[:300]
+
+
+class Runner:
+    def __init__(
+        self, worker: Worker, resources: Resources, progressed: Callable[[], None]
+    ) -> None:
+        self.worker = worker
+        self.busy = False
+        self._with = resources
+        self._progressed = progressed
+        self._log = structlog.get_logger().bind(worker=worker.name)
+
+    async def drain(self) -> None:
+        """Work until the backlog is empty or the worker is paused."""
+        done, started = 0, time.monotonic()
+        self.busy = True
+        try:
+            while (items := await self.worker.take()) and not await self._paused():
+                await self._run(items)
+                done += len(items)
+                self._progressed()
+        finally:
+            self.busy = False
+            self._progressed()
+        if done:
+            self._log.info("worked", items=done, seconds=round(time.monotonic() - started, 3))
+
+    async def _paused(self) -> bool:
+        return (await self._with.store.read.workers.states())[self.worker.name].paused
+
+    async def _run(self, items: list[Item]) -> None:
+        try:
+            await self.worker.work(items)
+        except StoreError:  # No fault of the items: the supervisor backs off and starts over.
+            raise
+        except Exception as error:
+            if len(items) == 1:
+                await self._fail(items[0], error)
+                return
+            for item in items:  # One at a time, to find the one at fault.
+                await self._run([item])
+        else:
+            async with self._with.store.write() as tables:
+                await tables.workers.succeed(self.worker.name, items, self._with.clock())
+
+    async def _fail(self, item: Item, error: Exception) -> None:
+        settings = self._with.settings.workers
+        async with self._with.store.write() as tables:
+            attempts = await tables.workers.fail(
+                self.worker.name, item, describe(error), settings.max_attempts
+            )
+        # The message may quote the item, so it goes to the store and only its type to the log.
+        facts = {"item": str(item), "error": type(error).__name__, "attempts": attempts}
+        if attempts >= settings.max_attempts:
+            self._log.error("item set aside", **facts)
+        else:
+            self._log.warning("item failed", **facts)
+            await asyncio.sleep(backoff(settings.backoff_seconds, attempts))

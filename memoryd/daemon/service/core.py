@@ -1,0 +1,92 @@
+"""What every part of the service shares."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from memoryd.daemon.bus import Bus
+from memoryd.daemon.supervisor import Supervisor
+from memoryd.schemas.errors import InvalidInputError, LimitError, NotFoundError
+from memoryd.schemas.records import Distillation, Kind, Memory, Project, Ref, Turn
+from memoryd.schemas.requests import ProjectRef
+from memoryd.store.projects import GLOBAL_ID
+from memoryd.store.tables import Tables
+from memoryd.text.redaction import redact
+from memoryd.workers.worker import Resources
+
+# `write` and `read` serve one command, with no daemon running.
+Mode = Literal["daemon", "write", "read"]
+
+_ID = re.compile(r"([tmd])([0-9]{1,18})")
+_KINDS: dict[str, Kind] = {"t": "turn", "m": "memory", "d": "distillation"}
+
+
+class Core:
+    def __init__(self, resources: Resources, supervisor: Supervisor, bus: Bus, mode: Mode) -> None:
+        self.bus = bus
+        self._with = resources
+        self._store = resources.store
+        self._supervisor = supervisor
+        self._mode = mode
+        self._stopping = False
+
+    def begin_shutdown(self) -> None:
+        """Have the calls that wait on the workers answer now."""
+        self._stopping = True
+        self._supervisor.note_progress()
+
+    def _check_size(self, what: str, text: str, setting: str) -> None:
+        limit = getattr(self._with.settings.limits, setting)
+        if len(text) > limit or len(text.encode()) > limit:
+            raise LimitError(what, setting, limit)
+
+    async def _find_project(self, ref: ProjectRef) -> Project | None:
+        return await self._store.read.projects.find(_without_secrets(ref))
+
+    async def _ensure_project(self, tables: Tables, ref: ProjectRef) -> Project:
+        return await tables.projects.ensure(_without_secrets(ref))
+
+    async def _visible_from(self, ref: ProjectRef | None) -> tuple[int, ...] | None:
+        """The project and `global`, or None for every project."""
+        if ref is None:
+            return None
+        project = await self._find_project(ref)
+        return (project.id, GLOBAL_ID) if project and project.id != GLOBAL_ID else (GLOBAL_ID,)
+
+    async def _item(self, tables: Tables, public_id: str) -> Turn | Memory | Distillation:
+        ref = parse_id(public_id)
+        found: Sequence[Turn | Memory | Distillation]
+        if ref.kind == "turn":
+            found = await tables.turns.get([ref.id])
+        elif ref.kind == "memory":
+            found = await tables.memories.get([ref.id])
+        else:
+            found = await tables.distillations.get([ref.id])
+        if not found:
+            raise NotFoundError(f"there is no {ref.kind} {ref}")
+        return found[0]
+
+    async def _memory(self, tables: Tables, public_id: str) -> Memory:
+        item = await self._item(tables, public_id)
+        if not isinstance(item, Memory):
+            raise InvalidInputError(f"{public_id} is not a memory: a memory's id begins with m")
+        return item
+
+    async def _review(self, tables: Tables, memory: Memory) -> None:
+        """Give a memory its due state now, rather than at the next run of decay."""
+        settings, now = self._with.settings.decay, self._with.clock()
+        due = await tables.memories.decayed(settings, now, [memory.project_id])
+        if memory.id in due:
+            await tables.memories.set_states({memory.id: due[memory.id]})
+
+
+def parse_id(public_id: str) -> Ref:
+    if not (match := _ID.fullmatch(public_id.strip().lower())):
+        raise InvalidInputError("an id is t, m or d and a number, such as m12")
+    return Ref(_KINDS[match[1]], int(match[2]))
+
+
+def _without_secrets(ref: ProjectRef) -> ProjectRef:
+    if isinstance(ref, str):
+        return redact(ref)
+    return ref.model_copy(update={"name": redact(ref.name), "keys": tuple(map(redact, ref.keys))})

@@ -1,0 +1,118 @@
+"""Taking in turns: strip harness text, redact, commit, acknowledge, then tell the bus."""
+
+from collections import defaultdict
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from memoryd.daemon.service.core import Core
+from memoryd.schemas.events import TurnsStored
+from memoryd.schemas.records import Session, Turn
+from memoryd.schemas.replies import TurnsAdded
+from memoryd.schemas.requests import AddTurns, NewTurn, ProjectRef
+from memoryd.store.tables import Tables
+from memoryd.store.turns import Arrival
+from memoryd.text.failures import clip
+from memoryd.text.harness import strip_harness
+from memoryd.text.passages import cut_passages, turn_category
+from memoryd.text.redaction import redact
+from memoryd.text.worklog import reading_tokens
+
+
+class _Conversation(NamedTuple):
+    project: ProjectRef
+    agent: str
+    name: str
+    parent: str | None
+
+
+class _RehearsalOverError(Exception):
+    """Rolls a dry run back."""
+
+
+class Intake(Core):
+    async def add_turns(self, request: AddTurns) -> TurnsAdded:
+        now = self._with.clock()
+        conversations: dict[_Conversation, list[NewTurn]] = defaultdict(list)
+        for turn in request.turns:
+            key = _Conversation(turn.project, turn.agent or "", turn.session, turn.parent)
+            conversations[key].append(turn)
+
+        prepare = partial(_prepare, now=now, limit=self._with.settings.limits.turn_bytes)
+        arrivals: dict[_Conversation, list[Arrival]] = {}
+        empty = 0
+        for conversation, turns in conversations.items():
+            prepared = await self._with.cpu.map(prepare, await self._unknown(conversation, turns))
+            empty += prepared.count(None)
+            if kept := [arrival for arrival in prepared if arrival]:
+                arrivals[conversation] = kept
+
+        stored = await self._commit(arrivals, now, dry_run=request.dry_run) if arrivals else 0
+        if stored and not request.dry_run:
+            self._with.publish(TurnsStored(stored))
+        return TurnsAdded(stored=stored, skipped=len(request.turns) - stored - empty, empty=empty)
+
+    async def _unknown(self, conversation: _Conversation, turns: list[NewTurn]) -> list[NewTurn]:
+        """Spares the work on turns that are already stored. The transaction checks again."""
+        tables = self._store.read
+        project = await self._find_project(conversation.project)
+        sessions = await tables.sessions.known_as(
+            project.id if project else 0, conversation.agent, conversation.name
+        )
+        if not sessions:
+            return turns
+        known = await tables.turns.known_ids(sessions, [turn.source_id for turn in turns])
+        return [turn for turn in turns if turn.source_id not in known]
+
+    async def _commit(
+        self, arrivals: dict[_Conversation, list[Arrival]], now: float, *, dry_run: bool
+    ) -> int:
+        stored = 0
+        with suppress(_RehearsalOverError):
+            async with self._store.write() as tables:
+                for conversation, turns in arrivals.items():
+                    sessions = await self._sessions(tables, conversation)
+                    stored += await tables.turns.add(sessions, turns, now)
+                if dry_run:
+                    raise _RehearsalOverError
+        return stored
+
+    async def _sessions(self, tables: Tables, conversation: _Conversation) -> list[Session]:
+        project_ref, agent, name, parent = conversation
+        # An agent's session stays where it was first filed, so no project is added for it.
+        if agent and (known := await tables.sessions.known_as(0, agent, name)):
+            return known
+        project = await self._ensure_project(tables, project_ref)
+        known = await tables.sessions.known_as(project.id, agent, name)
+        return known or [await tables.sessions.add(project.id, agent, name, parent)]
+
+
+def _prepare(new: NewTurn, *, now: float, limit: int) -> Arrival | None:
+    text = _fit(redact(strip_harness(new.text, new.role)), limit)
+    if not text.strip():
+        return None
+    turn = Turn(
+        id=0,
+        session_id=0,
+        source_id=new.source_id,
+        role=new.role,
+        form=new.form or ("result" if new.role == "tool" else "message"),
+        text=text,
+        at=new.at.timestamp() if new.at else now,
+        speaker=new.speaker and redact(new.speaker),
+        tool=new.tool and redact(new.tool),
+        call_id=new.call_id,
+        failed=new.failed,
+    )
+    category = turn_category(turn.role, turn.form, turn.failed)
+    tokens = max(reading_tokens(turn.role, text), 1)
+    return Arrival(turn, category, cut_passages(text, category), tokens, new.route, new.file)
+
+
+def _fit(text: str, limit: int) -> str:
+    """Clip to `limit` bytes. A character may take up to four."""
+    fitted, characters = text, len(text)
+    while (size := len(fitted.encode())) > limit:
+        characters = min(characters, len(fitted)) * limit // size
+        fitted = clip(text, characters)
+    return fitted

@@ -1,0 +1,74 @@
+"""Seeing and steering the workers."""
+
+import asyncio
+import time
+from importlib.metadata import version
+from typing import get_args
+
+import structlog
+
+from memoryd.daemon.service.core import Core
+from memoryd.schemas.records import WorkerName
+from memoryd.schemas.replies import Retried, Status, Waited, WorkerStatus
+from memoryd.schemas.requests import ChooseWorker, Nothing, Retry, Wait
+
+SET_ASIDE_SHOWN = 100
+# Counting a backlog costs something, so `wait` does it at most and at least this often.
+WAIT_STEP_SECONDS = (0.05, 1.0)
+
+log = structlog.get_logger()
+
+
+class Operating(Core):
+    async def status(self, request: Nothing) -> Status:
+        tables = self._store.read
+        return Status(
+            version=version("memoryd"),
+            store=self._store.description,
+            workers=await self._supervisor.statuses(),
+            counts=await tables.projects.counts(),
+            model=self._with.embedder.status,
+            set_aside=await tables.workers.set_aside(SET_ASIDE_SHOWN),
+        )
+
+    async def pause(self, request: ChooseWorker) -> WorkerStatus:
+        return await self._set_paused(request.worker, True)
+
+    async def resume(self, request: ChooseWorker) -> WorkerStatus:
+        return await self._set_paused(request.worker, False)
+
+    async def retry(self, request: Retry) -> Retried:
+        workers = [request.worker] if request.worker else get_args(WorkerName)
+        async with self._store.write() as tables:
+            items = await tables.workers.retry(workers)
+        self._supervisor.wake(request.worker)
+        return Retried(items=items)
+
+    async def wait(self, request: Wait) -> Waited:
+        """Treat every session as idle, and answer when no running worker has a backlog."""
+        await self._supervisor.start()  # With no daemon, the command does the work itself.
+        deadline = time.monotonic() + request.timeout
+        shortest, longest = WAIT_STEP_SECONDS
+        while True:
+            async with self._store.write() as tables:
+                await tables.sessions.make_idle()
+            progress = self._supervisor.next_progress()
+            status = await self.status(Nothing())
+            working = [w for w in status.workers.values() if w.state in ("running", "restarting")]
+            # A worker that finished meanwhile may have added to a backlog already counted.
+            steady = not progress.made.is_set() and not self._supervisor.busy
+            done = steady and not any(worker.backlog for worker in working)
+            if done or self._stopping or time.monotonic() >= deadline:
+                return Waited(done=done, status=status)
+            for name, worker in status.workers.items():
+                if worker.backlog and worker.state == "running":
+                    self._supervisor.wake(name)
+            await asyncio.sleep(shortest)
+            await progress.wait(min(longest, deadline - time.monotonic()))
+
+    async def _set_paused(self, worker: WorkerName, paused: bool) -> WorkerStatus:
+        async with self._store.write() as tables:
+            await tables.workers.set_paused(worker, paused)
+        log.info("paused" if paused else "resumed", worker=worker)
+        self._supervisor.wake(worker)
+        return (await self._supervisor.statuses())[worker]

@@ -1,0 +1,70 @@
+"""Giving back: recall, context, and one item with what surrounds it."""
+
+from memoryd.daemon.service.core import Core, parse_id
+from memoryd.daemon.service.views import Views
+from memoryd.recall.context import ContextScope, build_context
+from memoryd.recall.search import Searcher
+from memoryd.schemas.errors import NotFoundError
+from memoryd.schemas.records import Memory, Session, Turn
+from memoryd.schemas.replies import ContextText, Recalled, Shown
+from memoryd.schemas.requests import Context, Recall, Show
+
+# A cached model loads within this. A query does not wait for a download, but a command does.
+MODEL_PATIENCE_SECONDS = 2.0
+NEIGHBOURING_TURNS = 2
+LATEST = "latest"
+
+
+class Reading(Core):
+    async def recall(self, request: Recall) -> Recalled:
+        self._check_size("the query", request.query, "query_bytes")
+        if not request.query.strip():
+            return Recalled(hits=[])
+        patience = MODEL_PATIENCE_SECONDS if self._mode == "daemon" else None
+        searcher = Searcher(self._store, self._with.embedder, patience)
+        with self._with.cpu.query():
+            projects = await self._visible_from(request.project)
+            weights = self._with.settings.recall
+            return await searcher.recall(request, projects, weights, self._with.clock())
+
+    async def context(self, request: Context) -> ContextText:
+        projects = await self._visible_from(request.project) or ()
+        when = request.as_of.timestamp() if request.as_of else self._with.clock()
+        scope = ContextScope(projects, None, request.budget, when, request.as_of is not None)
+        if request.session:
+            scope = scope.of(await self._session(request.session, projects[:1], scope.until))
+        with self._with.cpu.query():
+            text = await build_context(self._store.read, scope, self._with.settings)
+        return ContextText(text=text)
+
+    async def show(self, request: Show) -> Shown:
+        async with self._store.write() as tables:
+            item = await self._item(tables, request.id)
+            await tables.accesses.add(parse_id(request.id), "opened", self._with.clock())
+            if isinstance(item, Memory):
+                await self._review(tables, item)
+                item = await self._memory(tables, request.id)
+        tables = self._store.read
+        views = Views(tables)
+        if isinstance(item, Turn):
+            before, after = await tables.turns.around(item, NEIGHBOURING_TURNS)
+            [turn] = await views.turns([item])
+            return Shown(
+                item=turn, before=await views.turns(before), after=await views.turns(after)
+            )
+        if isinstance(item, Memory):
+            duplicates = await tables.memories.duplicates([item.id])
+            sources = await tables.memories.sources([item.id, *(d.id for d in duplicates)])
+            [memory, *restatements] = await views.memories([item, *duplicates])
+            turns = await views.turns(await tables.turns.get(sources))
+            return Shown(item=memory, sources=[*turns, *restatements])
+        [distillation] = await views.distillations([item])
+        return Shown(item=distillation)
+
+    async def _session(self, name: str, projects: tuple[int, ...], until: float) -> Session | None:
+        sessions = self._store.read.sessions
+        if name == LATEST:
+            return next(iter(await sessions.newest(projects, 1, top_level=True, until=until)), None)
+        if not (found := await sessions.named(name, projects)):
+            raise NotFoundError(f"this project has no session {name}: see `memoryd sessions`")
+        return found[0]

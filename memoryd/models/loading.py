@@ -1,0 +1,77 @@
+"""A model that loads in the background, and is tried again later if it cannot."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+import structlog
+
+from memoryd.schemas.events import ModelLoaded, Publish
+from memoryd.schemas.replies import ModelStatus
+
+Model = TypeVar("Model")
+
+log = structlog.get_logger()
+
+
+class Loading(Generic[Model]):
+    def __init__(
+        self, name: str, load: Callable[[str], Model], retry_seconds: float, publish: Publish
+    ) -> None:
+        self.name = name
+        self.model: Model | None = None
+        self.error: str | None = None
+        self._load = load
+        self._retry_seconds = retry_seconds
+        self._publish = publish
+        self._attempt: asyncio.Event | None = None
+        self._retry_at = 0.0
+
+    @property
+    def status(self) -> ModelStatus:
+        if self.model is not None:
+            return ModelStatus(name=self.name, state="ready")
+        if self.error:
+            return ModelStatus(name=self.name, state="unavailable", error=self.error)
+        return ModelStatus(name=self.name, state="loading" if self._attempt else "not loaded")
+
+    def start(self) -> None:
+        """Begin loading, unless that is done, under way, or failed a moment ago."""
+        if self.model is None and not self._attempt and time.monotonic() >= self._retry_at:
+            self._attempt = asyncio.Event()
+            # A daemon thread, so that a stalled download cannot hold up an exit.
+            threading.Thread(
+                target=self._run, args=[asyncio.get_running_loop()], daemon=True
+            ).start()
+
+    async def get(self, patience: float | None) -> Model | None:
+        """The model, if it is ready within `patience` seconds. Only a first try is waited for."""
+        self.start()
+        if self._attempt and not self.error:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._attempt.wait(), patience)
+        return self.model
+
+    def _run(self, loop: asyncio.AbstractEventLoop) -> None:
+        model, error = None, None
+        try:
+            model = self._load(self.name)
+        except Exception as failure:  # The hub, the disk and the runtime each have their own.
+            error = (str(failure).strip() or type(failure).__name__).splitlines()[0][:300]
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(self._finish, model, error)
+
+    def _finish(self, model: Model | None, error: str | None) -> None:
+        if model is not None:
+            log.info("model loaded", model=self.name)
+            self._publish(ModelLoaded(self.name))
+        elif error != self.error:
+            log.warning("model unavailable", model=self.name, error=error)
+        self.model, self.error = model, error
+        self._retry_at = time.monotonic() + self._retry_seconds
+        if self._attempt:
+            self._attempt.set()
+        self._attempt = None

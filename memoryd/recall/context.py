@@ -1,0 +1,122 @@
+"""Context: text for an agent's prompt, built with no query."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from memoryd.recall.conflicts import newer_memories
+from memoryd.recall.selection import select_distillations
+from memoryd.schemas.records import DAY, Memory, Session
+from memoryd.schemas.settings import Settings
+from memoryd.store.tables import Tables
+from memoryd.text.quoting import CLOSING, OPENING, defuse, one_line, wrap
+from memoryd.text.times import day
+from memoryd.text.tokens import CHARS_PER_TOKEN
+from memoryd.text.worklog import write_history
+
+RAW_TURN_TOKENS = 300_000
+MOST_DISTILLATIONS = 200
+RECENT_SESSIONS = 5
+LONGEST_MEMORY = 600
+
+
+@dataclass(frozen=True)
+class ContextScope:
+    projects: tuple[int, ...]
+    session: Session | None
+    budget: int
+    when: float
+    in_the_past: bool = False
+
+    def of(self, session: Session | None) -> "ContextScope":
+        return replace(self, session=session)
+
+    @property
+    def end_of_day(self) -> float:
+        """Ages are counted to here, so that the same store and day give the same bytes."""
+        return (self.when // DAY + 1) * DAY - 0.001
+
+    @property
+    def until(self) -> float:
+        return self.end_of_day if self.in_the_past else float("inf")
+
+
+class _Page:
+    """Tagged blocks of lines, within a number of characters."""
+
+    def __init__(self, budget: int) -> None:
+        self.size = self.room = budget * CHARS_PER_TOKEN - len(OPENING) - len(CLOSING) - 1
+        self.blocks: list[str] = []
+
+    def room_inside(self, tag: str, share: float = 1) -> int:
+        return min(self.room, int(self.size * share)) - len(f"<{tag}>\n</{tag}>\n")
+
+    def add(self, tag: str, lines: Iterable[str], share: float = 1) -> None:
+        room, kept = self.room_inside(tag, share), []
+        for line in lines:
+            if len(line) < room:
+                kept.append(defuse(line))
+                room -= len(line) + 1
+        if any(kept):
+            self.blocks.append("\n".join([f"<{tag}>", *kept, f"</{tag}>"]))
+            self.room -= len(self.blocks[-1]) + 1
+
+
+async def build_context(tables: Tables, scope: ContextScope, settings: Settings) -> str:
+    memories = await _volunteered(tables, scope, settings)
+    rules = [m for m in memories if m.reflection_kind == "inherit"]
+    focus = [m for m in memories if m.reflection_kind == "derive"]
+    others = [m for m in memories if m.reflection_kind is None]
+    page = _Page(scope.budget)
+    # A session's own history is what a reader of its context needs most.
+    scale = 0.3 if scope.session else 1
+    page.add("inherited-rules", map(_memory_line, rules), 0.5 * scale)
+    page.add("derived-focus", map(_memory_line, focus), 0.2 * scale)
+    page.add("key-memories", map(_memory_line, others), 0.5 * scale)
+    if scope.session:
+        budget = (page.room_inside("session-history") - 1) // CHARS_PER_TOKEN
+        history = await _history(tables, scope.session, scope, budget) if budget > 0 else ""
+        page.add("session-history", history.split("\n"))
+    else:
+        page.add("recent-sessions", await _recent_sessions(tables, scope))
+    return wrap("\n".join(page.blocks))
+
+
+async def _volunteered(tables: Tables, scope: ContextScope, settings: Settings) -> list[Memory]:
+    """Active and fading memories, best first, but for those that a newer one contradicts."""
+    due = await tables.memories.decayed(settings.decay, scope.end_of_day, scope.projects)
+    standing = await tables.memories.standing(scope.projects, scope.until)
+    memories = [replace(m, state=due.get(m.id, m.state)) for m in standing]
+    known = {m.id for m in memories}
+    newer = await newer_memories(tables, list(known))
+    current = [
+        m for m in memories if m.state != "archived" and known.isdisjoint(newer.get(m.id, ()))
+    ]
+    return sorted(current, key=lambda m: (not m.pinned, m.state != "active", -m.importance, -m.at))
+
+
+def _memory_line(memory: Memory) -> str:
+    return f"- {one_line(memory.text, LONGEST_MEMORY)} (m{memory.id}, {day(memory.at)})"
+
+
+async def _history(tables: Tables, session: Session, scope: ContextScope, budget: int) -> str:
+    family = [member.id for member in await tables.sessions.family(session)]
+    if scope.in_the_past:  # A meta may stand for later turns too.
+        ids = await tables.distillations.segments_until(family, scope.until)
+    else:
+        metas, segments = await tables.distillations.current(family)
+        ids = metas + segments
+    distillations = select_distillations(await tables.distillations.get(ids), MOST_DISTILLATIONS)
+    turns = await tables.turns.newest(family, RAW_TURN_TOKENS, scope.until)
+    return await asyncio.to_thread(write_history, distillations, turns, budget)
+
+
+async def _recent_sessions(tables: Tables, scope: ContextScope) -> list[str]:
+    sessions = await tables.sessions.newest(
+        scope.projects, RECENT_SESSIONS, top_level=True, until=scope.until
+    )
+    openings = await tables.turns.openings([session.id for session in sessions])
+    return [
+        f"- {day(s.started_at)}, session {one_line(s.name, 80)}: {one_line(openings[s.id], 200)}"
+        for s in sessions
+    ]

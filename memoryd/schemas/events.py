@@ -1,0 +1,55 @@
+"""What the bus carries: ids and counts, never stored text."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Event:
+    pass
+
+
+@dataclass(frozen=True)
+class TurnsStored(Event):
+    count: int
+
+
+@dataclass(frozen=True)
+class MemoryStored(Event):
+    id: str
+
+
+@dataclass(frozen=True)
+class MemorySettled(Event):
+    id: str
+    duplicate_of: str | None
+
+
+@dataclass(frozen=True)
+class SegmentDistilled(Event):
+    id: str
+    turns: int
+
+
+@dataclass(frozen=True)
+class SegmentsFolded(Event):
+    id: str
+    segments: int
+
+
+@dataclass(frozen=True)
+class MemoriesDecayed(Event):
+    count: int
+
+
+@dataclass(frozen=True)
+class ItemsForgotten(Event):
+    count: int
+
+
+@dataclass(frozen=True)
+class ModelLoaded(Event):
+    model: str
+
+
+Publish = Callable[[Event], None]

@@ -1,0 +1,115 @@
+"""Memories, the turns that they came from, and the links between them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from memoryd.schemas.records import DAY, Category, Cut, Memory, Ref, State
+from memoryd.schemas.settings import DecaySettings
+from memoryd.store.passages import Indexed, Passages
+from memoryd.store.sql import Connection, Table, as_parameters, digest
+
+
+class Memories(Table):
+    def __init__(self, connection: Connection, passages: Passages) -> None:
+        super().__init__(connection)
+        self._passages = passages
+
+    async def add(self, memory: Memory, cuts: Sequence[Cut], turns: Sequence[int] = ()) -> Memory:
+        """Store a memory under a new id."""
+        [stored] = await self._records(Memory, "memories.add", **as_parameters(memory))
+        if turns:
+            await self._db.run("memories.add_source", id=stored.id, turns=turns)
+        await self.index(stored, cuts)
+        return stored
+
+    async def index(self, memory: Memory, cuts: Sequence[Cut]) -> None:
+        place = (memory.project_id, memory.session_id or 0, memory.at)
+        ref = Ref("memory", memory.id)
+        await self._passages.add([Indexed(ref, Category[memory.type.upper()], cuts, *place)])
+
+    async def get(self, ids: Sequence[int]) -> list[Memory]:
+        return await self._records(Memory, "memories.get", ids=ids)
+
+    async def pending(self) -> list[int]:
+        return await self._column("id", "memories.pending")
+
+    async def alike(self, memory: Memory, normal: str, signature: str) -> list[Memory]:
+        """Settled memories of the same project and type, with either form hashing the same."""
+        return await self._records(
+            Memory,
+            "memories.alike",
+            project_id=memory.project_id,
+            type=memory.type,
+            reflection_kind=memory.reflection_kind or "",
+            normal_hash=digest(normal),
+            signature_hash=digest(signature),
+        )
+
+    async def activate(self, memory_id: int, normal: str, signature: str) -> None:
+        hashes = {"normal_hash": digest(normal), "signature_hash": digest(signature)}
+        await self._db.run("memories.activate", id=memory_id, **hashes)
+
+    async def merge(self, memory_id: int, original: int, similarity: float) -> None:
+        await self._db.run("memories.merge", id=memory_id, original=original, similarity=similarity)
+        await self._passages.remove("memory", [memory_id])
+
+    async def supersede(self, memory_id: int, by: int | None) -> None:
+        await self._db.run("memories.supersede", id=memory_id, by=by)
+        await self._passages.remove("memory", [memory_id])
+
+    async def set_states(self, states: dict[int, State]) -> None:
+        """Move memories between active, fading and archived."""
+        rows = [{"id": memory_id, "state": state} for memory_id, state in states.items()]
+        await self._db.run_many("memories.set_state", rows)
+
+    async def duplicates(self, ids: Sequence[int]) -> list[Memory]:
+        return await self._records(Memory, "memories.duplicates", ids=ids)
+
+    async def sources(self, ids: Sequence[int]) -> list[int]:
+        return await self._column("turn_id", "memories.sources", ids=ids)
+
+    async def drawn_from(self, turns: Sequence[int]) -> list[int]:
+        return await self._column("memory_id", "memories.drawn_from", turns=turns)
+
+    async def conflicts(self, ids: Sequence[int]) -> dict[int, list[int]]:
+        links = defaultdict(list)
+        for row in await self._db.run("memories.conflicts", ids=ids):
+            links[row["memory_id"]].append(row["other_id"])
+        return links
+
+    async def link(self, memory_id: int, other: int) -> None:
+        await self._db.run("memories.link", id=memory_id, other=other)
+
+    async def unlink(self, memory_id: int, other: int) -> None:
+        await self._db.run("memories.unlink", id=memory_id, other=other)
+
+    async def stated_at(self, ids: Sequence[int], until: float = math.inf) -> dict[int, float]:
+        """When each was last said, counting restatements: going back to an old value renews it."""
+        rows = await self._db.run("memories.stated_at", ids=ids, until=until)
+        return {row["id"]: max(row["at"], row["restated_at"]) for row in rows}
+
+    async def standing(self, projects: Sequence[int], until: float) -> list[Memory]:
+        """Those that are settled, and neither merged nor superseded."""
+        return await self._records(Memory, "memories.standing", projects=projects, until=until)
+
+    async def decayed(
+        self, settings: DecaySettings, now: float, projects: Sequence[int] | None = None
+    ) -> dict[int, State]:
+        """The state due at `now` to each memory that is in another."""
+        rows = await self._db.run(
+            "memories.decayed",
+            now=now,
+            fading_after=settings.fading_days * DAY,
+            archived_after=settings.archived_days * DAY,
+            everywhere=projects is None,
+            projects=projects or [],
+        )
+        return {row["id"]: row["due"] for row in rows}
+
+    async def page(self, after: int, limit: int) -> list[Memory]:
+        return await self._records(Memory, "memories.page", after=after, limit=limit)
+
+    async def remove(self, ids: Sequence[int]) -> None:
+        await self._passages.remove("memory", ids)
+        await self._db.run("memories.remove", ids=ids)

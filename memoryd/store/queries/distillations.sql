@@ -1,0 +1,46 @@
+-- name: save
+INSERT INTO distillations (
+    id, session_id, generation, archived, first_turn, last_turn, started_at, ended_at,
+    source_tokens, importance, text, lines, ledger
+) VALUES (
+    :id, :session_id, :generation, :archived, :first_turn, :last_turn, :started_at, :ended_at,
+    :source_tokens, :importance, :text, :lines, :ledger
+);
+
+-- name: get
+SELECT * FROM distillations WHERE id IN (:ids) ORDER BY first_turn, id;
+
+-- name: unsealed
+SELECT id FROM distillations
+WHERE session_id = :session_id AND archived = 0 AND generation = 0 AND first_turn > :sealed_to;
+
+-- name: current
+SELECT id, generation FROM distillations WHERE session_id IN (:sessions) AND archived = 0
+ORDER BY first_turn, id;
+
+-- name: of_sessions
+SELECT id FROM distillations WHERE session_id IN (:sessions) ORDER BY id;
+
+-- name: until
+SELECT id FROM distillations
+WHERE session_id IN (:sessions) AND generation = 0 AND ended_at <= :until;
+
+-- name: foldable
+SELECT s.id, CASE WHEN s.under_pressure = 1 THEN :pressure_threshold ELSE :threshold END AS due
+FROM sessions s JOIN (
+    SELECT session_id, count(*) AS segments FROM distillations
+    WHERE archived = 0 AND generation = 0 GROUP BY session_id HAVING count(*) > :keep
+) d ON d.session_id = s.id
+WHERE d.segments - :keep
+        >= CASE WHEN s.under_pressure = 1 THEN :pressure_threshold ELSE :threshold END
+    AND s.id NOT IN (SELECT item_id FROM failures WHERE worker = 'consolidation' AND set_aside = 1)
+ORDER BY s.id;
+
+-- name: archive
+UPDATE distillations SET archived = 1 WHERE id IN (:ids) AND archived = 0 RETURNING id;
+
+-- name: page
+SELECT * FROM distillations WHERE id > :after ORDER BY id LIMIT :limit;
+
+-- name: remove
+DELETE FROM distillations WHERE id IN (:ids);

@@ -1,0 +1,109 @@
+-- name: add
+INSERT INTO memories (
+    project_id, session_id, type, reflection_kind, source, state, importance, at, pinned, replaces,
+    text
+) VALUES (
+    :project_id, :session_id, :type, :reflection_kind, :source, :state, :importance, :at, :pinned,
+    :replaces, :text
+) RETURNING *;
+
+-- name: add_source
+INSERT INTO memory_sources (memory_id, turn_id)
+SELECT :id, id FROM turns WHERE id IN (:turns) ON CONFLICT DO NOTHING;
+
+-- name: get
+SELECT * FROM memories WHERE id IN (:ids) ORDER BY id;
+
+-- name: pending
+SELECT id FROM memories
+WHERE state = 'pending' AND id NOT IN (
+    SELECT item_id FROM failures WHERE worker = 'encoding' AND kind = 'memory' AND set_aside = 1
+)
+ORDER BY id;
+
+-- name: alike
+SELECT * FROM memories
+WHERE id IN (
+    SELECT id FROM memories WHERE normal_hash = :normal_hash AND project_id = :project_id
+    UNION
+    SELECT id FROM memories WHERE signature_hash = :signature_hash AND project_id = :project_id
+) AND type = :type AND coalesce(reflection_kind, '') = :reflection_kind
+    -- The concatenation keeps the planner off the index on state, which is far less selective.
+    AND state || '' IN ('active', 'fading', 'archived')
+ORDER BY id;
+
+-- name: activate
+UPDATE memories SET state = 'active', normal_hash = :normal_hash, signature_hash = :signature_hash
+WHERE id = :id;
+
+-- name: merge
+UPDATE memories SET state = 'duplicate', duplicate_of = :original, similarity = :similarity
+WHERE id = :id;
+
+-- name: supersede
+UPDATE memories SET state = 'superseded', superseded_by = :by WHERE id = :id;
+
+-- name: set_state
+UPDATE memories SET state = :state WHERE id = :id AND state IN ('active', 'fading', 'archived');
+
+-- name: duplicates
+SELECT * FROM memories WHERE duplicate_of IN (:ids) ORDER BY id;
+
+-- name: sources
+SELECT turn_id FROM memory_sources WHERE memory_id IN (:ids) ORDER BY turn_id;
+
+-- name: drawn_from
+SELECT DISTINCT memory_id FROM memory_sources WHERE turn_id IN (:turns) ORDER BY memory_id;
+
+-- name: conflicts
+SELECT c.memory_id, c.other_id FROM conflicts c JOIN memories m ON m.id = c.other_id
+WHERE c.memory_id IN (:ids) AND m.state <> 'superseded' ORDER BY c.other_id;
+
+-- name: link
+INSERT INTO conflicts (memory_id, other_id) VALUES (:id, :other), (:other, :id)
+ON CONFLICT DO NOTHING;
+
+-- name: unlink
+DELETE FROM conflicts
+WHERE (memory_id = :id AND other_id = :other) OR (memory_id = :other AND other_id = :id);
+
+-- name: stated_at
+SELECT m.id, max(coalesce(d.at, m.at)) AS restated_at, m.at
+FROM memories m LEFT JOIN memories d ON d.duplicate_of = m.id AND d.at <= :until
+WHERE m.id IN (:ids) GROUP BY m.id, m.at;
+
+-- name: standing
+SELECT * FROM memories
+WHERE project_id IN (:projects) AND state IN ('active', 'fading', 'archived') AND at <= :until
+ORDER BY id;
+
+-- name: decayed
+-- A memory's state is a function of the time since its last use, so no run ages anything.
+-- Importance scales its life by 0.5 to 1.5, and use by up to 4.
+SELECT id, due FROM (
+    SELECT id, state, CASE
+        WHEN pinned = 1 OR reflection_kind = 'inherit' THEN 'active'
+        WHEN :now - used_at > :archived_after * stamina THEN 'archived'
+        WHEN :now - used_at > :fading_after * stamina THEN 'fading'
+        ELSE 'active'
+    END AS due
+    FROM (
+        SELECT m.id, m.state, m.pinned, m.reflection_kind,
+            CASE WHEN max(a.at) > m.at THEN max(a.at) ELSE m.at END AS used_at,
+            (0.5 + m.importance) * (1 + 3.0 * count(a.at) / (count(a.at) + 5)) AS stamina
+        FROM memories m
+        LEFT JOIN accesses a ON a.item_id = m.id AND a.kind = 'memory' AND a.at <= :now
+        WHERE m.state IN ('active', 'fading', 'archived')
+            AND (:everywhere = 1 OR m.project_id IN (:projects))
+        GROUP BY m.id
+    ) used
+) judged
+WHERE due <> state
+    AND id NOT IN (SELECT item_id FROM failures WHERE worker = 'decay' AND set_aside = 1)
+ORDER BY id;
+
+-- name: page
+SELECT * FROM memories WHERE id > :after ORDER BY id LIMIT :limit;
+
+-- name: remove
+DELETE FROM memories WHERE id IN (:ids);

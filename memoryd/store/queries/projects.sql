@@ -1,0 +1,70 @@
+-- name: named
+SELECT id, name, 0 AS alias FROM projects WHERE name = :name
+UNION ALL
+SELECT p.id, p.name, 1 FROM project_keys k JOIN projects p ON p.id = k.project_id
+WHERE k.key = :alias
+ORDER BY alias LIMIT 1;
+
+-- name: get
+SELECT * FROM projects WHERE id = :id;
+
+-- name: sharing_keys
+SELECT p.id, p.name, k.key FROM projects p JOIN project_keys k ON k.project_id = p.id
+WHERE p.id IN (SELECT project_id FROM project_keys WHERE key IN (:keys))
+ORDER BY p.id;
+
+-- name: keys
+SELECT key FROM project_keys WHERE project_id = :id ORDER BY key;
+
+-- name: add
+INSERT INTO projects (name) VALUES (:name) RETURNING *;
+
+-- name: add_key
+INSERT INTO project_keys (key, project_id) VALUES (:key, :id) ON CONFLICT DO NOTHING;
+
+-- name: drop_key
+DELETE FROM project_keys WHERE key = :key;
+
+-- name: rename
+UPDATE projects SET name = :name WHERE id = :id;
+
+-- name: move_sessions
+UPDATE sessions SET project_id = :into WHERE project_id = :id;
+
+-- name: move_memories
+UPDATE memories SET project_id = :into WHERE project_id = :id;
+
+-- name: move_passages
+UPDATE passages SET project_id = :into WHERE project_id = :id;
+
+-- name: drop_keys
+DELETE FROM project_keys WHERE project_id = :id;
+
+-- name: drop
+DELETE FROM projects WHERE id = :id;
+
+-- name: summaries
+SELECT p.id, p.name, coalesce(s.sessions, 0) AS sessions, coalesce(s.turns, 0) AS turns,
+    coalesce(m.memories, 0) AS memories,
+    CASE WHEN m.at IS NULL OR s.at > m.at THEN s.at ELSE m.at END AS last_at
+FROM projects p
+LEFT JOIN (
+    SELECT project_id, count(*) AS sessions, CAST(sum(turns) AS BIGINT) AS turns, max(last_at) AS at
+    FROM sessions WHERE turns > 0 GROUP BY project_id
+) s ON s.project_id = p.id
+LEFT JOIN (
+    SELECT project_id, count(*) AS memories, max(at) AS at FROM memories
+    WHERE state NOT IN ('duplicate', 'superseded') GROUP BY project_id
+) m ON m.project_id = p.id
+ORDER BY p.name;
+
+-- name: all_keys
+SELECT * FROM project_keys ORDER BY key;
+
+-- name: counts
+SELECT
+    (SELECT CAST(coalesce(sum(turns), 0) AS BIGINT) FROM sessions) AS turns,
+    (SELECT count(*) FROM memories WHERE state NOT IN ('duplicate', 'superseded')) AS memories,
+    (SELECT count(*) FROM distillations) AS distillations,
+    (SELECT count(*) FROM sessions WHERE turns > 0) AS sessions,
+    (SELECT count(*) FROM projects WHERE name <> 'global') AS projects;

@@ -1,0 +1,59 @@
+-- name: get
+SELECT * FROM sessions WHERE id IN (:ids) ORDER BY id;
+
+-- name: known_as
+-- An agent's session is the same under any project. Others are known within their project.
+SELECT * FROM sessions
+WHERE name = :name AND agent = :agent AND (agent <> '' OR project_id = :project_id)
+ORDER BY id;
+
+-- name: add
+INSERT INTO sessions (project_id, agent, name, parent)
+VALUES (:project_id, :agent, :name, :parent) RETURNING *;
+
+-- name: named
+SELECT * FROM sessions
+WHERE name = :name AND turns > 0 AND (:everywhere = 1 OR project_id IN (:projects))
+ORDER BY last_at DESC, id DESC;
+
+-- name: children
+SELECT * FROM sessions
+WHERE parent IN (:names) AND agent = :agent AND (agent <> '' OR project_id = :project_id)
+ORDER BY id;
+
+-- name: newest
+SELECT * FROM sessions
+WHERE turns > 0 AND started_at <= :until AND (:everywhere = 1 OR project_id IN (:projects))
+    AND (:top_level = 0 OR parent IS NULL)
+ORDER BY last_at DESC, id DESC LIMIT :limit;
+
+-- name: page
+SELECT * FROM sessions WHERE id > :after ORDER BY id LIMIT :limit;
+
+-- name: undistilled
+SELECT id FROM sessions
+WHERE waiting_tokens > 0
+    AND (waiting_tokens >= :segment_tokens OR quiet_since <= :idle_before OR quiet_since > :future)
+    AND id NOT IN (SELECT item_id FROM failures WHERE worker = 'distillation' AND set_aside = 1)
+ORDER BY id;
+
+-- name: make_idle
+UPDATE sessions SET quiet_since = 0 WHERE waiting_tokens > 0 AND quiet_since <> 0;
+
+-- name: advance
+UPDATE sessions SET distilled_to = :distilled_to, sealed_to = :sealed_to, waiting_tokens = (
+    SELECT coalesce(sum(tokens), 0) FROM turns WHERE session_id = :id AND id > :distilled_to
+)
+WHERE id = :id AND revision = :revision RETURNING id;
+
+-- name: unchanged
+UPDATE sessions SET revision = revision WHERE id = :id AND revision = :revision RETURNING id;
+
+-- name: restart
+UPDATE sessions SET distilled_to = 0, sealed_to = 0, revision = revision + 1,
+    turns = (SELECT count(*) FROM turns WHERE session_id = :id),
+    waiting_tokens = (SELECT coalesce(sum(tokens), 0) FROM turns WHERE session_id = :id)
+WHERE id = :id;
+
+-- name: set_pressure
+UPDATE sessions SET under_pressure = :under_pressure WHERE id = :id;

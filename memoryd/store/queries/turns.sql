@@ -1,0 +1,58 @@
+-- name: known_ids
+SELECT source_id FROM turn_keys WHERE session_id IN (:sessions) AND source_id IN (:source_ids);
+
+-- name: deliveries
+SELECT fingerprint, route, count(*) AS count FROM turn_keys
+WHERE session_id = :session_id AND fingerprint IN (:fingerprints)
+GROUP BY fingerprint, route;
+
+-- name: add_key
+INSERT INTO turn_keys (session_id, source_id, route, fingerprint)
+VALUES (:session_id, :source_id, :route, :fingerprint);
+
+-- name: extend_session
+UPDATE sessions SET
+    started_at = CASE WHEN turns = 0 OR :first_at < started_at THEN :first_at ELSE started_at END,
+    last_at = CASE WHEN turns = 0 OR :last_at > last_at THEN :last_at ELSE last_at END,
+    quiet_since = :quiet_since,
+    turns = turns + :turns,
+    passages = passages + :passages,
+    waiting_tokens = waiting_tokens + :tokens
+WHERE id = :id RETURNING passages;
+
+-- name: add
+INSERT INTO turns (
+    id, session_id, source_id, role, form, at, speaker, tool, call_id, failed, tokens, file, text
+) VALUES (
+    :id, :session_id, :source_id, :role, :form, :at, :speaker, :tool, :call_id, :failed, :tokens,
+    :file, :text
+);
+
+-- name: get
+SELECT * FROM turns WHERE id IN (:ids) ORDER BY id;
+
+-- name: before
+SELECT * FROM turns WHERE session_id = :session_id AND id < :id ORDER BY id DESC LIMIT :limit;
+
+-- name: after
+SELECT * FROM turns WHERE session_id = :session_id AND id > :id ORDER BY id LIMIT :limit;
+
+-- name: sizes_after
+SELECT id, tokens FROM turns WHERE session_id = :session_id AND id > :id ORDER BY id LIMIT :limit;
+
+-- name: newest_sizes
+SELECT id, tokens FROM turns WHERE session_id IN (:sessions) AND at <= :until
+ORDER BY at DESC, id DESC LIMIT :limit;
+
+-- name: openings
+SELECT s.id, (
+    SELECT substr(text, 1, 400) FROM turns WHERE session_id = s.id AND role <> 'tool'
+    ORDER BY id LIMIT 1
+) AS text
+FROM sessions s WHERE s.id IN (:sessions);
+
+-- name: page
+SELECT * FROM turns WHERE id > :after ORDER BY id LIMIT :limit;
+
+-- name: remove
+DELETE FROM turns WHERE id IN (:ids);

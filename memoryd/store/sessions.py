@@ -1,0 +1,95 @@
+"""Sessions, and how far each has been distilled."""
+
+import math
+from collections.abc import Sequence
+
+from memoryd.schemas.records import Session
+from memoryd.store.sql import Table
+
+
+class Sessions(Table):
+    async def get(self, ids: Sequence[int]) -> list[Session]:
+        return await self._records(Session, "sessions.get", ids=ids)
+
+    async def known_as(self, project_id: int, agent: str, name: str) -> list[Session]:
+        """There are several only where projects were merged."""
+        identity = {"project_id": project_id, "agent": agent, "name": name}
+        return await self._records(Session, "sessions.known_as", **identity)
+
+    async def add(self, project_id: int, agent: str, name: str, parent: str | None) -> Session:
+        identity = {"project_id": project_id, "agent": agent, "name": name}
+        [session] = await self._records(Session, "sessions.add", parent=parent, **identity)
+        return session
+
+    async def named(self, name: str, projects: Sequence[int] | None) -> list[Session]:
+        return await self._records(Session, "sessions.named", name=name, **_within(projects))
+
+    async def family(self, session: Session) -> list[Session]:
+        """The session and all its subagents' sessions."""
+        family = {session.id: session}
+        parents = [session]
+        while parents:
+            children = await self._records(
+                Session,
+                "sessions.children",
+                names=[parent.name for parent in parents],
+                agent=session.agent,
+                project_id=session.project_id,
+            )
+            parents = [child for child in children if child.id not in family]
+            family.update((child.id, child) for child in parents)
+        return list(family.values())
+
+    async def newest(
+        self,
+        projects: Sequence[int] | None,
+        limit: int,
+        *,
+        top_level: bool = False,
+        until: float = math.inf,
+    ) -> list[Session]:
+        scope = {"top_level": top_level, "until": until, **_within(projects)}
+        return await self._records(Session, "sessions.newest", limit=limit, **scope)
+
+    async def page(self, after: int, limit: int) -> list[Session]:
+        return await self._records(Session, "sessions.page", after=after, limit=limit)
+
+    async def undistilled(self, segment_tokens: int, idle_seconds: float, now: float) -> list[int]:
+        """Sessions with a full segment waiting, and idle ones with anything waiting."""
+        return await self._column(
+            "id",
+            "sessions.undistilled",
+            segment_tokens=segment_tokens,
+            idle_before=now - idle_seconds,
+            future=now + idle_seconds,  # The clock was set back.
+        )
+
+    async def make_idle(self) -> None:
+        await self._db.run("sessions.make_idle")
+
+    async def advance(self, session: Session, distilled_to: int, *, sealed: bool) -> bool:
+        """Record progress, unless turns were removed since `session` was read."""
+        rows = await self._db.run(
+            "sessions.advance",
+            id=session.id,
+            revision=session.revision,
+            distilled_to=distilled_to,
+            sealed_to=distilled_to if sealed else session.sealed_to,
+        )
+        return bool(rows)
+
+    async def unchanged(self, session: Session) -> bool:
+        """Whether no turn was removed since `session` was read."""
+        rows = await self._db.run("sessions.unchanged", id=session.id, revision=session.revision)
+        return bool(rows)
+
+    async def restart(self, session_id: int) -> None:
+        """Have the session distilled anew, now that turns are gone."""
+        await self._db.run("sessions.restart", id=session_id)
+
+    async def set_pressure(self, session_id: int, under_pressure: bool) -> None:
+        await self._db.run("sessions.set_pressure", id=session_id, under_pressure=under_pressure)
+
+
+def _within(projects: Sequence[int] | None) -> dict[str, object]:
+    return {"everywhere": projects is None, "projects": projects or []}

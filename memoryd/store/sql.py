@@ -1,0 +1,79 @@
+"""Named SQL statements, and the connection that runs them.
+
+Statements in `queries/` are written once for every store. They take `:name` parameters, and
+`IN (:name)` takes a list. Each store adapts them to its dialect, and adds the few of its own.
+"""
+
+import hashlib
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import fields
+from functools import cache
+from importlib.resources import files
+from typing import Any, Protocol, TypeVar, cast
+
+Record = TypeVar("Record")
+
+LIST_PARAMETER = re.compile(r"\bIN \(:(\w+)\)")
+_HEADING = re.compile(r"^-- name: (\S+)\n", re.MULTILINE)
+_COMMENT = re.compile(r"^--.*\n", re.MULTILINE)
+
+
+class Row(Protocol):
+    def __getitem__(self, column: str, /) -> Any: ...
+
+
+class Connection(Protocol):
+    async def run(self, statement: str, /, **parameters: object) -> Sequence[Row]:
+        """Run a statement by its name, and return its rows."""
+
+    async def run_many(self, statement: str, rows: Sequence[Mapping[str, object]], /) -> None: ...
+
+    async def reserve_ids(self, table: str, count: int) -> Sequence[int]:
+        """Ascending ids that no row of the table has had."""
+
+
+class Table:
+    def __init__(self, connection: Connection) -> None:
+        self._db = connection
+
+    async def _column(self, column: str, statement: str, /, **parameters: object) -> list[Any]:
+        return [row[column] for row in await self._db.run(statement, **parameters)]
+
+    async def _count(self, statement: str, /, **parameters: object) -> int:
+        [row] = await self._db.run(statement, **parameters)
+        return int(row["count"] or 0)
+
+    async def _records(
+        self, kind: type[Record], statement: str, /, **parameters: object
+    ) -> list[Record]:
+        return [as_record(kind, row) for row in await self._db.run(statement, **parameters)]
+
+
+def load_statements(package: str) -> dict[str, str]:
+    """The statements in a package's `queries` folder, each named `file.heading`."""
+    statements = {}
+    for file in (files(package) / "queries").iterdir():
+        _, *parts = _HEADING.split(file.read_text(encoding="utf-8"))
+        for name, body in zip(parts[::2], parts[1::2], strict=True):
+            statements[f"{file.name.removesuffix('.sql')}.{name}"] = _COMMENT.sub("", body).strip()
+    return statements
+
+
+def as_record(kind: type[Record], row: Row) -> Record:
+    columns = _columns(cast(Hashable, kind))
+    return kind(*(bool(row[name]) if flag else row[name] for name, flag in columns))
+
+
+def as_parameters(record: Any) -> dict[str, object]:
+    return {name: getattr(record, name) for name, _ in _columns(record.__class__)}
+
+
+def digest(text: str) -> int:
+    """A hash that fits an integer column."""
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
+
+
+@cache
+def _columns(kind: Any) -> list[tuple[str, bool]]:
+    return [(field.name, field.type is bool) for field in fields(kind)]

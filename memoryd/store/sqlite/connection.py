@@ -1,0 +1,85 @@
+"""Named statements on an aiosqlite connection."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import aiosqlite
+import numpy as np
+
+from memoryd.schemas.errors import StoreError
+from memoryd.store.sql import LIST_PARAMETER, Row, load_statements
+from memoryd.store.sqlite.vectors import quantise
+
+STATEMENTS = {
+    name: LIST_PARAMETER.sub(r"IN (SELECT value FROM json_each(:\1))", text)
+    for package in ("memoryd.store", "memoryd.store.sqlite")
+    for name, text in load_statements(package).items()
+}
+
+
+@contextmanager
+def store_errors(path: Path) -> Iterator[None]:
+    """Tell a failure of the store as a whole from a fault in one statement's data."""
+    try:
+        yield
+    except (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.ProgrammingError):
+        raise
+    except sqlite3.DatabaseError as error:
+        raise StoreError(f"the store {path} cannot be used: {error}") from error
+
+
+def read_only_uri(path: Path) -> str:
+    return f"{path.absolute().as_uri()}?mode=ro"
+
+
+async def connect(path: Path, *, writes: bool) -> aiosqlite.Connection:
+    target = str(path) if writes else read_only_uri(path)
+    db = await aiosqlite.connect(target, uri=not writes, isolation_level=None, timeout=10)
+    db.row_factory = sqlite3.Row
+    return db
+
+
+class SqliteConnection:
+    """Runs each statement on the least busy of its connections."""
+
+    def __init__(self, path: Path, connections: Sequence[aiosqlite.Connection]) -> None:
+        self._path = path
+        self._busy = dict.fromkeys(connections, 0)
+
+    async def run(self, statement: str, /, **parameters: object) -> Sequence[Row]:
+        with self._connection() as db:
+            return list(await db.execute_fetchall(STATEMENTS[statement], _adapt(parameters)))
+
+    async def run_many(self, statement: str, rows: Sequence[Mapping[str, object]], /) -> None:
+        if rows:
+            with self._connection() as db:
+                await db.executemany(STATEMENTS[statement], map(_adapt, rows))
+
+    async def reserve_ids(self, table: str, count: int) -> Sequence[int]:
+        while not (rows := await self.run("upkeep.reserve_ids", table=table, count=count)):
+            await self.run("upkeep.start_sequence", table=table)
+        last = rows[0]["seq"]
+        return range(last - count + 1, last + 1)
+
+    @contextmanager
+    def _connection(self) -> Iterator[aiosqlite.Connection]:
+        db = min(self._busy, key=self._busy.__getitem__)
+        self._busy[db] += 1
+        try:
+            with store_errors(self._path):
+                yield db
+        finally:
+            self._busy[db] -= 1
+
+
+def _adapt(parameters: Mapping[str, object]) -> dict[str, object]:
+    adapted = dict(parameters)
+    for name, value in parameters.items():
+        if isinstance(value, list | tuple | range):
+            adapted[name] = json.dumps(list(value))
+        elif isinstance(value, np.ndarray):
+            adapted[name] = quantise(value).tobytes()
+    return adapted

@@ -1,0 +1,40 @@
+"""The format version, and the numbered migrations that lead to it."""
+
+from importlib.resources import files
+from pathlib import Path
+
+import aiosqlite
+
+from memoryd.schemas.errors import StoreError
+
+APPLICATION_ID = int.from_bytes(b"memd")
+
+MIGRATIONS = [
+    file.read_text(encoding="utf-8")
+    for file in sorted((files(__package__) / "migrations").iterdir(), key=lambda file: file.name)
+]
+
+
+async def format_version(path: Path, db: aiosqlite.Connection) -> int:
+    """The store's version, 0 if it is empty. Refuses what this release must not touch."""
+    [(application, version, tables)] = await db.execute_fetchall(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
+        " FROM pragma_application_id, pragma_user_version"
+    )
+    if tables and application != APPLICATION_ID:
+        raise StoreError(f"{path} is another program's database")
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            f"the store {path} has format {version}, from a newer memoryd; this one reads up to"
+            f" format {len(MIGRATIONS)}. Upgrade memoryd. The store was not changed."
+        )
+    return int(version)
+
+
+async def migrate(db: aiosqlite.Connection, version: int) -> None:
+    """Each step commits together with its version, so an interrupted one is simply run again."""
+    for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
+        await db.executescript(
+            f"BEGIN IMMEDIATE;\n{script}\n"
+            f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}; COMMIT;"
+        )

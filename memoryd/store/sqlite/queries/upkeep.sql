@@ -1,0 +1,13 @@
+-- name: start_sequence
+INSERT INTO sqlite_sequence (name, seq)
+SELECT :table, 0 WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = :table);
+
+-- name: reserve_ids
+UPDATE sqlite_sequence SET seq = seq + :count WHERE name = :table RETURNING seq;
+
+-- name: clear_changes
+DELETE FROM passage_changes;
+
+-- name: merge_terms
+-- Deleted terms stay in the index until its segments are merged.
+INSERT INTO passage_terms (passage_terms) VALUES ('optimize');

@@ -1,0 +1,121 @@
+"""The Store protocol on one SQLite file."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import aiosqlite
+
+from memoryd.schemas.errors import StoreError
+from memoryd.store.search import Pool, Probe
+from memoryd.store.sqlite.connection import SqliteConnection, connect, store_errors
+from memoryd.store.sqlite.index import Index
+from memoryd.store.sqlite.migrate import MIGRATIONS, format_version, migrate
+from memoryd.store.sqlite.writer import Writer
+from memoryd.store.tables import Tables
+
+READERS = 3
+WRITER_PRAGMAS = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL;
+    PRAGMA foreign_keys = ON;
+    PRAGMA secure_delete = ON;
+    PRAGMA temp_store = MEMORY;
+    PRAGMA cache_size = -16000;
+    PRAGMA journal_size_limit = 8000000;
+"""
+
+
+class SqliteStore:
+    def __init__(
+        self, path: Path, readers: list[aiosqlite.Connection], writer: aiosqlite.Connection | None
+    ) -> None:
+        self.path = path
+        self.description = f"{path} (SQLite {sqlite3.sqlite_version})"
+        self.read = Tables(SqliteConnection(path, readers))
+        self._writer = Writer(path, writer) if writer else None
+        self._writes = SqliteConnection(path, [writer] if writer else [])
+        self._tables = Tables(self._writes)
+        self._index = Index(path)
+        self._index_thread = ThreadPoolExecutor(1, "index")
+
+    @asynccontextmanager
+    async def write(self) -> AsyncIterator[Tables]:
+        async with self._writable().unit():
+            yield self._tables
+
+    async def search(self, probe: Probe) -> Pool:
+        with store_errors(self.path):
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(self._index_thread, self._index.search, probe)
+
+    async def scrub(self) -> None:
+        async with self.write():
+            await self._writes.run("upkeep.merge_terms")
+        await self._writable().checkpoint()
+
+    async def close(self) -> None:
+        if self._writer:
+            await self._writer.drain()
+        await asyncio.wrap_future(self._index_thread.submit(self._index.close))
+        self._index_thread.shutdown()
+
+    def _writable(self) -> Writer:
+        if self._writer is None:
+            raise StoreError("the store was opened only to read")
+        return self._writer
+
+
+@asynccontextmanager
+async def open_sqlite(path: Path, *, writes: bool) -> AsyncIterator[SqliteStore]:
+    """Only the holder of the home's lock may ask for `writes`."""
+    async with AsyncExitStack() as stack:
+        with store_errors(path):
+            version = await _version(path)
+            if not writes and version == 0:
+                # Nothing is stored yet, and a reader must not be the one to create the file.
+                path = Path(stack.enter_context(TemporaryDirectory())) / path.name
+                writes = True
+            elif not writes and version < len(MIGRATIONS):
+                raise StoreError(f"the store {path} needs upgrading: run `memoryd wait` once")
+            writer = await _open_writer(stack, path, version) if writes else None
+            readers = [await _open(stack, path, writes=False) for _ in range(READERS)]
+        store = SqliteStore(path, readers, writer)
+        stack.push_async_callback(store.close)
+        yield store
+
+
+async def _version(path: Path) -> int:
+    if not await asyncio.to_thread(path.exists):
+        return 0
+    async with AsyncExitStack() as stack:
+        return await format_version(path, await _open(stack, path, writes=False))
+
+
+async def _open_writer(stack: AsyncExitStack, path: Path, version: int) -> aiosqlite.Connection:
+    await asyncio.to_thread(_create_private, path)
+    db = await _open(stack, path, writes=True)
+    await db.executescript(WRITER_PRAGMAS)
+    await migrate(db, version)
+    await SqliteConnection(path, [db]).run("upkeep.clear_changes")
+    return db
+
+
+def _create_private(path: Path) -> None:
+    """SQLite gives its log and shared memory files the mode of the database."""
+    try:
+        if not path.exists():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.touch(mode=0o600)
+    except OSError as error:
+        raise StoreError(f"the store {path} cannot be created: {error.strerror}") from error
+
+
+async def _open(stack: AsyncExitStack, path: Path, *, writes: bool) -> aiosqlite.Connection:
+    db = await connect(path, writes=writes)
+    stack.push_async_callback(db.close)
+    return db

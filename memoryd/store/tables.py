@@ -1,0 +1,23 @@
+"""Every table of a store, on one connection."""
+
+from memoryd.store.accesses import Accesses
+from memoryd.store.distillations import Distillations
+from memoryd.store.memories import Memories
+from memoryd.store.passages import Passages
+from memoryd.store.projects import Projects
+from memoryd.store.sessions import Sessions
+from memoryd.store.sql import Connection
+from memoryd.store.turns import Turns
+from memoryd.store.workers import Workers
+
+
+class Tables:
+    def __init__(self, connection: Connection) -> None:
+        self.projects = Projects(connection)
+        self.sessions = Sessions(connection)
+        self.passages = Passages(connection)
+        self.turns = Turns(connection, self.passages)
+        self.memories = Memories(connection, self.passages)
+        self.distillations = Distillations(connection, self.passages)
+        self.accesses = Accesses(connection)
+        self.workers = Workers(connection)

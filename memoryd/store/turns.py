@@ -1,0 +1,136 @@
+"""Turns, each stored once whichever routes deliver it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from memoryd.schemas.records import Category, Cut, Ref, Session, Turn
+from memoryd.store.passages import Indexed, Passages
+from memoryd.store.sql import Connection, Row, Table, as_parameters, digest
+
+MOST_TURNS_IN_A_RUN = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    """A turn that is ready to store. Its id and its session's are not yet set."""
+
+    turn: Turn
+    category: Category
+    cuts: list[Cut]
+    tokens: int
+    route: str
+    file: str | None
+
+    @property
+    def fingerprint(self) -> int:
+        """What two routes agree on when they deliver the same turn."""
+        turn = self.turn
+        if turn.call_id:
+            return digest(f"{turn.form} {turn.call_id}")
+        return digest(f"{turn.role} {turn.text.strip()}")
+
+
+class Turns(Table):
+    def __init__(self, connection: Connection, passages: Passages) -> None:
+        super().__init__(connection)
+        self._passages = passages
+
+    async def known_ids(self, sessions: Sequence[Session], source_ids: Sequence[str]) -> set[str]:
+        scope = {"sessions": [session.id for session in sessions], "source_ids": source_ids}
+        return set(await self._column("source_id", "turns.known_ids", **scope))
+
+    async def add(self, sessions: Sequence[Session], arrivals: list[Arrival], now: float) -> int:
+        """Store those that are new in the first of `sessions`, and say how many."""
+        session = sessions[0]
+        if not (new := await self._admit(sessions, arrivals)):
+            return 0
+        times = [arrival.turn.at for arrival in new]
+        passages = sum(len(arrival.cuts) for arrival in new)
+        [row] = await self._db.run(
+            "turns.extend_session",
+            id=session.id,
+            first_at=min(times),
+            last_at=max(times),
+            quiet_since=min(max(times), now),
+            turns=len(new),
+            passages=passages,
+            tokens=sum(arrival.tokens for arrival in new),
+        )
+        position = row["passages"] - passages + 1
+        rows, items = [], []
+        for turn_id, a in zip(await self._db.reserve_ids("turns", len(new)), new, strict=True):
+            placed = {"id": turn_id, "session_id": session.id, "tokens": a.tokens, "file": a.file}
+            rows.append(as_parameters(a.turn) | placed)
+            place = (session.project_id, session.id, a.turn.at, position, a.turn.speaker or "")
+            items.append(Indexed(Ref("turn", turn_id), a.category, a.cuts, *place))
+            position += len(a.cuts)
+        await self._db.run_many("turns.add", rows)
+        await self._passages.add(items)
+        return len(new)
+
+    async def _admit(self, sessions: Sequence[Session], arrivals: list[Arrival]) -> list[Arrival]:
+        """Record each delivery, and return the turns that no route has delivered before."""
+        session_id = sessions[0].id
+        known = await self.known_ids(sessions, [arrival.turn.source_id for arrival in arrivals])
+        prints = [arrival.fingerprint for arrival in arrivals]
+        seen: dict[int, Counter[str]] = defaultdict(Counter)
+        for row in await self._db.run(
+            "turns.deliveries", session_id=session_id, fingerprints=prints
+        ):
+            seen[row["fingerprint"]][row["route"]] = row["count"]
+        keys, new = [], []
+        for arrival, fingerprint in zip(arrivals, prints, strict=True):
+            if (source_id := arrival.turn.source_id) in known:
+                continue
+            known.add(source_id)
+            # A route's third "yes" is new only if no route has delivered three.
+            routes = seen[fingerprint]
+            if routes[arrival.route] >= max(routes.values(), default=0):
+                new.append(arrival)
+            routes[arrival.route] += 1
+            key = {"source_id": source_id, "route": arrival.route, "fingerprint": fingerprint}
+            keys.append({"session_id": session_id, **key})
+        await self._db.run_many("turns.add_key", keys)
+        return new
+
+    async def get(self, ids: Sequence[int]) -> list[Turn]:
+        return await self._records(Turn, "turns.get", ids=ids)
+
+    async def around(self, turn: Turn, limit: int) -> tuple[list[Turn], list[Turn]]:
+        place = {"session_id": turn.session_id, "id": turn.id, "limit": limit}
+        before = await self._records(Turn, "turns.before", **place)
+        return before[::-1], await self._records(Turn, "turns.after", **place)
+
+    async def segment(self, session: Session, tokens: int) -> tuple[list[Turn], bool]:
+        """The turns after the last full segment, up to `tokens`, and whether they fill one."""
+        place = {"session_id": session.id, "id": session.sealed_to, "limit": MOST_TURNS_IN_A_RUN}
+        ids, filled = _fill(await self._db.run("turns.sizes_after", **place), tokens)
+        return await self.get(ids), filled or len(ids) == MOST_TURNS_IN_A_RUN
+
+    async def newest(self, sessions: Sequence[int], tokens: int, until: float) -> list[Turn]:
+        scope = {"sessions": sessions, "until": until, "limit": MOST_TURNS_IN_A_RUN}
+        ids, _ = _fill(await self._db.run("turns.newest_sizes", **scope), tokens)
+        return await self.get(ids)
+
+    async def openings(self, sessions: Sequence[int]) -> dict[int, str]:
+        """The start of each session's first message."""
+        rows = await self._db.run("turns.openings", sessions=sessions)
+        return {row["id"]: row["text"] or "" for row in rows}
+
+    async def page(self, after: int, limit: int) -> list[Turn]:
+        return await self._records(Turn, "turns.page", after=after, limit=limit)
+
+    async def remove(self, ids: Sequence[int]) -> None:
+        await self._passages.remove("turn", ids)
+        await self._db.run("turns.remove", ids=ids)
+
+
+def _fill(sizes: Sequence[Row], tokens: int) -> tuple[list[int], bool]:
+    ids = []
+    for row in sizes:
+        ids.append(row["id"])
+        tokens -= row["tokens"]
+        if tokens <= 0:
+            break
+    return ids, tokens <= 0

@@ -1,0 +1,56 @@
+"""What outlives a restart about the workers: pauses, last runs and failing items."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from memoryd.schemas.records import Item, WorkerName
+from memoryd.schemas.replies import SetAside
+from memoryd.store.sql import Table
+
+
+@dataclass(frozen=True)
+class WorkerState:
+    name: WorkerName
+    paused: bool
+    last_run: float | None
+    last_error: str | None
+    set_aside: int
+
+
+class Workers(Table):
+    async def states(self) -> dict[WorkerName, WorkerState]:
+        return {state.name: state for state in await self._records(WorkerState, "workers.states")}
+
+    async def set_paused(self, worker: WorkerName, paused: bool) -> None:
+        await self._db.run("workers.set_paused", name=worker, paused=paused)
+
+    async def succeed(self, worker: WorkerName, items: Sequence[Item], at: float) -> None:
+        """Record a finished batch. Its items are all of one kind."""
+        ids = [item.id for item in items]
+        await self._db.run("workers.succeed", worker=worker, kind=items[0].kind, ids=ids)
+        await self._db.run("workers.ran", name=worker, at=at)
+
+    async def note_error(self, worker: WorkerName, error: str) -> None:
+        await self._db.run("workers.erred", name=worker, error=error)
+
+    async def fail(self, worker: WorkerName, item: Item, error: str, max_attempts: int) -> int:
+        """Count a failure of the item, setting it aside at `max_attempts`. Returns the count."""
+        await self.note_error(worker, error)
+        failure = {"worker": worker, "kind": item.kind, "item_id": item.id, "error": error}
+        [row] = await self._db.run("workers.fail", max_attempts=max_attempts, **failure)
+        return int(row["attempts"])
+
+    async def set_aside(self, limit: int) -> list[SetAside]:
+        return [
+            SetAside(
+                worker=row["worker"],
+                item=str(Item(row["kind"], row["item_id"])),
+                attempts=row["attempts"],
+                error=row["error"],
+            )
+            for row in await self._db.run("workers.set_aside", limit=limit)
+        ]
+
+    async def retry(self, workers: Sequence[WorkerName]) -> int:
+        await self._db.run("workers.clear_errors", workers=workers)
+        return len(await self._db.run("workers.retry", workers=workers))

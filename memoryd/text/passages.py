@@ -1,0 +1,70 @@
+"""Cutting text into passages, and choosing which of them are worth a vector."""
+
+from collections.abc import Iterator
+
+from memoryd.schemas.records import Category, Cut, Form, Role
+from memoryd.text.failures import error_lines
+from memoryd.text.terms import index_terms
+
+PASSAGE_CHARS = 480
+# From the best place to end a passage to the worst.
+_BREAKS = ("\n\n", "\n", ". ", "。", "; ", ", ", " ")
+
+# Tool traffic is most of a transcript. All of it is indexed by keyword, but only prose, the start
+# of a command and the first errors of an output carry enough meaning to be embedded.
+_PROSE_VECTORS = 40
+_ERROR_VECTORS = 2
+
+
+def turn_category(role: Role, form: Form, failed: bool) -> Category:
+    match form:
+        case "call":
+            return Category.CALL
+        case "result":
+            return Category.FAILURE if failed else Category.RESULT
+        case "summary":
+            return Category.SUMMARY
+    return {"user": Category.USER, "assistant": Category.ASSISTANT, "tool": Category.RESULT}[role]
+
+
+def cut_passages(text: str, category: Category) -> list[Cut]:
+    cuts: list[Cut] = []
+    embedded = 0
+    for start, stop in _spans(text):
+        passage = text[start:stop]
+        embed = _carries_meaning(passage, category, len(cuts), embedded)
+        embedded += embed
+        cuts.append(Cut(start, stop, index_terms(passage), embed))
+    return cuts
+
+
+def _carries_meaning(passage: str, category: Category, position: int, embedded: int) -> bool:
+    match category:
+        case Category.CALL:
+            return position == 0
+        case Category.FAILURE | Category.RESULT:
+            if category is Category.FAILURE and position == 0:
+                return True
+            return embedded < _ERROR_VECTORS and bool(error_lines(passage))
+    return category.kind != "turn" or embedded < _PROSE_VECTORS
+
+
+def _spans(text: str) -> Iterator[tuple[int, int]]:
+    start = 0
+    while start < len(text):
+        stop = _end_of_passage(text, start)
+        passage = text[start:stop]
+        if kept := len(passage.rstrip()):
+            yield start + len(passage) - len(passage.lstrip("\r\n")), start + kept
+        start = stop
+
+
+def _end_of_passage(text: str, start: int) -> int:
+    # A little over the size is better than a scrap of a last passage.
+    if len(text) - start <= PASSAGE_CHARS * 1.25:
+        return len(text)
+    for mark in _BREAKS:
+        found = text.rfind(mark, start + PASSAGE_CHARS // 3, start + PASSAGE_CHARS)
+        if found >= 0:
+            return found + len(mark)
+    return start + PASSAGE_CHARS

@@ -1,0 +1,70 @@
+"""Distillation: turns each segment of a session into dated, scored lines, and a ledger."""
+
+import math
+from collections.abc import Sequence
+
+from memoryd.schemas.events import ItemsForgotten, SegmentDistilled, TurnsStored
+from memoryd.schemas.records import Category, Distillation, Item, Session, Turn
+from memoryd.text import worklog
+from memoryd.text.passages import cut_passages
+from memoryd.workers.worker import Worker
+
+
+def segment_budget(tokens: int) -> int:
+    return min(max(math.ceil(10 * math.sqrt(tokens)), 256), 4096)
+
+
+class Distilling(Worker):
+    name = "distillation"
+    wakes_on = (TurnsStored, ItemsForgotten)
+
+    async def backlog(self) -> int:
+        return len(await self._due())
+
+    async def take(self) -> list[Item]:
+        return [Item("session", session_id) for session_id in (await self._due())[:1]]
+
+    async def work(self, items: list[Item]) -> None:
+        for session in await self._with.store.read.sessions.get([item.id for item in items]):
+            await self._distil(session)
+
+    async def _due(self) -> list[int]:
+        settings = self._with.settings.distillation
+        return await self._with.store.read.sessions.undistilled(
+            settings.segment_tokens, settings.idle_seconds, self._with.clock()
+        )
+
+    async def _distil(self, session: Session) -> None:
+        store, cpu = self._with.store, self._with.cpu
+        size = self._with.settings.distillation.segment_tokens
+        turns, full = await store.read.turns.segment(session, size)
+        if not turns:  # They were forgotten meanwhile.
+            return
+        # A short last segment is redone with the turns after it, and keeps its id.
+        redone = await store.read.distillations.unsealed(session)
+        segment = await cpu.run(lambda: _segment(redone, turns))
+        text = worklog.as_text(segment.lines)
+        cuts = await cpu.run(lambda: cut_passages(text, Category.SEGMENT))
+        async with store.write() as tables:
+            if not await tables.sessions.advance(session, segment.last_turn, sealed=full):
+                return
+            ref = await tables.distillations.save(segment, text, cuts)
+        self._with.publish(SegmentDistilled(str(ref), len(turns)))
+
+
+def _segment(segment_id: int, turns: Sequence[Turn]) -> Distillation:
+    tokens = sum(worklog.reading_tokens(turn.role, turn.text) for turn in turns)
+    lines = worklog.distil(turns, segment_budget(tokens))
+    return Distillation(
+        id=segment_id,
+        session_id=turns[0].session_id,
+        generation=0,
+        first_turn=turns[0].id,
+        last_turn=turns[-1].id,
+        started_at=min(turn.at for turn in turns),
+        ended_at=max(turn.at for turn in turns),
+        source_tokens=tokens,
+        importance=worklog.importance(lines),
+        lines=tuple(lines),
+        ledger=worklog.build_ledger(turns),
+    )

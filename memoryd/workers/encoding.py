@@ -1,0 +1,81 @@
+"""Encoding: settles new memories, and embeds passages.
+
+Passages are cut and indexed by keyword in the transaction that stores their item, so that all
+that is acknowledged can be found at once. What is slow is left to this worker.
+"""
+
+from memoryd.schemas.errors import ModelUnavailableError
+from memoryd.schemas.events import (
+    MemoryStored,
+    ModelLoaded,
+    SegmentDistilled,
+    SegmentsFolded,
+    TurnsStored,
+)
+from memoryd.schemas.records import Item, Passage
+from memoryd.workers.settling import settle
+from memoryd.workers.worker import Resources, Worker
+
+# Small enough that a new memory does not wait long for its verdict.
+BATCH = 32
+
+
+class Encoding(Worker):
+    name = "encoding"
+    wakes_on = (TurnsStored, MemoryStored, SegmentDistilled, SegmentsFolded, ModelLoaded)
+
+    def __init__(self, resources: Resources) -> None:
+        super().__init__(resources)
+        self._awaiting_model: set[int] = set()
+
+    @property
+    def blocked(self) -> bool:
+        return self._with.embedder.error is not None
+
+    async def backlog(self) -> int:
+        tables = self._with.store.read
+        unembedded = await tables.passages.count_unembedded(self._with.embedder.name)
+        return len(await tables.memories.pending()) + unembedded
+
+    async def take(self) -> list[Item]:
+        tables, embedder = self._with.store.read, self._with.embedder
+        if embedder.model:
+            self._awaiting_model.clear()
+        if pending := [m for m in await tables.memories.pending() if m not in self._awaiting_model]:
+            return [Item("memory", memory_id) for memory_id in pending[:BATCH]]
+        passages = await tables.passages.unembedded(embedder.name, BATCH)
+        if passages or self._awaiting_model:
+            embedder.start()
+        return [Item("passage", passage_id) for passage_id in passages] if embedder.model else []
+
+    async def work(self, items: list[Item]) -> None:
+        ids = [item.id for item in items]
+        if items[0].kind == "passage":
+            await self._embed(ids)
+            return
+        for memory in await self._with.store.read.memories.get(ids):
+            try:
+                await settle(self._with, memory)
+            except ModelUnavailableError:
+                self._awaiting_model.add(memory.id)
+
+    async def finish(self, memory_id: int) -> None:
+        """Do all that one memory needs, for a command that runs with no daemon."""
+        embedder = await self._with.embedder.get(patience=None)
+        await self.work([Item("memory", memory_id)])
+        if embedder:
+            await self._embed(await self._with.store.read.passages.of_items("memory", [memory_id]))
+
+    async def _embed(self, ids: list[int]) -> None:
+        embedder = self._with.embedder.model
+        if embedder is None:
+            raise ModelUnavailableError("the embedding model is not loaded")
+        passages = await self._with.store.read.passages.get(ids)
+        vectors = await self._with.cpu.map(lambda p: embedder.embed([_meaning(p)])[0], passages)
+        by_passage = {p.id: vector for p, vector in zip(passages, vectors, strict=True)}
+        async with self._with.store.write() as tables:
+            await tables.passages.set_vectors(self._with.embedder.name, by_passage)
+
+
+def _meaning(passage: Passage) -> str:
+    return f"{passage.speaker}: {passage.text}" if passage.speaker else passage.text
