@@ -21,7 +21,7 @@ async def format_version(path: Path, db: aiosqlite.Connection) -> int:
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
         " FROM pragma_application_id, pragma_user_version"
     )
-    if tables and application != APPLICATION_ID:
+    if (tables or application or version) and application != APPLICATION_ID:
         raise StoreError(f"{path} is another program's database")
     if version > len(MIGRATIONS):
         raise StoreError(
