@@ -1,6 +1,8 @@
 """Taking a pending memory to its verdict: a duplicate, or active with its conflicts linked."""
 
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 from memoryd.schemas.errors import ModelUnavailableError
 from memoryd.schemas.events import MemorySettled
@@ -20,6 +22,9 @@ MEMORY_CATEGORIES = tuple(category for category in Category if category.kind == 
 
 async def settle(resources: Resources, memory: Memory) -> None:
     """Raises ModelUnavailableError in the rare case that only a vector can decide."""
+    if memory.replaces:  # It may have proved a duplicate while this one was queued.
+        for old in await resources.store.read.memories.get([memory.replaces]):
+            memory = replace(memory, replaces=old.duplicate_of or old.id)
     context = await resources.cpu.run(lambda: build_dedup_context(memory, resources.settings.dedup))
     rivals = await _rivals(resources, memory)
     # Deciding inside the transaction is what makes two equal memories give one active one.
@@ -31,10 +36,10 @@ async def settle(resources: Resources, memory: Memory) -> None:
             await _merge(tables, memory, duplicate)
         else:
             await tables.memories.activate(memory.id, context.normal, context.signature)
-            await _link(tables, memory, rivals)
+        kept = duplicate.original if duplicate else memory
         if memory.replaces:
-            successor = duplicate.original if duplicate else memory
-            await tables.memories.supersede(memory.replaces, successor.id)
+            await tables.memories.supersede(memory.replaces, kept.id)
+        await _link(tables, kept.id, rivals)  # Going back to an old value makes it the newest.
     original = str(Ref("memory", duplicate.original.id)) if duplicate else None
     resources.publish(MemorySettled(str(Ref("memory", memory.id)), original))
 
@@ -52,8 +57,8 @@ async def _merge(tables: Tables, memory: Memory, duplicate: Duplicate) -> None:
     await tables.accesses.add(Ref("memory", original.id), "restated", memory.at)
 
 
-async def _rivals(resources: Resources, memory: Memory) -> list[Memory]:
-    """Memories of the project that give another value for the same thing, newest first."""
+async def _rivals(resources: Resources, memory: Memory) -> list[int]:
+    """Memories of the project that give another value for the same thing."""
     pool = await resources.store.search(
         Probe(
             terms=query_terms(memory.text)[:MOST_TERMS],
@@ -70,21 +75,38 @@ async def _rivals(resources: Resources, memory: Memory) -> list[Memory]:
         and (other.reflection_kind == "derive") == (memory.reflection_kind == "derive")
     ]
     verdicts = await resources.cpu.map(lambda m: may_conflict(memory.text, m.text), neighbours)
-    rivals = [other for other, differs in zip(neighbours, verdicts, strict=True) if differs]
-    return sorted(rivals, key=lambda other: (other.at, other.id), reverse=True)
+    return [other.id for other, differs in zip(neighbours, verdicts, strict=True) if differs]
 
 
-async def _link(tables: Tables, memory: Memory, rivals: list[Memory]) -> None:
-    """A full memory gives up its link to its oldest rival, which stays linked to the next one."""
+async def _link(tables: Tables, memory_id: int, rivals: list[int]) -> None:
+    """Link a memory to the rivals that were stated last."""
     if not rivals:
         return
-    present = {other.id for other in await tables.memories.get([rival.id for rival in rivals])}
-    for rival in [rival for rival in rivals if rival.id in present][:MOST_LINKS]:
-        links = await tables.memories.conflicts([rival.id])
-        if len(others := links.get(rival.id, [])) >= MOST_LINKS:
-            spare = await tables.memories.conflicts(others)
-            loose = [other for other in others if len(spare.get(other, ())) > 1]
-            if not loose:
-                continue
-            await tables.memories.unlink(rival.id, loose[0])
-        await tables.memories.link(memory.id, rival.id)
+    order = await _order(tables, [rival for rival in rivals if rival != memory_id])
+    for rival in sorted(order, key=order.__getitem__, reverse=True)[:MOST_LINKS]:
+        linked = rival in (await tables.memories.conflicts([memory_id])).get(memory_id, [])
+        if not linked and await _make_room(tables, memory_id) and await _make_room(tables, rival):
+            await tables.memories.link(memory_id, rival)
+
+
+async def _make_room(tables: Tables, memory_id: int) -> bool:
+    """Free one of a full memory's links, if one can be spared.
+
+    A memory never loses its last link to a newer one, or its value would pass for current again.
+    """
+    others = (await tables.memories.conflicts([memory_id])).get(memory_id, [])
+    if len(others) < MOST_LINKS:
+        return True
+    links = await tables.memories.conflicts([memory_id, *others])
+    order = await _order(tables, [memory_id, *chain.from_iterable(links.values())])
+    for other in sorted(others, key=order.__getitem__):
+        older = min(memory_id, other, key=order.__getitem__)
+        if sum(order[linked] > order[older] for linked in links[older]) > 1:
+            await tables.memories.unlink(memory_id, other)
+            return True
+    return False
+
+
+async def _order(tables: Tables, ids: list[int]) -> dict[int, tuple[float, int]]:
+    """Sort keys from the oldest to the newest, for those of the memories that still exist."""
+    return {key: (at, key) for key, at in (await tables.memories.stated_at(ids)).items()}

@@ -47,9 +47,11 @@ class Remembering(Core):
         if request.replaces is None:
             return None
         old = await self._memory(tables, request.replaces)
+        if old.duplicate_of:
+            old = await self._memory(tables, str(Ref("memory", old.duplicate_of)))
         if old.superseded_by:
             raise InvalidInputError(f"m{old.id} was already replaced, by m{old.superseded_by}")
-        return old.duplicate_of or old.id
+        return old.id
 
     async def _settled(self, memory: Memory) -> Memory:
         """The memory after the encoding worker's verdict, or as it is if none comes soon."""
