@@ -7,6 +7,7 @@ from memoryd.schemas.records import GLOBAL_PROJECT, Project
 from memoryd.schemas.replies import Projects, ProjectView, Sessions
 from memoryd.schemas.requests import ListSessions, MergeProjects, Nothing, RenameProject
 from memoryd.store.tables import Tables
+from memoryd.text.redaction import redact
 
 
 class Cataloguing(Core):
@@ -21,13 +22,14 @@ class Cataloguing(Core):
         return Sessions(sessions=await Views(tables).sessions(sessions))
 
     async def rename_project(self, request: RenameProject) -> ProjectView:
+        name = redact(request.name)
         async with self._store.write() as tables:
             project = _changeable(await _named(tables, request.project))
-            if await tables.projects.find(request.name) not in (None, project):
+            if await tables.projects.find(name) not in (None, project):
                 raise InvalidInputError(
-                    f"the name {request.name} is taken: to join the two, use `projects merge`"
+                    f"the name {name} is taken: to join the two, use `projects merge`"
                 )
-            await tables.projects.rename(project, request.name)
+            await tables.projects.rename(project, name)
         return (await Views(self._store.read).projects())[project.id]
 
     async def merge_projects(self, request: MergeProjects) -> ProjectView:
@@ -41,6 +43,7 @@ class Cataloguing(Core):
 
 
 async def _named(tables: Tables, name: str) -> Project:
+    name = redact(name)
     if (project := await tables.projects.find(name)) is None:
         raise NotFoundError(f"there is no project {name}: see `memoryd projects`")
     return project

@@ -10,6 +10,7 @@ from memoryd.schemas.errors import InvalidInputError, LimitError, NotFoundError
 from memoryd.schemas.records import Distillation, Kind, Memory, Project, Ref, Turn
 from memoryd.schemas.requests import ProjectRef
 from memoryd.store.projects import GLOBAL_ID
+from memoryd.store.sql import digest
 from memoryd.store.tables import Tables
 from memoryd.text.redaction import redact
 from memoryd.workers.worker import Resources
@@ -84,6 +85,12 @@ def parse_id(public_id: str) -> Ref:
     if not (match := _ID.fullmatch(public_id.strip().lower())):
         raise InvalidInputError("an id is t, m or d and a number, such as m12")
     return Ref(_KINDS[match[1]], int(match[2]))
+
+
+def redact_key(key: str) -> str:
+    """Redact what something is known by. Keys that differ only in a secret stay apart."""
+    redacted = redact(key)
+    return key if redacted == key else f"{redacted} #{digest(key) % 2**48:x}"
 
 
 def _without_secrets(ref: ProjectRef) -> ProjectRef:

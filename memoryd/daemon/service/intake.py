@@ -1,11 +1,12 @@
 """Taking in turns: strip harness text, redact, commit, acknowledge, then tell the bus."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
-from memoryd.daemon.service.core import Core
+from memoryd.daemon.service.core import Core, redact_key
 from memoryd.schemas.events import TurnsStored
 from memoryd.schemas.records import Session, Turn
 from memoryd.schemas.replies import TurnsAdded
@@ -17,6 +18,8 @@ from memoryd.text.harness import strip_harness
 from memoryd.text.passages import cut_passages, turn_category
 from memoryd.text.redaction import redact
 from memoryd.text.worklog import reading_tokens
+
+_LABELS = ("session", "parent", "agent", "source_id", "call_id", "speaker", "tool", "route", "file")
 
 
 class _Conversation(NamedTuple):
@@ -34,7 +37,8 @@ class Intake(Core):
     async def add_turns(self, request: AddTurns) -> TurnsAdded:
         now = self._with.clock()
         conversations: dict[_Conversation, list[NewTurn]] = defaultdict(list)
-        for turn in request.turns:
+        relabel = partial(_relabel, clean=cache(redact_key))  # Most labels repeat in a batch.
+        for turn in await self._with.cpu.run(lambda: list(map(relabel, request.turns))):
             key = _Conversation(turn.project, turn.agent or "", turn.session, turn.parent)
             conversations[key].append(turn)
 
@@ -87,6 +91,12 @@ class Intake(Core):
         return known or [await tables.sessions.add(project.id, agent, name, parent)]
 
 
+def _relabel(turn: NewTurn, *, clean: Callable[[str], str]) -> NewTurn:
+    """Labels are stored too, and a URL that serves as one may hold a password."""
+    labels = {name: clean(value) for name in _LABELS if (value := getattr(turn, name))}
+    return turn.model_copy(update=labels)
+
+
 def _prepare(new: NewTurn, *, now: float, limit: int) -> Arrival | None:
     text = _fit(redact(strip_harness(new.text, new.role)), limit)
     if not text.strip():
@@ -99,8 +109,8 @@ def _prepare(new: NewTurn, *, now: float, limit: int) -> Arrival | None:
         form=new.form or ("result" if new.role == "tool" else "message"),
         text=text,
         at=new.at.timestamp() if new.at else now,
-        speaker=new.speaker and redact(new.speaker),
-        tool=new.tool and redact(new.tool),
+        speaker=new.speaker,
+        tool=new.tool,
         call_id=new.call_id,
         failed=new.failed,
     )

@@ -1,6 +1,6 @@
 """Giving back: recall, context, and one item with what surrounds it."""
 
-from memoryd.daemon.service.core import Core, parse_id
+from memoryd.daemon.service.core import Core, parse_id, redact_key
 from memoryd.daemon.service.views import Views
 from memoryd.recall.context import ContextScope, build_context
 from memoryd.recall.search import Searcher
@@ -65,6 +65,7 @@ class Reading(Core):
         sessions = self._store.read.sessions
         if name == LATEST:
             return next(iter(await sessions.newest(projects, 1, top_level=True, until=until)), None)
+        name = redact_key(name)
         if not (found := await sessions.named(name, projects)):
             raise NotFoundError(f"this project has no session {name}: see `memoryd sessions`")
         return found[0]
