@@ -1,0 +1,43 @@
+from memoryd.models.hub import fetch
+from memoryd.models.onnx import EXPORTS, WEIGHTS
+from memoryd.schemas.settings import EmbeddingSettings
+from tests.support.service import serve, turn
+
+
+async def test_what_is_acknowledged_is_found_by_keyword_with_encoding_paused(tmp_path):
+    async with serve(tmp_path) as app:
+        await app.call("pause", worker="encoding")
+        await app.add(turn(1, "ECONNRESET from the ledger service"))
+        assert (await app.remember("ECONNRESET means a retry")).outcome == "queued"
+        assert {hit.id for hit in await app.recall("econnreset")} == {"t1", "m1"}
+        assert "means a retry" not in await app.context()
+
+
+def install_model(folder):
+    repository = EXPORTS[EmbeddingSettings().model]
+    for name in ("tokenizer.json", WEIGHTS):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).symlink_to(fetch(repository, name))
+
+
+async def test_with_no_model_keywords_answer_and_vectors_catch_up_later(tmp_path):
+    folder = tmp_path / "model"
+    folder.mkdir()
+    embedding = {"model": str(folder), "retry_seconds": 0.05}
+    async with serve(tmp_path / "home", embedding=embedding, workers={"poll_seconds": 0.05}) as app:
+        await app.add(turn(1, "the puppy chewed a cable"))
+        assert (await app.remember("Squash before merging")).outcome == "stored"
+        assert (await app.remember("squash before merging.")).outcome == "duplicate"
+        status = await app.wait()
+        assert (status.model.state, status.workers["encoding"].state) == ("unavailable", "blocked")
+        assert str(folder) in status.model.error
+        assert status.set_aside == []
+        recalled = await app.call("recall", query="cable", kinds=["turn"])
+        assert [hit.id for hit in recalled.hits] == ["t1"]
+        assert "keyword only" in recalled.notice
+        assert await app.recall("dog") == []
+
+        install_model(folder)
+        status = await app.until(lambda status: status.workers["encoding"].backlog == 0)
+        assert status.model.state == "ready"
+        assert (await app.recall("dog", kinds=["turn", "memory"]))[0].id == "t1"
