@@ -18,6 +18,7 @@ _BATCH_TURNS = 500
 _BATCH_BYTES = 2 * MIB
 _ENVELOPE_BYTES = 64
 _CANDIDATES = ("*.jsonl", "*.ndjson", "*.json", "opencode*.db")
+_SUFFIXES = {Path(pattern).suffix for pattern in _CANDIDATES}
 _NO_TRANSCRIPTS = {".git", "node_modules", "tool-results"}
 _FAULTS_PER_FILE = 100
 
@@ -129,13 +130,17 @@ def _turns(
 ) -> Iterator[NewTurn]:
     """A file's turns. What is not a turn goes in the report."""
     turns = faults = 0
+    earlier = len(report.unreadable)
     for item in items:
         if isinstance(item, NewTurn):
             turns += 1
             yield item
         elif (faults := faults + 1) <= _FAULTS_PER_FILE:
             report.unreadable.append(item)
-    if faults > _FAULTS_PER_FILE:
+    if not turns and faults > 1 and file.suffix.lower() not in _SUFFIXES:
+        reason = "not a transcript in a known format"
+        report.unreadable[earlier:] = [Unreadable(file=str(file.absolute()), reason=reason)]
+    elif faults > _FAULTS_PER_FILE:
         reason = f"{faults - _FAULTS_PER_FILE:,} more lines are unreadable"
         report.unreadable.append(Unreadable(file=str(file.absolute()), reason=reason))
     if not turns and not faults:

@@ -2,14 +2,20 @@
 
 import io
 import os
+import signal
 import sys
+import threading
 from importlib.metadata import version
+from types import FrameType
 from typing import Annotated
 
 import typer
 
 from memoryd.cli import daemon, history, memories, output, projects, recall, workers
 from memoryd.schemas.errors import MemorydError
+
+INTERRUPTED = 130
+TIDY_SECONDS = 2
 
 app = typer.Typer(
     name="memoryd",
@@ -44,6 +50,7 @@ def _options(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    signal.signal(signal.SIGINT, _interrupt)
     try:
         app(prog_name="memoryd")
     except Exception as error:
@@ -53,6 +60,14 @@ def main() -> None:
         # Output that could not be written would fail again, and noisily, as Python exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         sys.exit(1)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """Tidy up, but not for long: an interrupt can leave a thread that nothing will ever stop."""
+    deadline = threading.Timer(TIDY_SECONDS, os._exit, [INTERRUPTED])
+    deadline.daemon = True
+    deadline.start()
+    raise KeyboardInterrupt
 
 
 def _explain(error: BaseException) -> str:

@@ -8,6 +8,7 @@ import typer
 from memoryd.cli import output
 from memoryd.cli.calls import Json, call, open_connection
 from memoryd.cli.output import count
+from memoryd.daemon.lock import RETRY_SECONDS
 from memoryd.schemas import operations
 from memoryd.schemas.errors import MemorydError
 from memoryd.schemas.records import WorkerName
@@ -18,6 +19,8 @@ commands = typer.Typer()
 
 Worker = Annotated[WorkerName, typer.Argument(metavar="WORKER", help="The worker's name.")]
 REFRESH_SECONDS = 1.0
+# With no daemon, `wait` holds the lock. It lets go this often, for other commands and for `run`.
+TURN_SECONDS = 10.0
 
 
 @commands.command()
@@ -101,15 +104,18 @@ def wait(
 async def _wait(seconds: float) -> Waited:
     now = asyncio.get_running_loop().time
     deadline = now() + seconds
-    async with open_connection(writes=True) as connection:
-        with output.progress() as bar:
-            task = bar.add_task("Working", total=None)
-            while True:
-                step = max(0, min(REFRESH_SECONDS, deadline - now()))
-                reply = await connection.call(operations.WAIT, Wait(timeout=step))
-                if reply.done or now() >= deadline:
-                    return reply
-                bar.update(task, description=f"Backlog: {_left(reply.status)}")
+    with output.progress() as bar:
+        task = bar.add_task("Working", total=None)
+        while True:
+            async with open_connection(writes=True) as connection:
+                turn_ends = now() + TURN_SECONDS
+                while connection.to_daemon or now() < turn_ends:
+                    step = max(0, min(REFRESH_SECONDS, deadline - now()))
+                    reply = await connection.call(operations.WAIT, Wait(timeout=step))
+                    if reply.done or now() >= deadline:
+                        return reply
+                    bar.update(task, description=f"Backlog: {_left(reply.status)}")
+            await asyncio.sleep(3 * RETRY_SECONDS)
 
 
 def _left(status: Status) -> str:

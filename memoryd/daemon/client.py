@@ -36,7 +36,9 @@ class Client:
             )
         except httpx2.HTTPError as error:
             reason = str(error) or type(error).__name__
-            raise MemorydError(f"no answer from {daemon}: {reason}") from error
+            raise MemorydError(
+                f"no answer from {daemon}: {reason}. Try again: nothing it acknowledged is lost."
+            ) from error
         try:
             if response.is_success:
                 return operation.reply.model_validate_json(response.content)

@@ -49,6 +49,14 @@ class Runner:
         if done:
             self._log.info("worked", items=done, seconds=round(time.monotonic() - started, 3))
 
+    async def retry(self) -> int:
+        """Put the items that were set aside back in the backlog."""
+        async with self._with.store.write() as tables:
+            items = await tables.workers.retry(self.worker.name)
+            for item in items:
+                await self.worker.put_back(tables, item)
+        return len(items)
+
     async def _paused(self) -> bool:
         return (await self._with.store.read.workers.states())[self.worker.name].paused
 
@@ -73,6 +81,8 @@ class Runner:
             attempts = await tables.workers.fail(
                 self.worker.name, item, describe(error), settings.max_attempts
             )
+            if attempts >= settings.max_attempts:
+                await self.worker.step_over(tables, item)
         # The message may quote the item, so it goes to the store and only its type to the log.
         facts = {"item": str(item), "error": type(error).__name__, "attempts": attempts}
         if attempts >= settings.max_attempts:

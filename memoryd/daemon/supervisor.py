@@ -27,7 +27,8 @@ class Progress:
 
     async def wait(self, patience: float) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.made.wait(), patience)
+            async with asyncio.timeout(patience):
+                await self.made.wait()
 
 
 class Supervisor:
@@ -71,6 +72,11 @@ class Supervisor:
         """An event and the poll timer both end here, so the two paths cannot drift apart."""
         for alarm in [self._alarms[name]] if name else self._alarms.values():
             alarm.set()
+
+    async def retry(self, name: WorkerName) -> int:
+        items = await self._runners[name].retry()
+        self.wake(name)
+        return items
 
     def note_progress(self) -> None:
         self._progress.made.set()

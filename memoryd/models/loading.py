@@ -52,7 +52,8 @@ class Loading(Generic[Model]):
         self.start()
         if self._attempt and not self.error:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._attempt.wait(), patience)
+                async with asyncio.timeout(patience):
+                    await self._attempt.wait()
         return self.model
 
     def _run(self, loop: asyncio.AbstractEventLoop) -> None:

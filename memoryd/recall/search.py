@@ -45,7 +45,7 @@ class Searcher:
         tables = self.store.read
         signals = await score_candidates(pool, weights, tables, now)
         scores = sum(signals.values(), np.zeros(len(pool), np.float32))
-        best = np.argsort(-scores, kind="stable")[: 3 * request.limit + 10]
+        best = np.argsort(-scores, kind="stable")
         rows = dict(zip(pool.ids[best].tolist(), best.tolist(), strict=True))
         ranked = await tables.passages.get(list(rows))
         newer = await newer_memories(tables, [p.ref.id for p in ranked if p.ref.kind == "memory"])

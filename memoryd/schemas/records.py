@@ -104,6 +104,10 @@ class Memory:
     replaces: int | None = None
     superseded_by: int | None = None
 
+    @property
+    def category(self) -> "Category":
+        return Category[self.type.upper()]
+
 
 @dataclass(frozen=True, slots=True)
 class Line:
@@ -187,8 +191,8 @@ class Passage:
 class Item(NamedTuple):
     """One piece of a worker's backlog."""
 
-    kind: Literal["memory", "passage", "session"]
-    id: int
+    kind: Literal["memory", "passage", "segment", "session"]
+    id: int  # A segment goes by the id of its first turn.
 
     def __str__(self) -> str:
         return f"{self.kind} {self.id}"

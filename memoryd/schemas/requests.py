@@ -25,6 +25,12 @@ def _storable(value: object) -> object:
     return value.replace("\0", "\N{REPLACEMENT CHARACTER}")
 
 
+def _not_blank(name: str) -> str:
+    if name.isspace():
+        raise ValueError("it must not be blank")
+    return name
+
+
 def _in_utc(moment: datetime) -> datetime:
     if not 1 < moment.year < 9999:
         raise ValueError("the year is out of range")
@@ -32,7 +38,12 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 Text = Annotated[str, BeforeValidator(_storable)]
-Name = Annotated[str, Field(min_length=1, max_length=4096), BeforeValidator(_storable)]
+Name = Annotated[
+    str,
+    Field(min_length=1, max_length=4096),
+    BeforeValidator(_storable),
+    AfterValidator(_not_blank),
+]
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
 Budget = Annotated[int, Field(ge=1, le=10_000_000, description="In tokens of four characters.")]
 

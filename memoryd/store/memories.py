@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from memoryd.schemas.records import DAY, Category, Cut, Memory, Ref, State
+from memoryd.schemas.records import DAY, Cut, Memory, Ref, State
 from memoryd.schemas.settings import DecaySettings
 from memoryd.store.passages import Indexed, Passages
 from memoryd.store.sql import Connection, Table, as_parameters, digest
@@ -26,7 +26,7 @@ class Memories(Table):
     async def index(self, memory: Memory, cuts: Sequence[Cut]) -> None:
         place = (memory.project_id, memory.session_id or 0, memory.at)
         ref = Ref("memory", memory.id)
-        await self._passages.add([Indexed(ref, Category[memory.type.upper()], cuts, *place)])
+        await self._passages.add([Indexed(ref, memory.category, cuts, *place)])
 
     async def get(self, ids: Sequence[int]) -> list[Memory]:
         return await self._records(Memory, "memories.get", ids=ids)
@@ -52,7 +52,16 @@ class Memories(Table):
 
     async def merge(self, memory_id: int, original: int, similarity: float) -> None:
         await self._db.run("memories.merge", id=memory_id, original=original, similarity=similarity)
+        await self._db.run("memories.repoint_duplicates", id=memory_id, original=original)
+        await self._db.run("memories.drop_links", id=memory_id)
         await self._passages.remove("memory", [memory_id])
+
+    async def reopen(self, ids: Sequence[int]) -> None:
+        """Send memories through the dedup guard again."""
+        await self._db.run("memories.reopen", ids=ids)
+
+    async def predecessors(self, ids: Sequence[int]) -> list[Memory]:
+        return await self._records(Memory, "memories.predecessors", ids=ids)
 
     async def supersede(self, memory_id: int, by: int | None) -> None:
         await self._db.run("memories.supersede", id=memory_id, by=by)
@@ -90,7 +99,7 @@ class Memories(Table):
         return {row["id"]: max(row["at"], row["restated_at"]) for row in rows}
 
     async def standing(self, projects: Sequence[int], until: float) -> list[Memory]:
-        """Those that are settled, and neither merged nor superseded."""
+        """Those that are settled, and were neither merged nor superseded by `until`."""
         return await self._records(Memory, "memories.standing", projects=projects, until=until)
 
     async def decayed(

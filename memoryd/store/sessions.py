@@ -11,6 +11,9 @@ class Sessions(Table):
     async def get(self, ids: Sequence[int]) -> list[Session]:
         return await self._records(Session, "sessions.get", ids=ids)
 
+    async def of_turns(self, turns: Sequence[int]) -> list[Session]:
+        return await self._records(Session, "sessions.of_turns", turns=turns)
+
     async def known_as(self, project_id: int, agent: str, name: str) -> list[Session]:
         """There are several only where projects were merged."""
         identity = {"project_id": project_id, "agent": agent, "name": name}
@@ -55,9 +58,9 @@ class Sessions(Table):
         return await self._records(Session, "sessions.page", after=after, limit=limit)
 
     async def undistilled(self, segment_tokens: int, idle_seconds: float, now: float) -> list[int]:
-        """Sessions with a full segment waiting, and idle ones with anything waiting."""
+        """The first turn of each session's next segment, if that is full or the session idle."""
         return await self._column(
-            "id",
+            "turn_id",
             "sessions.undistilled",
             segment_tokens=segment_tokens,
             idle_before=now - idle_seconds,

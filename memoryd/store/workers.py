@@ -51,6 +51,7 @@ class Workers(Table):
             for row in await self._db.run("workers.set_aside", limit=limit)
         ]
 
-    async def retry(self, workers: Sequence[WorkerName]) -> int:
-        await self._db.run("workers.clear_errors", workers=workers)
-        return len(await self._db.run("workers.retry", workers=workers))
+    async def retry(self, worker: WorkerName) -> list[Item]:
+        await self._db.run("workers.erred", name=worker, error=None)
+        rows = await self._db.run("workers.retry", worker=worker)
+        return [Item(row["kind"], row["item_id"]) for row in rows]

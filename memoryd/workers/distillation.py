@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from memoryd.schemas.events import ItemsForgotten, SegmentDistilled, TurnsStored
 from memoryd.schemas.records import Category, Distillation, Item, Session, Turn
+from memoryd.store.tables import Tables
 from memoryd.text import worklog
 from memoryd.text.passages import cut_passages
 from memoryd.workers.worker import Worker
@@ -22,11 +23,23 @@ class Distilling(Worker):
         return len(await self._due())
 
     async def take(self) -> list[Item]:
-        return [Item("session", session_id) for session_id in (await self._due())[:1]]
+        return [Item("segment", turn_id) for turn_id in (await self._due())[:1]]
 
     async def work(self, items: list[Item]) -> None:
-        for session in await self._with.store.read.sessions.get([item.id for item in items]):
+        for session in await self._with.store.read.sessions.of_turns([item.id for item in items]):
             await self._distil(session)
+
+    async def step_over(self, tables: Tables, item: Item) -> None:
+        size = self._with.settings.distillation.segment_tokens
+        for session in await tables.sessions.of_turns([item.id]):
+            turns, _ = await tables.turns.segment(session, size)
+            await tables.sessions.advance(session, turns[-1].id, sealed=True)
+
+    async def put_back(self, tables: Tables, item: Item) -> None:
+        """Segments are made in order, and later ones may be folded, so the session starts over."""
+        for session in await tables.sessions.of_turns([item.id]):
+            await tables.distillations.remove(await tables.distillations.of_sessions([session.id]))
+            await tables.sessions.restart(session.id)
 
     async def _due(self) -> list[int]:
         settings = self._with.settings.distillation

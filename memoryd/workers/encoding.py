@@ -6,6 +6,7 @@ that is acknowledged can be found at once. What is slow is left to this worker.
 
 from memoryd.schemas.errors import ModelUnavailableError
 from memoryd.schemas.events import (
+    ItemsForgotten,
     MemoryStored,
     ModelLoaded,
     SegmentDistilled,
@@ -22,7 +23,14 @@ BATCH = 32
 
 class Encoding(Worker):
     name = "encoding"
-    wakes_on = (TurnsStored, MemoryStored, SegmentDistilled, SegmentsFolded, ModelLoaded)
+    wakes_on = (
+        TurnsStored,
+        MemoryStored,
+        SegmentDistilled,
+        SegmentsFolded,
+        ItemsForgotten,
+        ModelLoaded,
+    )
 
     def __init__(self, resources: Resources) -> None:
         super().__init__(resources)

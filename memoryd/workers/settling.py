@@ -22,9 +22,7 @@ MEMORY_CATEGORIES = tuple(category for category in Category if category.kind == 
 
 async def settle(resources: Resources, memory: Memory) -> None:
     """Raises ModelUnavailableError in the rare case that only a vector can decide."""
-    if memory.replaces:  # It may have proved a duplicate while this one was queued.
-        for old in await resources.store.read.memories.get([memory.replaces]):
-            memory = replace(memory, replaces=old.duplicate_of or old.id)
+    memory = replace(memory, replaces=await _replaced(resources.store.read, memory))
     context = await resources.cpu.run(lambda: build_dedup_context(memory, resources.settings.dedup))
     rivals = await _rivals(resources, memory)
     # Deciding inside the transaction is what makes two equal memories give one active one.
@@ -42,6 +40,18 @@ async def settle(resources: Resources, memory: Memory) -> None:
         await _link(tables, kept.id, rivals)  # Going back to an old value makes it the newest.
     original = str(Ref("memory", duplicate.original.id)) if duplicate else None
     resources.publish(MemorySettled(str(Ref("memory", memory.id)), original))
+
+
+async def _replaced(tables: Tables, memory: Memory) -> int | None:
+    """What it names may have been merged or replaced while it was queued."""
+    target, seen = memory.replaces, {memory.id}
+    while target and target not in seen:
+        seen.add(target)
+        found = await tables.memories.get([target])
+        if not found or not (later := found[0].duplicate_of or found[0].superseded_by):
+            return target
+        target = later
+    return None
 
 
 async def _cosine(resources: Resources, first: str, second: str) -> float:

@@ -11,6 +11,7 @@ from memoryd.schemas.events import Event, Publish
 from memoryd.schemas.records import Clock, Item, WorkerName
 from memoryd.schemas.settings import Settings
 from memoryd.store.protocol import Store
+from memoryd.store.tables import Tables
 
 
 @dataclass
@@ -54,3 +55,9 @@ class Worker(ABC):
     @abstractmethod
     async def work(self, items: list[Item]) -> None:
         """Do the items. Doing one again, after a crash or a failure, must be harmless."""
+
+    async def step_over(self, tables: Tables, item: Item) -> None:  # noqa: B027
+        """Let what is behind an item go on, in the transaction that sets the item aside."""
+
+    async def put_back(self, tables: Tables, item: Item) -> None:  # noqa: B027
+        """Undo `step_over`, in the transaction that retries the item."""

@@ -38,7 +38,7 @@ async def test_a_crashed_worker_restarts_with_back_off_while_others_go_on(tmp_pa
     ("worker", "item", "event"),
     [
         ("encoding", "memory 1", "UPDATE ON memories WHEN new.id = 1"),
-        ("distillation", "session 1", "INSERT ON distillations WHEN new.session_id = 1"),
+        ("distillation", "segment 1", "INSERT ON distillations WHEN new.session_id = 1"),
     ],
 )
 async def test_a_failing_item_is_set_aside_blocks_nothing_and_can_be_retried(

@@ -1,5 +1,7 @@
 """Listing projects and sessions, and renaming and merging projects."""
 
+import math
+
 from memoryd.daemon.service.core import Core
 from memoryd.daemon.service.views import Views
 from memoryd.schemas.errors import InvalidInputError, NotFoundError
@@ -38,7 +40,10 @@ class Cataloguing(Core):
             into = await _named(tables, request.into)
             if project == into:
                 raise InvalidInputError("a project cannot be merged into itself")
+            moved = await tables.memories.standing([project.id], math.inf)
             await tables.projects.merge(project, into)
+            await tables.memories.reopen([memory.id for memory in moved])
+        self._supervisor.wake("encoding")
         return (await Views(self._store.read).projects())[into.id]
 
 

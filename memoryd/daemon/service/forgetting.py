@@ -8,6 +8,7 @@ from memoryd.schemas.records import Memory, Ref, Turn
 from memoryd.schemas.replies import Forgotten
 from memoryd.schemas.requests import Forget
 from memoryd.store.tables import Tables
+from memoryd.text.passages import cut_passages
 
 
 class Forgetting(Core):
@@ -40,9 +41,24 @@ async def _forget_memories(tables: Tables, ids: Sequence[int]) -> list[Ref]:
     """A memory's duplicates say the same thing, so they go with it."""
     duplicates = await tables.memories.duplicates(ids)
     gone = list(dict.fromkeys([*ids, *(duplicate.id for duplicate in duplicates)]))
+    successors = {m.id: m.superseded_by for m in await tables.memories.get(gone)}
+    for old in await tables.memories.predecessors(gone):
+        await _release(tables, old, successors)
     await tables.memories.remove(gone)
     await tables.accesses.remove("memory", gone)
     return [Ref("memory", memory_id) for memory_id in gone]
+
+
+async def _release(tables: Tables, memory: Memory, successors: dict[int, int | None]) -> None:
+    """A memory whose replacement is forgotten yields to the next one, or is current again."""
+    successor = memory.superseded_by
+    while successor in successors:
+        successor = successors[successor]
+    if successor:
+        await tables.memories.supersede(memory.id, successor)
+    else:
+        await tables.memories.reopen([memory.id])
+        await tables.memories.index(memory, cut_passages(memory.text, memory.category))
 
 
 async def _forget_distillations(tables: Tables, ids: Sequence[int]) -> list[Ref]:

@@ -39,10 +39,7 @@ class Operating(Core):
 
     async def retry(self, request: Retry) -> Retried:
         workers = [request.worker] if request.worker else get_args(WorkerName)
-        async with self._store.write() as tables:
-            items = await tables.workers.retry(workers)
-        self._supervisor.wake(request.worker)
-        return Retried(items=items)
+        return Retried(items=sum([await self._supervisor.retry(worker) for worker in workers]))
 
     async def wait(self, request: Wait) -> Waited:
         """Treat every session as idle, and answer when no running worker has a backlog."""

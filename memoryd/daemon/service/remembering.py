@@ -27,9 +27,10 @@ class Remembering(Core):
         if importance is None:
             importance = default_importance(memory_type, request.source)
         async with self._store.write() as tables:
+            project = await self._ensure_project(tables, request.project)
             draft = Memory(
                 id=0,
-                project_id=(await self._ensure_project(tables, request.project)).id,
+                project_id=project.id,
                 text=text,
                 type=memory_type,
                 source=request.source,
@@ -37,16 +38,19 @@ class Remembering(Core):
                 importance=importance,
                 at=request.at.timestamp() if request.at else self._with.clock(),
                 reflection_kind=request.reflection_kind,
-                replaces=await self._replaced(tables, request),
+                replaces=await self._replaced(tables, request.replaces, project.id),
             )
             memory = await tables.memories.add(draft, cuts)
         self._with.publish(MemoryStored(str(Ref("memory", memory.id))))
         return await self._verdict(await self._settled(memory))
 
-    async def _replaced(self, tables: Tables, request: Remember) -> int | None:
-        if request.replaces is None:
+    async def _replaced(self, tables: Tables, public_id: str | None, project_id: int) -> int | None:
+        if public_id is None:
             return None
-        old = await self._memory(tables, request.replaces)
+        old = await self._memory(tables, public_id)
+        if old.project_id != project_id:
+            project = await tables.projects.get(old.project_id)
+            raise InvalidInputError(f"m{old.id} belongs to another project, {project.name}")
         if old.duplicate_of:
             old = await self._memory(tables, str(Ref("memory", old.duplicate_of)))
         if old.superseded_by:

@@ -107,7 +107,7 @@ class Views:
             superseded_by=_memory_id(memory.superseded_by) if memory.superseded_by else None,
             conflicts_with=[_memory_id(other) for other in conflicts],
             uses=uses,
-            label=label(Category[memory.type.upper()], detail=memory.reflection_kind),
+            label=label(memory.category, detail=memory.reflection_kind),
             at=moment(memory.at),
             text=memory.text,
         )

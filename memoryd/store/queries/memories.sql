@@ -40,6 +40,20 @@ WHERE id = :id;
 UPDATE memories SET state = 'duplicate', duplicate_of = :original, similarity = :similarity
 WHERE id = :id;
 
+-- name: repoint_duplicates
+UPDATE memories SET duplicate_of = :original WHERE duplicate_of = :id;
+
+-- name: drop_links
+DELETE FROM conflicts WHERE memory_id = :id OR other_id = :id;
+
+-- name: reopen
+UPDATE memories SET state = 'pending', duplicate_of = NULL, similarity = NULL, superseded_by = NULL,
+    replaces = NULL
+WHERE id IN (:ids);
+
+-- name: predecessors
+SELECT * FROM memories WHERE superseded_by IN (:ids) ORDER BY id;
+
 -- name: supersede
 UPDATE memories SET state = 'superseded', superseded_by = :by WHERE id = :id;
 
@@ -73,9 +87,11 @@ FROM memories m LEFT JOIN memories d ON d.duplicate_of = m.id AND d.at <= :until
 WHERE m.id IN (:ids) GROUP BY m.id, m.at;
 
 -- name: standing
-SELECT * FROM memories
-WHERE project_id IN (:projects) AND state IN ('active', 'fading', 'archived') AND at <= :until
-ORDER BY id;
+SELECT m.* FROM memories m LEFT JOIN memories successor ON successor.id = m.superseded_by
+WHERE m.project_id IN (:projects) AND m.at <= :until
+    AND m.state IN ('active', 'fading', 'archived', 'superseded')
+    AND (m.state <> 'superseded' OR successor.at > :until)
+ORDER BY m.id;
 
 -- name: decayed
 -- A memory's state is a function of the time since its last use, so no run ages anything.

@@ -31,11 +31,14 @@ ORDER BY last_at DESC, id DESC LIMIT :limit;
 SELECT * FROM sessions WHERE id > :after ORDER BY id LIMIT :limit;
 
 -- name: undistilled
-SELECT id FROM sessions
+SELECT (SELECT min(t.id) FROM turns t WHERE t.session_id = s.id AND t.id > s.sealed_to) AS turn_id
+FROM sessions s
 WHERE waiting_tokens > 0
     AND (waiting_tokens >= :segment_tokens OR quiet_since <= :idle_before OR quiet_since > :future)
-    AND id NOT IN (SELECT item_id FROM failures WHERE worker = 'distillation' AND set_aside = 1)
 ORDER BY id;
+
+-- name: of_turns
+SELECT * FROM sessions WHERE id IN (SELECT session_id FROM turns WHERE id IN (:turns)) ORDER BY id;
 
 -- name: make_idle
 UPDATE sessions SET quiet_since = 0 WHERE waiting_tokens > 0 AND quiet_since <> 0;

@@ -29,7 +29,4 @@ DELETE FROM failures WHERE worker = :worker AND kind = :kind AND item_id IN (:id
 SELECT * FROM failures WHERE set_aside = 1 ORDER BY worker, kind, item_id LIMIT :limit;
 
 -- name: retry
-DELETE FROM failures WHERE set_aside = 1 AND worker IN (:workers) RETURNING item_id;
-
--- name: clear_errors
-UPDATE workers SET last_error = NULL WHERE name IN (:workers);
+DELETE FROM failures WHERE set_aside = 1 AND worker = :worker RETURNING kind, item_id;

@@ -90,8 +90,12 @@ async def open_sqlite(path: Path, *, writes: bool) -> AsyncIterator[SqliteStore]
 
 
 async def _version(path: Path) -> int:
-    if not await asyncio.to_thread(path.exists):
+    try:
+        await asyncio.to_thread(path.stat)
+    except FileNotFoundError:
         return 0
+    except OSError as error:
+        raise StoreError(f"the store {path} cannot be opened: {error.strerror}") from error
     async with AsyncExitStack() as stack:
         return await format_version(path, await _open(stack, path, writes=False))
 
