@@ -36,6 +36,13 @@ def status(as_json: Json = False) -> None:
         output.say(f"        {model.error}", "yellow")
     if model.state == "unavailable":
         output.say("        Recall is by keyword until it loads.", "yellow")
+    if chat := reply.llm:
+        spend = f"{chat.tokens_today:,} of {chat.daily_tokens:,} tokens today"
+        output.say(f"Chat:   {chat.model or 'default model'} ({spend})")
+        if chat.error:
+            output.say(
+                f"        {'Resting' if chat.resting else 'Not used'}: {chat.error}", "yellow"
+            )
     output.say()
     _print_workers(reply)
 

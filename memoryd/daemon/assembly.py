@@ -23,6 +23,7 @@ from memoryd.workers.consolidation import Consolidation
 from memoryd.workers.decay import Decay
 from memoryd.workers.distillation import Distilling
 from memoryd.workers.encoding import Encoding
+from memoryd.workers.observer import Observer
 from memoryd.workers.worker import Resources
 
 WORKERS = (Encoding, Distilling, Consolidation, Decay)
@@ -41,7 +42,9 @@ async def open_service(
         bus = Bus(settings.bus)
         model = settings.embedding
         embedder = Loading(model.model, load_embedder, model.retry_seconds, bus.publish)
-        resources = Resources(settings, store, embedder, Cpu(), clock, bus.publish)
+        cpu = Cpu()
+        observer = Observer(settings.llm, store, cpu, clock)
+        resources = Resources(settings, store, embedder, cpu, clock, bus.publish, observer)
         supervisor = Supervisor([worker(resources) for worker in WORKERS], resources, bus)
         stack.push_async_callback(supervisor.stop)
         if mode == "daemon":

@@ -31,6 +31,12 @@ class TurnsAdded(Reply):
     """Nothing was left once harness text was stripped."""
 
 
+class MemoriesAdded(Reply):
+    stored: int
+    skipped: int
+    """Already known by their `source_id`."""
+
+
 class Remembered(Reply):
     id: str
     outcome: Literal["stored", "duplicate", "queued"]
@@ -54,6 +60,8 @@ class Hit(Reply):
     """What it is, in a word or two: `user`, `Bash result`, `decision`, `reflection:Inherit`."""
     newer: list[str] = []
     """Newer memories that may conflict with this one."""
+    doubted: bool = False
+    """Someone said that this memory is wrong."""
 
 
 class Recalled(Reply):
@@ -95,6 +103,8 @@ class MemoryView(Reply):
     state: State
     importance: float
     pinned: bool
+    doubted: bool
+    fallback: bool
     duplicate_of: str | None
     similarity: float | None
     superseded_by: str | None
@@ -202,12 +212,24 @@ class ModelStatus(Reply):
     error: str | None = None
 
 
+class ChatStatus(Reply):
+    model: str | None
+    tokens_today: int
+    daily_tokens: int
+    resting: bool
+    """It failed lately, and is not being asked for now."""
+    error: str | None
+    """Why its last answer was not used."""
+
+
 class Status(Reply):
     version: str
     store: str
     counts: Counts
     workers: dict[WorkerName, WorkerStatus]
     model: ModelStatus
+    llm: ChatStatus | None = None
+    """The chat model, if one is set."""
     set_aside: list[SetAside]
     """The first hundred."""
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -72,6 +72,40 @@ class ConsolidationSettings(Section):
     """The newest segments, which are never folded."""
 
 
+class LlmSettings(Section):
+    url: str | None = Field(
+        default=None, pattern=r"^https?://([^\s/\[\]]+|\[[0-9a-f:]+\](:\d+)?)(/\S*)?$"
+    )
+    """A chat model's server, such as `http://localhost:11434/v1`. With none, no call is made."""
+    model: str | None = None
+    """The model's name on that server."""
+    api_key: SecretStr | None = None
+    """Its key, if it needs one. No provider's own variable is read."""
+    api: Literal["auto", "openai", "anthropic"] = "auto"
+    """`auto` means `anthropic` for Anthropic's host or a URL that ends in `/messages`."""
+    daily_tokens: int = Field(default=500_000, ge=0, le=10**15)
+    """The most tokens, in and out, to spend in a UTC day."""
+    prompt_tokens: int = Field(default=8000, ge=512)
+    """The largest prompt. Long turns lose their middles to fit."""
+    retries: int = Field(default=2, ge=0, le=10)
+    """Further tries after a rate limit, a server error or a lost connection."""
+    timeout: float = Field(default=120, gt=0)
+    """Seconds to wait for a whole reply."""
+
+
+class ReflectionSettings(Section):
+    repeat_sessions: int = Field(default=3, ge=2)
+    """The sessions in which a directive must be given for it to become a rule."""
+    midpoint_days: float = Field(default=3, ge=0)
+    """The age at which a derive reflection has half its weight."""
+    steepness: float = Field(default=1.2, gt=0)
+    """How fast that weight falls, for each day."""
+    fallback_weight: float = Field(default=0.35, ge=0, le=1)
+    """The weight of one that was written because the chat model failed."""
+    least_weight: float = Field(default=0.02, ge=0)
+    """The weight under which a line is left out of context."""
+
+
 class DecaySettings(Section):
     fading_days: float = Field(default=90, gt=0)
     """Days without use after which a memory is fading. Importance and past use lengthen it."""
@@ -129,6 +163,8 @@ class Settings(Section):
     dedup: DedupSettings = DedupSettings()
     distillation: DistillationSettings = DistillationSettings()
     consolidation: ConsolidationSettings = ConsolidationSettings()
+    llm: LlmSettings = LlmSettings()
+    reflection: ReflectionSettings = ReflectionSettings()
     decay: DecaySettings = DecaySettings()
     recall: RecallSettings = RecallSettings()
     limits: Limits = Limits()

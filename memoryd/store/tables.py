@@ -6,6 +6,7 @@ from memoryd.store.memories import Memories
 from memoryd.store.passages import Passages
 from memoryd.store.projects import Projects
 from memoryd.store.sessions import Sessions
+from memoryd.store.spend import Spend
 from memoryd.store.sql import Connection
 from memoryd.store.turns import Turns
 from memoryd.store.workers import Workers
@@ -20,4 +21,5 @@ class Tables:
         self.memories = Memories(connection, self.passages)
         self.distillations = Distillations(connection, self.passages)
         self.accesses = Accesses(connection)
+        self.spend = Spend(connection)
         self.workers = Workers(connection)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from memoryd.schemas.events import SegmentDistilled, SegmentsFolded
-from memoryd.schemas.records import Category, Distillation, Item, Session
+from memoryd.schemas.records import Category, Distillation, Item, Line, Session
 from memoryd.text import worklog
 from memoryd.text.passages import cut_passages
 from memoryd.text.tokens import count_tokens
@@ -42,7 +42,11 @@ class Consolidation(Worker):
         parts = await store.read.distillations.get(metas + folded)
         if not folded or len(parts) != len(metas + folded):
             return
-        meta = await cpu.run(lambda: _meta(parts))
+        source = [line for part in parts for line in part.lines]
+        budget = meta_budget(count_tokens(worklog.as_text(source)))
+        extracted = await cpu.run(lambda: worklog.fold(source, budget))
+        lines = await self._with.observer.fold(source, extracted, budget)
+        meta = await cpu.run(lambda: _meta(parts, lines))
         text = worklog.as_text(meta.lines)
         cuts = await cpu.run(lambda: cut_passages(text, Category.META))
         async with store.write() as tables:
@@ -53,9 +57,7 @@ class Consolidation(Worker):
         self._with.publish(SegmentsFolded(str(ref), len(folded)))
 
 
-def _meta(parts: Sequence[Distillation]) -> Distillation:
-    source = [line for part in parts for line in part.lines]
-    lines = worklog.fold(source, meta_budget(count_tokens(worklog.as_text(source))))
+def _meta(parts: Sequence[Distillation], lines: Sequence[Line]) -> Distillation:
     return Distillation(
         id=0,
         session_id=parts[0].session_id,

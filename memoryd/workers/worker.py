@@ -12,6 +12,7 @@ from memoryd.schemas.records import Clock, Item, WorkerName
 from memoryd.schemas.settings import Settings
 from memoryd.store.protocol import Store
 from memoryd.store.tables import Tables
+from memoryd.workers.observer import Observer
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Resources:
     cpu: Cpu
     clock: Clock
     publish: Publish
+    observer: Observer
 
 
 class Worker(ABC):

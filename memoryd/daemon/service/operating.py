@@ -28,6 +28,7 @@ class Operating(Core):
             workers=await self._supervisor.statuses(),
             counts=await tables.projects.counts(),
             model=self._with.embedder.status,
+            llm=await self._with.observer.status(),
             set_aside=await tables.workers.set_aside(SET_ASIDE_SHOWN),
         )
 

@@ -74,6 +74,8 @@ CREATE TABLE memories (
     importance REAL NOT NULL,
     at REAL NOT NULL,
     pinned INTEGER NOT NULL,
+    doubted INTEGER NOT NULL,
+    fallback INTEGER NOT NULL,
     duplicate_of INTEGER REFERENCES memories ON DELETE SET NULL,
     similarity REAL,
     replaces INTEGER REFERENCES memories ON DELETE SET NULL,
@@ -88,6 +90,22 @@ CREATE INDEX memories_by_signature ON memories (signature_hash, project_id);
 CREATE INDEX memories_by_original ON memories (duplicate_of) WHERE duplicate_of IS NOT NULL;
 CREATE INDEX memories_by_replaced ON memories (replaces) WHERE replaces IS NOT NULL;
 CREATE INDEX memories_by_successor ON memories (superseded_by) WHERE superseded_by IS NOT NULL;
+
+-- The `source_id` of every memory that came with one. These too outlive `forget`.
+CREATE TABLE memory_keys (
+    project_id INTEGER NOT NULL REFERENCES projects ON DELETE CASCADE,
+    source_id TEXT NOT NULL,
+    memory_id INTEGER NOT NULL,
+    PRIMARY KEY (project_id, source_id)
+) STRICT, WITHOUT ROWID;
+
+-- Where the user said how they like to work. Said in several sessions, it becomes a rule.
+CREATE TABLE directives (
+    normal_hash INTEGER NOT NULL,
+    turn_id INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE,
+    PRIMARY KEY (normal_hash, turn_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX directives_by_turn ON directives (turn_id);
 
 CREATE TABLE memory_sources (
     memory_id INTEGER NOT NULL REFERENCES memories ON DELETE CASCADE,
@@ -180,6 +198,12 @@ CREATE TABLE workers (
     last_error TEXT
 ) STRICT;
 INSERT INTO workers (name) VALUES ('encoding'), ('distillation'), ('consolidation'), ('decay');
+
+-- The chat model's tokens. A day is counted from the epoch, in UTC.
+CREATE TABLE spend (
+    day INTEGER PRIMARY KEY,
+    tokens INTEGER NOT NULL
+) STRICT;
 
 CREATE TABLE failures (
     worker TEXT NOT NULL,

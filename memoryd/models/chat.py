@@ -1,0 +1,67 @@
+"""A chat model within its bounds: a daily cap, a few retries, and a rest when it fails."""
+
+import asyncio
+
+from memoryd.models.chat_api import ChatError, Completion, complete
+from memoryd.schemas.records import DAY, Clock
+from memoryd.schemas.settings import LlmSettings
+from memoryd.store.protocol import Store
+from memoryd.text.prompts import Prompt
+
+FIRST_PAUSE_SECONDS = 0.25
+# A worker waits no longer than this for a retry. It goes on without the model instead.
+LONGEST_PAUSE_SECONDS = 10.0
+FIRST_REST_SECONDS = 60.0
+LONGEST_REST_SECONDS = 3600.0
+# Fewer than prose has, because code and other scripts take more tokens.
+_BYTES_PER_TOKEN = 3
+
+
+class Chat:
+    def __init__(self, settings: LlmSettings, store: Store, clock: Clock) -> None:
+        self._settings, self._store, self._clock = settings, store, clock
+        self._rest_seconds = FIRST_REST_SECONDS
+        self._rests_until = 0.0
+
+    @property
+    def resting(self) -> bool:
+        """Whether it failed too lately to be asked again."""
+        return self._clock() < self._rests_until
+
+    async def ask(self, prompt: Prompt) -> Completion:
+        """The model's reply, or a `ChatError`."""
+        at, size = self._clock(), len((prompt.instructions + prompt.data).encode())
+        estimate = size // _BYTES_PER_TOKEN + prompt.reply_tokens
+        retries = 0
+        while True:
+            # Before the call, so that neither a crash nor a second worker can pass the cap.
+            async with self._store.write() as tables:
+                allowed = await tables.spend.reserve(at, estimate, self._settings.daily_tokens)
+            if not allowed:
+                raise ChatError("too little is left of today's llm.daily_tokens")
+            try:
+                completion = await complete(self._settings, prompt, self._clock)
+            except ChatError as error:
+                if not error.billed:
+                    await self._correct(at, -estimate)
+                pause = max(
+                    error.wait, min(FIRST_PAUSE_SECONDS * 2**retries, LONGEST_PAUSE_SECONDS)
+                )
+                spent = retries >= self._settings.retries
+                if spent or not error.passing or pause > LONGEST_PAUSE_SECONDS:
+                    self._rest(error.wait)
+                    raise
+                retries += 1
+                await asyncio.sleep(pause)
+            else:
+                await self._correct(at, (completion.tokens or estimate) - estimate)
+                self._rest_seconds = FIRST_REST_SECONDS
+                return completion
+
+    async def _correct(self, at: float, tokens: int) -> None:
+        async with self._store.write() as tables:
+            await tables.spend.correct(at, tokens)
+
+    def _rest(self, asked: float) -> None:
+        self._rests_until = self._clock() + max(self._rest_seconds, min(asked, DAY))
+        self._rest_seconds = min(2 * self._rest_seconds, LONGEST_REST_SECONDS)

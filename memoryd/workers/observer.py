@@ -1,0 +1,85 @@
+"""The optional chat model as observer and reflector. It improves on an extractive draft."""
+
+from collections.abc import Callable, Sequence
+
+import structlog
+
+from memoryd.cpu import Cpu
+from memoryd.models.chat import Chat
+from memoryd.models.chat_api import ChatError
+from memoryd.schemas.records import Clock, Line, Turn
+from memoryd.schemas.replies import ChatStatus
+from memoryd.schemas.settings import LlmSettings
+from memoryd.store.protocol import Store
+from memoryd.text import prompts
+from memoryd.text.checking import check
+
+log = structlog.get_logger()
+
+
+class Observer:
+    """With no model set, or one that fails, each method gives back the extracted lines."""
+
+    def __init__(self, settings: LlmSettings, store: Store, cpu: Cpu, clock: Clock) -> None:
+        self._settings, self._store, self._cpu, self._clock = settings, store, cpu, clock
+        self._chat = Chat(settings, store, clock)
+        self._error: str | None = None
+
+    async def observe(
+        self, turns: Sequence[Turn], extracted: list[Line], budget: int
+    ) -> list[Line]:
+        """A segment's lines."""
+        lines, _ = await self._improve(
+            extracted, lambda size: prompts.to_observe(turns, extracted, budget, size)
+        )
+        return lines
+
+    async def fold(self, source: Sequence[Line], extracted: list[Line], budget: int) -> list[Line]:
+        """A meta's lines."""
+        lines, _ = await self._improve(
+            extracted, lambda size: prompts.to_fold(source, extracted, budget, size)
+        )
+        return lines
+
+    async def reflect(
+        self, turns: Sequence[Turn], extracted: list[Line]
+    ) -> tuple[list[Line], bool]:
+        """What the next session should pick up, and whether it is a fallback after a failure."""
+        return await self._improve(
+            extracted, lambda size: prompts.to_reflect(turns, extracted, size)
+        )
+
+    async def status(self) -> ChatStatus | None:
+        if not self._settings.url:
+            return None
+        return ChatStatus(
+            model=self._settings.model,
+            tokens_today=await self._store.read.spend.on_day(self._clock()),
+            daily_tokens=self._settings.daily_tokens,
+            resting=self._chat.resting,
+            error=self._error,
+        )
+
+    async def _improve(
+        self, extracted: list[Line], write_prompt: Callable[[int], prompts.Prompt]
+    ) -> tuple[list[Line], bool]:
+        if not self._settings.url:
+            return extracted, False
+        if self._chat.resting:
+            return extracted, True
+        prompt = await self._cpu.run(lambda: write_prompt(self._settings.prompt_tokens))
+        if not prompt.rows:
+            return extracted, False
+        try:
+            reply = await self._chat.ask(prompt)
+        except ChatError as error:
+            self._note(str(error))
+            return extracted, True
+        checked = await self._cpu.run(lambda: check(reply.text, prompt, cut_short=reply.cut_short))
+        self._note(checked.fault)
+        return checked.lines, checked.fault is not None
+
+    def _note(self, error: str | None) -> None:
+        if error and error != self._error:
+            log.warning("chat model not used", reason=error)
+        self._error = error
