@@ -32,6 +32,9 @@ class ImportReport(BaseModel):
     skipped_files: list[str] = []
     """Files that hold no conversation, such as sidecars and warm-ups."""
     unreadable: list[Unreadable] = []
+    memories: int = 0
+    """Stored from files that hold memories. Those already known count among `known`."""
+    warnings: list[str] = []
 
 
 @dataclass

@@ -62,12 +62,16 @@ class Transcript:
             yield Unreadable(file=str(self._path), line=record.line, reason=reason)
 
 
+def is_sidecar(path: Path) -> bool:
+    return any(map(path.match, _SIDECARS))
+
+
 def read_transcript(
     path: Path, *, limits: Limits, project: str | None = None
 ) -> Iterator[NewTurn | Unreadable]:
     """Stream a file's turns, and whatever in it could not be read. A sidecar gives nothing."""
     path = path.absolute()
-    if any(map(path.match, _SIDECARS)):
+    if is_sidecar(path):
         return
     transcript = Transcript(path, limits=limits, project=project)
     try:

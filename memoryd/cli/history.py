@@ -55,9 +55,9 @@ def import_(
         output.say_json(report)
     else:
         _print_report(report, dry_run)
-        if report.stored and not (dry_run or to_daemon):
+        if (report.stored or report.memories) and not (dry_run or to_daemon):
             output.note("Keywords find them now. `memoryd wait` encodes and distils them.")
-    if report.unreadable and not (report.stored or report.known):
+    if report.unreadable and not (report.stored or report.memories or report.known):
         raise typer.Exit(1)
 
 
@@ -84,18 +84,25 @@ async def _import(
     files: list[Path], project: str | None, dry_run: bool
 ) -> tuple["ImportReport", bool]:
     from memoryd.capture.importer import import_files
+    from memoryd.capture.memory_files import holds_memories, import_memory_file
 
+    limits = load_settings(Home.locate()).limits
+    notes = [file for file in files if holds_memories(file)]
     async with open_connection(writes=True) as connection:
         with output.progress() as bar:
             task = bar.add_task(f"Importing {count(len(files), 'file')}", total=len(files))
             report = await import_files(
-                files,
+                [file for file in files if file not in notes],
                 partial(connection.call, operations.ADD_TURNS),
-                limits=load_settings(Home.locate()).limits,
+                limits=limits,
                 project=project,
                 dry_run=dry_run,
                 on_progress=lambda _: bar.advance(task),
             )
+            send = partial(connection.call, operations.ADD_MEMORIES)
+            for file in notes:
+                await import_memory_file(file, send, report, limits, project, dry_run=dry_run)
+                bar.advance(task)
         return report, connection.to_daemon
 
 
@@ -103,8 +110,11 @@ def _print_report(report: "ImportReport", dry_run: bool) -> None:
     for fault in report.unreadable:
         place = f"{fault.file}:{fault.line}" if fault.line else fault.file
         output.say(f"Unreadable: {place}: {fault.reason}", "yellow")
+    for warning in report.warnings:
+        output.say(warning, "yellow")
+    memories = f" and {count(report.memories, 'memory', 'memories')}" if report.memories else ""
     output.say(
-        f"{count(report.files, 'file')}: {count(report.stored, 'turn')} "
+        f"{count(report.files, 'file')}: {count(report.stored, 'turn')}{memories} "
         f"{'would be stored' if dry_run else 'stored'}, {report.known:,} already known, "
         f"{len(report.unreadable):,} unreadable."
     )

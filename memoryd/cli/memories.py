@@ -1,8 +1,8 @@
-"""Commands that change what is known: remember and forget."""
+"""Commands that change what is known: remember, pin, feedback and forget."""
 
 import json
 import sys
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -58,6 +58,31 @@ def remember(
         output.say(
             f"It may conflict with {', '.join(reply.conflicts_with)}. All are kept.", "yellow"
         )
+
+
+@commands.command()
+def pin(
+    item_id: ItemId,
+    undo: Annotated[bool, typer.Option("--undo", help="Let it decay again.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Keep a memory active, however long it goes unused."""
+    memory = call(operations.PIN, as_json, id=item_id, pinned=not undo)
+    output.say(f"{'Unpinned' if undo else 'Pinned'} {memory.id}. It is {memory.state}.")
+
+
+@commands.command()
+def feedback(
+    item_id: ItemId,
+    verdict: Annotated[Literal["helpful", "wrong"], typer.Argument(metavar="helpful|wrong")],
+    as_json: Json = False,
+) -> None:
+    """Say that an item helped, or that a memory is wrong.
+
+    A wrong memory is no longer volunteered, and recall marks it. `helpful` takes that back.
+    """
+    item = call(operations.FEEDBACK, as_json, id=item_id, verdict=verdict).item
+    output.say(f"Marked {item.id} as {verdict}.")
 
 
 @commands.command()

@@ -56,6 +56,8 @@ def recall(
             output.say(f"score {hit.score:.3f}: {parts}", "dim")
         if hit.newer:
             output.say(f"Newer, and may conflict: {', '.join(hit.newer)}", "yellow")
+        if hit.doubted:
+            output.say("Marked as wrong.", "yellow")
         output.say(hit.text.rstrip())
 
 
@@ -93,7 +95,11 @@ def show(item_id: ItemId, as_json: Json = False) -> None:
         output.say()
     output.say(heading(reply.item), "cyan")
     output.say(", ".join(_details(reply.item)), "dim")
-    output.say(reply.item.text.rstrip())
+    if isinstance(reply.item, DistillationView):
+        for line in reply.item.lines:
+            output.say(f"{' '.join(line.turns)} {line.kind}: {line.text}")
+    else:
+        output.say(reply.item.text.rstrip())
     if reply.sources:
         output.say("\nSources:")
     for other in (*reply.after, *reply.sources):
@@ -120,6 +126,7 @@ def _details(item: TurnView | MemoryView | DistillationView) -> list[str]:
         case MemoryView():
             details |= {
                 "state": item.state,
+                "marked": "wrong" if item.doubted else "pinned" if item.pinned else None,
                 "source": item.source,
                 "importance": f"{item.importance:.2f}",
                 "uses": item.uses,

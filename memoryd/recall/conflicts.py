@@ -1,17 +1,22 @@
 """Of memories that conflict, the newer comes first, and the older says so."""
 
+import math
 from collections.abc import Sequence
 
 from memoryd.schemas.records import Passage
 from memoryd.store.tables import Tables
 
 
-async def newer_memories(tables: Tables, ids: Sequence[int]) -> dict[int, list[int]]:
+async def newer_memories(
+    tables: Tables, ids: Sequence[int], until: float = math.inf
+) -> dict[int, list[int]]:
     """For each memory, the newer ones that conflict with it, newest first."""
     links = await tables.memories.conflicts(ids) if ids else {}
     if not links:
         return {}
-    times = await tables.memories.stated_at([*links, *(o for os in links.values() for o in os)])
+    times = await tables.memories.stated_at(
+        [*links, *(o for os in links.values() for o in os)], until
+    )
     order = {memory_id: (at, memory_id) for memory_id, at in times.items()}
     return {
         memory_id: sorted(

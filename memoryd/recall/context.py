@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from memoryd.recall.conflicts import newer_memories
+from memoryd.recall.focus import weigh_focus
 from memoryd.recall.selection import select_distillations
+from memoryd.recall.standing import what_stands
 from memoryd.schemas.records import DAY, Memory, Session
 from memoryd.schemas.settings import Settings
 from memoryd.store.tables import Tables
@@ -63,36 +64,28 @@ class _Page:
 
 
 async def build_context(tables: Tables, scope: ContextScope, settings: Settings) -> str:
-    memories = await _volunteered(tables, scope, settings)
-    rules = [m for m in memories if m.reflection_kind == "inherit"]
-    focus = [m for m in memories if m.reflection_kind == "derive"]
-    others = [m for m in memories if m.reflection_kind is None]
+    known = await what_stands(tables, scope.projects, settings.decay, scope.end_of_day, scope.until)
+    rules = [m for m in known.current if m.reflection_kind == "inherit"]
+    derived = [m for m in known.current if m.reflection_kind == "derive"]
+    others = [m for m in known.current if m.reflection_kind is None]
+    restated = await tables.memories.duplicates([m.id for m in derived])
+    focus = weigh_focus(derived, restated, scope.end_of_day, settings.reflection)
     page = _Page(scope.budget)
     # A session's own history is what a reader of its context needs most.
-    scale = 0.3 if scope.session else 1
-    page.add("inherited-rules", map(_memory_line, rules), 0.5 * scale)
-    page.add("derived-focus", map(_memory_line, focus), 0.2 * scale)
-    page.add("key-memories", map(_memory_line, others), 0.5 * scale)
+    page.add("inherited-rules", map(_memory_line, rules), 0.3 if scope.session else 0.5)
+    page.add("derived-focus", map(_memory_line, focus), 0.08 if scope.session else 0.2)
     if scope.session:
-        budget = (page.room_inside("session-history") - 1) // CHARS_PER_TOKEN
+        # What this session yielded is in its history already.
+        others = [m for m in others if m.session_id != scope.session.id]
+        page.add("key-memories", map(_memory_line, others), 0.12)
+        budget = (page.room_inside("session-history") - 1 - known.marking_room) // CHARS_PER_TOKEN
         history = await _history(tables, scope.session, scope, budget) if budget > 0 else ""
-        page.add("session-history", history.split("\n"))
+        page.add("session-history", map(known.mark_outdated, history.split("\n")))
     else:
-        page.add("recent-sessions", await _recent_sessions(tables, scope))
+        sessions = await _recent_sessions(tables, scope)
+        page.add("key-memories", map(_memory_line, others), 0.5)
+        page.add("recent-sessions", map(known.mark_outdated, sessions))
     return wrap("\n".join(page.blocks))
-
-
-async def _volunteered(tables: Tables, scope: ContextScope, settings: Settings) -> list[Memory]:
-    """Active and fading memories, best first, but for those that a newer one contradicts."""
-    due = await tables.memories.decayed(settings.decay, scope.end_of_day, scope.projects)
-    standing = await tables.memories.standing(scope.projects, scope.until)
-    memories = [replace(m, state=due.get(m.id, m.state)) for m in standing]
-    known = {m.id for m in memories}
-    newer = await newer_memories(tables, list(known))
-    current = [
-        m for m in memories if m.state != "archived" and known.isdisjoint(newer.get(m.id, ()))
-    ]
-    return sorted(current, key=lambda m: (not m.pinned, m.state != "active", -m.importance, -m.at))
 
 
 def _memory_line(memory: Memory) -> str:

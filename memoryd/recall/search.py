@@ -80,5 +80,6 @@ def _hit(passage: Passage, signals: Signals, row: int, newer: dict[int, list[int
         source_id=passage.source_id,
         at=moment(passage.at),
         label=label(passage.category, passage.speaker, passage.detail),
+        doubted=passage.doubted,
         newer=[str(Ref("memory", memory_id)) for memory_id in later],
     )

@@ -24,6 +24,11 @@ class Operation(Generic[RequestT, ReplyT]):
 
 ADD_TURNS = Operation("add_turns", "/api/turns", requests.AddTurns, replies.TurnsAdded)
 REMEMBER = Operation("remember", "/api/memories", requests.Remember, replies.Remembered)
+ADD_MEMORIES = Operation(
+    "add_memories", "/api/memories/batch", requests.AddMemories, replies.MemoriesAdded
+)
+PIN = Operation("pin", "/api/memories/pin", requests.Pin, replies.MemoryView)
+FEEDBACK = Operation("feedback", "/api/feedback", requests.Feedback, replies.Shown)
 RECALL = Operation("recall", "/api/recall", requests.Recall, replies.Recalled, writes=False)
 CONTEXT = Operation("context", "/api/context", requests.Context, replies.ContextText, writes=False)
 # Opening an item counts as using it, which is a write.

@@ -99,6 +99,8 @@ class Memory:
     reflection_kind: ReflectionKind | None = None
     session_id: int | None = None
     pinned: bool = False
+    doubted: bool = False  # Someone said that it is wrong.
+    fallback: bool = False  # A reflection that was written because the chat model failed.
     duplicate_of: int | None = None
     similarity: float | None = None
     replaces: int | None = None
@@ -186,6 +188,7 @@ class Passage:
     source_id: str | None
     speaker: str | None
     detail: str | None  # A turn's tool, or a memory's reflection kind.
+    doubted: bool = False
 
 
 class Item(NamedTuple):

@@ -102,6 +102,15 @@ class Remember(Request):
     importance: float | None = Field(default=None, ge=0, le=1)
     at: Moment | None = None
     replaces: Name | None = None
+    source_id: Name | None = None
+    """The sender's id for it. Sending the same one again, in a project, stores nothing."""
+    fallback: bool = False
+    """For a derive reflection: it was written because a chat model failed, and weighs less."""
+
+
+class AddMemories(Request):
+    memories: list[Remember]
+    dry_run: bool = False
 
 
 class Recall(Request):
@@ -127,6 +136,16 @@ class Show(Request):
 
 class Forget(Request):
     id: Name
+
+
+class Pin(Request):
+    id: Name
+    pinned: bool = True
+
+
+class Feedback(Request):
+    id: Name
+    verdict: Literal["helpful", "wrong"]
 
 
 class ListSessions(Request):

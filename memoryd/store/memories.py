@@ -9,19 +9,52 @@ from memoryd.schemas.settings import DecaySettings
 from memoryd.store.passages import Indexed, Passages
 from memoryd.store.sql import Connection, Table, as_parameters, digest
 
+LARGEST_ID = 2**63 - 1
+
 
 class Memories(Table):
     def __init__(self, connection: Connection, passages: Passages) -> None:
         super().__init__(connection)
         self._passages = passages
 
-    async def add(self, memory: Memory, cuts: Sequence[Cut], turns: Sequence[int] = ()) -> Memory:
+    async def add(
+        self,
+        memory: Memory,
+        cuts: Sequence[Cut],
+        turns: Sequence[int] = (),
+        source_id: str | None = None,
+    ) -> Memory:
         """Store a memory under a new id."""
         [stored] = await self._records(Memory, "memories.add", **as_parameters(memory))
         if turns:
             await self._db.run("memories.add_source", id=stored.id, turns=turns)
+        if source_id:
+            key = {"project_id": stored.project_id, "source_id": source_id}
+            await self._db.run("memories.add_key", id=stored.id, **key)
         await self.index(stored, cuts)
         return stored
+
+    async def known_as(self, project_id: int, source_id: str) -> int | None:
+        """The id that a memory with this `source_id` was given. It may since be forgotten."""
+        key = {"project_id": project_id, "source_id": source_id}
+        return next(iter(await self._column("memory_id", "memories.known_as", **key)), None)
+
+    async def note_directive(self, project_id: int, normal: str, turn_id: int) -> list[int]:
+        """Record that a turn gave a directive. Returns a turn of each session that has given it."""
+        await self._db.run("memories.add_directive", normal_hash=digest(normal), turn_id=turn_id)
+        asked = {"normal_hash": digest(normal), "project_id": project_id}
+        return await self._column("turn_id", "memories.directive_turns", **asked)
+
+    async def open_work(self, project_id: int, until: float, limit: int) -> list[Memory]:
+        """The newest derive reflections that are not closed."""
+        scope = {"project_id": project_id, "until": until, "limit": limit}
+        return await self._records(Memory, "memories.open_work", **scope)
+
+    async def mark(self, memory_id: int, *, pinned: bool, doubted: bool) -> None:
+        await self._db.run("memories.mark", id=memory_id, pinned=pinned, doubted=doubted)
+
+    async def superseded(self, projects: Sequence[int]) -> list[Memory]:
+        return await self._records(Memory, "memories.superseded", projects=projects)
 
     async def index(self, memory: Memory, cuts: Sequence[Cut]) -> None:
         place = (memory.project_id, memory.session_id or 0, memory.at)
@@ -103,7 +136,11 @@ class Memories(Table):
         return await self._records(Memory, "memories.standing", projects=projects, until=until)
 
     async def decayed(
-        self, settings: DecaySettings, now: float, projects: Sequence[int] | None = None
+        self,
+        settings: DecaySettings,
+        now: float,
+        projects: Sequence[int] | None = None,
+        only: int | None = None,
     ) -> dict[int, State]:
         """The state due at `now` to each memory that is in another."""
         rows = await self._db.run(
@@ -113,8 +150,14 @@ class Memories(Table):
             archived_after=settings.archived_days * DAY,
             everywhere=projects is None,
             projects=projects or [],
+            first=only or 0,
+            last=only or LARGEST_ID,
         )
         return {row["id"]: row["due"] for row in rows}
+
+    async def review(self, memory_id: int, settings: DecaySettings, now: float) -> None:
+        """Give one memory its due state now, rather than at the next run of decay."""
+        await self.set_states(await self.decayed(settings, now, only=memory_id))
 
     async def page(self, after: int, limit: int) -> list[Memory]:
         return await self._records(Memory, "memories.page", after=after, limit=limit)

@@ -70,6 +70,7 @@ class Passages(Table):
                 source_id=row["source_id"],
                 speaker=row["speaker"],
                 detail=row["detail"],
+                doubted=bool(row["doubted"]),
             )
             for row in await self._db.run("passages.get", ids=ids)
         }

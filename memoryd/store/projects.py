@@ -51,7 +51,7 @@ class Projects(Table):
 
     async def merge(self, project: Project, into: Project) -> None:
         keys = await self._column("key", "projects.keys", id=project.id)
-        for table in ("sessions", "memories", "passages"):
+        for table in ("sessions", "memories", "memory_keys", "passages"):
             await self._db.run(f"projects.move_{table}", id=project.id, into=into.id)
         await self._db.run("projects.drop_keys", id=project.id)
         await self._db.run("projects.drop", id=project.id)

@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 
 from memoryd.schemas.events import ItemsForgotten, SegmentDistilled, TurnsStored
-from memoryd.schemas.records import Category, Distillation, Item, Session, Turn
+from memoryd.schemas.records import Category, Distillation, Item, Line, Session, Turn
 from memoryd.store.tables import Tables
 from memoryd.text import worklog
 from memoryd.text.passages import cut_passages
+from memoryd.workers.harvest import gather_harvest, store_harvest
 from memoryd.workers.worker import Worker
 
 
@@ -53,21 +54,28 @@ class Distilling(Worker):
         turns, full = await store.read.turns.segment(session, size)
         if not turns:  # They were forgotten meanwhile.
             return
+        budget = segment_budget(_tokens(turns))
+        extracted = await cpu.run(lambda: worklog.distil(turns, budget))
+        lines = await self._with.observer.observe(turns, extracted, budget)
         # A short last segment is redone with the turns after it, and keeps its id.
         redone = await store.read.distillations.unsealed(session)
-        segment = await cpu.run(lambda: _segment(redone, turns))
-        text = worklog.as_text(segment.lines)
+        segment = await cpu.run(lambda: _segment(redone, turns, lines))
+        text = worklog.as_text(lines)
         cuts = await cpu.run(lambda: cut_passages(text, Category.SEGMENT))
+        harvest = await gather_harvest(self._with, session, turns, extracted)
         async with store.write() as tables:
             if not await tables.sessions.advance(session, segment.last_turn, sealed=full):
                 return
             ref = await tables.distillations.save(segment, text, cuts)
+            await store_harvest(tables, harvest, self._with.settings.reflection)
         self._with.publish(SegmentDistilled(str(ref), len(turns)))
 
 
-def _segment(segment_id: int, turns: Sequence[Turn]) -> Distillation:
-    tokens = sum(worklog.reading_tokens(turn.role, turn.text) for turn in turns)
-    lines = worklog.distil(turns, segment_budget(tokens))
+def _tokens(turns: Sequence[Turn]) -> int:
+    return sum(worklog.reading_tokens(turn.role, turn.text) for turn in turns)
+
+
+def _segment(segment_id: int, turns: Sequence[Turn], lines: Sequence[Line]) -> Distillation:
     return Distillation(
         id=segment_id,
         session_id=turns[0].session_id,
@@ -76,7 +84,7 @@ def _segment(segment_id: int, turns: Sequence[Turn]) -> Distillation:
         last_turn=turns[-1].id,
         started_at=min(turn.at for turn in turns),
         ended_at=max(turn.at for turn in turns),
-        source_tokens=tokens,
+        source_tokens=_tokens(turns),
         importance=worklog.importance(lines),
         lines=tuple(lines),
         ledger=worklog.build_ledger(turns),

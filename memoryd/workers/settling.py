@@ -32,6 +32,9 @@ async def settle(resources: Resources, memory: Memory) -> None:
         duplicate = await find_duplicate(context, tables, partial(_cosine, resources))
         if duplicate:
             await _merge(tables, memory, duplicate)
+            await tables.memories.review(
+                duplicate.original.id, resources.settings.decay, resources.clock()
+            )
         else:
             await tables.memories.activate(memory.id, context.normal, context.signature)
         kept = duplicate.original if duplicate else memory
@@ -65,6 +68,11 @@ async def _merge(tables: Tables, memory: Memory, duplicate: Duplicate) -> None:
     original = duplicate.original
     await tables.memories.merge(memory.id, original.id, duplicate.similarity)
     await tables.accesses.add(Ref("memory", original.id), "restated", memory.at)
+    # Saying it again in so many words takes back a doubt. Finding it in a transcript does not.
+    doubted = original.doubted and memory.source in ("distillation", "import")
+    await tables.memories.mark(
+        original.id, pinned=original.pinned or memory.pinned, doubted=doubted
+    )
 
 
 async def _rivals(resources: Resources, memory: Memory) -> list[int]:

@@ -1,7 +1,8 @@
 """What every part of the service shares."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Literal
 
 from memoryd.daemon.bus import Bus
@@ -20,6 +21,10 @@ Mode = Literal["daemon", "write", "read"]
 
 _ID = re.compile(r"([tmd])([0-9]{1,18})")
 _KINDS: dict[str, Kind] = {"t": "turn", "m": "memory", "d": "distillation"}
+
+
+class _RehearsalOverError(Exception):
+    pass
 
 
 class Core:
@@ -74,11 +79,16 @@ class Core:
         return item
 
     async def _review(self, tables: Tables, memory: Memory) -> None:
-        """Give a memory its due state now, rather than at the next run of decay."""
-        settings, now = self._with.settings.decay, self._with.clock()
-        due = await tables.memories.decayed(settings, now, [memory.project_id])
-        if memory.id in due:
-            await tables.memories.set_states({memory.id: due[memory.id]})
+        await tables.memories.review(memory.id, self._with.settings.decay, self._with.clock())
+
+    @asynccontextmanager
+    async def _transaction(self, *, dry_run: bool) -> AsyncIterator[Tables]:
+        """A dry run does all the work and rolls it back, so its counts are the real ones."""
+        with suppress(_RehearsalOverError):
+            async with self._store.write() as tables:
+                yield tables
+                if dry_run:
+                    raise _RehearsalOverError
 
 
 def parse_id(public_id: str) -> Ref:

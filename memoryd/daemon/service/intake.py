@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -27,10 +26,6 @@ class _Conversation(NamedTuple):
     agent: str
     name: str
     parent: str | None
-
-
-class _RehearsalOverError(Exception):
-    """Rolls a dry run back."""
 
 
 class Intake(Core):
@@ -72,13 +67,10 @@ class Intake(Core):
         self, arrivals: dict[_Conversation, list[Arrival]], now: float, *, dry_run: bool
     ) -> int:
         stored = 0
-        with suppress(_RehearsalOverError):
-            async with self._store.write() as tables:
-                for conversation, turns in arrivals.items():
-                    sessions = await self._sessions(tables, conversation)
-                    stored += await tables.turns.add(sessions, turns, now)
-                if dry_run:
-                    raise _RehearsalOverError
+        async with self._transaction(dry_run=dry_run) as tables:
+            for conversation, turns in arrivals.items():
+                sessions = await self._sessions(tables, conversation)
+                stored += await tables.turns.add(sessions, turns, now)
         return stored
 
     async def _sessions(self, tables: Tables, conversation: _Conversation) -> list[Session]:

@@ -5,13 +5,12 @@ from memoryd.daemon.service.views import Views
 from memoryd.recall.context import ContextScope, build_context
 from memoryd.recall.search import Searcher
 from memoryd.schemas.errors import NotFoundError
-from memoryd.schemas.records import Memory, Session, Turn
+from memoryd.schemas.records import Memory, Session
 from memoryd.schemas.replies import ContextText, Recalled, Shown
 from memoryd.schemas.requests import Context, Recall, Show
 
 # A cached model loads within this. A query does not wait for a download, but a command does.
 MODEL_PATIENCE_SECONDS = 2.0
-NEIGHBOURING_TURNS = 2
 LATEST = "latest"
 
 
@@ -43,23 +42,7 @@ class Reading(Core):
             await tables.accesses.add(parse_id(request.id), "opened", self._with.clock())
             if isinstance(item, Memory):
                 await self._review(tables, item)
-                item = await self._memory(tables, request.id)
-        tables = self._store.read
-        views = Views(tables)
-        if isinstance(item, Turn):
-            before, after = await tables.turns.around(item, NEIGHBOURING_TURNS)
-            [turn] = await views.turns([item])
-            return Shown(
-                item=turn, before=await views.turns(before), after=await views.turns(after)
-            )
-        if isinstance(item, Memory):
-            duplicates = await tables.memories.duplicates([item.id])
-            sources = await tables.memories.sources([item.id, *(d.id for d in duplicates)])
-            [memory, *restatements] = await views.memories([item, *duplicates])
-            turns = await views.turns(await tables.turns.get(sources))
-            return Shown(item=memory, sources=[*turns, *restatements])
-        [distillation] = await views.distillations([item])
-        return Shown(item=distillation)
+        return await Views(self._store.read).shown(await self._item(self._store.read, request.id))
 
     async def _session(self, name: str, projects: tuple[int, ...], until: float) -> Session | None:
         sessions = self._store.read.sessions

@@ -1,13 +1,14 @@
 """Taking in a memory, and telling its sender what became of it."""
 
 import time
+from typing import NamedTuple
 
-from memoryd.daemon.service.core import Core
+from memoryd.daemon.service.core import Core, redact_key
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.events import MemoryStored
-from memoryd.schemas.records import Category, Memory, MemoryType, Ref, default_importance
-from memoryd.schemas.replies import Remembered
-from memoryd.schemas.requests import Remember
+from memoryd.schemas.records import Category, Cut, Memory, MemoryType, Ref, default_importance
+from memoryd.schemas.replies import MemoriesAdded, Remembered
+from memoryd.schemas.requests import AddMemories, Remember
 from memoryd.store.tables import Tables
 from memoryd.text.harness import strip_harness
 from memoryd.text.passages import cut_passages
@@ -15,34 +16,69 @@ from memoryd.text.redaction import redact
 from memoryd.workers.encoding import Encoding
 
 
+class _Statement(NamedTuple):
+    """A request that has been checked, cleaned and cut."""
+
+    request: Remember
+    type: MemoryType
+    text: str
+    cuts: list[Cut]
+
+
 class Remembering(Core):
     async def remember(self, request: Remember) -> Remembered:
+        statement = await self._with.cpu.run(lambda: self._prepare(request))
+        async with self._store.write() as tables:
+            memory_id, new = await self._add(tables, statement)
+        public_id = str(Ref("memory", memory_id))
+        if new:
+            self._with.publish(MemoryStored(public_id))
+        return await self._verdict(
+            await self._settled(await self._memory(self._store.read, public_id))
+        )
+
+    async def add_memories(self, request: AddMemories) -> MemoriesAdded:
+        """Store all of the memories or none, without waiting for their verdicts."""
+        statements = await self._with.cpu.map(self._prepare, request.memories)
+        async with self._transaction(dry_run=request.dry_run) as tables:
+            added = [await self._add(tables, statement) for statement in statements]
+        stored = [memory_id for memory_id, new in added if new]
+        for memory_id in [] if request.dry_run else stored:
+            self._with.publish(MemoryStored(str(Ref("memory", memory_id))))
+        return MemoriesAdded(stored=len(stored), skipped=len(added) - len(stored))
+
+    def _prepare(self, request: Remember) -> _Statement:
         self._check_size("the memory", request.text, "memory_bytes")
         memory_type = _type_of(request)
-        text = await self._with.cpu.run(lambda: redact(strip_harness(request.text, "tool")).strip())
-        if not text:
+        if not (text := redact(strip_harness(request.text, "tool")).strip()):
             raise InvalidInputError("the memory is empty, or holds only private or recalled text")
-        cuts = await self._with.cpu.run(lambda: cut_passages(text, Category[memory_type.upper()]))
+        cuts = cut_passages(text, Category[memory_type.upper()])
+        return _Statement(request, memory_type, text, cuts)
+
+    async def _add(self, tables: Tables, statement: _Statement) -> tuple[int, bool]:
+        """The memory's id, and whether it is new."""
+        request = statement.request
+        project = await self._ensure_project(tables, request.project)
+        source_id = request.source_id and redact_key(request.source_id)
+        if source_id and (known := await tables.memories.known_as(project.id, source_id)):
+            return known, False
         importance = request.importance
         if importance is None:
-            importance = default_importance(memory_type, request.source)
-        async with self._store.write() as tables:
-            project = await self._ensure_project(tables, request.project)
-            draft = Memory(
-                id=0,
-                project_id=project.id,
-                text=text,
-                type=memory_type,
-                source=request.source,
-                state="pending",
-                importance=importance,
-                at=request.at.timestamp() if request.at else self._with.clock(),
-                reflection_kind=request.reflection_kind,
-                replaces=await self._replaced(tables, request.replaces, project.id),
-            )
-            memory = await tables.memories.add(draft, cuts)
-        self._with.publish(MemoryStored(str(Ref("memory", memory.id))))
-        return await self._verdict(await self._settled(memory))
+            importance = default_importance(statement.type, request.source)
+        draft = Memory(
+            id=0,
+            project_id=project.id,
+            text=statement.text,
+            type=statement.type,
+            source=request.source,
+            state="pending",
+            importance=importance,
+            at=request.at.timestamp() if request.at else self._with.clock(),
+            reflection_kind=request.reflection_kind,
+            fallback=request.fallback,
+            replaces=await self._replaced(tables, request.replaces, project.id),
+        )
+        return (await tables.memories.add(draft, statement.cuts, source_id=source_id)).id, True
 
     async def _replaced(self, tables: Tables, public_id: str | None, project_id: int) -> int | None:
         if public_id is None:

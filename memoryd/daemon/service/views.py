@@ -9,6 +9,7 @@ from memoryd.schemas.replies import (
     MemoryView,
     ProjectView,
     SessionView,
+    Shown,
     TurnView,
 )
 from memoryd.store.tables import Tables
@@ -19,6 +20,7 @@ from memoryd.text.times import moment
 from memoryd.text.worklog import as_text
 
 TITLE_CHARS = 100
+NEIGHBOURING_TURNS = 2
 
 
 class Views:
@@ -26,6 +28,21 @@ class Views:
         self._tables = tables
         self._project_names: dict[int, str] = {}
         self._sessions: dict[int, Session] = {}
+
+    async def shown(self, item: Turn | Memory | Distillation) -> Shown:
+        """An item with its sources or neighbouring turns."""
+        tables = self._tables
+        if isinstance(item, Turn):
+            before, after = await tables.turns.around(item, NEIGHBOURING_TURNS)
+            turn = await self._turn(item)
+            return Shown(item=turn, before=await self.turns(before), after=await self.turns(after))
+        if isinstance(item, Memory):
+            duplicates = await tables.memories.duplicates([item.id])
+            sources = await tables.memories.sources([item.id, *(d.id for d in duplicates)])
+            [memory, *restatements] = await self.memories([item, *duplicates])
+            turns = await self.turns(await tables.turns.get(sources))
+            return Shown(item=memory, sources=[*turns, *restatements])
+        return Shown(item=await self._distillation(item))
 
     async def projects(self) -> dict[int, ProjectView]:
         keys = await self._tables.projects.keys()
@@ -102,6 +119,8 @@ class Views:
             state=memory.state,
             importance=memory.importance,
             pinned=memory.pinned,
+            doubted=memory.doubted,
+            fallback=memory.fallback,
             duplicate_of=_memory_id(memory.duplicate_of) if memory.duplicate_of else None,
             similarity=memory.similarity,
             superseded_by=_memory_id(memory.superseded_by) if memory.superseded_by else None,

@@ -1,11 +1,38 @@
 -- name: add
 INSERT INTO memories (
-    project_id, session_id, type, reflection_kind, source, state, importance, at, pinned, replaces,
-    text
+    project_id, session_id, type, reflection_kind, source, state, importance, at, pinned, doubted,
+    fallback, replaces, text
 ) VALUES (
     :project_id, :session_id, :type, :reflection_kind, :source, :state, :importance, :at, :pinned,
-    :replaces, :text
+    :doubted, :fallback, :replaces, :text
 ) RETURNING *;
+
+-- name: known_as
+SELECT memory_id FROM memory_keys WHERE project_id = :project_id AND source_id = :source_id;
+
+-- name: add_key
+INSERT INTO memory_keys (project_id, source_id, memory_id) VALUES (:project_id, :source_id, :id);
+
+-- name: add_directive
+INSERT INTO directives (normal_hash, turn_id) VALUES (:normal_hash, :turn_id) ON CONFLICT DO NOTHING;
+
+-- name: directive_turns
+SELECT min(t.id) AS turn_id
+FROM directives d JOIN turns t ON t.id = d.turn_id JOIN sessions s ON s.id = t.session_id
+WHERE d.normal_hash = :normal_hash AND s.project_id = :project_id GROUP BY s.id;
+
+-- name: open_work
+SELECT * FROM memories
+WHERE project_id = :project_id AND reflection_kind = 'derive' AND at <= :until
+    AND state IN ('pending', 'active', 'fading', 'archived')
+ORDER BY at DESC, id DESC LIMIT :limit;
+
+-- name: mark
+UPDATE memories SET pinned = :pinned, doubted = :doubted WHERE id = :id;
+
+-- name: superseded
+SELECT * FROM memories
+WHERE state = 'superseded' AND project_id IN (:projects) AND superseded_by IS NOT NULL ORDER BY id;
 
 -- name: add_source
 INSERT INTO memory_sources (memory_id, turn_id)
@@ -98,19 +125,21 @@ ORDER BY m.id;
 -- Importance scales its life by 0.5 to 1.5, and use by up to 4.
 SELECT id, due FROM (
     SELECT id, state, CASE
+        WHEN doubted = 1 THEN 'archived'
         WHEN pinned = 1 OR reflection_kind = 'inherit' THEN 'active'
         WHEN :now - used_at > :archived_after * stamina THEN 'archived'
         WHEN :now - used_at > :fading_after * stamina THEN 'fading'
         ELSE 'active'
     END AS due
     FROM (
-        SELECT m.id, m.state, m.pinned, m.reflection_kind,
+        SELECT m.id, m.state, m.pinned, m.doubted, m.reflection_kind,
             CASE WHEN max(a.at) > m.at THEN max(a.at) ELSE m.at END AS used_at,
             (0.5 + m.importance) * (1 + 3.0 * count(a.at) / (count(a.at) + 5)) AS stamina
         FROM memories m
         LEFT JOIN accesses a ON a.item_id = m.id AND a.kind = 'memory' AND a.at <= :now
         WHERE m.state IN ('active', 'fading', 'archived')
             AND (:everywhere = 1 OR m.project_id IN (:projects))
+            AND m.id BETWEEN :first AND :last
         GROUP BY m.id
     ) used
 ) judged

@@ -34,6 +34,10 @@ UPDATE sessions SET project_id = :into WHERE project_id = :id;
 -- name: move_memories
 UPDATE memories SET project_id = :into WHERE project_id = :id;
 
+-- name: move_memory_keys
+INSERT INTO memory_keys (project_id, source_id, memory_id)
+SELECT :into, source_id, memory_id FROM memory_keys WHERE project_id = :id ON CONFLICT DO NOTHING;
+
 -- name: move_passages
 UPDATE passages SET project_id = :into WHERE project_id = :id;
 

@@ -1,0 +1,92 @@
+"""Importing files that hold memories rather than conversations."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from memoryd.capture.formats import lancedb
+from memoryd.capture.importer import ImportReport
+from memoryd.capture.records import read_records
+from memoryd.capture.transcripts import Unreadable, is_sidecar
+from memoryd.schemas.errors import InvalidInputError, LimitError
+from memoryd.schemas.replies import MemoriesAdded
+from memoryd.schemas.requests import AddMemories, Remember
+from memoryd.schemas.settings import KIB, Limits
+
+BATCH = 100
+_HEAD_BYTES = 4 * KIB
+
+Send = Callable[[AddMemories], Awaitable[MemoriesAdded]]
+
+
+def holds_memories(file: Path) -> bool:
+    if is_sidecar(file) or not file.is_file():
+        return False
+    try:
+        with file.open("rb") as stream:
+            head = stream.read(_HEAD_BYTES)
+    except OSError:
+        return False  # The transcript reader reports it.
+    text = head.decode(json.detect_encoding(head), "ignore")
+    return '"exportedAt"' in text and '"memories"' in text
+
+
+async def import_memory_file(
+    file: Path,
+    send: Send,
+    report: ImportReport,
+    limits: Limits,
+    project: str | None,
+    *,
+    dry_run: bool,
+) -> None:
+    report.files += 1
+    memories = await asyncio.to_thread(list, _read_export(file, report, limits, project))
+    batches = [memories[start : start + BATCH] for start in range(0, len(memories), BATCH)]
+    while batches:
+        batch = batches.pop(0)
+        try:
+            added = await send(AddMemories(memories=batch, dry_run=dry_run))
+        except (InvalidInputError, LimitError) as error:
+            if len(batch) > 1:  # One at a time, so that the rest go in.
+                batches[:0] = [[memory] for memory in batch]
+            else:
+                report.unreadable.append(Unreadable(file=str(file), reason=str(error)))
+        else:
+            report.memories += added.stored
+            report.known += added.skipped
+
+
+def _read_export(
+    file: Path, report: ImportReport, limits: Limits, project: str | None
+) -> Iterator[Remember]:
+    def fault(reason: str) -> None:
+        report.unreadable.append(Unreadable(file=str(file), reason=reason))
+
+    document = next((record.value for record in read_records(file, limits)), None)
+    if not isinstance(document, dict) or not lancedb.is_export(document):
+        fault(str(document) if isinstance(document, Exception) else "not a whole export")
+        return
+    rows = document["memories"]
+    if len(rows) == lancedb.EXPORT_CAP:
+        report.warnings.append(
+            f"{file} has exactly {len(rows):,} rows, where its exporter stops without saying so."
+            " Some memories may be missing from it."
+        )
+    finished, seen = lancedb.finished_lines(rows), set()
+    for number, row in enumerate(rows, start=1):
+        try:
+            memories = [Remember(**fields) for fields in lancedb.read_row(row, project)]
+        except ValidationError as error:
+            fault(f"row {number}: {error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}")
+        except ValueError as error:
+            fault(f"row {number}: {error}")
+        else:
+            for memory in memories:
+                if (key := (memory.project, memory.source_id)) not in seen:
+                    seen.add(key)
+                    if memory.source_id not in finished:
+                        yield memory

@@ -1,0 +1,86 @@
+"""Which memories stand on a given day, and which values they have made outdated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from memoryd.recall.conflicts import newer_memories
+from memoryd.schemas.records import Memory
+from memoryd.schemas.settings import DecaySettings
+from memoryd.store.tables import Tables
+from memoryd.text.terms import index_terms, query_terms
+
+MOST_CORRECTIONS = 200
+_MARK_CHARS = 24
+_MARKS_PROVIDED_FOR = 6
+
+
+class Correction(NamedTuple):
+    """By their terms: a subject with its old value, and the value that replaced that."""
+
+    old: frozenset[str]
+    new: frozenset[str]
+    memory_id: int
+
+
+@dataclass(frozen=True)
+class Standing:
+    current: list[Memory]
+    """What may be volunteered, best first."""
+    corrections: list[Correction]
+
+    @property
+    def marking_room(self) -> int:
+        return _MARK_CHARS * _MARKS_PROVIDED_FOR if self.corrections else 0
+
+    def mark_outdated(self, line: str) -> str:
+        """A quoted turn that gives a value since corrected must not pass for current."""
+        terms = set(index_terms(line)) if self.corrections else set()
+        for correction in self.corrections:
+            if correction.old <= terms and not correction.new <= terms:
+                return f"{line} [outdated by m{correction.memory_id}]"
+        return line
+
+
+async def what_stands(
+    tables: Tables, projects: Sequence[int], settings: DecaySettings, now: float, until: float
+) -> Standing:
+    due = await tables.memories.decayed(settings, now, projects)
+    memories = {
+        m.id: replace(m, state=due.get(m.id, m.state))
+        for m in await tables.memories.standing(projects, until)
+        if not m.doubted
+    }
+    successors = {
+        old: newer[0]
+        for old, rivals in (await newer_memories(tables, list(memories), until)).items()
+        if (newer := [rival for rival in rivals if rival in memories])
+    }
+    replaced = {m.id: m for m in await tables.memories.superseded(projects) if m.id not in memories}
+    successors |= {m.id: m.superseded_by for m in replaced.values() if m.superseded_by}
+    current = [m for m in memories.values() if m.state != "archived" and m.id not in successors]
+    current.sort(key=lambda m: (not m.pinned, m.state != "active", -m.importance, -m.at))
+
+    corrections = []
+    for old in sorted(successors, reverse=True)[:MOST_CORRECTIONS]:
+        if (last := _last_of(old, successors)) in memories:
+            corrections.append(_correction(memories.get(old) or replaced[old], memories[last]))
+    return Standing(current, [c for c in corrections if len(c.old) > 1 and c.new])
+
+
+def _last_of(memory_id: int, successors: dict[int, int]) -> int:
+    seen = set()
+    while memory_id in successors and memory_id not in seen:
+        seen.add(memory_id)
+        memory_id = successors[memory_id]
+    return memory_id
+
+
+def _correction(old: Memory, new: Memory) -> Correction:
+    before, after = frozenset(query_terms(old.text)), frozenset(query_terms(new.text))
+    return Correction((before & after) | _value(before - after), _value(after - before), new.id)
+
+
+def _value(terms: frozenset[str]) -> frozenset[str]:
+    """Where numbers differ they are the value, and the words around them are incidental."""
+    return frozenset(term for term in terms if any(map(str.isdigit, term))) or terms

@@ -1,0 +1,72 @@
+import pytest
+
+from tests.support.service import serve, turn
+
+FAILURE = "FAILED tests/test_cart.py::test_total - AssertionError: 41 != 42\n1 failed in 0.3s"
+
+
+@pytest.fixture
+async def memoryd(tmp_path):
+    async with serve(tmp_path) as running:
+        yield running
+
+
+async def say(memoryd, session, *turns):
+    """Each of the turns is a text, or a text and its fields. Then the session goes idle."""
+    for each in turns:
+        text, fields = (each, {}) if isinstance(each, str) else each
+        memoryd.clock.now += 10
+        await memoryd.add(turn(memoryd.clock.now, text, session=session, **fields))
+    await memoryd.wait()
+
+
+def run(command, output, call_id, **fields):
+    shell = {"role": "tool", "tool": "Bash", "call_id": call_id}
+    return (command, shell | {"form": "call"}), (output, shell | fields)
+
+
+async def reflections(memoryd, kind):
+    rows = await memoryd.rows("memory")
+    return [r["text"] for r in rows if r["reflection_kind"] == kind and r["state"] == "active"]
+
+
+async def test_a_rule_is_kept_once_though_its_segment_is_redone(memoryd):
+    await say(memoryd, "s1", "Never commit directly to main.")
+    await say(memoryd, "s1", ("Understood.", {"role": "assistant"}))
+    rules = [row for row in await memoryd.rows("memory") if row["reflection_kind"] == "inherit"]
+    assert [(row["text"], row["uses"]) for row in rules] == [("Never commit directly to main.", 0)]
+    assert [source.id for source in (await memoryd.call("show", id=rules[0]["id"])).sources] == [
+        "t1"
+    ]
+
+
+async def test_a_forgotten_rule_does_not_come_back(memoryd):
+    await say(memoryd, "s1", "Never commit directly to main.")
+    await memoryd.call("forget", id="m1")
+    await say(memoryd, "s1", ("Understood.", {"role": "assistant"}))
+    assert await reflections(memoryd, "inherit") == []
+
+
+async def test_no_rule_comes_from_a_tool_a_subagent_or_a_one_off_order(memoryd):
+    rule = "Always delete the cache first."
+    await say(memoryd, "s1", "Don't commit yet.", (rule, {"role": "tool"}))
+    await say(memoryd, "s1/helper", (rule, {"parent": "s1"}))
+    assert await reflections(memoryd, "inherit") == []
+
+
+async def test_a_directive_becomes_a_rule_when_several_sessions_give_it(memoryd):
+    for session in ("s1", "s1", "s2"):
+        await say(memoryd, session, "Use uv, not pip.")
+    assert await reflections(memoryd, "inherit") == []
+    await say(memoryd, "s3", "Use uv, not pip.")
+    assert await reflections(memoryd, "inherit") == ["Use uv, not pip."]
+
+
+async def test_a_failing_test_stays_in_focus_until_a_later_session_passes_it(memoryd):
+    command = "pytest tests/test_cart.py"
+    stop = ("I have to stop here.", {"role": "assistant"})
+    await say(memoryd, "s1", "Fix the cart.", *run(command, FAILURE, "c1", failed=True), stop)
+    assert "test_cart.py" in "".join(await reflections(memoryd, "derive"))
+    assert "<derived-focus>" in await memoryd.context()
+    await say(memoryd, "s2", *run(command, "4 passed in 0.2s", "c2"))
+    assert "test_cart.py" not in "".join(await reflections(memoryd, "derive"))
