@@ -253,3 +253,67 @@ def test_a_ledger_is_bounded():
 def test_only_a_tool_output_is_read_in_part():
     assert reading_tokens("tool", "x" * 100_000) == 1000
     assert reading_tokens("user", "x" * 100_000) == 25_000
+
+
+@pytest.mark.parametrize(
+    "remark",
+    [
+        "Wait, it lists 3 tables not 4. Let me check:",
+        "That's listing 3 tables. The count was off before because one was a view.",
+        "Now the last step, **shop-12.3**.",
+        "Based on the diff, here's what the two functions do:",
+        "Now I can edit the file.",
+        "But `CartView` doesn't do this.",
+        "I'll write a small script to make sure that all of the changes work as they should.",
+        "There seems to be a build issue somewhere.",
+    ],
+)
+def test_a_passing_remark_gives_no_line(remark):
+    turns = session(agent(remark), tool("Read", "cart.py"))
+
+    assert distil(turns, 256) == []
+
+
+def test_a_sentence_can_end_in_a_digit():
+    turns = session(agent("The pool in `db.py` has a size of 4. Let me check:"))
+
+    assert texts(turns, "found") == ["The pool in `db.py` has a size of 4."]
+
+
+def test_a_refused_edit_is_a_failure_only_if_it_names_an_error():
+    turns = session(
+        tool("Edit", "a.py", "The text to replace occurs twice.", failed=True),
+        tool("Edit", "b.py", "EACCES: permission denied", failed=True),
+    )
+
+    assert texts(turns, "failed") == ["Editing b.py: EACCES: permission denied"]
+
+
+def test_requests_leave_room_for_what_came_of_them():
+    asked = [
+        Line("asked", f"Make panel {n} wider than {n + 100}", n, 0.95, (n,)) for n in range(50)
+    ]
+    failed = [Line("failed", f"Check {n} exited {n + 200}", n, 0.7, (n,)) for n in range(50)]
+
+    kinds = [line.kind for line in fold(asked + failed, 256)]
+
+    assert min(kinds.count("asked"), kinds.count("failed")) > len(kinds) / 3
+
+
+def test_a_ledger_leaves_out_opaque_names():
+    turns = session(agent("`__name__` in tmpk_ab3xq1 sets ffffff99 for cart_total in __init__.py"))
+
+    assert set(build_ledger(turns)) == {"cart_total", "__init__.py"}
+
+
+def test_a_request_with_substance_outranks_a_short_reply():
+    request = "The totals on the invoice page should be rounded once, at the very end"
+    lines = distil(session(user(request), user("yes, go and do it")), 256)
+
+    assert [line.text for line in fold(lines, 22)] == [request]
+
+
+def test_a_pasted_diff_is_no_failure():
+    diff = "+ Error: messages are now shown in the footer\n" * 10
+
+    assert texts(session(user(f"Take this out of the changelog:\n{diff}")), "failed") == []

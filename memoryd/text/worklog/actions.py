@@ -13,6 +13,8 @@ from memoryd.text.worklog.quoting import shorten
 _FIX_WITHIN = 60
 _FILES_TO_A_LINE = 8
 _WEAK_GIST = 0.4
+_REFUSAL_CHARS = 400
+_NAMES_ERROR = re.compile(r"\bE[A-Z]{4,}\b|[a-z]Error\b|(?i:denied|read-only|no space)")
 _WORD = re.compile(r"[^\s\"']+")
 
 
@@ -59,6 +61,9 @@ def _changed(edits: dict[str, Turn]) -> Iterator[Line]:
 
 def _outcome(call: Call, result: Turn, place: int, failing: dict[str, _Failure]) -> Iterator[Line]:
     if call.only_looks and not result.failed:
+        return
+    # A refused edit changed nothing, and unless it names an error it is the harness's boilerplate.
+    if call.edits and not _NAMES_ERROR.search(result.text[:_REFUSAL_CHARS]):
         return
     reports = failure_in(result)
     for report in reports:

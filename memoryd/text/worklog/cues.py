@@ -53,16 +53,19 @@ OPEN = _words(
 # The agent announces its next action, which the calls that follow record better.
 ANNOUNCEMENT = re.compile(
     r"(?:(?:now|first|next|then|so|and|but|ok(?:ay)?|finally|also|actually|wait),? ){0,2}"
-    r"(?:let me|let's|i'll|i will|i need to|we need to|i should|i'm going to|lass mich|ich werde)"
+    r"(?:let me|let's|i'll|i will|i need to|we need to|i should|i'm going to|lass mich|ich werde"
+    r"|(?<=now )(?:i|we) can(?! (?:see|tell)))"
     r" (?:(?:also|now|first|just|quickly|try to|start by|then|actually) ){0,2}"
     r"|(?:现在)?(?:让我|我来)"
-    r"|(?:now|first|next),? (?=(?:add|update|create|fix|write|run|check|remove|wire|test|build)\b)",
+    r"|(?:now|first|next),? "
+    r"(?=(?:add|update|create|fix|write|run|check|remove|wire|test|build|commit)\b)",
     re.IGNORECASE,
 )
 LOOKING = re.compile(
     r"(?:check|look|see|read|examin|verif|test|run|search|find|explor|investigat|review|analy[sz]"
     r"|understand|help|know|confirm|inspect|debug|think|take a|continue|proceed|start|mark|wait"
-    r"|summar|double|do a (?:final|quick)"
+    r"|summar|double|(?:do|provide) a (?:final|quick)|re-?(?:read|run|check)|discover"
+    r"|commit\b|push\b|compile\b"
     r"|try (?:again|a different|running)|update (?:the|my) todo)|.{0,3}[看查]",
     re.IGNORECASE,
 )
@@ -70,14 +73,18 @@ LOOKING = re.compile(
 COURTESY = re.compile(
     r"(?:you(?:'re| are) (?:\w+ )?(?:right|correct)|(?:good|great|excellent) \w+[!.,]"
     r"|i apologi[sz]e|sorry|would you like|do you want|want me to|should i|shall i|feel free"
-    r"|is there anything"
+    r"|is there anything|(?:that|this)(?:'s| is) an? (?:\w+ )?(?:good|great|excellent|fair) \w+[!.]"
+    r"|that's (?:it|the \w+)[.!]$|now i can see (?:how|what|why|the \w+ clearly)"
     r"|(?:now )?i (?:can )?(?:see|understand|found)(?: (?:it|the \w+))?(?: now)?[.!:]$"
+    r"|(?:now|next),? (?:for |on ?to )?the (?:next|last|final)\b|(?:continuing|moving on)\b"
+    r"|i (?:now )?(?:understand the|have an? (?:\w+ )?(?:understanding|picture))"
     r"|now i (?:have|understand)|does (?:that|this) (?:sound|look)|before i\b)",
     re.IGNORECASE,
 )
 INTERJECTION = re.compile(
-    r"(?:(?:perfect|great|good|excellent|ah|oh|ok(?:ay)?|i see|wait|hmm|right|done|yes"
-    r"|you(?:'re| are) (?:\w+ )?right)(?:,| [-–—]) |(?:now )?i (?:can )?(?:see|notice) that )+",
+    r"(?:(?:perfect|great|good|excellent|ah(?: yes)?|oh|ok(?:ay)?|i see|wait|hmm|right|done|yes"
+    r"|you(?:'re| are) (?:\w+ )?right)(?:,| [-–—]) |(?:now )?i (?:can )?(?:see|notice) that "
+    r"|(?:now )?i (?:can see|notice) (?=(?:there|we)\b|the \S+ (?:\S+ )?(?:is|are|has|still)\b))+",
     re.IGNORECASE,
 )
 # A sentence that opens like this leans on the one before it.
@@ -86,6 +93,10 @@ DEPENDENT = re.compile(
     r"|das ist|dies|deshalb|aber)\b|这|所以|但",
     re.IGNORECASE,
 )
+# With nothing before it, a sentence that opens like this is about nothing.
+POINTING = re.compile(r"(?:it(?! seems| looks| turns)|that|they|those)\b|das ist\b", re.IGNORECASE)
+# It promises what follows, and says nothing itself.
+PRESENTING = re.compile(r"(?:[^,`]{1,40}, )?here(?:'s| is| are) [^`:]*[.:]$", re.IGNORECASE)
 # A condition or a guess is neither a decision nor a result.
 HEDGE = _words(r"^if|might|maybe|could|would|perhaps|vielleicht|könnte", "如果|可能|也许")
 TRAILING_LOOK = re.compile(r"(?:,| [-–—]| so| but| and) let me (?:check|look|see|verify|read)\b.*")

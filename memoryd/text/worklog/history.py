@@ -35,9 +35,8 @@ def write_history(distillations: Sequence[Distillation], turns: Sequence[Turn], 
     share = max(room * _LEDGER_SHARE, min(room * _LEDGER_MOST_SHARE, _LEDGER_LEAST_CHARS))
     ledger_room = min(int(share), whole_ledger)
     log = _log(distillations, turns, room - ledger_room)
-    # Spare room goes to the ledger, but only so far: its tail is noise.
-    spare = int(room * _LEDGER_MOST_SHARE)
-    return (log + _names(ledger, log, min(room - len(log), spare))).lstrip()
+    # The ledger gets no more when there is room to spare: its tail is noise.
+    return (log + _names(ledger, log, min(room - len(log), int(share)))).lstrip()
 
 
 def _log(distillations: Sequence[Distillation], turns: Sequence[Turn], room: int) -> str:

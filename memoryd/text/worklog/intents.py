@@ -55,4 +55,4 @@ def _unfinished(plan: str) -> list[str]:
     steps = [value for name, value in fields if name != "status"]
     states = [value for name, value in fields if name == "status"]
     pairs = zip(steps, states, strict=False)
-    return [step for step, state in pairs if state in ("pending", "in_progress")]
+    return [step.rstrip(".") for step, state in pairs if state in ("pending", "in_progress")]

@@ -26,7 +26,10 @@ _FILE = re.compile(
 )
 _ARGUMENT_NAME = re.compile(r"\n[a-z_]+: ")
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
-_OPAQUE = re.compile(r"^\d+[^\d.]|(?:\d\D{1,8}){4}|\d{6}")
+# Hashes, colours, temporary names, and a language's own `__words__`.
+_OPAQUE = re.compile(
+    r"^\d+[^\d.]|(?:\d\D{1,8}){4}|\d{6}|(?=[a-f]{0,7}\d)[\da-f]{8}|^tmp\w{8}$|^__\w+__$"
+)
 
 
 def build_ledger(turns: Sequence[Turn]) -> Ledger:

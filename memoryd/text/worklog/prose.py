@@ -1,15 +1,19 @@
 """Lines from what the agent said."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from memoryd.schemas.records import Line, LineKind, Turn
+from memoryd.text.identifiers import find_identifiers
 from memoryd.text.worklog import cues
 from memoryd.text.worklog.quoting import shorten
 from memoryd.text.worklog.statements import LONGEST, is_specific, paragraphs, sentences, word_count
 
 _READ_CHARS = 40_000
 _SHORT = 60
+_REMARK_WORDS = 10
+_PLAIN_WORD = re.compile(r"[a-zß-ÿ]+(?:'[a-z]+)?,?")
 
 
 class Place(NamedTuple):
@@ -32,7 +36,7 @@ def agent_lines(turn: Turn, place: Place) -> Iterator[Line]:
     weight = 0.7 if delegated or turn.form == "summary" else 1.0
     text = turn.text[:_READ_CHARS]
     statements = (s for paragraph in paragraphs(text) for s in _statements(paragraph, place))
-    for n, statement in enumerate(statements):
+    for n, statement in enumerate(s for s in statements if delegated or _stands_alone(s, place)):
         kind, score = _judge(statement, place)
         text = shorten(statement.text, 2 * LONGEST)
         if delegated:
@@ -57,6 +61,24 @@ def _statements(paragraph: str, place: Place) -> Iterator[_Statement]:
     return (s for s in groups if word_count(s.text) > (3 if is_specific(s.text) else 6))
 
 
+def _stands_alone(statement: _Statement, place: Place) -> bool:
+    """Whether it is worth reading away from the turns around it."""
+    text, lowered = statement.text, statement.text.lower()
+    telling = (cues.DECISION, cues.DIAGNOSIS, cues.OPEN, cues.FIX, cues.CHANGE)
+    unnamed = cues.POINTING.match(text) and not find_identifiers(text)
+    adrift = unnamed or (len(text) < _SHORT and lowered.endswith((" this.", " that.")))
+    # What points at nothing is saved only by what that very sentence says.
+    said = sentences(text)[0].lower() if adrift else lowered
+    if _explains(said) or any(cue.search(said) for cue in telling):
+        return True
+    if adrift:
+        return False
+    if is_specific(text):
+        return True
+    # A step with no name and no reason is better told by the calls that follow it.
+    return statement.observes and (place.closing or word_count(text) >= _REMARK_WORDS)
+
+
 def _leans(new: _Statement, held: _Statement) -> bool:
     short = min(len(held.text), len(new.text)) < _SHORT
     fits = len(held.text) + len(new.text) <= LONGEST
@@ -70,6 +92,8 @@ def _without_filler(sentence: str, *, in_context: bool) -> _Statement | None:
     exclaims = text.endswith(("!", "！")) and word_count(text) < 6 and not is_specific(text)
     if not text or exclaims or cues.COURTESY.match(text):
         return None
+    if cues.PRESENTING.match(text) and not is_specific(text):
+        return None
     if announcement := cues.ANNOUNCEMENT.match(text):
         action = text[announcement.end() :]
         # On its own a short announcement is a fragment. After a finding, it is the conclusion.
@@ -80,7 +104,7 @@ def _without_filler(sentence: str, *, in_context: bool) -> _Statement | None:
             text = action
     text = cues.TRAILING_LOOK.sub(".", text)
     first_word = text.partition(" ")[0]
-    if not sentence.startswith(first_word) and first_word.isalpha() and first_word.islower():
+    if not sentence.startswith(text[:20]) and _PLAIN_WORD.fullmatch(first_word):
         text = text[0].upper() + text[1:]
     text = text[:-1] + "." if text.endswith(":") else text
     return _Statement(text, observes=not announcement, intends=bool(announcement))
@@ -112,6 +136,6 @@ def _judge(statement: _Statement, place: Place) -> tuple[LineKind, float]:
         return "found", score + 0.2
     if sure and cues.FIX.search(lowered):
         return "fixed", score + 0.1
-    if cues.CHANGE.search(lowered[:80]):
+    if cues.CHANGE.search(lowered[:80]) and not lowered.startswith(("when ", "if ")):
         return "changed", score + 0.05
     return "found", score

@@ -25,10 +25,18 @@ def request_lines(turn: Turn) -> Iterator[Line]:
         if word_count(chunk) > 2 or is_specific(chunk):
             # A long message makes its point at the start or at the end.
             depth = min(n, len(chunks) - n)
-            score = max(0.95 * 0.8**depth, 0.3) if word_count(chunk) > 3 else 0.4
+            score = max(_substance(chunk) * 0.8**depth, 0.3)
             yield Line("asked", shorten(chunk, 2 * LONGEST), turn.at, round(score, 3), (turn.id,))
-    if errors := error_lines("\n".join(pasted)):
+    # A line that a pasted diff adds may speak of errors, but is not one.
+    if errors := error_lines("\n".join(line for line in pasted if not line.startswith("+"))):
         yield Line("failed", f"The user saw: {error_reports(errors)[0]}", turn.at, 0.8, (turn.id,))
+
+
+def _substance(request: str) -> float:
+    """A few words that name nothing are mostly a reply, which means little without the question."""
+    if (words := word_count(request)) <= 3:
+        return 0.4
+    return min(0.4 + 0.04 * words + 0.3 * is_specific(request), 0.95)
 
 
 def _separate(text: str) -> tuple[list[str], list[str]]:

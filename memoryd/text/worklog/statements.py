@@ -12,7 +12,9 @@ _BULLET = re.compile(r"(?:[-*+•]|\d{1,2}[.)])\s+(?:\[[ xX]\] )?")
 _HEADING = re.compile(r"#{1,6} +(.+)|\*\*([^*]+)\*\*:?")
 _DECORATION = re.compile(r"\*\*|[\u2600-\u27bf\U0001f300-\U0001faff]\ufe0f? ?")
 _SENTENCE_END = re.compile(
-    r"(?<=[.!?])(?<!\b[a-z]\.[a-zB]\.)(?<!\b[a-z\d]\.)(?<!\bvs\.)(?<!\.\.\.)\s+(?![a-z])|(?<=[。！？])"
+    r"(?<=[.!?])(?<!\b[a-z]\.[a-zB]\.)(?<!\b[a-z]\.)(?<!\bvs\.)(?<!\.\.\.)"
+    r"(?<!^\d\.)(?<![:;.] \d\.)"  # The number of a list's item ends nothing.
+    r"\s+(?![a-z])|(?<=[。！？])"
 )
 _LOCAL_LINK = re.compile(r"\[([^][]{1,100})\]\((?!http)[^()\s]{1,300}\)")
 _RULE = re.compile(r"[-=_*|: ]*")
