@@ -1,6 +1,6 @@
 """A chat model within its bounds: a daily cap, a few retries, and a rest when it fails."""
 
-import asyncio
+from asyncio import sleep
 
 from memoryd.models.chat_api import ChatError, Completion, complete
 from memoryd.schemas.records import DAY, Clock
@@ -52,7 +52,7 @@ class Chat:
                     self._rest(error.wait)
                     raise
                 retries += 1
-                await asyncio.sleep(pause)
+                await sleep(pause)
             else:
                 await self._correct(at, (completion.tokens or estimate) - estimate)
                 self._rest_seconds = FIRST_REST_SECONDS

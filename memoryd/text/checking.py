@@ -9,6 +9,7 @@ from typing import cast
 from memoryd.schemas.records import Line, LineKind
 from memoryd.text.identifiers import find_identifiers
 from memoryd.text.prompts import NOTHING, Prompt, Row
+from memoryd.text.quoting import OPENING
 from memoryd.text.tokens import CHARS_PER_TOKEN, count_tokens
 from memoryd.text.worklog import as_text
 
@@ -28,6 +29,9 @@ _LOOP_WORDS = 24
 _USUAL_SCORE = 0.5
 # These matter even when they name nothing.
 _VITAL = ("asked", "failed")
+# A later agent acts on these, so a web page or a file must not be able to dictate them.
+_INTENTS = ("asked", "decided", "open")
+_OUTPUTS = ("result", "error")
 
 
 @dataclass
@@ -77,8 +81,9 @@ def _fault(rows: Sequence[str], prompt: Prompt, cut_short: bool) -> str | None:
         return "the reply loops"
     if cut_short or len(text) > prompt.reply_tokens * CHARS_PER_TOKEN:
         return "the reply is too long"
-    if _phrases(text, _ECHO_WORDS) & _phrases(prompt.instructions, _ECHO_WORDS):
-        return "the reply repeats the instructions"
+    echoed = _phrases(text, _ECHO_WORDS) & _phrases(prompt.instructions, _ECHO_WORDS)
+    if echoed or OPENING in text:
+        return "the reply repeats the prompt"
     return None
 
 
@@ -122,10 +127,13 @@ class _Evidence:
         if invented:
             return f"invents {invented[0]}"
         cited = [row for turn in ids for row in self._rows[turn]]
+        kind = cast(LineKind, match["kind"].lower())
+        if kind in _INTENTS and all(row.label in _OUTPUTS for row in cited):
+            return "takes an intent from a tool's output"
         said, known = _stems(text), _stems(" ".join(row.text for row in cited))
         if not said or len(said & known) < _LEAST_SUPPORT * len(said):
             return "is not borne out by the turns that it cites"
-        return self._line(cast(LineKind, match["kind"].lower()), text, cited)
+        return self._line(kind, text, cited)
 
     def _line(self, kind: LineKind, text: str, cited: Sequence[Row]) -> Line:
         turns = {turn for row in cited for turn in row.turns}
