@@ -1,0 +1,1 @@
+"""Measurements of a real daemon. Run one as `python -m benchmarks.NAME --data FOLDER`."""

@@ -1,0 +1,92 @@
+"""A real daemon at default settings in a temporary home, and what it uses. Needs Linux."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+_START_SECONDS = 120
+_STOP_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Daemon:
+    home: Path
+    pid: int
+    url: str
+    token: str
+
+    def api(self, route: str, body: object = None) -> Any:
+        """POST `body` to /api/ROUTE, or GET it when there is none."""
+        method, data = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
+        with closing(HTTPConnection(self.url.removeprefix("http://"))) as connection:
+            connection.request(method, f"/api/{route}", data, headers)
+            response = connection.getresponse()
+            reply = json.load(response)
+        if response.status != 200:
+            sys.exit(f"/api/{route}: {reply['error']['message']}")
+        return reply
+
+    def wait(self) -> None:
+        """Return once the workers have done all their work, with the real model."""
+        waited = self.api("wait", {"timeout": 3600})
+        status = waited["status"]
+        if not waited["done"] or status["set_aside"] or status["model"]["state"] == "unavailable":
+            sys.exit(f"the workers did not finish: {status}")
+
+    def rows(self, kind: str) -> Iterator[dict[str, Any]]:
+        """All that export gives of one kind."""
+        request = {"kind": kind}
+        while request and request["kind"] == kind:
+            page = self.api("export", request)
+            yield from page["rows"]
+            request = page["next"]
+
+    def cpu_seconds(self) -> float:
+        """User and system time so far, over all its threads."""
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def rss_mib(self, *, peak: bool = False) -> float:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition("VmHWM:" if peak else "VmRSS:")[2].split()[0]) / 1024
+
+
+@contextmanager
+def start_daemon(**variables: str) -> Iterator[Daemon]:
+    """Of the MEMORYD_ variables, it sees only those given here."""
+    inherited = {name: v for name, v in os.environ.items() if not name.startswith("MEMORYD_")}
+    with TemporaryDirectory(prefix="memoryd-benchmark-") as folder:
+        home, output = Path(folder, "home"), Path(folder, "output.log")
+        with output.open("w") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-m", "memoryd", "run", "--port", "0"],
+                env=inherited | variables | {"MEMORYD_HOME": str(home)},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        try:
+            deadline = time.monotonic() + _START_SECONDS
+            while not (home / "daemon.json").exists():
+                if process.poll() is not None or time.monotonic() > deadline:
+                    sys.exit(f"the daemon did not start:\n{output.read_text()}")
+                time.sleep(0.02)
+            info = json.loads((home / "daemon.json").read_text())
+            yield Daemon(home, process.pid, info["url"], info["token"])
+        finally:
+            process.terminate()
+            try:
+                process.wait(_STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
