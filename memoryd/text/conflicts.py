@@ -24,12 +24,18 @@ _NO_CLAIM = re.compile(r"\?\s*$|[{}\[\]]|\w\(|</?[a-z]")  # A question, code or 
 _REASON = re.compile(r" (?:because|since|so that|due to) ")
 _WORD = re.compile(r"[<>]=?|=|:(?= )|[-./~$]{0,3}\w(?:[\w+#%/@-]|[.:,'](?=\w))*")
 _NEGATIVE = re.compile(r"n't\b|(?<=\bcan)not\b|\bno longer\b")
-_NOISE = re.compile(r"\b(?:from now on|going forward|any more|make sure to|these days)\b")
+_NOISE = re.compile(
+    r"\b(?:from (?:now|here) on|going forward|in (?:the )?future|as a rule|remember to|ever"
+    r"|any more|make sure to|these days|ab jetzt|ab sofort|immer|bitte)\b,?"
+)
+# "Never use npm, use pnpm" gives two orders.
+_SECOND_ORDER = re.compile(r",(?: but)? (?=(?:always|never|use|prefer) )")
+_STOPPED = re.compile(r"\bstop (\w{2,})ing\b")
 _UNIT_JOINED = re.compile(r"(?<![\w.])(\d+(?:\.\d+)?)([a-z]{1,3})\b")
 _NUMBER = re.compile(r"[$v]?\d[\d.,:]*%?")
 _REPLACEMENT = re.compile(r" (?:instead of|rather than) |, not | over (?=\S+$)")
 
-_NEGATIONS = _words("not never no avoid stop stopped")
+_NEGATIONS = _words("not never no avoid stop stopped nie niemals nicht")
 _FILLERS = _words(
     "a an the i we you our my your it its please always now currently anymore today yesterday"
     " again still actually instead should must shall will wo can ca do does did has have had been"
@@ -79,6 +85,18 @@ _OPPOSITES = {
     "false": "true",
     "off": "on",
 }
+# A bare "use X" has no topic, so it competes only with what does the same job.
+_RIVALS = {
+    name: job
+    for job, names in {
+        "indentation": "tabs spaces",
+        "node packages": "npm pnpm yarn bun",
+        "python packages": "pip uv poetry pipenv pdm",
+        "python tests": "pytest unittest",
+        "node tests": "jest vitest mocha",
+    }.items()
+    for name in names.split()
+}
 
 _Topic = tuple[str, frozenset[str] | tuple[str, ...]]
 _Value = tuple[str, ...]
@@ -104,12 +122,17 @@ def _disagree(first: set[_Value], second: set[_Value]) -> bool:
 @lru_cache(maxsize=2)  # A new memory is compared with many neighbours in a row.
 def _claims(text: str) -> dict[_Topic, set[_Value]]:
     text = _NEGATIVE.sub(" not", _NOISE.sub("", text.lower().replace("’", "'")))
+    text = _SECOND_ORDER.sub(". ", _STOPPED.sub(_as_denial, text))
     claims: dict[_Topic, set[_Value]] = defaultdict(set)
     for sentence in set(_SENTENCE_END.split(_UNIT_JOINED.sub(r"\1 \2", text))):
         if not _NO_CLAIM.search(sentence):
             for topic, value in _read(_REASON.split(sentence, maxsplit=1)[0]):
                 claims[topic].add(value)
     return claims
+
+
+def _as_denial(stopped: re.Match[str]) -> str:
+    return "never " + ("use" if stopped[1] == "us" else stopped[1])
 
 
 def _read(sentence: str) -> Iterator[tuple[_Topic, _Value]]:
@@ -125,6 +148,8 @@ def _read(sentence: str) -> Iterator[tuple[_Topic, _Value]]:
         yield ("holds", statement), ("no" if denied else "yes",)
     if denied or not words or _reports_work(words):
         return
+    if len(words) == 2 and words[0] in _CHOICES and words[1] in _RIVALS:
+        yield ("rival", (_RIVALS[words[1]],)), (words[1],)
     former = former or [word for part in rejected for word in _WORD.findall(part)]
     for start, end in _value_spans(words):
         before, after = words[:start], words[end:]

@@ -3,6 +3,12 @@ import pytest
 from memoryd.text.conflicts import may_conflict
 
 CONFLICTING = [
+    ("Always use tabs", "From now on use spaces"),
+    ("Always use npm", "Never use npm, use pnpm"),
+    ("Always squash commits", "Do not ever squash commits"),
+    ("Always answer in German", "In future, always answer in English"),
+    ("Verwende immer Tabs", "Verwende nie Tabs"),
+    ("Always add comments", "Stop adding comments"),
     ("timeout is 30 s", "timeout changed to 90 s"),
     ("timeout is now 60 s", "We raised the timeout from 60s to 2 minutes."),
     ("API port is 8443", "API port is now 9443"),
@@ -28,6 +34,9 @@ CONFLICTING = [
     ("We met. The timeout is 30 s. Ship it.", "Timeout is 5 s"),
 ]
 COMPATIBLE = [
+    ("Always use uv", "Always use pnpm"),
+    ("Always use pnpm", "Never use npm, use pnpm"),
+    ("Never add comments", "Stop adding comments"),
     ("migration 0041 adds the orders index", "migration 0042 adds the orders index"),
     ("billing uses Postgres", "billing uses Redis for rate limits"),
     ("billing uses Postgres", "billing also uses Redis"),

@@ -77,3 +77,10 @@ def test_a_failing_test_is_open_until_it_passes():
 def test_a_report_closes_only_what_it_names(report, done):
     item = ("Next step: migrate the billing tables", 1)
     assert completed([item], [turn(2, report, "assistant")]) == [done]
+
+
+@pytest.mark.parametrize(("status", "done"), [("completed", True), ("pending", False)])
+def test_a_plan_is_done_when_every_step_is_ticked(status, done):
+    plan = f"content: Add the index\nstatus: completed\ncontent: Write docs\nstatus: {status}"
+    item = ("Left on the plan: Add the index; Write docs", 1)
+    assert completed([item], [turn(2, plan, "tool", "call", tool="TodoWrite")]) == [done]

@@ -17,7 +17,7 @@ _DOCUMENT = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _BULLET = re.compile(r"^(?:[-*•]|\d+[.)]) ")
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.) +|(?<=[。！？])")  # noqa: RUF001
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.) +|(?<=[。！？])")
 _LEAD_IN = re.compile(
     r"(?:(?:and|also|but|please|pls|ok|okay|no|so|oh|btw|note|important|rule|remember(?: to| that)?"
     r"|make sure (?:to|you)|one more thing|in this (?:repo|project|codebase)|bitte|und|por favor"
@@ -32,7 +32,8 @@ _FROM_NOW = re.compile(
 )
 _ALWAYS = re.compile(
     r"(?:(?:when(?:ever)?|before|after|for|in) [^,]{3,60}, (?:please )?)?"
-    r"(?:(?:you|we) (?:should|must) |i want you to )?(?:always|never(?: ever)?|(?:don't|do not) ever) "
+    r"(?:(?:you|we) (?:should|must) |i want you to )?"
+    r"(?:always|never(?: ever)?|(?:don't|do not) ever) "
     r"(?!(?:mind|the|a|an|in|on|at|been|seen|heard|had|was|got|thought|knew|saw|done|good|nice"
     r"|true|false|null|empty|gonna|again\W*$)\b|\w+(?:[^e]ed|[^su]s|\w\wing)\b)\w"
     r"|(?:(?:verwende|benutze|nutze|schreibe?|mache?|führe|antworte|committe|pushe|lösche|teste)"
@@ -52,7 +53,7 @@ _HOW = re.compile(
 )
 _PASSING = re.compile(
     r"\b(?:yet|for now|right now|today|this time|here(?! on)|this (?:task|session|one|pr|case)"
-    r"|maybe|vorerst|heute)\b|暂时|这次|[?？吗{};]\W*$"  # noqa: RUF001
+    r"|maybe|vorerst|heute)\b|暂时|这次|[?？吗{};]\W*$"
     r"|^(?:\S+ ){1,3}(?:it|that|this|them|those|these)\W*$"
 )
 _DESCRIPTION = re.compile(r"(?:it|this|that|there|i(?:'ll| will|'m| am))\b|.*\b(?:might|may)\b")

@@ -19,7 +19,9 @@ _SHARED_TERMS = 0.7
 _FAILING = "Still failing: "
 _UNANSWERED = "Unanswered request: "
 
-_CHECK = re.compile(r"(?:test|build|lint|check)s?\b|\b(?:make|tsc|mypy|clippy|jest|rspec)\b")
+_CHECK = re.compile(r"(?:test|build|lint|check)s?(?![\w/.-])|\b(?:make|tsc|mypy|jest|rspec)\b")
+_STEP = re.compile(r"^(?:content|step|description): (.+)", re.MULTILINE)
+_STATUS = re.compile(r"^status: (.+)", re.MULTILINE)
 _SENTENCE_END = re.compile(r"[.!](?:\s|$)|[\n。]")
 _DONE = re.compile(
     r"\b(?:done|completed?|finished|fixed|resolved|implemented|added|updated|wrote|written|removed"
@@ -114,7 +116,10 @@ def _runs(turns: Sequence[Turn]) -> Iterator[tuple[Call, Turn, bool]]:
 def _reports(turns: Sequence[Turn]) -> Iterator[tuple[float, set[str]]]:
     """The terms of each sentence or plan item that calls something done."""
     for turn in turns:
-        if turn.form == "message" or is_plan(turn):
+        if is_plan(turn):
+            steps = zip(_STEP.findall(turn.text), _STATUS.findall(turn.text), strict=False)
+            yield from ((turn.at, _terms(step)) for step, state in steps if state == "completed")
+        elif turn.form == "message":
             for sentence in _SENTENCE_END.split(turn.text[:_READ_CHARS].lower()):
                 ticked = "[x]" in sentence
                 if ticked or (_DONE.search(sentence) and not _NOT_DONE.search(sentence)):
