@@ -76,7 +76,7 @@ def _read_export(
             f"{file} has exactly {len(rows):,} rows, where its exporter stops without saying so."
             " Some memories may be missing from it."
         )
-    finished, seen = lancedb.finished_lines(rows), set()
+    finished = lancedb.finished_lines(rows)
     for number, row in enumerate(rows, start=1):
         try:
             memories = [Remember(**fields) for fields in lancedb.read_row(row, project)]
@@ -85,8 +85,4 @@ def _read_export(
         except ValueError as error:
             fault(f"row {number}: {error}")
         else:
-            for memory in memories:
-                if (key := (memory.project, memory.source_id)) not in seen:
-                    seen.add(key)
-                    if memory.source_id not in finished:
-                        yield memory
+            yield from (memory for memory in memories if memory.source_id not in finished)

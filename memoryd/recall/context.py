@@ -73,7 +73,8 @@ async def build_context(tables: Tables, scope: ContextScope, settings: Settings)
     page = _Page(scope.budget)
     # A session's own history is what a reader of its context needs most.
     page.add("inherited-rules", map(_memory_line, rules), 0.3 if scope.session else 0.5)
-    page.add("derived-focus", map(_memory_line, focus), 0.08 if scope.session else 0.2)
+    focus_lines = map(known.mark_outdated, map(_memory_line, focus))
+    page.add("derived-focus", focus_lines, 0.08 if scope.session else 0.2)
     if scope.session:
         # What this session yielded is in its history already.
         others = [m for m in others if m.session_id != scope.session.id]

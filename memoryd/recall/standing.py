@@ -61,10 +61,11 @@ async def what_stands(
     current = [m for m in memories.values() if m.state != "archived" and m.id not in successors]
     current.sort(key=lambda m: (not m.pinned, m.state != "active", -m.importance, -m.at))
 
-    corrections = []
-    for old in sorted(successors, reverse=True)[:MOST_CORRECTIONS]:
-        if (last := _last_of(old, successors)) in memories:
-            corrections.append(_correction(memories.get(old) or replaced[old], memories[last]))
+    corrections = [
+        _correction(memories.get(old) or replaced[old], memories[last])
+        for old in sorted(successors, reverse=True)[:MOST_CORRECTIONS]
+        if (last := _last_of(old, successors)) in memories
+    ]
     return Standing(current, [c for c in corrections if len(c.old) > 1 and c.new])
 
 

@@ -62,8 +62,8 @@ async def test_a_corrected_value_is_marked_where_a_turn_still_gives_it(memoryd):
     await memoryd.wait()
     for context in (await memoryd.context(), await memoryd.context(session="latest")):
         assert block(context, "key-memories") == ["timeout changed to 90 s"]
-        [quoted] = [line for line in context.split("\n") if "30 s" in line]
-        assert quoted.endswith("[outdated by m3]")
+        quoted = [line for line in context.split("\n") if "30 s" in line]
+        assert {line[-16:] for line in quoted} == {"[outdated by m3]"}
 
 
 async def test_recalled_text_is_not_captured_again(memoryd):

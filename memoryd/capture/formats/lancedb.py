@@ -26,7 +26,7 @@ def is_export(document: object) -> bool:
 
 def finished_lines(rows: list[Any]) -> set[str]:
     """A line that one row marks as resolved is done, though other rows still list it."""
-    finished = set()
+    finished: set[str] = set()
     for row in rows:
         with suppress(ValueError):
             metadata = _metadata(row)
