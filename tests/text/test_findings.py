@@ -84,3 +84,18 @@ def test_a_plan_is_done_when_every_step_is_ticked(status, done):
     plan = f"content: Add the index\nstatus: completed\ncontent: Write docs\nstatus: {status}"
     item = ("Left on the plan: Add the index; Write docs", 1)
     assert completed([item], [turn(2, plan, "tool", "call", tool="TodoWrite")]) == [done]
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("We decided to keep sessions in Redis.", True),
+        ("We switched the queue from polling to push.", True),
+        ("I'll use `orjson` because the standard parser is too slow.", True),
+        ("Remove the import since `parse_row` is gone.", False),
+        ("That is why we chose the second one.", False),
+    ],
+)
+def test_a_decision_lasts_if_it_is_a_choice_that_stands_alone(text, kept):
+    found = lasting([turn(1, text, "assistant")], [Line("decided", text, 1, 0.7, (1,))])
+    assert [finding.text for finding in found] == [text] * kept

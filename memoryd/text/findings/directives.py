@@ -20,7 +20,7 @@ _BULLET = re.compile(r"^(?:[-*•]|\d+[.)]) ")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.) +|(?<=[。！？])")
 _LEAD_IN = re.compile(
     r"(?:(?:and|also|but|please|pls|ok|okay|no|so|oh|btw|note|important|rule|remember(?: to| that)?"
-    r"|make sure (?:to|you)|one more thing|in this (?:repo|project|codebase)|bitte|und|por favor"
+    r"|make sure (?:to|you)|to be clear|in this (?:repo|project|codebase)|bitte|und|por favor"
     r")[,:]? |请|记住\W?)*"
 )
 _FROM_NOW = re.compile(

@@ -10,7 +10,9 @@ from memoryd.text.worklog.statements import is_specific
 
 _LEAST_SCORE = 0.6
 _MOST_OF_A_TYPE = 3
-_SETTLED = re.compile(r"decided|decision|chose|opted|settled on|entschieden|决定")
+_SETTLED = re.compile(
+    r"decided|decision|chose|opted|settled on|switched .{1,80} to |entschieden|决定"
+)
 
 
 @dataclass(frozen=True, slots=True)
