@@ -63,7 +63,7 @@ async def test_a_flood_of_tool_output_keeps_to_the_daily_cap(tmp_path):
             assert "6543" in (await app.recall("staging database port"))[0].text
     assert 0 < sum(request.tokens for request in server.requests) == status.llm.tokens_today
     assert status.llm.tokens_today <= 10_000
-    assert "llm.daily_tokens" in status.llm.error
+    assert sum(request.tokens > 0 for request in server.requests) < status.counts.distillations
     assert max(request.size for request in server.requests) < 9000
 
 
