@@ -76,7 +76,7 @@ def _read_export(
             f"{file} has exactly {len(rows):,} rows, where its exporter stops without saying so."
             " Some memories may be missing from it."
         )
-    finished = lancedb.finished_lines(rows)
+    finished = lancedb.finished_lines(rows, project)
     for number, row in enumerate(rows, start=1):
         try:
             memories = [Remember(**fields) for fields in lancedb.read_row(row, project)]
@@ -85,4 +85,9 @@ def _read_export(
         except ValueError as error:
             fault(f"row {number}: {error}")
         else:
-            yield from (memory for memory in memories if memory.source_id not in finished)
+            yield from (memory for memory in memories if not _is_finished(memory, finished))
+
+
+def _is_finished(memory: Remember, finished: dict[tuple[str, str], float]) -> bool:
+    done_at = finished.get((str(memory.project), memory.text))
+    return done_at is not None and (memory.at is None or memory.at.timestamp() <= done_at)

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import NamedTuple
 
 from memoryd.recall.conflicts import newer_memories
 from memoryd.schemas.records import Memory
 from memoryd.schemas.settings import DecaySettings
+from memoryd.store.projects import GLOBAL_ID
 from memoryd.store.tables import Tables
+from memoryd.text.conflicts import may_conflict
 from memoryd.text.terms import index_terms, query_terms
 
 MOST_CORRECTIONS = 200
+MOST_RULES = 60
 _MARK_CHARS = 24
 _MARKS_PROVIDED_FOR = 6
 
@@ -58,6 +62,7 @@ async def what_stands(
     }
     replaced = {m.id: m for m in await tables.memories.superseded(projects) if m.id not in memories}
     successors |= {m.id: m.superseded_by for m in replaced.values() if m.superseded_by}
+    successors |= _overruled(list(memories.values()))
     current = [m for m in memories.values() if m.state != "archived" and m.id not in successors]
     current.sort(key=lambda m: (not m.pinned, m.state != "active", -m.importance, -m.at))
 
@@ -67,6 +72,19 @@ async def what_stands(
         if (last := _last_of(old, successors)) in memories
     ]
     return Standing(current, [c for c in corrections if len(c.old) > 1 and c.new])
+
+
+def _overruled(memories: Sequence[Memory]) -> dict[int, int]:
+    """Links stay within a project, so a global rule is weighed against the project's own here."""
+    rules = [m for m in memories if m.reflection_kind == "inherit"]
+    shared = [m for m in rules if m.project_id == GLOBAL_ID][-MOST_RULES:]
+    own = [m for m in rules if m.project_id != GLOBAL_ID][-MOST_RULES:]
+    rivals = [
+        sorted(pair, key=lambda m: (m.at, m.id))
+        for pair in product(shared, own)
+        if may_conflict(pair[0].text, pair[1].text)
+    ]
+    return {older.id: newer.id for older, newer in rivals}
 
 
 def _last_of(memory_id: int, successors: dict[int, int]) -> int:

@@ -105,6 +105,7 @@ class Memory:
     similarity: float | None = None
     replaces: int | None = None
     superseded_by: int | None = None
+    closed_at: float | None = None  # When later turns completed a derive reflection.
 
     @property
     def category(self) -> "Category":

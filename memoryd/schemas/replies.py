@@ -216,6 +216,8 @@ class ChatStatus(Reply):
     model: str | None
     tokens_today: int
     daily_tokens: int
+    calls: int
+    """Under way now."""
     resting: bool
     """It failed lately, and is not being asked for now."""
     error: str | None

@@ -96,8 +96,12 @@ class Memories(Table):
     async def predecessors(self, ids: Sequence[int]) -> list[Memory]:
         return await self._records(Memory, "memories.predecessors", ids=ids)
 
-    async def supersede(self, memory_id: int, by: int | None) -> None:
+    async def supersede(self, memory_id: int, by: int) -> None:
         await self._db.run("memories.supersede", id=memory_id, by=by)
+        await self._passages.remove("memory", [memory_id])
+
+    async def close(self, memory_id: int, at: float) -> None:
+        await self._db.run("memories.close", id=memory_id, at=at)
         await self._passages.remove("memory", [memory_id])
 
     async def set_states(self, states: dict[int, State]) -> None:

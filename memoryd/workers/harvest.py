@@ -3,6 +3,7 @@
 All of it is stored as pending memories, and so passes the dedup guard like any other.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -24,11 +25,14 @@ from memoryd.text.passages import cut_passages
 from memoryd.workers.worker import Resources
 
 MOST_OPEN_WORK = 50
+LATER_SESSIONS = 20
+LATER_TOKENS = 200_000
 
 
 @dataclass
 class Harvest:
     session: Session
+    ended_at: float
     lasting: list[Finding]
     rules: list[Finding] = field(default_factory=list)
     directives: list[Finding] = field(default_factory=list)
@@ -41,8 +45,8 @@ async def gather_harvest(
     resources: Resources, session: Session, turns: Sequence[Turn], lines: list[Line]
 ) -> Harvest:
     tables, cpu = resources.store.read, resources.cpu
-    harvest = Harvest(session, await cpu.run(lambda: findings.lasting(turns, lines)))
     ended_at = max(turn.at for turn in turns)
+    harvest = Harvest(session, ended_at, await cpu.run(lambda: findings.lasting(turns, lines)))
     earlier = await tables.memories.open_work(session.project_id, ended_at, MOST_OPEN_WORK)
     stated = await tables.memories.stated_at([memory.id for memory in earlier])
     items = [(memory.text, stated.get(memory.id, memory.at)) for memory in earlier]
@@ -61,19 +65,31 @@ async def gather_harvest(
         own = [m for m in earlier if m.session_id == session.id and m.id not in harvest.closed]
         texts = {line.text for line in left}
         harvest.closed += [m.id for m in own if m.at >= turns[0].at and m.text not in texts]
-        known = {memory.text for memory in own}
+        finished = await _finished_since(resources, session, left)
         harvest.open_work = [
             Finding("reflection", line.text, line.at, line.turns)
-            for line in left
-            if line.text not in known
+            for line, is_done in zip(left, finished, strict=True)
+            if not is_done
         ]
     return harvest
+
+
+async def _finished_since(resources: Resources, session: Session, left: list[Line]) -> list[bool]:
+    """An import can bring a session in after the later ones that completed its work."""
+    if not left:
+        return []
+    tables = resources.store.read
+    recent = await tables.sessions.newest([session.project_id], LATER_SESSIONS)
+    later = [s.id for s in recent if s.id != session.id and s.last_at > left[0].at]
+    turns = await tables.turns.newest(later, LATER_TOKENS, math.inf)
+    items = [(line.text, line.at) for line in left]
+    return await resources.cpu.run(lambda: findings.completed(items, turns))
 
 
 async def store_harvest(tables: Tables, harvest: Harvest, settings: ReflectionSettings) -> None:
     [session] = await tables.sessions.get([harvest.session.id])  # Its project may have merged.
     for memory_id in harvest.closed:
-        await tables.memories.supersede(memory_id, by=None)
+        await tables.memories.close(memory_id, harvest.ended_at)
     for finding in harvest.lasting:
         await _add(tables, session, finding)
     for finding in harvest.rules:

@@ -10,6 +10,7 @@ from memoryd.schemas.records import Category, Memory, Ref
 from memoryd.store.search import Probe
 from memoryd.store.tables import Tables
 from memoryd.text.conflicts import may_conflict
+from memoryd.text.passages import cut_passages
 from memoryd.text.terms import query_terms
 from memoryd.workers.dedup import Duplicate, build_dedup_context, find_duplicate
 from memoryd.workers.worker import Resources
@@ -43,6 +44,12 @@ async def settle(resources: Resources, memory: Memory) -> None:
         await _link(tables, kept.id, rivals)  # Going back to an old value makes it the newest.
     original = str(Ref("memory", duplicate.original.id)) if duplicate else None
     resources.publish(MemorySettled(str(Ref("memory", memory.id)), original))
+
+
+async def revive(tables: Tables, memory: Memory) -> None:
+    """Undo a merge or a replacement: the memory is pending, and can be found, again."""
+    await tables.memories.reopen([memory.id])
+    await tables.memories.index(memory, cut_passages(memory.text, memory.category))
 
 
 async def _replaced(tables: Tables, memory: Memory) -> int | None:

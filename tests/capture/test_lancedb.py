@@ -29,7 +29,7 @@ def test_old_combined_rows_feed_both_blocks(cli, tmp_path, encoding):
     rows = [
         row(1, "a rendering of the lists", json.dumps(combined)),
         row(2, "Finish the refund form", item),
-        row(3, "Renew the certificate", item | {"resolvedAt": NOW}),
+        row(3, "Renew the certificate", item | {"sessionId": "b", "resolvedAt": NOW + 1}),
         row(4, "bookkeeping", {"type": "memory-reflection-event"}),
         row(5, "Prefers dark themes", category="preference", scope="global"),
         row(6, None),

@@ -99,3 +99,18 @@ async def test_the_budget_holds_and_the_same_day_gives_the_same_bytes(memoryd):
         memoryd.clock.now += 600
         assert context == await memoryd.context(session="latest", budget=budget)
     assert "src/part_39.py" in context
+
+
+async def test_a_later_rule_of_the_project_overrules_a_global_one_there_alone(memoryd):
+    await memoryd.remember("Always indent with tabs.", "global", reflection_kind="inherit")
+    await memoryd.remember("Always indent with spaces.", reflection_kind="inherit")
+    assert block(await memoryd.context(), "inherited-rules") == ["Always indent with spaces."]
+    assert block(await memoryd.context("other"), "inherited-rules") == ["Always indent with tabs."]
+
+
+async def test_what_a_wrong_memory_replaced_stands_again(memoryd):
+    old = await memoryd.remember("The staging port is 6543")
+    new = await memoryd.remember("The staging port is 7654", replaces=old.id)
+    await memoryd.call("feedback", id=new.id, verdict="wrong")
+    await memoryd.wait()
+    assert block(await memoryd.context(), "key-memories") == ["The staging port is 6543"]

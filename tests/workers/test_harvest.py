@@ -1,5 +1,6 @@
 import pytest
 
+from memoryd.schemas.records import DAY
 from tests.support.service import serve, turn
 
 FAILURE = "FAILED tests/test_cart.py::test_total - AssertionError: 41 != 42\n1 failed in 0.3s"
@@ -70,3 +71,38 @@ async def test_a_failing_test_stays_in_focus_until_a_later_session_passes_it(mem
     assert "<derived-focus>" in await memoryd.context()
     await say(memoryd, "s2", *run(command, "4 passed in 0.2s", "c2"))
     assert "test_cart.py" not in "".join(await reflections(memoryd, "derive"))
+
+
+NEXT_STEP = ("Next step: add the retry to src/upload.py.", {"role": "assistant"})
+DONE = ("I added the retry to src/upload.py.", {"role": "assistant"})
+
+
+async def test_a_pass_closes_a_failure_without_repeating_its_error(memoryd):
+    failing = "For now tests/test_login.py still fails with KeyError: 'sid'."
+    await say(memoryd, "s1", (failing, {"role": "assistant"}))
+    assert await reflections(memoryd, "derive") == [failing]
+    await say(memoryd, "s2", ("tests/test_login.py passes now.", {"role": "assistant"}))
+    assert await reflections(memoryd, "derive") == []
+
+
+async def test_open_work_is_closed_by_a_later_session_that_arrived_first(memoryd):
+    await say(memoryd, "later", DONE)
+    memoryd.clock.now -= DAY
+    await say(memoryd, "earlier", NEXT_STEP)
+    assert await reflections(memoryd, "derive") == []
+
+
+async def test_closed_work_was_still_open_on_the_day_before(memoryd):
+    await say(memoryd, "s1", NEXT_STEP)
+    memoryd.clock.now += DAY
+    await say(memoryd, "s2", DONE)
+    assert "<derived-focus>" not in await memoryd.context()
+    assert "<derived-focus>" in await memoryd.context(as_of="2026-06-01")
+
+
+async def test_open_work_that_is_restated_comes_back_into_focus(memoryd):
+    await say(memoryd, "s1", NEXT_STEP)
+    memoryd.clock.now += 11 * DAY
+    assert "<derived-focus>" not in await memoryd.context()
+    await say(memoryd, "s1", NEXT_STEP)
+    assert "<derived-focus>" in await memoryd.context()

@@ -1,6 +1,7 @@
 """The JSON export of memory-lancedb-pro."""
 
 import json
+import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,14 +25,14 @@ def is_export(document: object) -> bool:
     return isinstance(document, dict) and isinstance(document.get("memories"), list)
 
 
-def finished_lines(rows: list[Any]) -> set[str]:
-    """A line that one row marks as resolved is done, though other rows still list it."""
-    finished: set[str] = set()
+def finished_lines(rows: list[Any], project: str | None) -> dict[tuple[str, str], float]:
+    """When each line that a row marks as resolved was done. Older rows may still list it."""
+    finished = {}
     for row in rows:
         with suppress(ValueError):
-            metadata = _metadata(row)
-            if metadata.get("resolvedAt"):
-                finished.update(fields["source_id"] for fields in _reflections(row, metadata))
+            if resolved := _metadata(row).get("resolvedAt"):
+                at = resolved / 1000 if isinstance(resolved, int | float) else math.inf
+                finished |= {(f["project"], str(f["text"])): at for f in read_row(row, project)}
     return finished
 
 

@@ -2,16 +2,20 @@
 
 from memoryd.daemon.service.core import Core, parse_id
 from memoryd.daemon.service.views import Views
+from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Memory, Ref
 from memoryd.schemas.replies import MemoryView, Shown
 from memoryd.schemas.requests import Feedback, Pin
 from memoryd.store.tables import Tables
+from memoryd.workers.settling import revive
 
 
 class Curating(Core):
     async def pin(self, request: Pin) -> MemoryView:
         async with self._store.write() as tables:
             memory = await self._original(tables, request.id)
+            if memory.state == "superseded":
+                raise InvalidInputError(f"m{memory.id} is superseded: remember it again instead")
             doubted = memory.doubted and not request.pinned
             await tables.memories.mark(memory.id, pinned=request.pinned, doubted=doubted)
             await self._review(tables, memory)
@@ -28,11 +32,15 @@ class Curating(Core):
             if wrong or ref.kind == "memory":
                 memory = await self._original(tables, request.id)
                 ref = Ref("memory", memory.id)
-            if not wrong:
+            if wrong:
+                for replaced in await tables.memories.predecessors([ref.id]):
+                    await revive(tables, replaced)
+            else:
                 await tables.accesses.add(ref, "confirmed", self._with.clock())
             if memory:
                 await tables.memories.mark(memory.id, pinned=memory.pinned, doubted=wrong)
                 await self._review(tables, memory)
+        self._supervisor.wake("encoding")
         return await Views(self._store.read).shown(await self._item(self._store.read, str(ref)))
 
     async def _original(self, tables: Tables, public_id: str) -> Memory:

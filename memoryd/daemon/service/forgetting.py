@@ -8,7 +8,7 @@ from memoryd.schemas.records import Memory, Ref, Turn
 from memoryd.schemas.replies import Forgotten
 from memoryd.schemas.requests import Forget
 from memoryd.store.tables import Tables
-from memoryd.text.passages import cut_passages
+from memoryd.workers.settling import revive
 
 
 class Forgetting(Core):
@@ -57,8 +57,7 @@ async def _release(tables: Tables, memory: Memory, successors: dict[int, int | N
     if successor:
         await tables.memories.supersede(memory.id, successor)
     else:
-        await tables.memories.reopen([memory.id])
-        await tables.memories.index(memory, cut_passages(memory.text, memory.category))
+        await revive(tables, memory)
 
 
 async def _forget_distillations(tables: Tables, ids: Sequence[int]) -> list[Ref]:

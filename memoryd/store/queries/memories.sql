@@ -84,6 +84,9 @@ SELECT * FROM memories WHERE superseded_by IN (:ids) ORDER BY id;
 -- name: supersede
 UPDATE memories SET state = 'superseded', superseded_by = :by WHERE id = :id;
 
+-- name: close
+UPDATE memories SET state = 'superseded', closed_at = :at WHERE id = :id;
+
 -- name: set_state
 UPDATE memories SET state = :state WHERE id = :id AND state IN ('active', 'fading', 'archived');
 
@@ -117,7 +120,7 @@ WHERE m.id IN (:ids) GROUP BY m.id, m.at;
 SELECT m.* FROM memories m LEFT JOIN memories successor ON successor.id = m.superseded_by
 WHERE m.project_id IN (:projects) AND m.at <= :until
     AND m.state IN ('active', 'fading', 'archived', 'superseded')
-    AND (m.state <> 'superseded' OR successor.at > :until)
+    AND (m.state <> 'superseded' OR coalesce(m.closed_at, successor.at) > :until)
 ORDER BY m.id;
 
 -- name: decayed

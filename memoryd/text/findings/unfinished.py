@@ -31,6 +31,7 @@ _NOT_DONE = re.compile(
     r"\b(?:not|never|still|will|should|once|when|if|until|needs?|next|let me|nicht|noch)\b"
     r"|n't|'ll|\?|\[ \]|未|没"
 )
+_HOW_IT_FAILS = re.compile(r"(?<=\S) (?:is |are )?still fail(?:s|ing)?\b")
 _TERM = re.compile(r"[\u4e00-\u9fff]|[^\W\u4e00-\u9fff]{3,}|\d+")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|s)$")
 _FRAMING = re.compile(
@@ -67,7 +68,8 @@ def completed(items: Sequence[tuple[str, float]], turns: Sequence[Turn]) -> list
         if any(at > since and text.startswith(_FAILING + label) for label, at in passes.items()):
             return True
         later = [terms for at, terms in reports if at > since]
-        parts = [text]
+        # "X still fails with Y" is settled by "X passes", which need not repeat the error.
+        parts = [_HOW_IT_FAILS.split(text, 1)[0] if not text.startswith(_FAILING) else text]
         if text.startswith(PLAN_OPENING):
             parts = text.removeprefix(PLAN_OPENING).split("; ")
         return all(_is_reported(_terms(part), later) for part in parts)

@@ -80,6 +80,7 @@ CREATE TABLE memories (
     similarity REAL,
     replaces INTEGER REFERENCES memories ON DELETE SET NULL,
     superseded_by INTEGER REFERENCES memories ON DELETE SET NULL,
+    closed_at REAL, -- when later turns completed a derive reflection
     normal_hash INTEGER NOT NULL DEFAULT 0,
     signature_hash INTEGER NOT NULL DEFAULT 0,
     text TEXT NOT NULL
