@@ -121,6 +121,9 @@ async def _wait(seconds: float) -> Waited:
                     reply = await connection.call(operations.WAIT, Wait(timeout=step))
                     if reply.done or now() >= deadline:
                         return reply
+                    if reply.status.llm and reply.status.llm.calls:
+                        # Letting go would cancel the call, and a slow model would never finish.
+                        turn_ends = now() + TURN_SECONDS
                     bar.update(task, description=f"Backlog: {_left(reply.status)}")
             await asyncio.sleep(3 * RETRY_SECONDS)
 

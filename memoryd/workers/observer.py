@@ -23,6 +23,7 @@ class Observer:
     def __init__(self, settings: LlmSettings, store: Store, cpu: Cpu, clock: Clock) -> None:
         self._settings, self._store, self._cpu, self._clock = settings, store, cpu, clock
         self._chat = Chat(settings, store, clock)
+        self._calls = 0
         self._error: str | None = None
 
     async def observe(
@@ -56,6 +57,7 @@ class Observer:
             model=self._settings.model,
             tokens_today=await self._store.read.spend.on_day(self._clock()),
             daily_tokens=self._settings.daily_tokens,
+            calls=self._calls,
             resting=self._chat.resting,
             error=self._error,
         )
@@ -70,11 +72,14 @@ class Observer:
         prompt = await self._cpu.run(lambda: write_prompt(self._settings.prompt_tokens))
         if not prompt.rows:
             return extracted, False
+        self._calls += 1
         try:
             reply = await self._chat.ask(prompt)
         except ChatError as error:
             self._note(str(error))
             return extracted, True
+        finally:
+            self._calls -= 1
         checked = await self._cpu.run(lambda: check(reply.text, prompt, cut_short=reply.cut_short))
         self._note(checked.fault)
         return checked.lines, checked.fault is not None

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from memoryd.cli import workers
 from tests.support.chat import Answer, chat_server
 from tests.support.service import files_holding, serve, turn, work_log
 
@@ -87,3 +88,13 @@ def test_status_shows_the_spend(cli):
     spent = sum(request.tokens for request in server.requests)
     assert spent > 0
     assert f"small ({spent:,} of 9,000 tokens today)" in cli("status", **llm).stdout
+
+
+def test_wait_with_no_daemon_does_not_cancel_a_slow_call(cli, monkeypatch):
+    cli("import", EXAMPLE)
+    with chat_server(Answer(hang=True)) as server:
+        monkeypatch.setenv("MEMORYD_LLM__URL", server.url)
+        monkeypatch.setenv("MEMORYD_LLM__TIMEOUT", "6")
+        monkeypatch.setattr(workers, "TURN_SECONDS", 4)
+        workers.wait(timeout=30)
+    assert len(server.requests) == 1
