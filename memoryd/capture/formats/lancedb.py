@@ -27,7 +27,7 @@ def is_export(document: object) -> bool:
 
 def finished_lines(rows: list[Any], project: str | None) -> dict[tuple[str, str], float]:
     """When each line that a row marks as resolved was done. Older rows may still list it."""
-    finished = {}
+    finished: dict[tuple[str, str], float] = {}
     for row in rows:
         with suppress(ValueError):
             if resolved := _metadata(row).get("resolvedAt"):
