@@ -28,6 +28,20 @@ def recall(
         list[str] | None,
         typer.Option(help=f"Only this kind: {', '.join(get_args(Kind))}. May be repeated."),
     ] = None,
+    memory_type: Annotated[
+        list[str] | None,
+        typer.Option("--type", "-t", help="Only memories of this type. May be repeated."),
+    ] = None,
+    session: Annotated[str | None, typer.Option(help="A session's id, or `latest`.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="From then on. ISO 8601, UTC by default.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Up to then. A date includes its whole day.")
+    ] = None,
+    file: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Only passages that name this file.")
+    ] = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Print each signal's part of the score.")
     ] = False,
@@ -42,6 +56,11 @@ def recall(
         limit=limit,
         budget=budget,
         kinds=kind or None,
+        types=memory_type or None,
+        session=session,
+        since=since,
+        until=until,
+        file=file,
     )
     if reply.notice:
         output.note(reply.notice, "yellow")

@@ -14,6 +14,7 @@ from memoryd.daemon.service.core import Mode
 from memoryd.daemon.supervisor import Supervisor
 from memoryd.models.embedder import load_embedder
 from memoryd.models.loading import Loading
+from memoryd.models.reranker import load_reranker
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Clock
 from memoryd.schemas.settings import Settings
@@ -42,9 +43,14 @@ async def open_service(
         bus = Bus(settings.bus)
         model = settings.embedding
         embedder = Loading(model.model, load_embedder, model.retry_seconds, bus.publish)
+        reranker = None
+        if name := settings.reranker.model:
+            reranker = Loading(name, load_reranker, model.retry_seconds, bus.publish)
         cpu = Cpu()
         observer = Observer(settings.llm, store, cpu, clock)
-        resources = Resources(settings, store, embedder, cpu, clock, bus.publish, observer)
+        resources = Resources(
+            settings, store, embedder, cpu, clock, bus.publish, observer, reranker
+        )
         supervisor = Supervisor([worker(resources) for worker in WORKERS], resources, bus)
         stack.push_async_callback(supervisor.stop)
         if mode == "daemon":

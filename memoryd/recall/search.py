@@ -1,21 +1,24 @@
 """Recall: candidates, then their scores, then the hits that fit the budget."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from memoryd.models.embedder import Embedder, Vector
 from memoryd.models.loading import Loading
+from memoryd.models.reranker import Reranker
 from memoryd.recall.budget import assemble_within_budget
 from memoryd.recall.conflicts import newer_first, newer_memories
+from memoryd.recall.reranking import rerank
+from memoryd.recall.scope import names_file
 from memoryd.recall.signals import Signals, score_candidates
-from memoryd.schemas.records import Category, Passage, Ref
+from memoryd.schemas.records import Passage, Ref
 from memoryd.schemas.replies import Hit, Recalled
 from memoryd.schemas.requests import Recall
-from memoryd.schemas.settings import RecallSettings
+from memoryd.schemas.settings import Settings
 from memoryd.store.protocol import Store
-from memoryd.store.search import Probe
+from memoryd.store.search import Floats, Pool, Probe
 from memoryd.text.labels import label
 from memoryd.text.terms import query_terms
 from memoryd.text.times import moment
@@ -25,35 +28,50 @@ from memoryd.text.times import moment
 class Searcher:
     store: Store
     embedder: Loading[Embedder]
+    reranker: Loading[Reranker] | None
+    settings: Settings
     model_patience: float | None
 
-    async def recall(
-        self, request: Recall, projects: tuple[int, ...] | None, weights: RecallSettings, now: float
-    ) -> Recalled:
+    async def recall(self, request: Recall, scope: Probe, now: float) -> Recalled:
+        weights = self.settings.recall
         vector = await self._embed(request.query) if weights.similarity else None
-        kinds = request.kinds
         pool = await self.store.search(
-            Probe(
+            replace(
+                scope,
                 terms=query_terms(request.query) if weights.bm25 else (),
                 vector=vector,
                 model=self.embedder.name,
                 size=max(100, 3 * request.limit),
-                projects=projects,
-                categories=tuple(c for c in Category if c.kind in kinds) if kinds else None,
             )
         )
         tables = self.store.read
         signals = await score_candidates(pool, weights, tables, now)
-        scores = sum(signals.values(), np.zeros(len(pool), np.float32))
-        best = np.argsort(-scores, kind="stable")
+        if reranker := await self._ready_reranker():
+            signals["reranker"] = await self._reranked(reranker, request.query, pool, signals)
+        best = np.argsort(-_total(signals, pool), kind="stable")
         rows = dict(zip(pool.ids[best].tolist(), best.tolist(), strict=True))
-        ranked = await tables.passages.get(list(rows))
+        ranked = [p for p in await tables.passages.get(list(rows)) if names_file(p, request.file)]
         newer = await newer_memories(tables, [p.ref.id for p in ranked if p.ref.kind == "memory"])
         chosen = assemble_within_budget(newer_first(ranked, newer), request.limit, request.budget)
         return Recalled(
             hits=[_hit(passage, signals, rows[passage.id], newer) for passage in chosen],
-            notice=self._notice() if weights.similarity and vector is None else None,
+            notice=self._notice(vector is not None or not weights.similarity, reranker is not None),
         )
+
+    async def _ready_reranker(self) -> Reranker | None:
+        return await self.reranker.get(self.model_patience) if self.reranker else None
+
+    async def _reranked(
+        self, reranker: Reranker, query: str, pool: Pool, signals: Signals
+    ) -> Floats:
+        scores = _total(signals, pool)
+        best = np.argsort(-scores, kind="stable")[: self.settings.reranker.candidates]
+        row_of = dict(zip(pool.ids[best].tolist(), best.tolist(), strict=True))
+        passages = await self.store.read.passages.get(list(row_of))
+        rows = [row_of[passage.id] for passage in passages]
+        part = np.zeros(len(pool), np.float32)
+        part[rows] = await rerank(reranker, query, passages, scores[rows])
+        return part
 
     async def _embed(self, query: str) -> Vector | None:
         embedder = await self.embedder.get(self.model_patience)
@@ -62,8 +80,16 @@ class Searcher:
         vector: Vector = (await asyncio.to_thread(embedder.embed, [query]))[0]
         return vector
 
-    def _notice(self) -> str:
-        return f"Searched by keyword only: the embedding model is {self.embedder.status.state}."
+    def _notice(self, embedded: bool, reranked: bool) -> str | None:
+        if not embedded:
+            return f"Searched by keyword only: the embedding model is {self.embedder.status.state}."
+        if self.reranker and not reranked:
+            return f"Not reranked: {self.reranker.error or 'the reranker is loading'}."
+        return None
+
+
+def _total(signals: Signals, pool: Pool) -> Floats:
+    return sum(signals.values(), np.zeros(len(pool), np.float32))
 
 
 def _hit(passage: Passage, signals: Signals, row: int, newer: dict[int, list[int]]) -> Hit:

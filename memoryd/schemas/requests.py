@@ -37,6 +37,11 @@ def _in_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+def _to_end_of_day(value: object) -> object:
+    is_date = isinstance(value, str) and len(value) == len("2000-01-01") and value[4] == "-"
+    return f"{value}T23:59:59.999" if is_date else value
+
+
 Text = Annotated[str, BeforeValidator(_storable)]
 Name = Annotated[
     str,
@@ -120,6 +125,15 @@ class Recall(Request):
     limit: int = Field(default=10, ge=1, le=1000)
     budget: Budget | None = None
     kinds: list[Kind] | None = None
+    types: list[MemoryType] | None = None
+    """Only memories of these types."""
+    session: Name | None = None
+    """A session's id, or `latest`. Its subagents' sessions are included."""
+    since: Moment | None = None
+    until: Annotated[Moment, BeforeValidator(_to_end_of_day)] | None = None
+    """A date without a time includes that whole day."""
+    file: Name | None = None
+    """Only passages that name this file, or a path that ends in it."""
 
 
 class Context(Request):

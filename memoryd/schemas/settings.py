@@ -130,6 +130,13 @@ class RecallSettings(Section):
     """The age at which recency halves."""
 
 
+class RerankerSettings(Section):
+    model: str | None = None
+    """A cross-encoder's name or folder. It needs the `sentence-transformers` extra."""
+    candidates: int = Field(default=25, ge=2, le=1000)
+    """How many of the best passages it reads."""
+
+
 class Limits(Section):
     memory_bytes: int = Field(default=64 * KIB, ge=1)
     """The longest memory."""
@@ -167,5 +174,6 @@ class Settings(Section):
     reflection: ReflectionSettings = ReflectionSettings()
     decay: DecaySettings = DecaySettings()
     recall: RecallSettings = RecallSettings()
+    reranker: RerankerSettings = RerankerSettings()
     limits: Limits = Limits()
     log: LogSettings = LogSettings()

@@ -7,6 +7,7 @@ from typing import ClassVar
 from memoryd.cpu import Cpu
 from memoryd.models.embedder import Embedder
 from memoryd.models.loading import Loading
+from memoryd.models.reranker import Reranker
 from memoryd.schemas.events import Event, Publish
 from memoryd.schemas.records import Clock, Item, WorkerName
 from memoryd.schemas.settings import Settings
@@ -26,6 +27,7 @@ class Resources:
     clock: Clock
     publish: Publish
     observer: Observer
+    reranker: Loading[Reranker] | None
 
 
 class Worker(ABC):

@@ -1,8 +1,11 @@
 """Giving back: recall, context, and one item with what surrounds it."""
 
+import math
+
 from memoryd.daemon.service.core import Core, parse_id, redact_key
 from memoryd.daemon.service.views import Views
 from memoryd.recall.context import ContextScope, build_context
+from memoryd.recall.scope import scope_of
 from memoryd.recall.search import Searcher
 from memoryd.schemas.errors import NotFoundError
 from memoryd.schemas.records import Memory, Session
@@ -20,11 +23,15 @@ class Reading(Core):
         if not request.query.strip():
             return Recalled(hits=[])
         patience = MODEL_PATIENCE_SECONDS if self._mode == "daemon" else None
-        searcher = Searcher(self._store, self._with.embedder, patience)
-        with self._with.cpu.query():
+        shared = self._with
+        searcher = Searcher(
+            self._store, shared.embedder, shared.reranker, shared.settings, patience
+        )
+        with shared.cpu.query():
             projects = await self._visible_from(request.project)
-            weights = self._with.settings.recall
-            return await searcher.recall(request, projects, weights, self._with.clock())
+            sessions = await self._family(request.session, projects) if request.session else None
+            scope = scope_of(request, projects, sessions)
+            return await searcher.recall(request, scope, shared.clock())
 
     async def context(self, request: Context) -> ContextText:
         projects = await self._visible_from(request.project) or ()
@@ -44,7 +51,14 @@ class Reading(Core):
                 await self._review(tables, item)
         return await Views(self._store.read).shown(await self._item(self._store.read, request.id))
 
-    async def _session(self, name: str, projects: tuple[int, ...], until: float) -> Session | None:
+    async def _family(self, name: str, projects: tuple[int, ...] | None) -> tuple[int, ...]:
+        session = await self._session(name, projects, math.inf)
+        family = await self._store.read.sessions.family(session) if session else []
+        return tuple(member.id for member in family)
+
+    async def _session(
+        self, name: str, projects: tuple[int, ...] | None, until: float
+    ) -> Session | None:
         sessions = self._store.read.sessions
         if name == LATEST:
             return next(iter(await sessions.newest(projects, 1, top_level=True, until=until)), None)

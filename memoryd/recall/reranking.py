@@ -1,0 +1,19 @@
+"""The optional cross-encoder, which reads the query and each of the best passages together."""
+
+import asyncio
+
+import numpy as np
+
+from memoryd.models.reranker import Reranker
+from memoryd.schemas.records import Passage
+from memoryd.store.search import Floats
+
+
+async def rerank(reranker: Reranker, query: str, passages: list[Passage], scores: Floats) -> Floats:
+    """What to add to each score. It is never negative, so no unread passage overtakes these."""
+    if len(passages) < 2:
+        return np.zeros(len(passages), np.float32)
+    judged = await asyncio.to_thread(reranker.score, query, [p.text for p in passages])
+    # Scaled to the spread of the scores so far, so that both opinions count alike.
+    spread = max(float(scores.std()), 1e-3) / max(float(judged.std()), 1e-6)
+    return ((judged - judged.min()) * spread).astype(np.float32)
