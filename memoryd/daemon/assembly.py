@@ -12,7 +12,7 @@ from memoryd.daemon.home import Home
 from memoryd.daemon.service import Service
 from memoryd.daemon.service.core import Mode
 from memoryd.daemon.supervisor import Supervisor
-from memoryd.models.embedder import load_embedder
+from memoryd.models.embedder import load_embedder, model_tag
 from memoryd.models.loading import Loading
 from memoryd.models.reranker import load_reranker
 from memoryd.schemas.errors import InvalidInputError
@@ -42,7 +42,7 @@ async def open_service(
         store = await stack.enter_async_context(_open_store(home, settings, writes=mode != "read"))
         bus = Bus(settings.bus)
         model = settings.embedding
-        embedder = Loading(model.model, load_embedder, model.retry_seconds, bus.publish)
+        embedder = Loading(model.model, load_embedder, model.retry_seconds, bus.publish, model_tag)
         reranker = None
         if name := settings.reranker.model:
             reranker = Loading(name, load_reranker, model.retry_seconds, bus.publish)

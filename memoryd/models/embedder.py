@@ -1,20 +1,97 @@
-"""What an embedder is, and which one a model's name calls for."""
+"""What an embedder is, which one a model's name calls for, and how its vectors are tagged."""
 
-from collections.abc import Sequence
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from memoryd.schemas.errors import ModelUnavailableError
+
 Vector = NDArray[np.float32]
+
+# The models that always run on ONNX, and where their exports are published.
+EXPORTS = {"sentence-transformers/all-MiniLM-L6-v2": "Xenova/all-MiniLM-L6-v2"}
+TORCH_WEIGHTS = {".safetensors", ".bin"}
+MODEL_FILES = TORCH_WEIGHTS | {".onnx", ".onnx_data", ".json", ".txt", ".model"}
+SAMPLE_BYTES = 16_384
 
 
 class Embedder(Protocol):
-    def embed(self, texts: Sequence[str]) -> Vector:
-        """A row of length 1 for each text."""
+    def embed(self, texts: Sequence[str], *, query: bool = False) -> Vector:
+        """A row of length 1 for each text. Some models read a query and a passage differently."""
 
 
 def load_embedder(model: str) -> Embedder:
-    from memoryd.models.onnx import OnnxEmbedder  # Slow to import, and not always needed.
+    # Both are slow to import, and at most one is needed.
+    if _runs_on_onnx(model):
+        from memoryd.models.onnx import OnnxEmbedder
 
-    return OnnxEmbedder(model)
+        return OnnxEmbedder(model)
+    from memoryd.models.transformers import TransformersEmbedder
+
+    return TransformersEmbedder(model)
+
+
+def model_tag(model: str) -> str:
+    """Vectors are compared only under one tag. It changes when the model's files do."""
+    if model in EXPORTS:
+        return model
+    with suppress(OSError, ModelUnavailableError):  # Loading will say what is wrong.
+        if folder := folder_of(model):
+            return f"{'onnx' if _runs_on_onnx(model) else 'torch'}:{_fingerprint(folder)}"
+        from memoryd.models.hub import revision
+
+        return f"{model}@{revision(model)}"
+    return model
+
+
+def folder_of(model: str) -> Path | None:
+    """The folder that `model` names, or None if it is a name on the hub."""
+    folder = Path(os.path.expanduser(model))  # noqa: PTH111 - Path's raises for an unknown user.
+    if model and folder.is_dir():
+        return folder
+    if not model or model.startswith(("/", ".", "~")):
+        raise ModelUnavailableError(f"there is no folder {model!r}")
+    return None
+
+
+def has_extra() -> bool:
+    return find_spec("sentence_transformers") is not None
+
+
+def prompt_for(prompts: Mapping[str, str], default: str | None, *, query: bool) -> str:
+    """What a model declares must stand before a query, or before a passage."""
+    names = ("query", default) if query else ("document", "passage", "corpus", default)
+    return next((prompts[name] for name in names if name and prompts.get(name)), "")
+
+
+def _runs_on_onnx(model: str) -> bool:
+    if model in EXPORTS:
+        return True
+    if (folder := folder_of(model)) is None:
+        return False
+    suffixes = {file.suffix for file in _model_files(folder)}
+    return not suffixes & TORCH_WEIGHTS or (".onnx" in suffixes and not has_extra())
+
+
+def _model_files(folder: Path) -> list[Path]:
+    files = [*folder.glob("[!.]*"), *folder.glob("[!.]*/[!.]*")]
+    return sorted(file for file in files if file.suffix in MODEL_FILES and file.is_file())
+
+
+def _fingerprint(folder: Path) -> str:
+    """Weights are too large to read at each start. The sample is for copies that keep no time."""
+    digest = hashlib.sha256()
+    for file in _model_files(folder):
+        stat = file.stat()
+        digest.update(repr((str(file.relative_to(folder)), stat.st_size, stat.st_mtime)).encode())
+        with file.open("rb") as stream:
+            stream.seek(max(0, (stat.st_size - SAMPLE_BYTES) // 2))
+            digest.update(stream.read(SAMPLE_BYTES))
+    return digest.hexdigest()[:16]

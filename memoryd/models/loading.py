@@ -19,12 +19,19 @@ log = structlog.get_logger()
 
 class Loading(Generic[Model]):
     def __init__(
-        self, name: str, load: Callable[[str], Model], retry_seconds: float, publish: Publish
+        self,
+        name: str,
+        load: Callable[[str], Model],
+        retry_seconds: float,
+        publish: Publish,
+        tag: Callable[[str], str] = str,
     ) -> None:
         self.name = name
+        self.tag = tag(name)  # Of the files that were loaded, once there is a model.
         self.model: Model | None = None
         self.error: str | None = None
         self._load = load
+        self._tag = tag
         self._retry_seconds = retry_seconds
         self._publish = publish
         self._attempt: asyncio.Event | None = None
@@ -57,21 +64,28 @@ class Loading(Generic[Model]):
         return self.model
 
     def _run(self, loop: asyncio.AbstractEventLoop) -> None:
-        model, error = None, None
+        model, error, tag = None, None, self.tag
         try:
-            model = self._load(self.name)
+            model, tag = self._load_tagged()
         except Exception as failure:  # The hub, the disk and the runtime each have their own.
             error = (str(failure).strip() or type(failure).__name__).splitlines()[0][:300]
         with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(self._finish, model, error)
+            loop.call_soon_threadsafe(self._finish, model, error, tag)
 
-    def _finish(self, model: Model | None, error: str | None) -> None:
+    def _load_tagged(self) -> tuple[Model, str]:
+        while True:  # Again if the files changed meanwhile, as a download makes them.
+            tag = self._tag(self.name)
+            model = self._load(self.name)
+            if self._tag(self.name) == tag:
+                return model, tag
+
+    def _finish(self, model: Model | None, error: str | None, tag: str) -> None:
         if model is not None:
             log.info("model loaded", model=self.name)
             self._publish(ModelLoaded(self.name))
         elif error != self.error:
             log.warning("model unavailable", model=self.name, error=error)
-        self.model, self.error = model, error
+        self.model, self.error, self.tag = model, error, tag
         self._retry_at = time.monotonic() + self._retry_seconds
         if self._attempt:
             self._attempt.set()

@@ -40,7 +40,7 @@ class Searcher:
                 scope,
                 terms=query_terms(request.query) if weights.bm25 else (),
                 vector=vector,
-                model=self.embedder.name,
+                model=self.embedder.tag,
                 size=max(100, 3 * request.limit),
             )
         )
@@ -77,7 +77,7 @@ class Searcher:
         embedder = await self.embedder.get(self.model_patience)
         if embedder is None:
             return None
-        vector: Vector = (await asyncio.to_thread(embedder.embed, [query]))[0]
+        vector: Vector = (await asyncio.to_thread(embedder.embed, [query], query=True))[0]
         return vector
 
     def _notice(self, embedded: bool, reranked: bool) -> str | None:

@@ -42,7 +42,7 @@ class Encoding(Worker):
 
     async def backlog(self) -> int:
         tables = self._with.store.read
-        unembedded = await tables.passages.count_unembedded(self._with.embedder.name)
+        unembedded = await tables.passages.count_unembedded(self._with.embedder.tag)
         return len(await tables.memories.pending()) + unembedded
 
     async def take(self) -> list[Item]:
@@ -51,7 +51,7 @@ class Encoding(Worker):
             self._awaiting_model.clear()
         if pending := [m for m in await tables.memories.pending() if m not in self._awaiting_model]:
             return [Item("memory", memory_id) for memory_id in pending[:BATCH]]
-        passages = await tables.passages.unembedded(embedder.name, BATCH)
+        passages = await tables.passages.unembedded(embedder.tag, BATCH)
         if passages or self._awaiting_model:
             embedder.start()
         return [Item("passage", passage_id) for passage_id in passages] if embedder.model else []
@@ -82,7 +82,7 @@ class Encoding(Worker):
         vectors = await self._with.cpu.map(lambda p: embedder.embed([_meaning(p)])[0], passages)
         by_passage = {p.id: vector for p, vector in zip(passages, vectors, strict=True)}
         async with self._with.store.write() as tables:
-            await tables.passages.set_vectors(self._with.embedder.name, by_passage)
+            await tables.passages.set_vectors(self._with.embedder.tag, by_passage)
 
 
 def _meaning(passage: Passage) -> str:
