@@ -1,9 +1,10 @@
 """Putting the service together, for the daemon or for one command."""
 
+import asyncio
 import sys
 import time
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from memoryd.cpu import Cpu
@@ -15,10 +16,11 @@ from memoryd.daemon.supervisor import Supervisor
 from memoryd.models.embedder import load_embedder, model_tag
 from memoryd.models.loading import Loading
 from memoryd.models.reranker import load_reranker
-from memoryd.schemas.errors import InvalidInputError
+from memoryd.schemas.errors import InvalidInputError, StoreError
 from memoryd.schemas.records import Clock
 from memoryd.schemas.settings import Settings
 from memoryd.store.protocol import Store
+from memoryd.store.search import Probe
 from memoryd.store.sqlite.store import open_sqlite
 from memoryd.workers.consolidation import Consolidation
 from memoryd.workers.decay import Decay
@@ -57,7 +59,14 @@ async def open_service(
             sys.setswitchinterval(SWITCH_SECONDS)
             embedder.start()
             await supervisor.start()
+            stack.callback(asyncio.create_task(_warm(store, embedder.tag)).cancel)
         yield Service(resources, supervisor, bus, mode)
+
+
+async def _warm(store: Store, model: str) -> None:
+    """An empty search has the store load its index now, rather than at the first query."""
+    with suppress(StoreError):  # A query or a worker will report it.
+        await store.search(Probe(model=model))
 
 
 def _open_store(

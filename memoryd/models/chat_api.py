@@ -159,7 +159,7 @@ def _clean(text: str) -> str:
 
 
 def _tokens(reply: Any, *names: str) -> int | None:
-    counts = [(reply.get("usage") or {}).get(name) for name in names]
+    counts: list[Any] = [(reply.get("usage") or {}).get(name) for name in names]
     if all(isinstance(count, int) and 0 <= count < 2**24 for count in counts):
         return sum(counts) or None
     return None

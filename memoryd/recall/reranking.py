@@ -16,4 +16,4 @@ async def rerank(reranker: Reranker, query: str, passages: list[Passage], scores
     judged = await asyncio.to_thread(reranker.score, query, [p.text for p in passages])
     # Scaled to the spread of the scores so far, so that both opinions count alike.
     spread = max(float(scores.std()), 1e-3) / max(float(judged.std()), 1e-6)
-    return ((judged - judged.min()) * spread).astype(np.float32)
+    return np.asarray((judged - judged.min()) * spread, np.float32)

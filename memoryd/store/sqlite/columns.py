@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+_ROUNDS = 3
+
 
 class Column:
     def __init__(self, dtype: DTypeLike, width: int | None = None) -> None:
@@ -24,8 +26,22 @@ class Column:
         self.values = self._room[:stop]
 
 
-def largest(scores: NDArray[Any], count: int) -> NDArray[np.int64]:
-    """The places of the `count` largest scores, in no order."""
-    if len(scores) <= count:
-        return np.arange(len(scores))
-    return np.argpartition(scores, -count)[-count:]
+def best(scores: NDArray[Any], count: int) -> NDArray[np.int64]:
+    """The places of the `count` best scores, in no order, and of more if many of them are equal.
+
+    Copies of one text score the same, and a thousand of them must not shut out all else.
+    """
+    places = np.arange(len(scores))
+    found: list[NDArray[np.int64]] = []
+    for _ in range(_ROUNDS):
+        if len(places) <= count:
+            return np.concatenate([*found, places])
+        top = np.argpartition(scores, -count)[-count:]
+        worst = scores[top[0]]
+        equal = scores == worst
+        if np.count_nonzero(equal) <= count // 2:
+            return np.concatenate([*found, places[top]])
+        ahead = places[scores > worst]
+        found += [ahead, places[equal][len(ahead) - count :]]  # Of the equal, the newest.
+        places, scores, count = places[scores < worst], scores[scores < worst], count // 2 + 1
+    return np.concatenate(found)

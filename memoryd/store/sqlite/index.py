@@ -20,12 +20,15 @@ from memoryd.store.search import (
     length_factor,
 )
 from memoryd.store.sqlite.catalogue import NONE, Catalogue
-from memoryd.store.sqlite.columns import largest
+from memoryd.store.sqlite.columns import best
 from memoryd.store.sqlite.connection import STATEMENTS, read_only_uri
 from memoryd.store.sqlite.postings import Postings
+from memoryd.store.sqlite.scopes import Scope, Scopes
 from memoryd.store.sqlite.vectors import Vectors
 
 ROWS_AT_ONCE = 4096
+MOST_CANDIDATES = 15_000
+_LOOKUP_COST = 12  # A binary search, in postings read.
 
 
 class Index:
@@ -37,6 +40,8 @@ class Index:
     def _reset(self) -> None:
         self._catalogue = Catalogue()
         self._postings = Postings(self._catalogue)
+        self._scopes = Scopes(self._catalogue)
+        self._sums = np.zeros(0, np.float32)
         self._vectors: Vectors | None = None
         self._model = ""
         self._passages_to = self._vectors_to = self._changes_to = 0
@@ -65,6 +70,8 @@ class Index:
     def _catch_up(self, db: sqlite3.Connection, model: str) -> None:
         catalogue = self._catalogue
         [(passages, vectors, changes)] = db.execute(STATEMENTS["index.marks"])
+        if changes > self._changes_to or passages > self._passages_to:
+            self._scopes.clear()
         if changes > self._changes_to and len(catalogue):
             for rows in _read(db, "index.changes", after=self._changes_to):
                 catalogue.move(*np.array(rows).T)
@@ -77,10 +84,12 @@ class Index:
         if model and model != self._model:
             self._model, self._vectors, self._vectors_to = model, None, 0
             catalogue.vector_rows.values[:] = NONE
+            self._scopes.clear()
         if model and vectors > self._vectors_to:
             for rows in _read(db, "index.vectors", after=self._vectors_to, model=model):
                 self._add_vectors(rows)
             self._vectors_to = vectors
+            self._scopes.clear()
 
     def _add_vectors(self, rows: list[Any]) -> None:
         ids, blobs = zip(*rows, strict=True)
@@ -92,23 +101,18 @@ class Index:
 
     def _pool(self, probe: Probe, postings: list[Ints], required: list[Ints]) -> Pool:
         catalogue = self._catalogue
-        in_projects = catalogue.in_projects(probe.projects)
-        in_scope = catalogue.narrow(in_projects, probe)
-        for slots in required:
-            holding = np.zeros_like(in_scope)
-            holding[slots] = True
-            in_scope = in_scope & holding
-        total = int(np.count_nonzero(in_projects))
-        mean_length = float(catalogue.lengths.values.sum(where=in_projects)) / max(total, 1)
-        postings = [slots[in_projects[slots]] for slots in postings]
-        idf = inverse_frequency(np.array([len(slots) for slots in postings], np.int64), total)
+        scope = self._scopes.of(probe, required, self._vectors)
+        if scope.total < len(catalogue):
+            postings = [slots[scope.in_projects.take(slots)] for slots in postings]
+        counts = np.array([len(slots) for slots in postings], np.int64)
+        idf = inverse_frequency(counts, scope.total)
 
-        found = self._by_terms(postings, idf, in_scope, mean_length, probe.size)
-        if probe.vector is not None and self._vectors:
-            nearest = self._vectors.nearest(probe.vector, in_scope, probe.size)
+        found = self._by_terms(postings, idf, scope, probe.size)
+        if probe.vector is not None and self._vectors and scope.vectors:
+            nearest = self._vectors.nearest(probe.vector, scope.vectors, probe.size)
             found = np.concatenate([found, nearest])
         slots = catalogue.with_neighbours(found, probe.reach)
-        slots = slots[in_scope[slots]]
+        slots = slots[scope.passages[slots]]
         return Pool(
             ids=catalogue.ids.values[slots],
             item_ids=catalogue.item_ids.values[slots],
@@ -122,18 +126,35 @@ class Index:
             matches=_matches(slots, postings),
             idf=idf,
             speaker_names=catalogue.speaker_names,
-            mean_length=mean_length,
+            mean_length=scope.mean_length,
         )
 
-    def _by_terms(
-        self, postings: list[Ints], idf: Floats, in_scope: Flags, mean_length: float, size: int
-    ) -> Ints:
-        sums = np.zeros(len(in_scope), np.float32)
-        for slots, weight in zip(postings, idf, strict=True):
-            sums[slots] += weight
-        holding = np.flatnonzero((sums > 0) & in_scope)
-        scores = sums[holding] * length_factor(self._catalogue.lengths.values[holding], mean_length)
-        return holding[largest(scores, size)]
+    def _by_terms(self, postings: list[Ints], idf: Floats, scope: Scope, size: int) -> Ints:
+        """The best by BM25 among the passages that hold one of the rarer terms."""
+        if len(self._sums) < len(self._catalogue):
+            self._sums = np.zeros(2 * len(self._catalogue), np.float32)
+        sums = self._sums
+        rarest_first = np.argsort(-idf, kind="stable")
+        holding = np.empty(0, np.int64)
+        try:
+            for term in rarest_first:
+                slots = postings[term]
+                if len(holding) < size or len(holding) + len(slots) <= MOST_CANDIDATES:
+                    before = sums.take(slots)
+                    new = slots[before == 0]
+                    sums[slots] = before + idf[term]
+                    holding = np.concatenate([holding, new[scope.passages.take(new)]])
+                elif len(slots) > _LOOKUP_COST * len(holding):
+                    sums[holding[_holds(slots, holding)]] += idf[term]
+                else:
+                    sums[slots[sums.take(slots) > 0]] += idf[term]
+            holding.sort()
+            lengths = self._catalogue.lengths.values.take(holding)
+            return holding[
+                best(sums.take(holding) * length_factor(lengths, scope.mean_length), size)
+            ]
+        finally:
+            sums[: len(self._catalogue)] = 0
 
     def _similarity(self, vector: Floats | None, slots: Ints) -> Floats:
         similarity = np.full(len(slots), np.nan, np.float32)
@@ -147,8 +168,13 @@ def _matches(slots: Ints, postings: list[Ints]) -> Flags:
     matches = np.zeros((len(slots), len(postings)), np.bool_)
     for column, holding in enumerate(postings):
         if len(holding):
-            matches[:, column] = holding.take(holding.searchsorted(slots), mode="clip") == slots
+            matches[:, column] = _holds(holding, slots)
     return matches
+
+
+def _holds(postings: Ints, slots: Ints) -> Flags:
+    found: Flags = postings.take(postings.searchsorted(slots), mode="clip") == slots
+    return found
 
 
 def _read(db: sqlite3.Connection, statement: str, **parameters: object) -> Iterator[list[Any]]:

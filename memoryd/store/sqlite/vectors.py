@@ -1,13 +1,24 @@
-"""One model's vectors in memory, at a byte for each dimension."""
+"""One model's vectors in memory: a byte for each dimension, and a bit for its sign.
+
+Few vectors are all compared exactly. Of many, only a shortlist is, which the signs choose.
+"""
+
+from dataclasses import dataclass
+from typing import Any
 
 import numkong
 import numpy as np
 from numpy.typing import NDArray
 
 from memoryd.store.search import Flags, Floats, Ints
-from memoryd.store.sqlite.columns import Column, largest
+from memoryd.store.sqlite.columns import Column, best
 
 Bytes = NDArray[np.int8]
+Words = NDArray[np.uint64]
+
+EXACT_UP_TO = 16_000
+_ROWS_IN_CACHE = 32_768
+_SAMPLE_STEP = 13
 
 
 def quantise(vector: Floats) -> Bytes:
@@ -16,11 +27,25 @@ def quantise(vector: Floats) -> Bytes:
     return scaled.astype(np.int8)
 
 
+@dataclass(frozen=True)
+class Subset:
+    """The vectors within a scope, laid out for scanning."""
+
+    size: int
+    rows: Ints | None
+    """The row that each place in `signs` stands for. None if that is the place itself."""
+    signs: list[Words]
+    outside: Ints
+    """Places in `signs` that are out of scope."""
+
+
 class Vectors:
     def __init__(self, dimensions: int) -> None:
         self._matrix = Column(np.int8, dimensions)
         self._scales = Column(np.float32)
         self._slots = Column(np.int64)
+        # A column for each 64 dimensions, so that counting bits runs along contiguous memory.
+        self._signs = [Column(np.uint64) for _ in range(-(-dimensions // 64))]
 
     def __len__(self) -> int:
         return len(self._slots)
@@ -31,25 +56,61 @@ class Vectors:
         self._matrix.extend(matrix)
         self._scales.extend(1 / np.maximum(np.linalg.norm(matrix.astype(np.float32), axis=1), 1))
         self._slots.extend(slots)
+        for column, words in zip(self._signs, _signs(matrix).T, strict=True):
+            column.extend(words)
         return rows
 
-    def nearest(self, vector: Floats, in_scope: Flags, count: int) -> Ints:
-        """The slots of the `count` nearest passages among those in scope."""
+    def subset(self, in_scope: Flags) -> Subset:
         wanted = in_scope[self._slots.values]
+        size = int(np.count_nonzero(wanted))
+        if size > max(len(self) * 0.8, EXACT_UP_TO):  # Not worth a copy.
+            return Subset(size, None, [c.values for c in self._signs], np.flatnonzero(~wanted))
         rows = np.flatnonzero(wanted)
-        if len(rows) * 4 < len(self):
-            scores = self.cosines(vector, rows)
-        else:  # Reading all in order is faster than picking most of it out.
-            scores = self.cosines(vector, slice(None))[rows]
-        slots: Ints = self._slots.values[rows[largest(scores, count)]]
+        signs = [column.values[rows] for column in self._signs] if size > EXACT_UP_TO else []
+        return Subset(size, rows, signs, rows[:0])
+
+    def nearest(self, vector: Floats, subset: Subset, count: int) -> Ints:
+        """The slots of the `count` nearest passages."""
+        rows = _shortlist(vector, subset, count) if subset.signs else subset.rows
+        assert rows is not None
+        slots: Ints = self._slots.values[rows[best(self.cosines(vector, rows), count)]]
         return slots
 
-    def cosines(self, vector: Floats, rows: Ints | slice) -> Floats:
-        matrix = self._matrix.values[rows]
-        if not len(matrix):
+    def cosines(self, vector: Floats, rows: Ints) -> Floats:
+        if not len(rows):
             return np.empty(0, np.float32)
         query = quantise(vector)
-        dots = np.asarray(numkong.dot(matrix, query), np.float32).reshape(-1)
+        dots = np.asarray(numkong.dot(self._matrix.values.take(rows, axis=0), query), np.float32)
         norm = max(float(np.linalg.norm(query.astype(np.float32))), 1)
-        cosines: Floats = dots * self._scales.values[rows] / norm
+        cosines: Floats = dots.reshape(-1) * self._scales.values[rows] / norm
         return cosines
+
+
+def _signs(matrix: Bytes) -> Words:
+    packed = np.packbits(matrix > 0, axis=1)
+    return np.pad(packed, [(0, 0), (0, -packed.shape[1] % 8)]).view(np.uint64)
+
+
+def _shortlist(vector: Floats, subset: Subset, count: int) -> Ints:
+    """The rows whose signs differ least from the vector's."""
+    [query] = _signs(quantise(vector)[None])
+    # Only the strongest dimensions vote: where the query is near 0, its sign is mere noise.
+    [voting] = _signs((np.abs(vector) >= np.quantile(np.abs(vector), 0.4)).astype(np.int8)[None])
+    kind = np.uint8 if int(np.bitwise_count(voting).sum()) < 255 else np.uint16
+    distances: NDArray[Any] = np.zeros(len(subset.signs[0]), kind)
+    scratch = np.empty(_ROWS_IN_CACHE, np.uint64)
+    for start in range(0, len(distances), _ROWS_IN_CACHE):
+        block = distances[start : start + _ROWS_IN_CACHE]
+        differing = scratch[: len(block)]
+        for signs, word, mask in zip(subset.signs, query, voting, strict=True):
+            np.bitwise_xor(signs[start : start + _ROWS_IN_CACHE], word, out=differing)
+            differing &= mask
+            block += np.bitwise_count(differing)
+    farthest = np.iinfo(kind).max
+    distances[subset.outside] = farthest
+    # The cut is read off a sample, which costs far less than sorting.
+    length = max(20 * count, int(8 * subset.size**0.5))
+    within = np.cumsum(np.bincount(distances[::_SAMPLE_STEP]))
+    cut = min(int(np.searchsorted(within, length / _SAMPLE_STEP)), farthest - 1)
+    places = np.flatnonzero(distances <= cut)
+    return places if subset.rows is None else subset.rows[places]
