@@ -8,7 +8,7 @@ from memoryd.models.embedder import Vector
 
 class Reranker(Protocol):
     def score(self, query: str, texts: Sequence[str]) -> Vector:
-        """How well each text answers the query, from 0 to 1."""
+        """How well each text answers the query: higher is better, on the model's own scale."""
 
 
 def load_reranker(name: str) -> Reranker:

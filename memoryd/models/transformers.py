@@ -47,11 +47,12 @@ class TransformersReranker:
             raise ModelUnavailableError(f"{name} is not a cross-encoder that gives one score")
 
     def score(self, query: str, texts: Sequence[str]) -> Vector:
-        from torch import sigmoid
-
         pairs = [(_cut(query), _cut(text)) for text in texts]
         with self._lock:
-            scores = self._model.predict(pairs, activation_fn=sigmoid, show_progress_bar=False)
+            # Logits, as a sigmoid would press all the good texts together.
+            scores = self._model.predict(
+                pairs, activation_fn=lambda logits: logits, show_progress_bar=False
+            )
         return np.asarray(scores, np.float32)
 
 
