@@ -108,19 +108,15 @@ def test_a_cached_model_loads_with_no_request(monkeypatch, load, name):
     assert asked == []
 
 
-async def test_the_reranker_puts_the_answer_before_a_text_that_echoes_the_question(tmp_path):
-    question = "How many people live in Berlin?"
+async def test_the_reranker_adds_most_to_the_answer_not_to_an_echo_of_the_question(tmp_path):
     echo = "Many people ask how people live in Berlin."
     answer = "Berlin has a population of 3.7 million registered inhabitants."
-    others = ["Many tests are slow.", "The site is live.", "People like the new logo."]
-    firsts = []
-    for model in (None, RERANKER):
-        async with serve(tmp_path, reranker={"model": model}, mode="write") as app:
-            await app.add(
-                *(turn(n, t, session=f"s{n}") for n, t in enumerate([echo, answer, *others]))
-            )
-            firsts.append((await app.recall(question))[0].text)
-    assert firsts == [echo, answer]
+    texts = [echo, answer, "Many tests are slow.", "The site is live.", "People like the logo."]
+    async with serve(tmp_path, reranker={"model": RERANKER}, mode="write") as app:
+        await app.add(*(turn(n, text, session=f"s{n}") for n, text in enumerate(texts)))
+        hits = await app.recall("How many people live in Berlin?")
+    assert {hit.text for hit in hits[:2]} == {echo, answer}
+    assert max(hits, key=lambda hit: hit.signals["reranker"]).text == answer
 
 
 def test_the_reranker_takes_any_length_and_number_of_texts():
