@@ -1,6 +1,7 @@
 """Recall: candidates, then their scores, then the hits that fit the budget."""
 
 import asyncio
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,18 +10,21 @@ from memoryd.models.embedder import Embedder, Vector
 from memoryd.models.loading import Loading
 from memoryd.models.reranker import Reranker
 from memoryd.recall.budget import assemble_within_budget
+from memoryd.recall.candidates import find_candidates
 from memoryd.recall.conflicts import newer_first, newer_memories
+from memoryd.recall.evidence import Evidence
+from memoryd.recall.floor import is_off_topic, is_routine
+from memoryd.recall.query import read_query
 from memoryd.recall.reranking import rerank
 from memoryd.recall.scope import names_file
-from memoryd.recall.signals import Signals, score_candidates
-from memoryd.schemas.records import Passage, Ref
+from memoryd.recall.shortlist import Parts, shortlist
+from memoryd.schemas.records import GLOBAL_PROJECT, Passage, Ref
 from memoryd.schemas.replies import Hit, Recalled
 from memoryd.schemas.requests import Recall
 from memoryd.schemas.settings import Settings
 from memoryd.store.protocol import Store
-from memoryd.store.search import Floats, Pool, Probe
+from memoryd.store.search import Probe
 from memoryd.text.labels import label
-from memoryd.text.terms import query_terms
 from memoryd.text.times import moment
 
 
@@ -33,45 +37,62 @@ class Searcher:
     model_patience: float | None
 
     async def recall(self, request: Recall, scope: Probe, now: float) -> Recalled:
-        weights = self.settings.recall
-        vector = await self._embed(request.query) if weights.similarity else None
-        pool = await self.store.search(
-            replace(
-                scope,
-                terms=query_terms(request.query) if weights.bm25 else (),
-                vector=vector,
-                model=self.embedder.tag,
-                size=max(100, 3 * request.limit),
-            )
+        if request.strict and is_routine(request.query):
+            return Recalled(hits=[])
+        weights, tables = self.settings.recall.in_effect(), self.store.read
+        query = read_query(request.query, weights, now)
+        vector = await self._embed(query.text) if weights.similarity else None
+        reranker = None if weights.plain else await self._ready_reranker()
+        notice = self._notice(
+            vector is not None or not weights.similarity, reranker is not None or weights.plain
         )
-        tables = self.store.read
-        signals = await score_candidates(pool, weights, tables, now)
-        if reranker := await self._ready_reranker():
-            signals["reranker"] = await self._reranked(reranker, request.query, pool, signals)
-        best = np.argsort(-_total(signals, pool), kind="stable")
-        rows = dict(zip(pool.ids[best].tolist(), best.tolist(), strict=True))
-        ranked = [p for p in await tables.passages.get(list(rows)) if names_file(p, request.file)]
-        newer = await newer_memories(tables, [p.ref.id for p in ranked if p.ref.kind == "memory"])
-        chosen = assemble_within_budget(newer_first(ranked, newer), request.limit, request.budget)
-        return Recalled(
-            hits=[_hit(passage, signals, rows[passage.id], newer) for passage in chosen],
-            notice=self._notice(vector is not None or not weights.similarity, reranker is not None),
-        )
+        probe = replace(scope, terms=query.terms, vector=vector, model=self.embedder.tag)
+        pool = await find_candidates(self.store, probe, query.period, request.limit, weights)
+        evidence = Evidence(pool, query)
+        if not len(pool) or is_off_topic(evidence, weights.floor):
+            return Recalled(hits=[], notice=notice)
+
+        ranked, parts = await shortlist(evidence, request, weights, tables, now)
+        if reranker:
+            ranked = await self._reranked(reranker, query.text, ranked, parts)
+        until = math.inf if scope.until is None else scope.until
+        newer = await newer_memories(tables, _memory_ids(ranked), until)
+        if newer and not weights.plain:
+            ranked += await self._unmatched_newer(ranked, newer, request, scope)
+            newer = await newer_memories(tables, _memory_ids(ranked), until)
+            ranked = newer_first(ranked, newer)
+        chosen = assemble_within_budget(ranked, request.limit, request.budget, query.terms)
+        return Recalled(hits=[_hit(passage, parts, newer) for passage in chosen], notice=notice)
 
     async def _ready_reranker(self) -> Reranker | None:
         return await self.reranker.get(self.model_patience) if self.reranker else None
 
     async def _reranked(
-        self, reranker: Reranker, query: str, pool: Pool, signals: Signals
-    ) -> Floats:
-        scores = _total(signals, pool)
-        best = np.argsort(-scores, kind="stable")[: self.settings.reranker.candidates]
-        row_of = dict(zip(pool.ids[best].tolist(), best.tolist(), strict=True))
-        passages = await self.store.read.passages.get(list(row_of))
-        rows = [row_of[passage.id] for passage in passages]
-        part = np.zeros(len(pool), np.float32)
-        part[rows] = await rerank(reranker, query, passages, scores[rows])
-        return part
+        self, reranker: Reranker, query: str, ranked: list[Passage], parts: Parts
+    ) -> list[Passage]:
+        read = ranked[: self.settings.reranker.candidates]
+        scores = np.array([sum(parts.of(passage).values()) for passage in read], np.float32)
+        added = await rerank(reranker, query, read, scores)
+        parts.add("reranker", read, added)
+        return [read[n] for n in np.argsort(-scores - added, kind="stable")] + ranked[len(read) :]
+
+    async def _unmatched_newer(
+        self, ranked: list[Passage], newer: dict[int, list[int]], request: Recall, scope: Probe
+    ) -> list[Passage]:
+        """The newer sides of conflicts that the query missed, where the filters allow them."""
+        missing = {m for later in newer.values() for m in later} - set(_memory_ids(ranked))
+        if not missing or scope.sessions is not None:
+            return []
+        passages = self.store.read.passages
+        projects = {GLOBAL_PROJECT, *(passage.project for passage in ranked)}
+        return [
+            passage
+            for passage in await passages.get(await passages.of_items("memory", sorted(missing)))
+            if (scope.projects is None or passage.project in projects)
+            and (scope.categories is None or passage.category in scope.categories)
+            and (scope.until is None or passage.at <= scope.until)
+            and names_file(passage, request.file)
+        ]
 
     async def _embed(self, query: str) -> Vector | None:
         embedder = await self.embedder.get(self.model_patience)
@@ -88,19 +109,19 @@ class Searcher:
         return None
 
 
-def _total(signals: Signals, pool: Pool) -> Floats:
-    return sum(signals.values(), np.zeros(len(pool), np.float32))
+def _memory_ids(passages: list[Passage]) -> list[int]:
+    return [passage.ref.id for passage in passages if passage.ref.kind == "memory"]
 
 
-def _hit(passage: Passage, signals: Signals, row: int, newer: dict[int, list[int]]) -> Hit:
-    parts = {name: round(float(values[row]), 4) for name, values in signals.items()}
+def _hit(passage: Passage, parts: Parts, newer: dict[int, list[int]]) -> Hit:
+    signals = parts.of(passage)
     later = newer.get(passage.ref.id, []) if passage.ref.kind == "memory" else []
     return Hit(
         id=str(passage.ref),
         kind=passage.ref.kind,
         text=passage.text,
-        score=round(sum(parts.values()), 4),
-        signals=parts,
+        score=round(sum(signals.values()), 4),
+        signals=signals,
         project=passage.project,
         session=passage.session,
         source_id=passage.source_id,

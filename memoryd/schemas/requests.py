@@ -134,6 +134,8 @@ class Recall(Request):
     """A date without a time includes that whole day."""
     file: Name | None = None
     """Only passages that name this file, or a path that ends in it."""
+    strict: bool = False
+    """Only hits that are clearly relevant, and none for a routine prompt such as "continue"."""
 
 
 class Context(Request):

@@ -116,18 +116,63 @@ class DecaySettings(Section):
 
 
 class RecallSettings(Section):
-    similarity: float = Field(default=1.0, ge=0)
+    preset: Literal["tuned", "similarity"] = "tuned"
+    """`similarity` is plain vector search, whatever the weights."""
+    similarity: float = Field(default=4.8, ge=0)
     """The weight of closeness in meaning."""
-    bm25: float = Field(default=1.0, ge=0)
+    bm25: float = Field(default=2.7, ge=0)
     """The weight of shared words."""
-    recency: float = Field(default=0.1, ge=0)
+    recency: float = Field(default=0.5, ge=0)
     """The weight of being recent."""
-    cognitive: float = Field(default=0.1, ge=0)
+    cognitive: float = Field(default=1.0, ge=0)
     """The weight of having been used."""
-    tier: float = Field(default=0.1, ge=0)
+    tier: float = Field(default=1.0, ge=0)
     """The weight of being a memory or a consolidated entry."""
+    neighbours: float = Field(default=4.1, ge=0)
+    """The weight of closeness in meaning of the passages before and after."""
+    window: float = Field(default=2.2, ge=0)
+    """The weight of the query's other words being in the two passages on each side."""
+    episode: float = Field(default=2.2, ge=0)
+    """The weight of being near the best matches in a session."""
+    session: float = Field(default=0.4, ge=0)
+    """The weight of how well the whole session matches."""
+    opening: float = Field(default=0.8, ge=0)
+    """The weight of opening a session."""
+    speaker: float = Field(default=2.4, ge=0)
+    """The weight of being said by someone whom the query names."""
+    role: float = Field(default=3.8, ge=0)
+    """The weight of being prose rather than tool traffic, or the user's if the query asks."""
+    length: float = Field(default=1.7, ge=0)
+    """The weight of not being a very short turn."""
+    date: float = Field(default=4.7, ge=0)
+    """The weight of being from the time that the query names."""
+    identifier: float = Field(default=4.0, ge=0)
+    """The weight of holding the query's paths, flags and symbols letter for letter."""
+    reply: float = Field(default=0.7, ge=0)
+    """The weight of following a question that matches."""
+    answer: float = Field(default=1.9, ge=0)
+    """The weight of holding a time for "when", or a name for "where", "which" or "who"."""
     half_life_days: float = Field(default=30, gt=0)
     """The age at which recency halves."""
+    floor: float = Field(default=0.28, ge=0, le=1)
+    """A query returns nothing unless some passage is this relevant. 0 turns it off."""
+    strict_floor: float = Field(default=0.45, ge=0, le=1)
+    """How relevant each hit must be in a strict recall, such as a hook's."""
+
+    @property
+    def plain(self) -> bool:
+        """Whether recall is plain vector search."""
+        others = self.bm25 or self.recency or self.cognitive or self.tier
+        return self.preset == "similarity" or not others
+
+    def in_effect(self) -> "RecallSettings":
+        """These settings, with all that plain vector search ignores set to 0."""
+        if not self.plain:
+            return self
+        zeros = {name: 0.0 for name, value in self if isinstance(value, float)}
+        return self.model_copy(
+            update=zeros | {"similarity": 1.0, "strict_floor": self.strict_floor}
+        )
 
 
 class RerankerSettings(Section):

@@ -1,0 +1,60 @@
+"""Gathering the pool: one probe, and another where the first may have missed the answer."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from memoryd.schemas.records import DAY, Category
+from memoryd.schemas.settings import RecallSettings
+from memoryd.store.protocol import Store
+from memoryd.store.search import Pool, Probe
+from memoryd.text.dates import Period
+
+REACH = 2
+_SIZE = 60
+_SECOND_SIZE = 15
+_COLUMNS = ("ids", "item_ids", "categories", "sessions", "positions", "at", "lengths")
+
+
+async def find_candidates(
+    store: Store, probe: Probe, period: Period | None, limit: int, weights: RecallSettings
+) -> Pool:
+    reach = REACH if weights.neighbours or weights.window or weights.reply else 0
+    probe = replace(probe, size=max(_SIZE, 2 * limit), reach=reach)
+    pool = await store.search(probe)
+    if weights.plain:
+        return pool
+    second = replace(probe, size=_SECOND_SIZE)
+    if (crowd := _crowding_category(pool, probe.size)) is not None:
+        others = tuple(c for c in probe.categories or Category if c != crowd)
+        if others:
+            pool = _merged(pool, await store.search(replace(second, categories=others)))
+    if period:
+        # People tell of a thing in the days after it.
+        since = max(period.since - DAY, probe.since or -np.inf)
+        until = min(period.until + 7 * DAY, probe.until or np.inf)
+        if since <= until:
+            pool = _merged(pool, await store.search(replace(second, since=since, until=until)))
+    return pool
+
+
+def _crowding_category(pool: Pool, size: int) -> int | None:
+    """The category of what looks like one passage, repeated until it fills half the probe."""
+    matched = pool.matches.sum(axis=1)
+    shapes = ((matched << 24) + (pool.lengths << 8) + pool.categories)[matched > 0]
+    found, counts = np.unique(shapes, return_counts=True)
+    return int(found[counts.argmax()]) & 0xFF if counts.max(initial=0) >= size // 2 else None
+
+
+def _merged(first: Pool, second: Pool) -> Pool:
+    new = ~np.isin(second.ids, first.ids)
+    columns = {
+        name: np.concatenate([getattr(first, name), getattr(second, name)[new]])
+        for name in (*_COLUMNS, "similarity", "matches")
+    }
+    return replace(
+        first,
+        **columns,
+        speakers=np.concatenate([first.speakers, second.speakers[new] + len(first.speaker_names)]),
+        speaker_names=first.speaker_names + second.speaker_names,
+    )

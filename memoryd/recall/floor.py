@@ -1,0 +1,45 @@
+"""Telling a query that something stored is about from one that nothing is."""
+
+import numpy as np
+
+from memoryd.recall.evidence import Evidence
+from memoryd.store.search import Floats
+from memoryd.text.terms import STOP_WORDS, query_terms
+
+# What people say to an agent to keep it going, in any project.
+_ROUTINE_WORDS = """
+add agree ahead all anything apply back better build carry change check clean code commit continue
+cool correct done else error everything explain fail file fine finish first fix go good got great
+hello help hey hi issue keep last let lgtm lint look make merge more much need next nice no nope not
+now ok okay one out perfect plan please problem proceed push redo rest resume retry revert review
+right run see show something sound start step still stop sure test thank thing think try undo up
+update wait want work wrong yeah yep yes
+"""
+_ROUTINE = frozenset(query_terms(_ROUTINE_WORDS) + query_terms(" ".join(STOP_WORDS)))
+# Among fewer candidates than this, a chance resemblance is less likely.
+_MANY = 200
+
+
+def relevance(evidence: Evidence) -> Floats:
+    """From 0 to 1: the mean of a passage's cosine and its share of the query's terms, by IDF.
+
+    Unlike a score, it does not depend on the other candidates.
+    """
+    pool = evidence.pool
+    if not evidence.query.terms:
+        return np.nan_to_num(pool.similarity)
+    share = pool.matches @ pool.idf / max(float(pool.idf.sum()), 1e-9)
+    both = np.maximum((pool.similarity + share) / 2, pool.similarity * 0.75)
+    return np.where(evidence.unembedded, share * 0.75, both)
+
+
+def is_off_topic(evidence: Evidence, floor: float) -> bool:
+    if evidence.unembedded.all():
+        floor /= 2  # Keywords alone undervalue a paraphrase.
+    chance = 0.45 + 0.55 * min(len(evidence.pool) / _MANY, 1)
+    return floor > 0 and float(relevance(evidence).max()) < floor * chance
+
+
+def is_routine(query: str) -> bool:
+    """Whether it names no subject, like "continue" or "run the tests"."""
+    return all(term in _ROUTINE or term.startswith("_") for term in query_terms(query))
