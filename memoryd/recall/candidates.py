@@ -1,6 +1,7 @@
 """Gathering the pool: one probe, and another where the first may have missed the answer."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def _crowding_category(pool: Pool, size: int) -> int | None:
 
 def _merged(first: Pool, second: Pool) -> Pool:
     new = ~np.isin(second.ids, first.ids)
-    columns = {
+    columns: dict[str, Any] = {
         name: np.concatenate([getattr(first, name), getattr(second, name)[new]])
         for name in (*_COLUMNS, "similarity", "matches")
     }

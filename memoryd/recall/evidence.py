@@ -65,7 +65,8 @@ class Evidence:
     @cached_property
     def closeness(self) -> Floats:
         """Similarity beyond that of a typical candidate."""
-        return np.maximum(self.similarity - self._typical, 0)
+        closeness: Floats = np.maximum(self.similarity - self._typical, 0)
+        return closeness
 
     @cached_property
     def strength(self) -> Floats:

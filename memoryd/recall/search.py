@@ -52,7 +52,8 @@ class Searcher:
         if not len(pool) or is_off_topic(evidence, weights.floor):
             return Recalled(hits=[], notice=notice)
 
-        ranked, parts = await shortlist(evidence, request, weights, tables, now)
+        to_rerank = self.settings.reranker.candidates if reranker else 0
+        ranked, parts = await shortlist(evidence, request, weights, tables, now, to_rerank)
         if reranker:
             ranked = await self._reranked(reranker, query.text, ranked, parts)
         until = math.inf if scope.until is None else scope.until

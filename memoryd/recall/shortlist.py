@@ -1,6 +1,7 @@
 """Reading the best candidates, and putting them in their final order."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -45,16 +46,24 @@ class Parts:
 
 
 async def shortlist(
-    evidence: Evidence, request: Recall, weights: RecallSettings, tables: Tables, now: float
+    evidence: Evidence,
+    request: Recall,
+    weights: RecallSettings,
+    tables: Tables,
+    now: float,
+    least: int,
 ) -> tuple[list[Passage], Parts]:
-    """Best first. It reads on until filters and near-copies leave enough."""
+    """Best first. It reads on until filters and near-copies leave enough.
+
+    It keeps `least` passages if that is more than the limit, and all it read if there is a budget.
+    """
     ids = evidence.pool.ids
     parts = Parts(ids, score_candidates(evidence, weights, now))
     waiting = np.argsort(-parts.scores(), kind="stable")
     if request.strict:
         waiting = waiting[relevance(evidence)[waiting] >= weights.strict_floor]
     ranked: list[Passage] = []
-    copies, size = Copies(), request.limit + _SPARE
+    copies, size = Copies(), max(request.limit + _SPARE, least)
     while len(waiting) and len(ranked) < request.limit:
         passages = await tables.passages.get(ids[waiting[:size]].tolist())
         waiting, size = waiting[size:], size * 4
@@ -65,6 +74,7 @@ async def shortlist(
         for name, values in signals.items():
             parts.add(name, passages, values)
         best = [passages[n] for n in np.argsort(-parts.scores()[rows], kind="stable").tolist()]
-        ranked += best if weights.plain else filter(copies.admit, best)
+        kept = best if weights.plain else filter(copies.admit, best)
+        ranked += islice(kept, None if request.budget else max(request.limit, least))
     scores = parts.scores()[parts.rows(ranked)]
     return [ranked[n] for n in np.argsort(-scores, kind="stable").tolist()], parts

@@ -59,8 +59,7 @@ def _reply(passages: Sequence[Passage], rows: Ints, evidence: Evidence) -> Float
     """A question that matches hands some of its score on to what follows it."""
     asking = np.zeros(len(evidence.pool) + 1, np.float32)
     asking[rows] = evidence.strength[rows] * [_asks(passage) for passage in passages]
-    handed: Floats = asking[evidence.rows_at(-1)[rows]] - asking[rows] / 3
-    return handed
+    return (asking[evidence.rows_at(-1)[rows]] - asking[rows] / 3).astype(np.float32)
 
 
 def _asks(passage: Passage) -> bool:
@@ -74,4 +73,4 @@ def _answer(passages: Sequence[Passage], query: str) -> Floats:
         return np.log1p(np.minimum(names, 3)) * np.float32(0.75)
     dated = np.array([bool(_TIME.search(f" {p.text.lower()}")) for p in passages], np.float32)
     # Whatever the question, a passage that says when is more likely to report something.
-    return dated if _ASKS_WHEN.match(query) else dated / 4
+    return dated if _ASKS_WHEN.match(query) else dated * np.float32(0.25)
