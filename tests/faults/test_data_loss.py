@@ -71,6 +71,7 @@ def test_writers_and_readers_share_the_store_with_an_import_and_a_fold(start_dae
         for job in jobs:
             job.result()
     status = daemon.api("wait", {"timeout": 90})["status"]
-    assert (status["counts"]["memories"], status["counts"]["turns"]) == (800, 41)
+    notes = [p["memories"] for p in daemon.api("projects")["projects"] if "team" in p["name"]]
+    assert (notes, status["counts"]["turns"]) == ([100] * 8, 41)
     assert status["workers"]["consolidation"]["last_run"]
     assert {(w["backlog"], w["last_error"]) for w in status["workers"].values()} == {(0, None)}
