@@ -9,6 +9,7 @@ from memoryd.text.terms import index_terms
 from memoryd.text.tokens import CHARS_PER_TOKEN
 
 _SENTENCE_START = re.compile(r"^|(?<=[.!?] )|(?<=[\n。])")
+_WORD = re.compile(r"\S+")
 
 
 def assemble_within_budget(
@@ -35,4 +36,7 @@ def _best_part(passage: Passage, size: int, terms: tuple[str, ...]) -> Passage:
     starts = [found.start() for found in _SENTENCE_START.finditer(text)]
     held = {n: len(wanted.intersection(index_terms(text[n : n + size]))) for n in starts}
     start = max(starts, key=lambda n: (held[n], n if held[n] else -n))
+    if not held[start]:  # The terms are deep in a sentence, if anywhere.
+        words = (w for w in _WORD.finditer(text) if wanted.intersection(index_terms(w[0])))
+        start = next((word.start() for word in words), start)
     return replace(passage, start=passage.start + start, text=text[start : start + size])

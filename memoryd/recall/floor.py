@@ -1,9 +1,12 @@
 """Telling a query that something stored is about from one that nothing is."""
 
+import re
+
 import numpy as np
 
 from memoryd.recall.evidence import Evidence
 from memoryd.store.search import Floats
+from memoryd.text.dates import without_dates
 from memoryd.text.terms import STOP_WORDS, query_terms
 
 # What people say to an agent to keep it going, in any project.
@@ -16,6 +19,9 @@ right run see show something sound start step still stop sure test thank thing t
 update wait want work wrong yeah yep yes
 """
 _ROUTINE = frozenset(query_terms(_ROUTINE_WORDS) + query_terms(" ".join(STOP_WORDS)))
+# "Run the tests" is an order, but "how do I run the tests?" wants something remembered.
+_ASKS_HOW = re.compile(r"\bhow (?:to|(?:do|did|can|should) (?:I|we|you))\b", re.IGNORECASE)
+_ANY_EVENT = _ROUTINE | frozenset(query_terms("happen discuss talk decide say said"))
 # Among fewer candidates than this, a chance resemblance is less likely.
 _MANY = 200
 
@@ -37,9 +43,22 @@ def is_off_topic(evidence: Evidence, floor: float) -> bool:
     if evidence.unembedded.all():
         floor /= 2  # Keywords alone undervalue a paraphrase.
     chance = 0.45 + 0.55 * min(len(evidence.pool) / _MANY, 1)
-    return floor > 0 and float(relevance(evidence).max()) < floor * chance
+    below = floor > 0 and float(relevance(evidence).max()) < floor * chance
+    return below and not _asks_about_a_stored_time(evidence)
+
+
+def _asks_about_a_stored_time(evidence: Evidence) -> bool:
+    """Whether its only subject is a time, as in "what did we do yesterday?"."""
+    period, at = evidence.query.period, evidence.pool.at
+    if not period or not ((period.since <= at) & (at < period.until)).any():
+        return False
+    return _has_only(_ANY_EVENT, without_dates(evidence.query.text))
 
 
 def is_routine(query: str) -> bool:
     """Whether it names no subject, like "continue" or "run the tests"."""
-    return all(term in _ROUTINE or term.startswith("_") for term in query_terms(query))
+    return _has_only(_ROUTINE, query) and not _ASKS_HOW.search(query)
+
+
+def _has_only(terms: frozenset[str], query: str) -> bool:
+    return all(term in terms or term.startswith("_") for term in query_terms(query))

@@ -13,7 +13,8 @@ _MONTH_NAMES = (
 )
 _MONTHS = _MONTH_NAMES.split()
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_COUNTS = {"a": 1, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6}
+_NUMBERS = "one two three four five six seven eight nine ten eleven twelve"
+_COUNTS = {"a": 1} | {name: n for n, name in enumerate(_NUMBERS.split(), 1)}
 _DAYS_IN = {"day": 1, "week": 7, "month": 30, "year": 365}
 
 _MONTH = f"(?P<month>{'|'.join(_MONTHS + [name[:3] for name in _MONTHS])}|sept)"
@@ -54,6 +55,14 @@ def find_period(query: str, now: float) -> Period | None:
             except ValueError:  # Such as 31 February.
                 return None
     return _relative(text, today)
+
+
+def without_dates(query: str) -> str:
+    """The rest of the query, in lower case."""
+    text = " ".join(query.lower().split())
+    for form in (*_CALENDAR, _WEEKDAY, _AGO, _UNIT, _NEAR):
+        text = form.sub(" ", text)
+    return text
 
 
 def _calendar_days(parts: dict[str, str | None], today: date) -> tuple[date, int]:
