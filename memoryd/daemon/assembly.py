@@ -1,10 +1,9 @@
 """Putting the service together, for the daemon or for one command."""
 
-import asyncio
 import sys
 import time
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from memoryd.cpu import Cpu
@@ -16,7 +15,7 @@ from memoryd.daemon.supervisor import Supervisor
 from memoryd.models.embedder import load_embedder, model_tag
 from memoryd.models.loading import Loading
 from memoryd.models.reranker import load_reranker
-from memoryd.schemas.errors import InvalidInputError, StoreError
+from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Clock
 from memoryd.schemas.settings import Settings
 from memoryd.store.protocol import Store
@@ -59,14 +58,8 @@ async def open_service(
             sys.setswitchinterval(SWITCH_SECONDS)
             embedder.start()
             await supervisor.start()
-            stack.callback(asyncio.create_task(_warm(store, embedder.tag)).cancel)
+            store.anticipate(Probe(model=embedder.tag))  # The first query finds the index loaded.
         yield Service(resources, supervisor, bus, mode)
-
-
-async def _warm(store: Store, model: str) -> None:
-    """An empty search has the store load its index now, rather than at the first query."""
-    with suppress(StoreError):  # A query or a worker will report it.
-        await store.search(Probe(model=model))
 
 
 def _open_store(

@@ -17,11 +17,15 @@ _SECOND_SIZE = 15
 _COLUMNS = ("ids", "item_ids", "categories", "sessions", "positions", "at", "lengths")
 
 
+def first_probe(probe: Probe, limit: int, weights: RecallSettings) -> Probe:
+    reach = REACH if weights.neighbours or weights.window or weights.reply else 0
+    return replace(probe, size=max(_SIZE, 2 * limit), reach=reach)
+
+
 async def find_candidates(
     store: Store, probe: Probe, period: Period | None, limit: int, weights: RecallSettings
 ) -> Pool:
-    reach = REACH if weights.neighbours or weights.window or weights.reply else 0
-    probe = replace(probe, size=max(_SIZE, 2 * limit), reach=reach)
+    probe = first_probe(probe, limit, weights)
     pool = await store.search(probe)
     if weights.plain:
         return pool

@@ -10,7 +10,7 @@ from memoryd.models.embedder import Embedder, Vector
 from memoryd.models.loading import Loading
 from memoryd.models.reranker import Reranker
 from memoryd.recall.budget import assemble_within_budget
-from memoryd.recall.candidates import find_candidates
+from memoryd.recall.candidates import find_candidates, first_probe
 from memoryd.recall.conflicts import newer_first, newer_memories
 from memoryd.recall.evidence import Evidence
 from memoryd.recall.floor import is_off_topic, is_routine
@@ -41,12 +41,14 @@ class Searcher:
             return Recalled(hits=[])
         weights, tables = self.settings.recall.in_effect(), self.store.read
         query = read_query(request.query, weights, now)
+        probe = replace(scope, terms=query.terms, model=self.embedder.tag)
+        self.store.anticipate(first_probe(probe, request.limit, weights))
         vector = await self._embed(query.text) if weights.similarity else None
         reranker = None if weights.plain else await self._ready_reranker()
         notice = self._notice(
             vector is not None or not weights.similarity, reranker is not None or weights.plain
         )
-        probe = replace(scope, terms=query.terms, vector=vector, model=self.embedder.tag)
+        probe = replace(probe, vector=vector)
         pool = await find_candidates(self.store, probe, query.period, request.limit, weights)
         evidence = Evidence(pool, query)
         if not len(pool) or is_off_topic(evidence, weights.floor):

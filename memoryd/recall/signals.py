@@ -33,7 +33,8 @@ def score_candidates(evidence: Evidence, weights: RecallSettings, now: float) ->
         "recency": lambda: _recency(pool, weights.half_life_days, now),
         "tier": lambda: pool.categories >= Category.META,
         "neighbours": evidence.neighbours,
-        "window": evidence.window,
+        # Whoever gives a keyword or two wants the passage that has them, not the one beside it.
+        "window": lambda: evidence.window() if len(evidence.query.terms) > 2 else None,
         "episode": evidence.episode,
         "session": evidence.session,
         "opening": lambda: evidence.in_turn * (pool.positions <= 2) / np.maximum(pool.positions, 1),

@@ -19,6 +19,9 @@ class Store(Protocol):
     def write(self) -> AbstractAsyncContextManager[Tables]:
         """One transaction. It is on disk when the block ends, or undone if the block raises."""
 
+    def anticipate(self, probe: Probe) -> None:
+        """A hint that this probe will follow, once it has its vector. It returns at once."""
+
     async def search(self, probe: Probe) -> Pool:
         """The passages nearest to the probe, and their neighbours."""
 

@@ -6,7 +6,7 @@ All of this runs on one thread, with a read-only connection of its own.
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,14 @@ MOST_CANDIDATES = 15_000
 _LOOKUP_COST = 12  # A binary search, in postings read.
 
 
+class Matched(NamedTuple):
+    asked: tuple[tuple[str, ...], int]
+    scope: Scope
+    postings: list[Ints]
+    idf: Floats
+    best: Ints
+
+
 class Index:
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -43,6 +51,7 @@ class Index:
         self._scopes = Scopes(self._catalogue)
         self._sums = np.zeros(0, np.float32)
         self._vectors: Vectors | None = None
+        self._matched: Matched | None = None
         self._model = ""
         self._passages_to = self._vectors_to = self._changes_to = 0
 
@@ -52,20 +61,35 @@ class Index:
             self._db = None
 
     def search(self, probe: Probe) -> Pool:
+        return self._pool(probe, self.match(probe))
+
+    def match(self, probe: Probe) -> Matched:
+        """The half of a search that needs no vector. The last answer is kept for the other."""
         if self._db is None:
             self._db = sqlite3.connect(read_only_uri(self._path), uri=True, isolation_level=None)
         db = self._db
         db.execute("BEGIN")  # One snapshot for the catalogue, the vectors and the postings.
         try:
             self._catch_up(db, probe.model)
-            postings = [self._postings.slots(db, term) for term in probe.terms]
             required = [self._postings.slots(db, term) for term in probe.required_terms]
+            scope = self._scopes.of(probe, required, self._vectors)
+            last = self._matched
+            if not (last and last.scope is scope and last.asked == (probe.terms, probe.size)):
+                last = self._matched = self._match(db, probe, scope)
+            return last
         except BaseException:
             self._reset()  # It may be half updated.
             raise
         finally:
             db.rollback()
-        return self._pool(probe, postings, required)
+
+    def _match(self, db: sqlite3.Connection, probe: Probe, scope: Scope) -> Matched:
+        postings = [self._postings.slots(db, term) for term in probe.terms]
+        if scope.total < len(self._catalogue):
+            postings = [slots[scope.in_projects.take(slots)] for slots in postings]
+        idf = inverse_frequency(np.array([len(slots) for slots in postings], np.int64), scope.total)
+        found = self._by_terms(postings, idf, scope, probe.size)
+        return Matched((probe.terms, probe.size), scope, postings, idf, found)
 
     def _catch_up(self, db: sqlite3.Connection, model: str) -> None:
         catalogue = self._catalogue
@@ -99,15 +123,9 @@ class Index:
         slots = self._catalogue.slots(np.array(ids))
         self._catalogue.vector_rows.values[slots] = self._vectors.add(slots, matrix)
 
-    def _pool(self, probe: Probe, postings: list[Ints], required: list[Ints]) -> Pool:
+    def _pool(self, probe: Probe, matched: Matched) -> Pool:
         catalogue = self._catalogue
-        scope = self._scopes.of(probe, required, self._vectors)
-        if scope.total < len(catalogue):
-            postings = [slots[scope.in_projects.take(slots)] for slots in postings]
-        counts = np.array([len(slots) for slots in postings], np.int64)
-        idf = inverse_frequency(counts, scope.total)
-
-        found = self._by_terms(postings, idf, scope, probe.size)
+        _, scope, postings, idf, found = matched
         if probe.vector is not None and self._vectors and scope.vectors:
             nearest = self._vectors.nearest(probe.vector, scope.vectors, probe.size)
             found = np.concatenate([found, nearest])

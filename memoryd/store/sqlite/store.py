@@ -48,6 +48,9 @@ class SqliteStore:
         async with self._writable().unit():
             yield self._tables
 
+    def anticipate(self, probe: Probe) -> None:
+        self._index_thread.submit(self._index.match, probe)  # If it fails, so will the search.
+
     async def search(self, probe: Probe) -> Pool:
         with store_errors(self.path):
             loop = asyncio.get_running_loop()

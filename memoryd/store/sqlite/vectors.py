@@ -16,9 +16,10 @@ from memoryd.store.sqlite.columns import Column, best
 Bytes = NDArray[np.int8]
 Words = NDArray[np.uint64]
 
-EXACT_UP_TO = 16_000
+EXACT_UP_TO = 4000
 _ROWS_IN_CACHE = 32_768
 _SAMPLE_STEP = 13
+_SILENT_SHARE = 0.4
 
 
 def quantise(vector: Floats) -> Bytes:
@@ -56,7 +57,7 @@ class Vectors:
         self._matrix.extend(matrix)
         self._scales.extend(1 / np.maximum(np.linalg.norm(matrix.astype(np.float32), axis=1), 1))
         self._slots.extend(slots)
-        for column, words in zip(self._signs, _signs(matrix).T, strict=True):
+        for column, words in zip(self._signs, _signs(matrix > 0).T, strict=True):
             column.extend(words)
         return rows
 
@@ -86,16 +87,19 @@ class Vectors:
         return cosines
 
 
-def _signs(matrix: Bytes) -> Words:
-    packed = np.packbits(matrix > 0, axis=1)
-    return np.pad(packed, [(0, 0), (0, -packed.shape[1] % 8)]).view(np.uint64)
+def _signs(positive: Flags) -> Words:
+    packed = np.packbits(positive, axis=1)
+    words = np.zeros((len(packed), -(-packed.shape[1] // 8)), np.uint64)
+    words.view(np.uint8)[:, : packed.shape[1]] = packed
+    return words
 
 
 def _shortlist(vector: Floats, subset: Subset, count: int) -> Ints:
     """The rows whose signs differ least from the vector's."""
-    [query] = _signs(quantise(vector)[None])
     # Only the strongest dimensions vote: where the query is near 0, its sign is mere noise.
-    [voting] = _signs((np.abs(vector) >= np.quantile(np.abs(vector), 0.4)).astype(np.int8)[None])
+    strength = np.abs(vector)
+    strong = strength >= np.sort(strength)[int(len(vector) * _SILENT_SHARE)]
+    query, voting = _signs(np.stack([vector > 0, strong]))
     kind = np.uint8 if int(np.bitwise_count(voting).sum()) < 255 else np.uint16
     distances: NDArray[Any] = np.zeros(len(subset.signs[0]), kind)
     scratch = np.empty(_ROWS_IN_CACHE, np.uint64)
@@ -109,7 +113,7 @@ def _shortlist(vector: Floats, subset: Subset, count: int) -> Ints:
     farthest = np.iinfo(kind).max
     distances[subset.outside] = farthest
     # The cut is read off a sample, which costs far less than sorting.
-    length = max(20 * count, int(8 * subset.size**0.5))
+    length = max(12 * count, int(8 * subset.size**0.5))
     within = np.cumsum(np.bincount(distances[::_SAMPLE_STEP]))
     cut = min(int(np.searchsorted(within, length / _SAMPLE_STEP)), farthest - 1)
     places = np.flatnonzero(distances <= cut)
