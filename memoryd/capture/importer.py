@@ -61,6 +61,10 @@ def find_files(paths: Sequence[Path]) -> list[Path]:
     return list(found.values())
 
 
+def may_be_transcript(file: Path) -> bool:
+    return any(map(Path(file.name.lower()).match, _CANDIDATES))
+
+
 def _walk(root: Path) -> Iterator[Path]:
     # A folder that can't be listed is kept as if it were a file, to be reported as unreadable.
     closed: list[OSError] = []
@@ -69,7 +73,7 @@ def _walk(root: Path) -> Iterator[Path]:
             folders[:] = ["session"]  # OpenCode's messages and parts are read with their session.
         folders[:] = sorted(set(folders) - _NO_TRANSCRIPTS)
         for name in sorted(names):
-            if any(map(Path(name.lower()).match, _CANDIDATES)):
+            if may_be_transcript(Path(name)):
                 yield Path(parent, name)
     yield from (Path(error.filename) for error in closed)
 

@@ -1,13 +1,15 @@
 """Putting the service together, for the daemon or for one command."""
 
+import asyncio
 import sys
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from memoryd.cpu import Cpu
 from memoryd.daemon.bus import Bus
+from memoryd.daemon.follower import Follower
 from memoryd.daemon.home import Home
 from memoryd.daemon.service import Service
 from memoryd.daemon.service.core import Mode
@@ -54,12 +56,25 @@ async def open_service(
         )
         supervisor = Supervisor([worker(resources) for worker in WORKERS], resources, bus)
         stack.push_async_callback(supervisor.stop)
+        service = Service(resources, supervisor, bus, mode)
+        service.follower = Follower(home, resources, service.add_turns)
         if mode == "daemon":
             sys.setswitchinterval(SWITCH_SECONDS)
             embedder.start()
             await supervisor.start()
             store.anticipate(Probe(model=embedder.tag))  # The first query finds the index loaded.
-        yield Service(resources, supervisor, bus, mode)
+            await stack.enter_async_context(in_background(service.follower.run()))
+        yield service
+
+
+@asynccontextmanager
+async def in_background(job: Coroutine[None, None, None]) -> AsyncIterator[None]:
+    task = asyncio.create_task(job)
+    try:
+        yield
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
 
 
 def _open_store(

@@ -13,7 +13,7 @@ from memoryd.daemon.home import Home
 from memoryd.schemas.settings import LogSettings
 
 # These log every request or timer tick at the level `info`.
-CHATTY_LOGGERS = ("apscheduler", "httpcore2", "httpx", "httpx2", "uvicorn.access")
+CHATTY_LOGGERS = ("apscheduler", "httpcore2", "httpx", "httpx2", "uvicorn.access", "watchfiles")
 # At the level `debug`, aiosqlite logs each statement with its values: that is memory text.
 REVEALING_LOGGERS = ("aiosqlite",)
 

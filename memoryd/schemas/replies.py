@@ -29,6 +29,8 @@ class TurnsAdded(Reply):
     """Already known."""
     empty: int = 0
     """Nothing was left once harness text was stripped."""
+    excluded: int = 0
+    """Of a project in the setting `capture.exclude`."""
 
 
 class MemoriesAdded(Reply):

@@ -1,11 +1,19 @@
 """Every setting, with its default. The docstrings here are the settings reference."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
 KIB = 1024
 MIB = 1024 * KIB
+
+
+def _split(value: object) -> object:
+    """A variable gives a list as items between commas."""
+    return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_split)]
 
 
 class Section(BaseModel):
@@ -22,6 +30,13 @@ class ServerSettings(Section):
 class StoreSettings(Section):
     url: str | None = None
     """`sqlite:///ABSOLUTE/PATH`. By default, `memory.db` in the home."""
+
+
+class CaptureSettings(Section):
+    folders: Names = ()
+    """Transcript folders to follow. `memoryd connect` adds an agent's."""
+    exclude: Names = ()
+    """Projects of which no turn is stored: names, or folders with all under them. `*` is a wildcard."""
 
 
 class BusSettings(Section):
@@ -209,6 +224,7 @@ class LogSettings(Section):
 class Settings(Section):
     server: ServerSettings = ServerSettings()
     store: StoreSettings = StoreSettings()
+    capture: CaptureSettings = CaptureSettings()
     bus: BusSettings = BusSettings()
     workers: WorkerSettings = WorkerSettings()
     embedding: EmbeddingSettings = EmbeddingSettings()

@@ -3,9 +3,12 @@
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import Literal
 
+from memoryd.capture.exclusion import is_excluded
 from memoryd.daemon.bus import Bus
+from memoryd.daemon.follower import Follower
 from memoryd.daemon.supervisor import Supervisor
 from memoryd.schemas.errors import InvalidInputError, LimitError, NotFoundError
 from memoryd.schemas.records import Distillation, Kind, Memory, Project, Ref, Turn
@@ -35,11 +38,20 @@ class Core:
         self._supervisor = supervisor
         self._mode = mode
         self._stopping = False
+        self.follower: Follower | None = None
 
     def begin_shutdown(self) -> None:
         """Have the calls that wait on the workers answer now."""
         self._stopping = True
         self._supervisor.note_progress()
+
+    def _excluded(self, project: ProjectRef, folder: str | None = None) -> bool:
+        return is_excluded(self._with.settings.capture.exclude, project, folder)
+
+    async def _follow(self, path: str) -> None:
+        """Take in what was appended to a transcript, if there is such a file."""
+        if self.follower:
+            await self.follower.follow(Path(path))
 
     def _check_size(self, what: str, text: str, setting: str) -> None:
         limit = getattr(self._with.settings.limits, setting)

@@ -33,7 +33,8 @@ class Intake(Core):
         now = self._with.clock()
         conversations: dict[_Conversation, list[NewTurn]] = defaultdict(list)
         relabel = partial(_relabel, clean=cache(redact_key))  # Most labels repeat in a batch.
-        for turn in await self._with.cpu.run(lambda: list(map(relabel, request.turns))):
+        wanted = await self._without_excluded(request.turns)
+        for turn in await self._with.cpu.run(lambda: list(map(relabel, wanted))):
             key = _Conversation(turn.project, turn.agent or "", turn.session, turn.parent)
             conversations[key].append(turn)
 
@@ -49,7 +50,22 @@ class Intake(Core):
         stored = await self._commit(arrivals, now, dry_run=request.dry_run) if arrivals else 0
         if stored and not request.dry_run:
             self._with.publish(TurnsStored(stored))
-        return TurnsAdded(stored=stored, skipped=len(request.turns) - stored - empty, empty=empty)
+        return TurnsAdded(
+            stored=stored,
+            skipped=len(wanted) - stored - empty,
+            empty=empty,
+            excluded=len(request.turns) - len(wanted),
+        )
+
+    async def _without_excluded(self, turns: list[NewTurn]) -> list[NewTurn]:
+        if not self._with.settings.capture.exclude:
+            return turns
+        excluded = set()
+        for ref in {turn.project for turn in turns}:
+            known = await self._find_project(ref)  # It may have been given another name.
+            if self._excluded(ref) or (known and self._excluded(known.name)):
+                excluded.add(ref)
+        return [turn for turn in turns if turn.project not in excluded]
 
     async def _unknown(self, conversation: _Conversation, turns: list[NewTurn]) -> list[NewTurn]:
         """Spares the work on turns that are already stored. The transaction checks again."""

@@ -46,6 +46,8 @@ class Operating(Core):
         """Treat every session as idle, and answer when no running worker has a backlog."""
         await self._supervisor.start()  # With no daemon, the command does the work itself.
         deadline = time.monotonic() + request.timeout
+        if self.follower:
+            await self.follower.catch_up()
         shortest, longest = WAIT_STEP_SECONDS
         while True:
             async with self._store.write() as tables:
