@@ -1,0 +1,94 @@
+"""Commands that plug memoryd into an agent, and take it out again."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from memoryd.cli import history, output
+from memoryd.daemon.config import load_settings
+from memoryd.daemon.home import Home
+
+if TYPE_CHECKING:
+    from memoryd.connect.plan import Rewrite
+
+commands = typer.Typer()
+
+AgentName = Annotated[
+    Literal["claude-code", "codex", "opencode", "pi"],
+    typer.Argument(metavar="AGENT", help="claude-code, codex, opencode or pi."),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the diff, and change nothing.")]
+_DIFF_TONES: dict[str, output.Tone] = {"+": "green", "-": "red", "@": "cyan"}
+
+
+@commands.command()
+def connect(
+    name: AgentName,
+    dry_run: DryRun = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Answer yes to any question.")] = False,
+    import_history: Annotated[
+        bool | None,
+        typer.Option(
+            "--import/--no-import", help="Import its past sessions. By default, ask on a terminal."
+        ),
+    ] = None,
+) -> None:
+    """Give an agent memoryd's tools and hooks, and capture its sessions.
+
+    The rest of its settings stay as they are. Connecting again changes nothing.
+    """
+    from memoryd.connect import wiring
+    from memoryd.connect.agents import AGENTS
+
+    agent = AGENTS[name]
+    load_settings(Home.locate())  # Settings that memoryd cannot run with are refused first.
+    changed = _rewrite(wiring.connecting(agent, os.environ), dry_run)
+    if not changed:
+        output.say(f"{agent.title} is already connected.")
+    if dry_run:
+        return
+    if import_history is not False:
+        _offer_import(wiring.transcripts(agent, os.environ), agreed=import_history or yes)
+    for step in agent.left_to_do:
+        output.say(step)
+
+
+@commands.command()
+def disconnect(name: AgentName, dry_run: DryRun = False) -> None:
+    """Take memoryd out of an agent's settings. What it remembers stays."""
+    from memoryd.connect import wiring
+    from memoryd.connect.agents import AGENTS
+
+    agent = AGENTS[name]
+    if not _rewrite(wiring.disconnecting(agent, os.environ), dry_run):
+        output.say(f"{agent.title} is not connected.")
+    elif not dry_run:
+        output.say(f"{agent.title} is disconnected. Its memories are kept.")
+
+
+def _rewrite(rewrites: list["Rewrite"], dry_run: bool) -> bool:
+    """Make or show the changes, and tell whether there are any."""
+    from memoryd.connect.plan import carry_out
+
+    changes = [rewrite for rewrite in rewrites if rewrite.changes_file]
+    if dry_run:
+        for line in (line for change in changes for line in change.diff()):
+            output.say(line.removesuffix("\r"), _DIFF_TONES.get(line[:1], "plain"))
+    else:
+        carry_out(Home.locate(), rewrites)
+        for change in changes:
+            verb = "Created" if change.file.text is None else "Updated"
+            output.say(f"{'Removed' if change.text is None else verb} {change.file.path}")
+    return bool(changes)
+
+
+def _offer_import(folder: Path, *, agreed: bool) -> None:
+    if not (folder.is_dir() and any(folder.iterdir())):
+        return
+    if not agreed and output.is_terminal(sys.stdin) and output.is_terminal(sys.stdout):
+        agreed = typer.confirm(output.inert(f"Import the past sessions in {folder}?"), default=True)
+    if agreed:
+        history.import_([folder])

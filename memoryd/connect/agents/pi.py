@@ -1,0 +1,13 @@
+"""Pi: the server in mcp.json."""
+
+from memoryd.connect.agents.common import Agent, Env, folder, launch, server
+from memoryd.connect.edits import Edit
+from memoryd.connect.programs import Programs
+
+
+def _edits(env: Env, programs: Programs) -> list[Edit]:
+    file = folder(env, "PI_CODING_AGENT_DIR", ".pi/agent") / "mcp.json"
+    return [server(file, "mcpServers", launch(programs))]
+
+
+AGENT = Agent("pi", "Pi", _edits)

@@ -1,0 +1,60 @@
+"""All that connects an agent: its own settings, and its transcript folder in ours."""
+
+from pathlib import Path
+
+from memoryd.capture.folders import usual_folders
+from memoryd.connect import receipts
+from memoryd.connect.agents.common import Agent, Env
+from memoryd.connect.edits import Edit
+from memoryd.connect.files import SettingsFile
+from memoryd.connect.plan import Rewrite, plan, plan_removal
+from memoryd.connect.programs import Programs
+from memoryd.daemon.home import Home
+from memoryd.schemas.errors import MemorydError
+
+
+def connecting(agent: Agent, env: Env) -> list[Rewrite]:
+    return plan(Home.locate(env), agent.name, _edits(agent, env))
+
+
+def disconnecting(agent: Agent, env: Env) -> list[Rewrite]:
+    return plan(Home.locate(env), agent.name, []) or plan_removal(_own_edits(agent, env))
+
+
+def connected(env: Env) -> set[str]:
+    """The names of the agents that were connected from this home."""
+    return {
+        name for receipt in receipts.load(Home.locate(env)).values() for name in receipt.changes
+    }
+
+
+def problems(agent: Agent, env: Env) -> list[str]:
+    """What keeps `agent` from being connected as `connecting` would leave it."""
+    try:
+        return [
+            f"{edit.file}: memoryd's entry in {'.'.join(edit.path)} is missing or out of date"
+            for edit in _edits(agent, env)
+            if not edit.is_in(SettingsFile.read(edit.file).settings())
+        ]
+    except (MemorydError, OSError) as error:
+        return [str(error)]
+
+
+def transcripts(agent: Agent, env: Env) -> Path:
+    return usual_folders({**env, "HOME": env.get("HOME") or str(Path.home())})[
+        agent.name
+    ].absolute()
+
+
+def _edits(agent: Agent, env: Env) -> list[Edit]:
+    followed = Edit(
+        file=Home.locate(env).config_file,
+        path=("capture", "folders"),
+        value=str(transcripts(agent, env)),
+        append=True,
+    )
+    return [*_own_edits(agent, env), followed]
+
+
+def _own_edits(agent: Agent, env: Env) -> list[Edit]:
+    return agent.edits(env, Programs.locate(agent.name, env))
