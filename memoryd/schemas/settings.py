@@ -36,7 +36,7 @@ class CaptureSettings(Section):
     folders: Names = ()
     """Transcript folders to follow. `memoryd connect` adds an agent's."""
     exclude: Names = ()
-    """Projects of which no turn is stored: names, or folders with all under them. `*` is a wildcard."""
+    """Projects of which no turn is stored, by name or by a folder above. `*` is a wildcard."""
 
 
 class BusSettings(Section):
