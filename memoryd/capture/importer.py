@@ -45,12 +45,15 @@ class _Batch:
     """Files of which nothing is left to send after this batch."""
 
 
-def find_files(paths: Sequence[Path]) -> list[Path]:
-    """The files named, and those under the folders named that may be transcripts, once each."""
+def find_files(paths: Sequence[Path], also: Sequence[str] = ()) -> list[Path]:
+    """The files named, and those under the folders named that may be transcripts, once each.
+
+    In folders, files with the names in `also` are taken too.
+    """
     found: dict[str, Path] = {}
     for path in paths:
         try:
-            files = list(_walk(path)) if path.is_dir() else [path]
+            files = list(_walk(path, also)) if path.is_dir() else [path]
             path.stat()
         except FileNotFoundError:
             raise NotFoundError(f"{path}: no such file or folder") from None
@@ -65,7 +68,7 @@ def may_be_transcript(file: Path) -> bool:
     return any(map(Path(file.name.lower()).match, _CANDIDATES))
 
 
-def _walk(root: Path) -> Iterator[Path]:
+def _walk(root: Path, also: Sequence[str]) -> Iterator[Path]:
     # A folder that can't be listed is kept as if it were a file, to be reported as unreadable.
     closed: list[OSError] = []
     for parent, folders, names in os.walk(root, onerror=closed.append):
@@ -73,7 +76,7 @@ def _walk(root: Path) -> Iterator[Path]:
             folders[:] = ["session"]  # OpenCode's messages and parts are read with their session.
         folders[:] = sorted(set(folders) - _NO_TRANSCRIPTS)
         for name in sorted(names):
-            if may_be_transcript(Path(name)):
+            if name in also or may_be_transcript(Path(name)):
                 yield Path(parent, name)
     yield from (Path(error.filename) for error in closed)
 

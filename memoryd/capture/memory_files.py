@@ -2,13 +2,14 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Container, Iterator
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from memoryd.capture.formats import lancedb
 from memoryd.capture.importer import ImportReport
+from memoryd.capture.markdown_files import is_markdown, read_markdown
 from memoryd.capture.records import read_records
 from memoryd.capture.transcripts import Unreadable, is_sidecar
 from memoryd.schemas.errors import InvalidInputError, LimitError
@@ -20,9 +21,13 @@ BATCH = 100
 _HEAD_BYTES = 4 * KIB
 
 Send = Callable[[AddMemories], Awaitable[MemoriesAdded]]
+Said = tuple[str, str | None, str | None, str]
+"""A memory's project name, type, reflection kind and text."""
 
 
 def holds_memories(file: Path) -> bool:
+    if is_markdown(file):
+        return True
     if is_sidecar(file) or not file.is_file():
         return False
     try:
@@ -42,9 +47,24 @@ async def import_memory_file(
     project: str | None,
     *,
     dry_run: bool,
+    named: bool = True,
+    held: Container[Said] = (),
 ) -> None:
+    """`held` is what the store has, so that its own export adds nothing to it."""
     report.files += 1
-    memories = await asyncio.to_thread(list, _read_export(file, report, limits, project))
+    items = (
+        read_markdown(file, limits, project, named=named)
+        if is_markdown(file)
+        else _read_export(file, report, limits, project)
+    )
+    memories: list[Remember] = []
+    for item in await asyncio.to_thread(lambda: list(items)):
+        if isinstance(item, Unreadable):
+            report.unreadable.append(item)
+        elif _said(item) in held:
+            report.known += 1
+        else:
+            memories.append(item)
     batches = [memories[start : start + BATCH] for start in range(0, len(memories), BATCH)]
     while batches:
         batch = batches.pop(0)
@@ -58,6 +78,11 @@ async def import_memory_file(
         else:
             report.memories += added.stored
             report.known += added.skipped
+
+
+def _said(memory: Remember) -> Said:
+    project = memory.project if isinstance(memory.project, str) else memory.project.name
+    return project, memory.type, memory.reflection_kind, memory.text
 
 
 def _read_export(

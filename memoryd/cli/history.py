@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+import sys
+from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -12,13 +14,17 @@ from memoryd.cli import output
 from memoryd.cli.calls import open_connection, request
 from memoryd.cli.output import count
 from memoryd.daemon.config import load_settings
+from memoryd.daemon.connection import Connection
 from memoryd.daemon.home import Home
 from memoryd.schemas import operations
 from memoryd.schemas.errors import NotFoundError
-from memoryd.schemas.requests import Export, ListSessions
+from memoryd.schemas.replies import MemoryView
+from memoryd.schemas.requests import Export, ExportKind, ListSessions
 
 if TYPE_CHECKING:
     from memoryd.capture.importer import ImportReport
+
+MOST_KEYS = 16  # As many as a ProjectIdentity takes.
 
 commands = typer.Typer()
 
@@ -42,15 +48,16 @@ def import_(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and store nothing.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
-    """Import agents' transcripts. Importing again adds only what is new.
+    """Import transcripts and rules files. Importing again adds only what is new.
 
     Each unreadable file or line is named, and the rest goes in. It fails if that leaves nothing.
     """
+    from memoryd.capture.formats import rules
     from memoryd.capture.importer import find_files
 
     request(ListSessions, project=project)  # A bad name is refused once, not for every turn.
-    files = find_files(paths or _usual_folders())
-    report, to_daemon = asyncio.run(_import(files, project, dry_run))
+    files = find_files(paths, also=rules.NAMES) if paths else find_files(_usual_folders())
+    report, to_daemon = asyncio.run(_import(files, paths or [], project, dry_run))
     if as_json:
         output.say_json(report)
     else:
@@ -62,9 +69,18 @@ def import_(
 
 
 @commands.command()
-def export() -> None:
-    """Print everything that is stored, as JSON lines."""
-    asyncio.run(_export())
+def export(
+    form: Annotated[
+        Literal["jsonl", "markdown"], typer.Option("--format", help="Markdown imports back.")
+    ] = "jsonl",
+    project: Annotated[
+        str | None, typer.Option("--project", "-p", help="For Markdown: only this project.")
+    ] = None,
+) -> None:
+    """Print everything that is stored as JSON lines, or the standing memories as Markdown."""
+    if form == "jsonl" and project is not None:
+        raise typer.BadParameter("--project needs --format markdown")
+    asyncio.run(_export_markdown(project) if form == "markdown" else _export())
 
 
 def _usual_folders() -> list[Path]:
@@ -81,9 +97,10 @@ def _usual_folders() -> list[Path]:
 
 
 async def _import(
-    files: list[Path], project: str | None, dry_run: bool
+    files: list[Path], named: list[Path], project: str | None, dry_run: bool
 ) -> tuple["ImportReport", bool]:
     from memoryd.capture.importer import import_files
+    from memoryd.capture.markdown_files import is_export
     from memoryd.capture.memory_files import holds_memories, import_memory_file
 
     limits = load_settings(Home.locate()).limits
@@ -100,8 +117,20 @@ async def _import(
                 on_progress=lambda _: bar.advance(task),
             )
             send = partial(connection.call, operations.ADD_MEMORIES)
+            exports = {file for file in notes if is_export(file, limits)}
+            stored = await _memories(connection) if exports else []
+            held = {(m.project, m.type, m.reflection_kind, m.text) for m in stored}
             for file in notes:
-                await import_memory_file(file, send, report, limits, project, dry_run=dry_run)
+                await import_memory_file(
+                    file,
+                    send,
+                    report,
+                    limits,
+                    project,
+                    dry_run=dry_run,
+                    named=file in named,
+                    held=held if file in exports else (),
+                )
                 bar.advance(task)
         return report, connection.to_daemon
 
@@ -132,3 +161,29 @@ async def _export() -> None:
             for row in page.model_dump(mode="json")["rows"]:
                 output.say_json(row)
             wanted = page.next
+
+
+async def _export_markdown(project: str | None) -> None:
+    from memoryd.capture.formats import markdown_export
+
+    async with open_connection(writes=False) as connection:
+        keys = {row["name"]: row["keys"][:MOST_KEYS] async for row in _rows(connection, "project")}
+        if project is not None and project not in keys:
+            raise NotFoundError(f"there is no project {project}; `memoryd projects` lists them")
+        memories = [m for m in await _memories(connection) if project in (None, m.project)]
+    for line in markdown_export.write(memories, keys):
+        sys.stdout.buffer.write(f"{line}\n".encode())  # UTF-8, whatever the locale.
+    sys.stdout.buffer.flush()
+
+
+async def _memories(connection: Connection) -> list[MemoryView]:
+    return [MemoryView.model_validate(row) async for row in _rows(connection, "memory")]
+
+
+async def _rows(connection: Connection, kind: ExportKind) -> AsyncIterator[dict[str, Any]]:
+    wanted: Export | None = Export(kind=kind)
+    while wanted and wanted.kind == kind:
+        page = await connection.call(operations.EXPORT, wanted)
+        for row in page.rows:
+            yield row
+        wanted = page.next

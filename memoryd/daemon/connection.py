@@ -44,9 +44,11 @@ async def connect(
     *,
     writes: bool,
     on_wait: Callable[[Holder], None] = lambda _: None,
+    env: Mapping[str, str] = os.environ,
+    as_library: bool = False,
 ) -> AsyncIterator[Connection]:
     """`on_wait` is called once if another process keeps this one waiting."""
-    named = _named_daemon(os.environ)
+    named = _named_daemon(env)
     turn = None if named else await _take_turn(home, writes, on_wait)
     # Each way is imported only when it is taken, to keep commands quick to start.
     if turn is None:
@@ -57,9 +59,12 @@ async def connect(
     else:
         with turn:
             from memoryd.daemon.assembly import open_service
-            from memoryd.daemon.log import configure_command_logging
+            from memoryd.daemon.log import configure_command_logging, configure_library_logging
 
-            configure_command_logging()
+            if as_library:
+                configure_library_logging()
+            else:
+                configure_command_logging()
             async with open_service(home, settings, mode="write" if writes else "read") as service:
                 yield InProcess(service)
 

@@ -14,8 +14,8 @@ from memoryd.schemas.settings import LogSettings
 
 # These log every request or timer tick at the level `info`.
 CHATTY_LOGGERS = ("apscheduler", "httpcore2", "httpx", "httpx2", "uvicorn.access", "watchfiles")
-# At the level `debug`, aiosqlite logs each statement with its values: that is memory text.
-REVEALING_LOGGERS = ("aiosqlite",)
+# At the level `debug`, these log each statement or message with its values: that is memory text.
+REVEALING_LOGGERS = ("aiosqlite", "mcp")
 
 STAMPS: tuple[Processor, ...] = (
     structlog.contextvars.merge_contextvars,
@@ -53,6 +53,14 @@ def configure_daemon_logging(home: Home, settings: LogSettings) -> None:
 def configure_command_logging() -> None:
     """Discard every event: a command says for itself what went wrong."""
     _route_to([logging.NullHandler()], "error")
+
+
+def configure_library_logging() -> None:
+    """Leave the program's handlers alone, and keep events off stdout and memory text out."""
+    for name in REVEALING_LOGGERS:
+        logging.getLogger(name).setLevel(logging.WARNING)
+    if not structlog.is_configured():
+        structlog.configure(logger_factory=structlog.stdlib.LoggerFactory())
 
 
 def _formatter(renderer: Processor) -> logging.Formatter:

@@ -111,6 +111,7 @@ class Remember(Request):
     """The sender's id for it. Sending the same one again, in a project, stores nothing."""
     fallback: bool = False
     """For a derive reflection: it was written because a chat model failed, and weighs less."""
+    pinned: bool = False
 
 
 class AddMemories(Request):
@@ -157,6 +158,15 @@ class Forget(Request):
 class Pin(Request):
     id: Name
     pinned: bool = True
+
+
+class Hide(Request):
+    id: Name
+    hidden: bool = True
+
+
+class CheckMemory(Request):
+    id: Name
 
 
 class Feedback(Request):

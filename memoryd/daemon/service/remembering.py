@@ -7,8 +7,8 @@ from memoryd.daemon.service.core import Core, redact_key
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.events import MemoryStored
 from memoryd.schemas.records import Category, Cut, Memory, MemoryType, Ref, default_importance
-from memoryd.schemas.replies import MemoriesAdded, Remembered
-from memoryd.schemas.requests import AddMemories, Remember
+from memoryd.schemas.replies import Checked, MemoriesAdded, Remembered
+from memoryd.schemas.requests import AddMemories, CheckMemory, Remember
 from memoryd.store.tables import Tables
 from memoryd.text.harness import strip_harness
 from memoryd.text.passages import cut_passages
@@ -47,6 +47,20 @@ class Remembering(Core):
             self._with.publish(MemoryStored(str(Ref("memory", memory_id))))
         return MemoriesAdded(stored=len(stored), skipped=len(added) - len(stored))
 
+    async def check_memory(self, request: CheckMemory) -> Checked:
+        """What became of a memory. Unlike `show`, this does not count as use."""
+        tables = self._store.read
+        kept = memory = await self._memory(tables, request.id)
+        if memory.duplicate_of:
+            kept = await self._memory(tables, str(Ref("memory", memory.duplicate_of)))
+        replaced = await tables.memories.predecessors([kept.id])
+        return Checked(
+            **dict(await self._verdict(memory)),
+            state=kept.state,
+            rule=kept.reflection_kind == "inherit",
+            replaced_rule=any(old.reflection_kind == "inherit" for old in replaced),
+        )
+
     def _prepare(self, request: Remember) -> _Statement:
         self._check_size("the memory", request.text, "memory_bytes")
         memory_type = _type_of(request)
@@ -76,6 +90,7 @@ class Remembering(Core):
             at=request.at.timestamp() if request.at else self._with.clock(),
             reflection_kind=request.reflection_kind,
             fallback=request.fallback,
+            pinned=request.pinned,
             replaces=await self._replaced(tables, request.replaces, project.id),
         )
         return (await tables.memories.add(draft, statement.cuts, source_id=source_id)).id, True
