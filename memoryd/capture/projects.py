@@ -55,6 +55,15 @@ def identify(folder: str | Path, remote: str | None = None) -> ProjectIdentity:
     )
 
 
+def identify_elsewhere(root: str, remote: str | None) -> ProjectIdentity:
+    """Identify a project by what another machine says of it, reading nothing on this one."""
+    place = PurePosixPath(root[:_LONGEST].partition(_AGENT_WORKTREES)[0])
+    address = _normalise_remote(remote) if remote else None
+    keys = [f"remote:{address}"] if address else []
+    name = address.rpartition("/")[2] if address else place.name
+    return ProjectIdentity(name=name.strip() or "root", keys=(*keys, f"path:{place}"))
+
+
 def _place(folder: str | Path) -> PurePath:
     """A `Path` if the folder can be looked for on this machine, and otherwise a pure one."""
     text = str(folder)[:_LONGEST]

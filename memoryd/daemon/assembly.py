@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from functools import lru_cache
 from pathlib import Path
 
 from memoryd.cpu import Cpu
@@ -14,7 +15,7 @@ from memoryd.daemon.home import Home
 from memoryd.daemon.service import Service
 from memoryd.daemon.service.core import Mode
 from memoryd.daemon.supervisor import Supervisor
-from memoryd.models.embedder import load_embedder, model_tag
+from memoryd.models.embedder import Embedder, load_embedder, model_tag
 from memoryd.models.loading import Loading
 from memoryd.models.reranker import load_reranker
 from memoryd.schemas.errors import InvalidInputError
@@ -45,7 +46,8 @@ async def open_service(
         store = await stack.enter_async_context(_open_store(home, settings, writes=mode != "read"))
         bus = Bus(settings.bus)
         model = settings.embedding
-        embedder = Loading(model.model, load_embedder, model.retry_seconds, bus.publish, model_tag)
+        load = load_embedder if mode == "daemon" else _kept_embedder
+        embedder = Loading(model.model, load, model.retry_seconds, bus.publish, model_tag)
         reranker = None
         if name := settings.reranker.model:
             reranker = Loading(name, load_reranker, model.retry_seconds, bus.publish)
@@ -64,6 +66,7 @@ async def open_service(
             await supervisor.start()
             store.anticipate(Probe(model=embedder.tag))  # The first query finds the index loaded.
             await stack.enter_async_context(in_background(service.follower.run()))
+        await stack.enter_async_context(service.serving_hooks(home.spool))
         yield service
 
 
@@ -75,6 +78,16 @@ async def in_background(job: Coroutine[None, None, None]) -> AsyncIterator[None]
     finally:
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
+
+
+def _kept_embedder(name: str) -> Embedder:
+    """An MCP server opens the service anew for each call, and should load the model only once."""
+    return _embedder_of(name, model_tag(name))
+
+
+@lru_cache(maxsize=1)
+def _embedder_of(name: str, _tag: str) -> Embedder:
+    return load_embedder(name)
 
 
 def _open_store(

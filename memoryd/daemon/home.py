@@ -41,6 +41,10 @@ class Home:
         return self.folder / "lock"
 
     @property
+    def spool(self) -> Path:
+        return self.folder / "spool"
+
+    @property
     def database(self) -> Path:
         return self.folder / "memory.db"
 

@@ -72,24 +72,24 @@ async def build_context(tables: Tables, scope: ContextScope, settings: Settings)
     focus = weigh_focus(derived, restated, scope.end_of_day, settings.reflection)
     page = _Page(scope.budget)
     # A session's own history is what a reader of its context needs most.
-    page.add("inherited-rules", map(_memory_line, rules), 0.3 if scope.session else 0.5)
-    focus_lines = map(known.mark_outdated, map(_memory_line, focus))
+    page.add("inherited-rules", map(memory_line, rules), 0.3 if scope.session else 0.5)
+    focus_lines = map(known.mark_outdated, map(memory_line, focus))
     page.add("derived-focus", focus_lines, 0.08 if scope.session else 0.2)
     if scope.session:
         # What this session yielded is in its history already.
         others = [m for m in others if m.session_id != scope.session.id]
-        page.add("key-memories", map(_memory_line, others), 0.12)
+        page.add("key-memories", map(memory_line, others), 0.12)
         budget = (page.room_inside("session-history") - 1 - known.marking_room) // CHARS_PER_TOKEN
         history = await _history(tables, scope.session, scope, budget) if budget > 0 else ""
         page.add("session-history", map(known.mark_outdated, history.split("\n")))
     else:
         sessions = await _recent_sessions(tables, scope)
-        page.add("key-memories", map(_memory_line, others), 0.5)
+        page.add("key-memories", map(memory_line, others), 0.5)
         page.add("recent-sessions", map(known.mark_outdated, sessions))
     return wrap("\n".join(page.blocks))
 
 
-def _memory_line(memory: Memory) -> str:
+def memory_line(memory: Memory) -> str:
     return f"- {one_line(memory.text, LONGEST_MEMORY)} (m{memory.id}, {day(memory.at)})"
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
-from memoryd.schemas import replies, requests
+from memoryd.schemas import hooks, replies, requests
 
 RequestT = TypeVar("RequestT", bound=requests.Request)
 ReplyT = TypeVar("ReplyT", bound=replies.Reply)
@@ -28,11 +28,16 @@ ADD_MEMORIES = Operation(
     "add_memories", "/api/memories/batch", requests.AddMemories, replies.MemoriesAdded
 )
 PIN = Operation("pin", "/api/memories/pin", requests.Pin, replies.MemoryView)
+HIDE = Operation("hide", "/api/memories/hide", requests.Hide, replies.MemoryView)
+CHECK_MEMORY = Operation(
+    "check_memory", "/api/memories/check", requests.CheckMemory, replies.Checked, writes=False
+)
 FEEDBACK = Operation("feedback", "/api/feedback", requests.Feedback, replies.Shown)
 RECALL = Operation("recall", "/api/recall", requests.Recall, replies.Recalled, writes=False)
 CONTEXT = Operation("context", "/api/context", requests.Context, replies.ContextText, writes=False)
 # Opening an item counts as using it, which is a write.
 SHOW = Operation("show", "/api/show", requests.Show, replies.Shown)
+HOOK = Operation("hook", "/api/hook", hooks.Hook, hooks.HookOutput)
 FORGET = Operation("forget", "/api/forget", requests.Forget, replies.Forgotten)
 STATUS = Operation("status", "/api/status", requests.Nothing, replies.Status, writes=False)
 PROJECTS = Operation("projects", "/api/projects", requests.Nothing, replies.Projects, writes=False)

@@ -6,6 +6,7 @@ from memoryd.store.memories import Memories
 from memoryd.store.passages import Passages
 from memoryd.store.projects import Projects
 from memoryd.store.sessions import Sessions
+from memoryd.store.shown import ShownMemories
 from memoryd.store.spend import Spend
 from memoryd.store.sql import Connection
 from memoryd.store.turns import Turns
@@ -21,5 +22,6 @@ class Tables:
         self.memories = Memories(connection, self.passages)
         self.distillations = Distillations(connection, self.passages)
         self.accesses = Accesses(connection)
+        self.shown = ShownMemories(connection)
         self.spend = Spend(connection)
         self.workers = Workers(connection)

@@ -4,13 +4,9 @@ from memoryd.daemon.service.cataloguing import Cataloguing
 from memoryd.daemon.service.curating import Curating
 from memoryd.daemon.service.exporting import Exporting
 from memoryd.daemon.service.forgetting import Forgetting
-from memoryd.daemon.service.intake import Intake
-from memoryd.daemon.service.operating import Operating
-from memoryd.daemon.service.reading import Reading
+from memoryd.daemon.service.hooks import Hooks
 from memoryd.daemon.service.remembering import Remembering
 
 
-class Service(
-    Intake, Remembering, Reading, Curating, Forgetting, Cataloguing, Operating, Exporting
-):
+class Service(Hooks, Remembering, Curating, Forgetting, Cataloguing, Exporting):
     pass

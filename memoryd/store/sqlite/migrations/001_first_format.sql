@@ -132,6 +132,15 @@ CREATE TABLE accesses (
 ) STRICT;
 CREATE INDEX accesses_by_item ON accesses (item_id, kind, at);
 
+-- What hooks have put into each session's context since it was last compacted.
+CREATE TABLE shown (
+    reader TEXT NOT NULL,
+    memory_id INTEGER NOT NULL,
+    event TEXT NOT NULL,
+    at REAL NOT NULL,
+    PRIMARY KEY (reader, memory_id)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE distillations (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     session_id INTEGER NOT NULL REFERENCES sessions,

@@ -1,0 +1,227 @@
+"""`memoryd-hook [AGENT] [--home DIR]`: hand an agent's event to the daemon, and print its answer.
+
+This runs before every prompt, so it must start at once and can never fail. Importing `json`,
+`socket` or `threading` takes longer than starting Python does: it uses the C modules under them.
+"""
+
+import _json
+import _socket
+import _thread
+import fcntl
+import os
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Json = dict[str, Any]
+
+# What is left of the second is for starting Python, and for spooling.
+PATIENCE_SECONDS = 0.7
+LARGEST_EVENT = 32 * 1024 * 1024
+RESENT_AT_ONCE = 20
+NOTICE = "memoryd is not answering, so this session starts without its memory. Try `memoryd run`."
+
+
+def main() -> None:
+    try:
+        if os.environ.get("MEMORYD_HOOKS", "").strip().lower() != "off":
+            _run(sys.argv[1:])
+    finally:
+        os._exit(0)  # Any other status could block the agent. This also ends a call that hangs.
+
+
+def _run(arguments: list[str]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    agent, home = _read_arguments(arguments)
+    text = _before(deadline, _read_input)
+    event = _parse(text)
+    if not isinstance(event["hook_event_name"], str) or not event["session_id"]:
+        return
+    url = os.environ.get("MEMORYD_URL", "").strip()
+    envelope = {"agent": agent, "id": os.urandom(12).hex()}
+    if url:
+        envelope |= _describe_project(str(event.get("cwd") or ""))
+    labels = "".join(f'"{name}":{_quote(value)},' for name, value in envelope.items())
+    body = f'{{{labels}"event":{text}}}'.encode()
+    spool_folder = f"{home}/{'outbox' if url else 'spool'}"
+
+    output = _before(deadline, lambda: _post(*_find_daemon(url, home), body))
+    if output is not None:
+        _print(output)
+        if url and os.access(spool_folder, os.F_OK):
+            _before(deadline, lambda: _resend(spool_folder, *_find_daemon(url, home)))
+        return
+    if event["hook_event_name"] == "SessionStart":
+        _print(f'{{"systemMessage": {_quote(NOTICE)}}}')
+    from memoryd import spool
+
+    spool.add(spool_folder, envelope, event)
+
+
+def _before(deadline: float, work: "Callable[[], Any]") -> "Any":
+    """What `work` returns, or None if it fails or is late. A thread, as a name lookup can hang."""
+    results = []
+    done = _thread.allocate_lock()
+    done.acquire()
+
+    def attempt() -> None:
+        try:
+            results.append(work())
+        except Exception:
+            results.append(None)
+        done.release()
+
+    _thread.start_new_thread(attempt, ())
+    return results[0] if done.acquire(timeout=max(deadline - time.monotonic(), 0)) else None
+
+
+def _read_arguments(arguments: list[str]) -> tuple[str, str]:
+    agent, home = "claude-code", os.environ.get("MEMORYD_HOME", "")
+    words = iter(arguments)
+    for word in words:
+        if word.partition("=")[0] == "--home":
+            home = word.partition("=")[2] or next(words, home)
+        elif word in ("-h", "--help"):
+            _print("Usage: memoryd-hook [claude-code|codex] [--home DIR] < EVENT")
+        elif not word.startswith("-"):
+            agent = word
+    if not home:
+        usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/share"
+        home = f"{os.environ.get('XDG_DATA_HOME', '').strip() or usual}/memoryd"
+    return agent, os.path.expanduser(home)
+
+
+def _read_input() -> str:
+    with open(0, "rb", closefd=False) as stream:
+        return stream.read(LARGEST_EVENT).decode(errors="replace").lstrip("\ufeff").strip()
+
+
+def _print(line: str) -> None:
+    if line:
+        with open(1, "wb", closefd=False) as stream:
+            stream.write(line.encode() + b"\n")
+
+
+class _JsonDialect:
+    strict = True
+    object_hook = object_pairs_hook = array_hook = None
+    parse_int = parse_float = parse_constant = float
+
+
+def _parse(text: str) -> "Json":
+    dialect: Any = _JsonDialect
+    value: Json = _json.make_scanner(dialect)(text, 0)[0]
+    return value
+
+
+def _quote(text: str) -> str:
+    return _json.encode_basestring_ascii(text)
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            return file.read().decode(errors="replace").strip()
+    except (OSError, ValueError):
+        return ""
+
+
+def _find_daemon(url: str, home: str) -> tuple[str, str]:
+    """Its URL and token. This looks at the lock as `memoryd.daemon.lock` does."""
+    if url:
+        return url, os.environ["MEMORYD_TOKEN"].strip()
+    folder = os.open(home, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        with open(f"{home}/lock", "rb") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                # Taking the lock removes an old daemon.json, so this one is the holder's.
+                address = _parse(_read(f"{home}/daemon.json"))
+                return address["url"], address["token"]
+    finally:
+        os.close(folder)
+    raise ConnectionError("no daemon holds the lock, and anything may be on its port")
+
+
+def _post(url: str, token: str, body: bytes) -> str:
+    scheme, _, rest = url.rstrip("/").partition("://")
+    authority, slash, prefix = rest.partition("/")
+    if not (token + url).isprintable():
+        raise ValueError("the URL or the token does not fit a header")
+    # HTTP/1.0, so that the reply comes in one piece and ends with the connection.
+    head = (
+        f"POST {slash}{prefix}/api/hook HTTP/1.0\r\nHost: {authority}\r\n"
+        f"Authorization: Bearer {token}\r\nContent-Type: application/json\r\n"
+        f"Content-Length: {len(body)}\r\n\r\n"
+    )
+    connection = _connect(scheme, authority)
+    try:
+        connection.sendall(head.encode() + body)
+        reply = b"".join(iter(lambda: connection.recv(65536), b""))
+    finally:
+        connection.close()
+    headers, _, content = reply.decode().partition("\r\n\r\n")
+    if headers.split()[1] != "200":
+        raise ConnectionError("the daemon did not take the event")
+    return str(_parse(content)["output"])
+
+
+def _connect(scheme: str, authority: str) -> _socket.socket:
+    host, _, port = authority.rpartition(":")
+    if not (host and port.isdigit()):
+        host, port = authority, {"http": "80", "https": "443"}[scheme]
+    host = host.strip("[]")
+    if scheme == "https":
+        import socket
+        import ssl
+
+        plain = socket.create_connection((host, int(port)))
+        return ssl.create_default_context().wrap_socket(plain, server_hostname=host)
+    for family, kind, _, _, address in _socket.getaddrinfo(
+        host.encode(), port, 0, _socket.SOCK_STREAM
+    ):
+        connection = _socket.socket(family, kind)
+        if connection.connect_ex(address) == 0:
+            return connection
+        connection.close()
+    raise ConnectionError("nothing listens there")
+
+
+def _resend(folder: str, url: str, token: str) -> None:
+    """A daemon on another machine cannot poll this one's spool."""
+    from memoryd import spool
+
+    for path in spool.waiting(folder)[:RESENT_AT_ONCE]:
+        _post(url, token, _read(path).encode())
+        spool.remove(path)
+    os.rmdir(folder)  # Only if it is empty. The next hook then has nothing to look into.
+
+
+def _describe_project(folder: str) -> dict[str, str]:
+    """For a daemon that cannot see this disk: the repository's root, and its origin."""
+    root = folder
+    while root.startswith("/") and not os.access(f"{root}/.git", os.F_OK):
+        root = root.rpartition("/")[0]
+    if not root.startswith("/"):
+        return {"root": folder or "/"}
+    git = f"{root}/.git"
+    if link := _read(git).removeprefix("gitdir:").strip():
+        git = os.path.join(root, link)
+    config = _read(os.path.join(git, _read(f"{git}/commondir"), "config"))
+    section = config.partition('[remote "origin"]')[2].partition("\n[")[0]
+    for line in section.splitlines():
+        name, _, value = line.partition("=")
+        if name.strip() == "url":
+            scheme, separator, rest = value.strip(' \t"').rpartition("://")
+            return {"root": root, "origin": scheme + separator + rest.rpartition("@")[2]}
+    return {"root": root}
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""Events that a hook could not deliver: a private, redacted file each, until a daemon takes them.
+
+The hook imports this, so it needs only the standard library.
+"""
+
+import json
+import os
+import time
+from contextlib import suppress
+
+from memoryd.text.harness import strip_harness
+from memoryd.text.redaction import redact
+
+MOST_EVENTS = 2000
+LONGEST_TEXT = 64_000
+_LONGEST_LABEL = 4000
+_LABELS = ("hook_event_name", "session_id", "transcript_path", "cwd", "source", "agent_id")
+_SPEAKERS = {"prompt": "user", "last_assistant_message": "assistant"}
+
+
+def add(folder: str, envelope: dict[str, str], event: dict[str, object]) -> None:
+    """Keep what capture needs of an event. When the spool is full, the oldest makes room."""
+    if "tool_name" in event:  # It asked for a fix, which is of no use later.
+        return
+    kept = {n: redact(v[:_LONGEST_LABEL]) for n in _LABELS if isinstance(v := event.get(n), str)}
+    in_transcript = kept.get("transcript_path") and "root" not in envelope
+    for name, role in _SPEAKERS.items():
+        text = event.get(name)
+        # A text that was cut would not be known for the same turn when the transcript brings it.
+        if isinstance(text, str) and not (in_transcript and len(text) > LONGEST_TEXT):
+            kept[name] = redact(strip_harness(_shorten(text), role))
+    labels = {name: redact(value) for name, value in envelope.items()}
+    content = json.dumps({**labels, "spooled_at": time.time(), "event": kept})
+
+    os.makedirs(os.path.dirname(folder), 0o700, exist_ok=True)
+    os.makedirs(folder, 0o700, exist_ok=True)
+    path = f"{folder}/{time.time_ns():020}-{envelope['id']}"
+    try:
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as draft:
+            draft.write(content)
+        os.rename(path, f"{path}.json")
+    finally:
+        remove(path)
+    for oldest in waiting(folder)[:-MOST_EVENTS]:
+        remove(oldest)
+
+
+def waiting(folder: str) -> list[str]:
+    """The events' paths, oldest first."""
+    try:
+        return [f"{folder}/{name}" for name in sorted(os.listdir(folder)) if name.endswith(".json")]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def _shorten(text: str) -> str:
+    """Cut between words, since half of a secret would not be recognised."""
+    if len(text) <= LONGEST_TEXT:
+        return text
+    return text[: max(text.rfind(space, 0, LONGEST_TEXT) for space in " \n") + 1] + "…"
