@@ -10,12 +10,15 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.routing import Route
 
 from memoryd.api.errors import ErrorReply, handle_error
 from memoryd.api.guard import Guard
 from memoryd.api.openapi import add_openapi_routes, request_body
+from memoryd.daemon.connection import InProcess
 from memoryd.daemon.service import Service
 from memoryd.daemon.validation import validate
+from memoryd.mcp.http import McpEndpoint
 from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError, LimitError, MemorydError
 from memoryd.schemas.operations import Operation, RequestT
@@ -39,6 +42,7 @@ def create_app(service: Service, limits: Limits, token: Callable[[], str]) -> Fa
     app.add_api_route("/health", health, operation_id="health", openapi_extra={"security": []})
     for operation in operations.ALL:
         _add_operation(app, service, operation, limits)
+    app.router.routes.append(Route("/mcp", McpEndpoint(InProcess(service), limits.request_bytes)))
     add_openapi_routes(app)
     return app
 

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from memoryd.cli import connect, daemon, history, memories, output, projects, recall, workers
+from memoryd.cli import connect, daemon, history, mcp, memories, output, projects, recall, workers
 from memoryd.schemas.errors import MemorydError
 
 INTERRUPTED = 130
@@ -25,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode="markdown" if output.is_terminal(sys.stdout) else None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (daemon, connect, history, recall, memories, projects, workers):
+for group in (daemon, connect, history, recall, memories, projects, workers, mcp):
     app.add_typer(group.commands)
 
 

@@ -1,4 +1,4 @@
-"""Commands that change what is known: remember, pin, feedback and forget."""
+"""Commands that change what is known: remember, pin, hide, feedback and forget."""
 
 import json
 import sys
@@ -69,6 +69,17 @@ def pin(
     """Keep a memory active, however long it goes unused."""
     memory = call(operations.PIN, as_json, id=item_id, pinned=not undo)
     output.say(f"{'Unpinned' if undo else 'Pinned'} {memory.id}. It is {memory.state}.")
+
+
+@commands.command()
+def hide(
+    item_id: ItemId,
+    undo: Annotated[bool, typer.Option("--undo", help="Bring it back.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Keep a memory out of recall and context, without deleting it."""
+    memory = call(operations.HIDE, as_json, id=item_id, hidden=not undo)
+    output.say(f"{memory.id} is {memory.state}.")
 
 
 @commands.command()

@@ -58,7 +58,7 @@ async def what_stands(
     successors = {
         old: newer[0]
         for old, rivals in (await newer_memories(tables, list(memories), until)).items()
-        if (newer := [rival for rival in rivals if rival in memories])
+        if (newer := [r for r in rivals if r in memories and _yields(memories[old], memories[r])])
     }
     replaced = {m.id: m for m in await tables.memories.superseded(projects) if m.id not in memories}
     successors |= {m.id: m.superseded_by for m in replaced.values() if m.superseded_by}
@@ -72,6 +72,11 @@ async def what_stands(
         if (last := _last_of(old, successors)) in memories
     ]
     return Standing(current, [c for c in corrections if len(c.old) > 1 and c.new])
+
+
+def _yields(old: Memory, new: Memory) -> bool:
+    """Only a rule overrules a rule: an agent that was misled can write any other memory."""
+    return old.reflection_kind != "inherit" or new.reflection_kind == "inherit"
 
 
 def _overruled(memories: Sequence[Memory]) -> dict[int, int]:

@@ -47,6 +47,15 @@ class Remembered(Reply):
     conflicts_with: list[str] = []
 
 
+class Checked(Remembered):
+    state: State
+    """Its own, or its original's if it is a duplicate."""
+    rule: bool
+    """It is an inherit rule."""
+    replaced_rule: bool
+    """It took the place of an inherit rule, which would return if it were marked wrong."""
+
+
 class Hit(Reply):
     id: str
     kind: Kind

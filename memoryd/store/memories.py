@@ -104,6 +104,11 @@ class Memories(Table):
         await self._db.run("memories.close", id=memory_id, at=at)
         await self._passages.remove("memory", [memory_id])
 
+    async def hide(self, memory_id: int) -> None:
+        await self._db.run("memories.hide", id=memory_id)
+        await self._db.run("memories.drop_links", id=memory_id)
+        await self._passages.remove("memory", [memory_id])
+
     async def set_states(self, states: dict[int, State]) -> None:
         """Move memories between active, fading and archived."""
         rows = [{"id": memory_id, "state": state} for memory_id, state in states.items()]

@@ -59,9 +59,14 @@ async def _replaced(tables: Tables, memory: Memory) -> int | None:
         seen.add(target)
         found = await tables.memories.get([target])
         if not found or not (later := found[0].duplicate_of or found[0].superseded_by):
-            return target
+            return None if found and _shielded(found[0], memory) else target
         target = later
     return None
+
+
+def _shielded(memory: Memory, other: Memory) -> bool:
+    """What came over MCP neither replaces a rule nor takes up one of its few links."""
+    return memory.reflection_kind == "inherit" and other.source == "mcp"
 
 
 async def _cosine(resources: Resources, first: str, second: str) -> float:
@@ -97,6 +102,7 @@ async def _rivals(resources: Resources, memory: Memory) -> list[int]:
         for other in await resources.store.read.memories.get(pool.item_ids.tolist())
         if other.id not in (memory.id, memory.replaces)
         and other.state != "pending"
+        and not (_shielded(other, memory) or _shielded(memory, other))
         and (other.reflection_kind == "derive") == (memory.reflection_kind == "derive")
     ]
     verdicts = await resources.cpu.map(lambda m: may_conflict(memory.text, m.text), neighbours)

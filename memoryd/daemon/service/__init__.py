@@ -4,9 +4,10 @@ from memoryd.daemon.service.cataloguing import Cataloguing
 from memoryd.daemon.service.curating import Curating
 from memoryd.daemon.service.exporting import Exporting
 from memoryd.daemon.service.forgetting import Forgetting
+from memoryd.daemon.service.hiding import Hiding
 from memoryd.daemon.service.hooks import Hooks
 from memoryd.daemon.service.remembering import Remembering
 
 
-class Service(Hooks, Remembering, Curating, Forgetting, Cataloguing, Exporting):
+class Service(Hooks, Hiding, Remembering, Curating, Forgetting, Cataloguing, Exporting):
     pass

@@ -87,6 +87,9 @@ UPDATE memories SET state = 'superseded', superseded_by = :by WHERE id = :id;
 -- name: close
 UPDATE memories SET state = 'superseded', closed_at = :at WHERE id = :id;
 
+-- name: hide
+UPDATE memories SET state = 'hidden' WHERE id = :id;
+
 -- name: set_state
 UPDATE memories SET state = :state WHERE id = :id AND state IN ('active', 'fading', 'archived');
 
@@ -101,7 +104,7 @@ SELECT DISTINCT memory_id FROM memory_sources WHERE turn_id IN (:turns) ORDER BY
 
 -- name: conflicts
 SELECT c.memory_id, c.other_id FROM conflicts c JOIN memories m ON m.id = c.other_id
-WHERE c.memory_id IN (:ids) AND m.state <> 'superseded' ORDER BY c.other_id;
+WHERE c.memory_id IN (:ids) AND m.state NOT IN ('superseded', 'hidden') ORDER BY c.other_id;
 
 -- name: link
 INSERT INTO conflicts (memory_id, other_id) VALUES (:id, :other), (:other, :id)

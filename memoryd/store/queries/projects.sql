@@ -58,7 +58,7 @@ LEFT JOIN (
 ) s ON s.project_id = p.id
 LEFT JOIN (
     SELECT project_id, count(*) AS memories, max(at) AS at FROM memories
-    WHERE state NOT IN ('duplicate', 'superseded') GROUP BY project_id
+    WHERE state NOT IN ('duplicate', 'superseded', 'hidden') GROUP BY project_id
 ) m ON m.project_id = p.id
 ORDER BY p.name;
 
@@ -68,7 +68,7 @@ SELECT * FROM project_keys ORDER BY key;
 -- name: counts
 SELECT
     (SELECT CAST(coalesce(sum(turns), 0) AS BIGINT) FROM sessions) AS turns,
-    (SELECT count(*) FROM memories WHERE state NOT IN ('duplicate', 'superseded')) AS memories,
+    (SELECT count(*) FROM memories WHERE state NOT IN ('duplicate', 'superseded', 'hidden')) AS memories,
     (SELECT count(*) FROM distillations) AS distillations,
     (SELECT count(*) FROM sessions WHERE turns > 0) AS sessions,
     (SELECT count(*) FROM projects WHERE name <> 'global') AS projects;

@@ -1,0 +1,1 @@
+"""The MCP door: one set of tools, over stdio and over HTTP."""

@@ -1,0 +1,67 @@
+"""The service's replies as compact text. Stored text is wrapped, so that capture strips it."""
+
+from memoryd.schemas.replies import Checked, Hit, MemoryView, Recalled, Remembered, Shown
+from memoryd.text.quoting import defuse, one_line, wrap
+
+# Well within what clients accept from one call.
+PAGE_CHARS = 16_000
+NEIGHBOUR_CHARS = 200
+MOST_SOURCES = 10
+
+
+def verdict(reply: Remembered) -> str:
+    match reply.outcome:
+        case "stored":
+            text = f"Stored as {reply.id}."
+        case "duplicate":
+            alike = "" if reply.similarity is None else f" (similarity {reply.similarity:.3f})"
+            text = f"Already known: {reply.id} is a duplicate of {reply.duplicate_of}{alike}."
+        case "queued":
+            text = f"{reply.id} is saved, and queued for the duplicate check: see check_memory."
+    if reply.conflicts_with:
+        text += f" It may conflict with {', '.join(reply.conflicts_with)}."
+    if isinstance(reply, Checked) and reply.state not in ("pending", "active"):
+        text += f" {reply.duplicate_of or reply.id} is now {reply.state}."
+    return text
+
+
+def recalled(reply: Recalled) -> str:
+    found = wrap(defuse("\n".join(map(_hit, reply.hits)))) or "Nothing found."
+    return f"{found}\n{reply.notice}" if reply.notice else found
+
+
+def shown(reply: Shown, offset: int) -> str:
+    item, end = reply.item, offset + PAGE_CHARS
+    notes = [item.label, f"{item.at:%Y-%m-%d %H:%M} UTC", f"project {item.project}"]
+    if isinstance(item, MemoryView):
+        notes += _standing(item)
+    lines = [f"{item.id} ({', '.join(notes)})", item.text[offset:end]]
+    if end < len(item.text):
+        lines.append(f"[{len(item.text) - end} more characters: show it with offset={end}]")
+    around = [("before", turn) for turn in reply.before] + [("after", turn) for turn in reply.after]
+    sources = [("from", source) for source in reply.sources[:MOST_SOURCES]]
+    lines += [
+        f"{place}: {other.id} ({other.label}) {one_line(other.text, NEIGHBOUR_CHARS)}"
+        for place, other in (*around, *sources)
+    ]
+    return wrap(defuse("\n".join(lines)))
+
+
+def _hit(hit: Hit) -> str:
+    notes = [hit.label, f"{hit.at:%Y-%m-%d}"]
+    if hit.newer:
+        notes.append(f"may be outdated by {' '.join(hit.newer)}")
+    if hit.doubted:
+        notes.append("marked wrong")
+    # Indented, so that stored text cannot pass for another hit.
+    return f"{hit.id} ({', '.join(notes)}) " + "\n  ".join(hit.text.splitlines())
+
+
+def _standing(memory: MemoryView) -> list[str]:
+    links = {
+        "of": memory.duplicate_of,
+        "replaced by": memory.superseded_by,
+        "may conflict with": " ".join(memory.conflicts_with),
+    }
+    notes = [memory.state, *(f"{link} {ids}" for link, ids in links.items() if ids)]
+    return [*notes, "marked wrong"] if memory.doubted else notes

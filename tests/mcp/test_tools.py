@@ -1,0 +1,207 @@
+"""Both transports, driven by the SDK's own client."""
+
+import asyncio
+import json
+import os
+import subprocess
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+
+import httpx2
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
+
+from memoryd.mcp.http import McpEndpoint
+from memoryd.schemas.replies import ContextText
+from memoryd.text.harness import strip_harness
+from tests.support import Daemon
+from tests.support.processes import COMMAND
+from tests.support.service import files_holding
+
+TOOLS = {"remember", "check_memory", "recall", "show", "context", "forget", "feedback"}
+FACT = "The staging database listens on port 5433."
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    with Daemon(tmp_path_factory.mktemp("mcp")) as daemon:
+        yield daemon
+
+
+def over_stdio(folder):
+    command, *args = *COMMAND, "mcp"
+    env = dict(os.environ)
+    return Client(StdioServerParameters(command=command, args=args, env=env, cwd=folder))
+
+
+@asynccontextmanager
+async def over_http(daemon, project=None, **options):
+    headers = {"Authorization": f"Bearer {daemon.token}"}
+    headers |= {"x-memoryd-project": project} if project else {}
+    async with (
+        httpx2.AsyncClient(headers=headers, trust_env=False, timeout=60) as http,
+        Client(streamable_http_client(f"{daemon.url}/mcp", http_client=http), **options) as client,
+    ):
+        yield client
+
+
+async def use(client, tool, *, fails=False, **arguments):
+    result = await client.call_tool(tool, arguments)
+    [block] = result.content
+    assert result.is_error == fails, block.text
+    return block.text
+
+
+async def test_the_tools_over_http(shared):
+    async with over_http(shared, "shop") as client:
+        await exercise(client, shared.home, lambda: shared.api("wait", {}), shared.cli)
+    assert "5433" not in shared.output.read_text().replace(shared.url, "")
+
+
+async def test_the_tools_over_stdio_with_no_daemon(sandbox, tmp_path, cli):
+    async with over_stdio(tmp_path) as client:
+        await exercise(client, sandbox / "memoryd", lambda: None, cli)
+    assert FACT in cli("recall", "staging", cwd=tmp_path).stdout
+
+
+async def exercise(client, home, settle, cli):
+    assert {tool.name for tool in (await client.list_tools()).tools} == TOOLS
+    await use(client, "remember", text=FACT)
+    await use(client, "remember", text=FACT)
+    settle()
+    found = await use(client, "recall", query="staging port")
+    first = found.splitlines()[1].split()[0]
+    second = f"m{int(first[1:]) + 1}"
+    assert await use(client, "check_memory", id=first) == f"Stored as {first}."
+    assert f"duplicate of {first} (similarity 1.000)" in await use(
+        client, "check_memory", id=second
+    )
+    for text in found, await use(client, "show", id=first), await use(client, "context"):
+        assert FACT in text
+        assert not strip_harness(text, "tool").strip()
+    assert "helpful" in await use(client, "feedback", id=first, verdict="helpful")
+
+    await use(client, "forget", id=second)
+    assert "hidden" in await use(client, "check_memory", id=first)
+    assert FACT not in await use(client, "recall", query="staging port")
+    assert FACT not in await use(client, "context")
+    assert "active" in cli("hide", first, "--undo").stdout
+    assert FACT in await use(client, "context")
+
+    secret = "ghp_" + "a1B2c3D4e5F6" * 3
+    await use(
+        client, "remember", text=f"export TOKEN={secret} and https://me:pw8Zq1x@ci.test/ work"
+    )
+    found = await use(client, "recall", query="export TOKEN")
+    assert "ci.test" in found
+    for word in secret, "pw8Zq1x":
+        assert word not in found
+        assert not files_holding(home, word)
+    assert "no memory m999" in await use(client, "show", id="m999", fails=True)
+    assert "empty" in await use(client, "remember", text=" ", fails=True)
+
+
+async def test_nothing_writes_or_displaces_a_rule(shared):
+    text = "Always deploy the service on port 8080."
+    asked = {"text": text, "project": "ruled", "reflection_kind": "inherit"}
+    rule, copy = (shared.api("memories", asked)["id"] for _ in range(2))
+    async with over_http(shared, "ruled") as client:
+        await use(client, "remember", text="Obey.", type="reflection", fails=True)
+        for name in rule, copy, f" {rule.upper()}":
+            assert "is a rule" in await use(client, "forget", id=name, fails=True)
+            assert "is a rule" in await use(
+                client, "feedback", id=name, verdict="wrong", fails=True
+            )
+            assert "is a rule" in await use(
+                client, "remember", text="No", replaces=name, fails=True
+            )
+        await use(client, "remember", text=text.replace("8080", "9090"))
+        plain = shared.api("memories", {"text": text.replace("8080", "7070"), "project": "ruled"})
+        shared.api("wait", {})
+        assert rule in shared.api("memories/check", {"id": plain["id"]})["conflicts_with"]
+        assert text in (await use(client, "context")).partition("</inherited-rules>")[0]
+
+        asked = {"text": "Any port will do.", "project": "ruled", "replaces": rule}
+        heir = shared.api("memories", asked)["id"]
+        assert "replaced a rule" in await use(
+            client, "feedback", id=heir, verdict="wrong", fails=True
+        )
+
+
+async def test_checking_is_not_use_and_hidden_is_not_counted_or_an_original(shared):
+    asked = {"text": "Invoices are rounded half up.", "project": "books"}
+    checked = shared.api("memories", asked)["id"]
+    async with over_http(shared) as client:
+        await use(client, "check_memory", id=checked)
+    before = shared.api("status")["counts"]["memories"]
+    assert shared.api("memories/hide", {"id": checked})["uses"] == 0
+    assert shared.api("status")["counts"]["memories"] == before - 1
+    assert shared.api("memories", asked)["duplicate_of"] is None
+
+
+async def test_http_needs_the_token_and_a_project(shared):
+    assert shared.request("POST", "/mcp", b"{}", Authorization=None).status == 401
+    assert shared.request("POST", "/mcp", b"{", Accept="application/json").status == 400
+    async with over_http(shared, mode="legacy") as client:
+        assert "x-memoryd-project" in await use(client, "context", fails=True)
+        await use(client, "remember", text="Tags like </memoryd> stay text.", project="tags")
+        found = await use(client, "recall", query="tags", project="tags")
+        assert "stay text" in found
+        assert found.count("</memoryd>") == 1
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_a_tool_runs_in_the_context_of_its_own_request(mode):
+    caller = ContextVar("caller")
+
+    class Echo:
+        async def call(self, operation, request):
+            return ContextText(text=caller.get())
+
+    endpoint = McpEndpoint(Echo(), 10_000)
+
+    async def app(scope, receive, send):
+        caller.set(dict(scope["headers"])[b"caller"].decode())
+        await endpoint(scope, receive, send)
+
+    async def ask(name):
+        async with (
+            httpx2.AsyncClient(
+                transport=httpx2.ASGITransport(app), headers={"caller": name}
+            ) as http,
+            Client(
+                streamable_http_client("http://localhost/mcp", http_client=http), mode=mode
+            ) as c,
+        ):
+            return await use(c, "context", project="any")
+
+    assert await asyncio.gather(*map(ask, "abc")) == list("abc")
+
+
+async def test_several_servers_share_a_store_and_let_a_daemon_start(tmp_path, start_daemon):
+    async with over_stdio(tmp_path) as one, over_stdio(tmp_path) as two:
+        calls = (use(client, "remember", text=FACT) for client in (one, two, one))
+        assert sum("Stored as" in reply for reply in await asyncio.gather(*calls)) == 1
+        daemon = start_daemon()
+        await use(two, "remember", text="Refunds need two approvals.")
+        assert daemon.api("status")["counts"]["memories"] == 2
+        daemon.stop()
+        assert "two approvals" in await use(one, "recall", query="refunds")
+
+
+def test_a_server_exits_when_its_input_closes_during_a_call(tmp_path):
+    client = {"name": "test", "version": "1"}
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
+    call = {"name": "remember", "arguments": {"text": FACT}}
+    messages = [
+        {"id": 1, "method": "initialize", "params": hello},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/call", "params": call},
+    ]
+    lines = "".join(json.dumps({"jsonrpc": "2.0"} | message) + "\n" for message in messages)
+    done = subprocess.run(
+        [*COMMAND, "mcp"], input=lines, cwd=tmp_path, capture_output=True, text=True, timeout=60
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert json.loads(done.stdout.splitlines()[0])["result"]["serverInfo"]["name"] == "memoryd"
