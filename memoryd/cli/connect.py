@@ -1,6 +1,7 @@
 """Commands that plug memoryd into an agent, and take it out again."""
 
 import os
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -10,8 +11,11 @@ import typer
 from memoryd.cli import history, output
 from memoryd.daemon.config import load_settings
 from memoryd.daemon.home import Home
+from memoryd.daemon.lock import find_holder
+from memoryd.schemas.errors import MemorydError
 
 if TYPE_CHECKING:
+    from memoryd.connect.agents.common import Agent
     from memoryd.connect.plan import Rewrite
 
 commands = typer.Typer()
@@ -50,10 +54,15 @@ def connect(
         output.say(f"{agent.title} is already connected.")
     if dry_run:
         return
+    holder = find_holder(Home.locate())
+    running = holder is not None and holder.role == "daemon"
+    _test_round_trip(agent, running)
     if import_history is not False:
         _offer_import(wiring.transcripts(agent, os.environ), agreed=import_history or yes)
-    for step in agent.left_to_do:
-        output.say(step)
+    output.say("Left to do:")
+    start = () if running else ("Start the daemon with `memoryd run`.",)
+    for step in (*start, f"Start a new session of {agent.title}.", *agent.left_to_do):
+        output.say(f"- {step}")
 
 
 @commands.command()
@@ -85,6 +94,20 @@ def _rewrite(rewrites: list["Rewrite"], dry_run: bool) -> bool:
     return bool(changes)
 
 
+def _test_round_trip(agent: "Agent", daemon_running: bool) -> None:
+    from memoryd.connect.programs import Programs
+    from memoryd.connect.round_trip import hook_problem, server_problem
+
+    programs = Programs.locate(agent.name, os.environ)
+    problem = server_problem(programs)
+    if agent.has_hooks:
+        problem = problem or hook_problem(programs, to_daemon=daemon_running)
+    if problem:
+        raise MemorydError(f"the settings are in place, but {problem}")
+    hook = " The hook reaches the daemon." if daemon_running else " The hook starts."
+    output.say(f"The MCP server answers.{hook if agent.has_hooks else ''}", "green")
+
+
 def _offer_import(folder: Path, *, agreed: bool) -> None:
     if not (folder.is_dir() and any(folder.iterdir())):
         return
@@ -92,3 +115,5 @@ def _offer_import(folder: Path, *, agreed: bool) -> None:
         agreed = typer.confirm(output.inert(f"Import the past sessions in {folder}?"), default=True)
     if agreed:
         history.import_([folder])
+    else:
+        output.say(f"`memoryd import {shlex.quote(str(folder))}` adds its past sessions.")

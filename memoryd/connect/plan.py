@@ -67,7 +67,8 @@ def carry_out(home: Home, rewrites: Sequence[Rewrite]) -> None:
             receipts.save(home, known)
         if rewrite.changes_file:
             rewrite.file.replace(rewrite.text)
-        if not rewrite.receipt and known.pop(path, None):
+        if not rewrite.receipt and path in known:
+            del known[path]
             receipts.save(home, known)
 
 
@@ -93,9 +94,9 @@ def _rewrite(file: SettingsFile, old: Receipt | None, agent: str, edits: list[Ed
             if not edit.is_in(file.syntax.load(text)):
                 text, change = make(edit, text, file.syntax)
                 changes[owner].append(change)
-    result = file.syntax.load(text)
-    if not all(edit.is_in(result) for edit in edits):
-        raise ValueError("its layout cannot be edited safely")
+            elif edit.mark is not None:  # Ours already, as in settings from another machine.
+                changes[owner].append(Change(edit=edit, depth=0))
+                original = undo(changes[owner][-1], original, file.syntax)
 
     receipt = Receipt(created=created, way_back=WayBack.between(text, original), changes=changes)
     unused = created and text.strip() in ("", "{}")
