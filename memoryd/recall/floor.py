@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+from numpy.typing import NDArray
 
 from memoryd.recall.evidence import Evidence
 from memoryd.store.search import Floats
@@ -24,6 +25,9 @@ _ASKS_HOW = re.compile(r"\bhow (?:to|(?:do|did|can|should) (?:I|we|you))\b", re.
 _ANY_EVENT = _ROUTINE | frozenset(query_terms("happen discuss talk decide say said"))
 # Among fewer candidates than this, a chance resemblance is less likely.
 _MANY = 200
+# How far a cosine must be above the third best to stand out, and its least share of the floor.
+_CLEAR_LEAD = 0.2
+_NEARLY = 0.9
 
 
 def relevance(evidence: Evidence) -> Floats:
@@ -37,6 +41,14 @@ def relevance(evidence: Evidence) -> Floats:
     share = pool.matches @ pool.idf / max(float(pool.idf.sum()), 1e-9)
     both = np.maximum((pool.similarity + share) / 2, pool.similarity * 0.75)
     return np.where(evidence.unembedded, share * 0.75, both)
+
+
+def is_clearly_relevant(evidence: Evidence, floor: float) -> NDArray[np.bool_]:
+    """A paraphrase shares no terms with the query, so it passes if its meaning stands out."""
+    similarity = np.nan_to_num(evidence.pool.similarity)
+    background = float(np.sort(similarity)[-3]) if len(similarity) >= 3 else 0
+    stands_out = similarity >= max(floor * _NEARLY, background + _CLEAR_LEAD)
+    return (relevance(evidence) >= floor) | stands_out
 
 
 def is_off_topic(evidence: Evidence, floor: float) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from memoryd.recall.copies import Copies
 from memoryd.recall.evidence import Evidence
-from memoryd.recall.floor import relevance
+from memoryd.recall.floor import is_clearly_relevant
 from memoryd.recall.scope import names_file
 from memoryd.recall.signals import Signals, score_candidates, total
 from memoryd.recall.wording import score_passages
@@ -61,7 +61,7 @@ async def shortlist(
     parts = Parts(ids, score_candidates(evidence, weights, now))
     waiting = np.argsort(-parts.scores(), kind="stable")
     if request.strict:
-        waiting = waiting[relevance(evidence)[waiting] >= weights.strict_floor]
+        waiting = waiting[is_clearly_relevant(evidence, weights.strict_floor)[waiting]]
     ranked: list[Passage] = []
     copies, size = Copies(), max(request.limit + _SPARE, least)
     while len(waiting) and len(ranked) < request.limit:
