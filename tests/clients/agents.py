@@ -131,7 +131,8 @@ class Codex(Agent):
 
             ask("initialize", clientInfo={"name": "try-clients", "version": "1"})
             (found,) = ask("hooks/list", cwds=[str(self.project)])["data"]
-            assert found["hooks"] and not found["warnings"] and not found["errors"], found
+            assert found["hooks"], f"Codex finds no hooks: {found}"
+            assert not found["warnings"] + found["errors"], found
             trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in found["hooks"]}
             edit = {"keyPath": "hooks.state", "value": trust, "mergeStrategy": "upsert"}
             ask("config/batchWrite", edits=[edit])

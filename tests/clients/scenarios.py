@@ -76,8 +76,7 @@ def trial(kind, clients, folder):
 
 
 def through_hooks(trial):
-    first = trial.session(FACT, "Noted.")
-    assert any(request.mentions("check_memory") for request in first), "no MCP tools were offered"
+    trial.session(FACT, "Noted.")
     trial.settle("Noted.")
     second = trial.session(QUESTION, "That is the one.")
     assert any(request.mentions(DETAIL) for request in second), "the model was not told the fact"

@@ -7,7 +7,8 @@ from memoryd.connect.programs import Programs
 
 def _edits(env: Env, programs: Programs) -> list[Edit]:
     file = folder(env, "PI_CODING_AGENT_DIR", ".pi/agent") / "mcp.json"
-    return [server(file, "mcpServers", launch(programs))]
+    # By default Pi shows a server's tools only to scripts, and the model never reads about them.
+    return [server(file, "mcpServers", {**launch(programs), "exposure": "direct"})]
 
 
 AGENT = Agent("pi", "Pi", _edits)
