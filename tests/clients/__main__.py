@@ -1,6 +1,7 @@
 """Run the real agent clients against memoryd and a scripted model."""
 
 import argparse
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -38,6 +39,7 @@ def main():
     parser.add_argument("--clients", type=Path, metavar="FOLDER", help="an npm prefix with them")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder for what is made")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that what we started is ended.
     if unknown := set(options.agents) - set(AGENTS):
         parser.error(f"no such agent: {', '.join(sorted(unknown))}")
     if options.keep and options.keep.exists():

@@ -92,6 +92,9 @@ def through_mcp(trial):
     *before, last = trial.session(QUESTION, "That is the one.", "recall", query=QUESTION)
     assert not any(request.mentions(DETAIL) for request in before), "the fact came another way"
     assert last.mentions(DETAIL), "recall did not bring the fact to the model"
-    trial.settle()
+    trial.settle("That is the one.")
     memories = trial.stored("memory")
     assert [text for text in memories if DETAIL in text] == [FACT], memories
+    turns = trial.stored("turn")
+    assert turns.count(FACT) == 1, turns
+    assert not any("<memoryd" in text or "(fact, " in text for text in turns), turns
