@@ -197,6 +197,17 @@ class RerankerSettings(Section):
     """How many of the best passages it reads."""
 
 
+class GatewaySettings(Section):
+    mode: Literal["observe", "manage"] = "observe"
+    """`observe` only captures. `manage` also injects memory, and keeps sessions in the window."""
+    anthropic_url: str = "https://api.anthropic.com"
+    """Where `/v1/messages` goes, without `/v1`."""
+    openai_url: str = "https://api.openai.com"
+    """Where `/v1/chat/completions` and `/v1/responses` go, without `/v1`."""
+    window_tokens: int = Field(default=200_000, ge=4000)
+    """The model's context window, which `manage` keeps each request within."""
+
+
 class Limits(Section):
     memory_bytes: int = Field(default=64 * KIB, ge=1)
     """The longest memory."""
@@ -236,5 +247,6 @@ class Settings(Section):
     decay: DecaySettings = DecaySettings()
     recall: RecallSettings = RecallSettings()
     reranker: RerankerSettings = RerankerSettings()
+    gateway: GatewaySettings = GatewaySettings()
     limits: Limits = Limits()
     log: LogSettings = LogSettings()

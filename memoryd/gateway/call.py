@@ -1,0 +1,22 @@
+"""One request of a conversation, as the parts of the gateway see it."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from memoryd.schemas.requests import ProjectRef
+
+Api = Literal["messages", "chat", "responses"]
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Call:
+    api: Api
+    body: Json
+    """As the client sent it. Nothing may change it."""
+    project: ProjectRef
+    agent: str
+    session: str
+    parent: str | None = None
+    counting: bool = False
+    """It only asks how many tokens the request has."""
