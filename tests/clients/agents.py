@@ -157,7 +157,7 @@ class OpenCode(Agent):
         self._write(".config/opencode/opencode.json", json.dumps(config, indent=2))
 
     def say(self, prompt):
-        return self.run("run", prompt)
+        return self.run("run", *prompt.split())  # It puts quotes around an argument with spaces.
 
 
 class Pi(Agent):
