@@ -205,7 +205,7 @@ class _Handler(BaseHTTPRequestHandler):
         except ConnectionError:
             request.abandoned.set()
 
-    do_GET = do_PUT = do_PATCH = do_DELETE = do_POST
+    do_GET = do_PUT = do_PATCH = do_DELETE = do_POST  # noqa: N815
 
     def _read(self):
         if "chunked" not in self.headers.get("transfer-encoding", ""):
@@ -276,8 +276,10 @@ def _of_type(message, *types):
 def _bindings(request):
     """For each place in the messages, a digest of all before it. Thinking may be left out."""
     parts = [[request.body.get("tools"), request.body.get("system")]]
-    for message in request.messages:
-        parts.append([message["role"], [b for b in _blocks(message) if b["type"] not in THINKING]])
+    parts += (
+        [message["role"], [block for block in _blocks(message) if block["type"] not in THINKING]]
+        for message in request.messages
+    )
     return _digests(_compact(_plain(part)) for part in parts)
 
 
