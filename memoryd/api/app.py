@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 from inspect import getdoc
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.routing import Route
+from starlette.routing import Mount, Route
 
 from memoryd.api.errors import ErrorReply, handle_error
 from memoryd.api.guard import Guard
@@ -18,6 +19,8 @@ from memoryd.api.openapi import add_openapi_routes, request_body
 from memoryd.daemon.connection import InProcess
 from memoryd.daemon.service import Service
 from memoryd.daemon.validation import validate
+from memoryd.gateway.relay_mount import Gateway
+from memoryd.gateway.upstream_routes import PREFIX
 from memoryd.mcp.http import McpEndpoint
 from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError, LimitError, MemorydError
@@ -30,7 +33,15 @@ INLINE_BYTES = 64 * 1024
 
 
 def create_app(service: Service, limits: Limits, token: Callable[[], str]) -> FastAPI:
+    gateway = Gateway(service)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        await gateway.close()
+
     app = FastAPI(
+        lifespan=lifespan,
         title="memoryd",
         version=version("memoryd"),
         openapi_url=None,  # FastAPI's own pages load scripts from a CDN.
@@ -43,6 +54,7 @@ def create_app(service: Service, limits: Limits, token: Callable[[], str]) -> Fa
     for operation in operations.ALL:
         _add_operation(app, service, operation, limits)
     app.router.routes.append(Route("/mcp", McpEndpoint(InProcess(service), limits.request_bytes)))
+    app.router.routes.append(Mount(PREFIX, gateway))
     add_openapi_routes(app)
     return app
 

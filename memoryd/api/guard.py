@@ -12,6 +12,9 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from memoryd.api.errors import ForbiddenError, UnauthorizedError, error_response
+from memoryd.gateway.relay_errors import api_error
+from memoryd.gateway.relay_headers import TOKEN
+from memoryd.gateway.upstream_routes import is_gateway
 from memoryd.schemas.errors import LimitError, MemorydError
 
 OPEN_PATHS = frozenset({"/health"})
@@ -47,13 +50,16 @@ class Guard:
             return
         scheme, _, credentials = headers.get("authorization", "").partition(" ")
         offered = b""
-        if scheme.lower() == "bearer":
+        how = "the password" if path in BROWSER_PATHS else "`Authorization: Bearer TOKEN`"
+        if is_gateway(path):
+            # Authorization is the provider's there, and goes upstream.
+            offered, how = headers.get(TOKEN, "").strip().encode(), f"`{TOKEN}: TOKEN`"
+        elif scheme.lower() == "bearer":
             offered = credentials.strip().encode()
         elif scheme.lower() == "basic" and path in BROWSER_PATHS:
             with suppress(ValueError):
                 offered = base64.b64decode(credentials).partition(b":")[2]
         if not hmac.compare_digest(offered, self.token().encode()):
-            how = "the password" if path in BROWSER_PATHS else "`Authorization: Bearer TOKEN`"
             raise UnauthorizedError(
                 f"the token is missing or wrong; `memoryd token` prints it, to send as {how}"
             )
@@ -87,7 +93,8 @@ def _check_site(headers: Headers) -> None:
 async def _refuse(error: MemorydError, scope: Scope, receive: Receive, send: Send) -> None:
     scheme = "Basic" if scope["path"] in BROWSER_PATHS else "Bearer"
     challenge = {"WWW-Authenticate": f'{scheme} realm="memoryd"'} if error.status == 401 else None
-    response = error_response(error, challenge)
+    gateway = is_gateway(scope["path"])
+    response = api_error(error, scope) if gateway else error_response(error, challenge)
     await send(
         {"type": "http.response.start", "status": error.status, "headers": response.raw_headers}
     )

@@ -1,0 +1,27 @@
+"""Opens the relay at its first request: it is slow to import, and many daemons never use it."""
+
+from typing import TYPE_CHECKING
+
+from starlette.types import Receive, Scope, Send
+
+from memoryd.daemon.service import Service
+
+if TYPE_CHECKING:
+    from memoryd.gateway.relay import Relay
+
+
+class Gateway:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._relay: Relay | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._relay is None:
+            from memoryd.gateway import relay
+
+            self._relay = relay.Relay(self._service)
+        await self._relay(scope, receive, send)
+
+    async def close(self) -> None:
+        if self._relay is not None:
+            await self._relay.close()

@@ -1,0 +1,141 @@
+"""What capture and manage see of one exchange. Nothing that they do can fail it."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+import structlog
+
+from memoryd.gateway.call import Call
+from memoryd.gateway.capturing import Capture
+from memoryd.gateway.manage import Manager
+from memoryd.gateway.stream import Copy, Reply
+from memoryd.gateway.upstream_routes import Route
+
+# Each job holds a body. One that is skipped comes again, in the history of the next request.
+MAX_JOBS = 256
+FINISH_SECONDS = 2
+RECOVERABLE = (400, 413)
+
+log = structlog.get_logger()
+
+
+class Jobs:
+    """Work that outlives the request that caused it."""
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def start(self, job: Callable[[], Coroutine[Any, Any, None]]) -> asyncio.Task[None] | None:
+        if len(self._tasks) >= MAX_JOBS:
+            log.warning("gateway capture is behind, and skipped an exchange")
+            return None
+        task = asyncio.create_task(job())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def finish(self) -> None:
+        if self._tasks:
+            _, late = await asyncio.wait(self._tasks, timeout=FINISH_SECONDS)
+            for task in late:
+                task.cancel()
+            await asyncio.gather(*late, return_exceptions=True)
+
+
+@dataclass
+class Recording:
+    capture: Capture
+    manager: Manager | None
+    """None in observe mode."""
+    jobs: Jobs
+    route: Route
+    headers: Mapping[str, str]
+    body: bytes
+    _call: Call | None = None
+    _identified: bool = False
+    _request: asyncio.Task[None] | None = None
+    _copy: Copy | None = None
+
+    async def outgoing(self) -> bytes:
+        """The body to send upstream."""
+        with _contained("rewrite"):
+            if self.manager and (call := await self._identify()):
+                return await self.manager.rewrite(call) or self.body
+        return self.body
+
+    async def second_try(self, reply: Reply) -> bytes | None:
+        """Another body to send, if manage can mend what the upstream refused."""
+        if not (self.manager and self._call and reply.status in RECOVERABLE):
+            return None
+        if (error := await reply.peek()) is not None:
+            with _contained("recover"):
+                return await self.manager.recover(self._call, reply.status, error)
+        return None
+
+    def saw(self, reply: Reply, chunk: bytes) -> None:
+        """Called once a chunk has gone to the client, so that capture never delays the first."""
+        if not self._captured:
+            return
+        if self._copy is None and 200 <= reply.status < 300:
+            self._copy = Copy(reply)
+            self._request = self.jobs.start(self._store_request)
+        if self._copy:
+            self._copy.add(chunk)
+
+    def end(self, *, complete: bool) -> None:
+        if self._copy:
+            self._copy.ended = complete
+            self.jobs.start(self._store_reply)
+        elif self._captured:
+            # The user said it, even though no answer came.
+            self.jobs.start(self._store_request)
+
+    @property
+    def _captured(self) -> bool:
+        return self.route.api is not None and not self.route.counting
+
+    async def _identify(self) -> Call | None:
+        if not self._identified:
+            self._identified = True
+            if self.route.api and (body := self._parsed()) is not None:
+                self._call = await self.capture.identify(
+                    self.route.api, self.headers, body, counting=self.route.counting
+                )
+        return self._call
+
+    def _parsed(self) -> dict[str, Any] | None:
+        try:
+            body = orjson.loads(self.body)
+        except orjson.JSONDecodeError:
+            log.info("gateway request is compressed or not JSON, and is only relayed")
+            return None
+        return body if isinstance(body, dict) else None
+
+    async def _store_request(self) -> None:
+        with _contained("request"):
+            if call := await self._identify():
+                await self.capture.request(call)
+
+    async def _store_reply(self) -> None:
+        if self._request is None or self._copy is None:
+            return
+        await self._request
+        with _contained("reply"):
+            if self._call and (body := self._copy.whole()) is not None:
+                kind = self._copy.headers.get("content-type", "")
+                usage = await self.capture.reply(self._call, body, kind)
+                if self.manager and usage:
+                    await self.manager.note_usage(self._call, usage)
+
+
+@contextmanager
+def _contained(step: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # Only the type, since the text may quote the conversation.
+        log.error("gateway step failed", step=step, error=type(error).__name__)
