@@ -28,6 +28,8 @@ class ContextScope:
     budget: int
     when: float
     in_the_past: bool = False
+    distillations: int | None = None
+    """The most to draw on. With a limit, only the turns that none stands for yet are read."""
 
     def of(self, session: Session | None) -> "ContextScope":
         return replace(self, session=session)
@@ -100,8 +102,12 @@ async def _history(tables: Tables, session: Session, scope: ContextScope, budget
     else:
         metas, segments = await tables.distillations.current(family)
         ids = metas + segments
-    distillations = select_distillations(await tables.distillations.get(ids), MOST_DISTILLATIONS)
+    distillations = select_distillations(
+        await tables.distillations.get(ids), scope.distillations or MOST_DISTILLATIONS
+    )
     turns = await tables.turns.newest(family, RAW_TURN_TOKENS, scope.until)
+    if scope.distillations:
+        turns = [turn for turn in turns if turn.id > session.distilled_to]
     return await asyncio.to_thread(write_history, distillations, turns, budget)
 
 

@@ -2,6 +2,7 @@
 
 from memoryd.store.accesses import Accesses
 from memoryd.store.distillations import Distillations
+from memoryd.store.edits import Edits
 from memoryd.store.memories import Memories
 from memoryd.store.passages import Passages
 from memoryd.store.projects import Projects
@@ -23,5 +24,6 @@ class Tables:
         self.distillations = Distillations(connection, self.passages)
         self.accesses = Accesses(connection)
         self.shown = ShownMemories(connection)
+        self.edits = Edits(connection)
         self.spend = Spend(connection)
         self.workers = Workers(connection)

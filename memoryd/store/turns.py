@@ -97,6 +97,11 @@ class Turns(Table):
     async def get(self, ids: Sequence[int]) -> list[Turn]:
         return await self._records(Turn, "turns.get", ids=ids)
 
+    async def results(self, session: Session, call_ids: Sequence[str]) -> dict[str, int]:
+        """The id of the turn that holds each call's result."""
+        rows = await self._db.run("turns.results", session_id=session.id, call_ids=call_ids)
+        return {row["call_id"]: row["id"] for row in rows}
+
     async def around(self, turn: Turn, limit: int) -> tuple[list[Turn], list[Turn]]:
         place = {"session_id": turn.session_id, "id": turn.id, "limit": limit}
         before = await self._records(Turn, "turns.before", **place)

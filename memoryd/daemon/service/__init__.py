@@ -6,8 +6,9 @@ from memoryd.daemon.service.exporting import Exporting
 from memoryd.daemon.service.forgetting import Forgetting
 from memoryd.daemon.service.hiding import Hiding
 from memoryd.daemon.service.hooks import Hooks
+from memoryd.daemon.service.managing import Managing
 from memoryd.daemon.service.remembering import Remembering
 
 
-class Service(Hooks, Hiding, Remembering, Curating, Forgetting, Cataloguing, Exporting):
+class Service(Hooks, Managing, Hiding, Remembering, Curating, Forgetting, Cataloguing, Exporting):
     pass

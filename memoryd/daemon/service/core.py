@@ -13,6 +13,7 @@ from memoryd.daemon.supervisor import Supervisor
 from memoryd.schemas.errors import InvalidInputError, LimitError, NotFoundError
 from memoryd.schemas.records import Distillation, Kind, Memory, Project, Ref, Turn
 from memoryd.schemas.requests import ProjectRef
+from memoryd.schemas.settings import Settings
 from memoryd.store.projects import GLOBAL_ID
 from memoryd.store.sql import digest
 from memoryd.store.tables import Tables
@@ -39,6 +40,10 @@ class Core:
         self._mode = mode
         self._stopping = False
         self.follower: Follower | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return self._with.settings
 
     def begin_shutdown(self) -> None:
         """Have the calls that wait on the workers answer now."""

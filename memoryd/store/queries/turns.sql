@@ -31,6 +31,10 @@ INSERT INTO turns (
 -- name: get
 SELECT * FROM turns WHERE id IN (:ids) ORDER BY id;
 
+-- name: results
+SELECT id, call_id FROM turns
+WHERE session_id = :session_id AND form = 'result' AND call_id IN (:call_ids);
+
 -- name: before
 SELECT * FROM turns WHERE session_id = :session_id AND id < :id ORDER BY id DESC LIMIT :limit;
 

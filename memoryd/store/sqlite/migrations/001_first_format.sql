@@ -201,6 +201,18 @@ CREATE TRIGGER passage_removed AFTER DELETE ON passages BEGIN
     DELETE FROM passage_terms WHERE rowid = old.id;
 END;
 
+-- What the gateway added to or cut from each conversation, to be replayed on its later requests.
+CREATE TABLE edits (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    conversation TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    length INTEGER NOT NULL,
+    anchor INTEGER NOT NULL,
+    at REAL NOT NULL,
+    body TEXT NOT NULL,
+    UNIQUE (conversation, length, anchor, kind)
+) STRICT;
+
 CREATE TABLE workers (
     name TEXT PRIMARY KEY,
     paused INTEGER NOT NULL DEFAULT 0,

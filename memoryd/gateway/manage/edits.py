@@ -1,0 +1,126 @@
+"""Edits to a conversation, and replaying them.
+
+The client never sees an edit, and resends its own history. So each edit is stored with an anchor,
+a checksum of the history that it was made on, and is replayed on every request that begins with
+that history. Retries, rewinds and restarts then need no handling of their own.
+"""
+
+from dataclasses import dataclass, field
+from zlib import crc32
+
+import orjson
+
+from memoryd.gateway.call import Json
+from memoryd.gateway.manage.dialects import Dialect, Messages, text_of
+from memoryd.text.failures import clip
+
+LEAST_REPLACED_CHARS = 400
+_STANDING_ROLES = ("system", "developer")
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Made when the history had `end` messages. Those after are sent as they come."""
+
+    layer: int
+    start: int
+    """The first message that is kept, besides the opening."""
+    end: int
+    history: str
+    keeps_opening: bool
+    longest: int
+    """The most characters kept of one result, or of a quoted prompt."""
+    notes: dict[str, str] = field(default_factory=dict)
+    """What stands for old tool outputs, by their call's id."""
+
+
+@dataclass(frozen=True)
+class Edits:
+    injections: dict[int, str]
+    """By the length of the history that ended in the prompt. Empty if nothing was added."""
+    cut: Cut | None
+
+
+def anchors(messages: list[Json], seed: str) -> list[int]:
+    """The checksum of each prefix, from the empty one on."""
+    found = [crc32(seed.encode())]
+    for message in messages:
+        found.append(crc32(_canonical(message), found[-1]))
+    return found
+
+
+def _canonical(message: Json) -> bytes:
+    """Clients move their cache breakpoints, and turn a string into a block to carry one."""
+    content = message.get("content")
+    if isinstance(content, list) and content:
+        if any("cache_control" in block for block in content):
+            content = [{k: v for k, v in b.items() if k != "cache_control"} for b in content]
+        if len(content) == 1 and len(content[0]) == 2 and "text" in content[0]:
+            content = content[0]["text"]
+        message = message | {"content": content}
+    if "cache_control" in message:
+        message = {key: value for key, value in message.items() if key != "cache_control"}
+    return orjson.dumps(message, option=orjson.OPT_SORT_KEYS)
+
+
+def replay(dialect: Dialect, messages: list[Json], edits: Edits) -> list[Json]:
+    edited = list(messages)
+    for length, text in edits.injections.items():
+        if text:
+            edited[length - 1] = dialect.with_text(edited[length - 1], text)
+    return _cut(dialect, edited, edits.cut) if edits.cut else edited
+
+
+def opening_of(dialect: Dialect, messages: list[Json]) -> list[Json]:
+    """All that comes before the first reply: instructions, rules files and the first prompt."""
+    return messages[: next((n for n, m in enumerate(messages) if dialect.is_output(m)), None)]
+
+
+def last_prompt(dialect: Dialect, messages: list[Json], end: int) -> int | None:
+    return next((n for n in reversed(range(end)) if dialect.is_prompt(messages[n])), None)
+
+
+def _cut(dialect: Dialect, messages: list[Json], cut: Cut) -> list[Json]:
+    def shorten(call_id: str, text: str) -> str | None:
+        if call_id in cut.notes and len(text) > LEAST_REPLACED_CHARS:
+            return cut.notes[call_id]
+        return clip(text, cut.longest) if len(text) > cut.longest else None
+
+    opening = opening_of(dialect, messages)
+    dropped_from = len(opening) if cut.keeps_opening else 0
+    if not cut.keeps_opening:
+        opening = [m for m in opening if _is_standing(dialect, m)]
+    texts = [cut.history]
+    prompt = last_prompt(dialect, messages, cut.end)
+    if prompt is not None and dropped_from <= prompt < cut.start:
+        quoted = clip(text_of(messages[prompt].get("content")), cut.longest)
+        texts.append(f"The request in hand:\n{quoted}")
+
+    # Thinking is bound to all that came before it, so none of it outlives a cut.
+    recent = messages[cut.start : cut.end]
+    kept = [dialect.with_results(dialect.without_thinking(m), shorten) for m in recent]
+    if isinstance(dialect, Messages) and _thinks_in_a_loop(dialect, recent):
+        # But a running tool loop may not lack its thinking. Told as text, it is no longer one.
+        texts += ["The work so far, to be continued:", *map(dialect.narrate, kept)]
+        kept = []
+    text = "\n\n".join(filter(None, texts)) or "(Earlier turns were left out.)"
+    return [*_ending_in(dialect, opening, text), *kept, *messages[cut.end :]]
+
+
+def _is_standing(dialect: Dialect, message: Json) -> bool:
+    if isinstance(dialect, Messages):  # Its instructions are outside the messages.
+        return False
+    return message.get("role") in (*_STANDING_ROLES, None)
+
+
+def _thinks_in_a_loop(dialect: Messages, recent: list[Json]) -> bool:
+    replies = [message for message in recent if dialect.is_output(message)]
+    in_loop = bool(replies and dialect.calls(replies[-1]))
+    return in_loop and any(map(dialect.has_bound_thinking, replies))
+
+
+def _ending_in(dialect: Dialect, opening: list[Json], text: str) -> list[Json]:
+    for n in reversed(range(len(opening))):
+        if opening[n].get("role") == "user":
+            return [*opening[:n], dialect.with_text(opening[n], text), *opening[n + 1 :]]
+    return [*opening, dialect.user(text)]

@@ -1,0 +1,205 @@
+"""Deciding each request's edits, storing them, and learning from the upstream's answers."""
+
+import asyncio
+import re
+from collections import OrderedDict
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import orjson
+import structlog
+
+from memoryd.daemon.service import Service
+from memoryd.daemon.service.injecting import cited
+from memoryd.daemon.service.managing import Conversation
+from memoryd.gateway.call import Call, Json
+from memoryd.gateway.capturing import Capture, Usage
+from memoryd.gateway.manage.dialects import DIALECTS, text_of
+from memoryd.gateway.manage.edits import Cut, Edits, anchors, replay
+from memoryd.gateway.manage.layers import LAST_LAYER, Planner, estimate_tokens
+from memoryd.store.edits import StoredEdit
+from memoryd.text.quoting import OPENING
+
+# The share of the room at which to cut. The start of a user's turn is the better moment.
+FULL_AT_A_PROMPT = 0.8
+FULL_IN_A_LOOP = 0.92
+MISSES_FOR_PRESSURE = 3
+LEAST_CACHED_TOKENS = 4096
+MOST_CONVERSATIONS = 1000
+
+_TOO_LONG = re.compile(
+    rb"too long|too large|context[ _](?:length|window|limit|size)|too many tokens", re.IGNORECASE
+)
+_UNBOUND_THINKING = b"bound to a different conversation"
+
+log = structlog.get_logger()
+
+
+@dataclass
+class _Learnt:
+    """What the upstream has shown of one conversation. Losing it loses no edit."""
+
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    sent: float = 0  # The estimate of the last request.
+    scale: float = 1  # Its true count over that.
+    refused: float = float("inf")  # The least estimate that was too long.
+    expects_hit: bool = False
+    misses: int = 0
+
+
+class _Request:
+    """A call's messages, and the edits that apply to them."""
+
+    def __init__(self, call: Call) -> None:
+        self.call, self.dialect = call, DIALECTS[call.api]
+        self.conversation = Conversation(call.project, call.agent, call.session)
+        messages = call.body.get(self.dialect.key) or []
+        self.messages: list[Json] = (
+            [self.dialect.user(messages)] if isinstance(messages, str) else messages
+        )
+        # Then the history is on the server, where it can be added to but not cut.
+        self.held = call.body.get("previous_response_id") or call.body.get("conversation")
+        self.anchors = anchors(self.messages, str(self.held))
+        self.edits = Edits({}, None)
+
+    def new_prompt(self) -> int | None:
+        """The length of the history up to the user's prompt, if no reply follows that yet."""
+        for n in reversed(range(len(self.messages))):
+            if self.dialect.is_output(self.messages[n]) or self.dialect.results(self.messages[n]):
+                break
+            if self.dialect.is_prompt(self.messages[n]):
+                return n + 1
+        return None
+
+    @property
+    def edited(self) -> bool:
+        return bool(self.edits.cut or any(self.edits.injections.values()))
+
+    def encode(self) -> bytes:
+        messages = replay(self.dialect, self.messages, self.edits)
+        return orjson.dumps(self.call.body | {self.dialect.key: messages})
+
+
+class Manager:
+    def __init__(self, service: Service, capture: Capture) -> None:
+        self._service, self._capture = service, capture
+        self._learnt: OrderedDict[tuple[str, str], _Learnt] = OrderedDict()
+
+    async def rewrite(self, call: Call) -> bytes | None:
+        """The body to send, or None for the client's own."""
+        learnt = self._about(call)
+        try:
+            async with learnt.lock:
+                return await self._rewrite(await self._load(call), learnt)
+        except Exception as error:  # The agent goes on, if without memory.
+            log.error("request not managed", error=type(error).__name__)
+            return None
+
+    async def recover(self, call: Call, status: int, error_body: bytes) -> bytes | None:
+        """A body to try once more, if a cut can cure the error."""
+        unbound = _UNBOUND_THINKING in error_body
+        if call.counting or not (unbound or status == 413 or _TOO_LONG.search(error_body)):
+            return None
+        learnt = self._about(call)
+        try:
+            async with learnt.lock:
+                request = await self._load(call)
+                layer = request.edits.cut.layer if request.edits.cut else 0
+                if unbound:
+                    log.warning("thinking dropped: it was bound to a history that has changed")
+                else:
+                    learnt.refused = min(learnt.refused, estimate_tokens(request.encode()))
+                lowest = 1 if unbound else min(layer + 1, LAST_LAYER)
+                return await self._cut(request, learnt, lowest)
+        except Exception as error:
+            log.error("request not managed", error=type(error).__name__)
+            return None
+
+    async def note_usage(self, call: Call, usage: Usage | None) -> None:
+        learnt = self._about(call)
+        if usage is None or not learnt.sent:
+            return
+        if usage.input_tokens > 1000:
+            learnt.scale = min(max(usage.input_tokens / learnt.sent, 0.7), 3)
+        was_expected, learnt.expects_hit = learnt.expects_hit, True
+        if not was_expected or usage.cached_tokens is None:
+            return
+        missed = usage.cached_tokens == 0 and usage.input_tokens > LEAST_CACHED_TOKENS
+        learnt.misses = learnt.misses + 1 if missed else 0
+        if learnt.misses == MISSES_FOR_PRESSURE:
+            log.info("repeated cache misses: the session is consolidated sooner")
+            await self._service.put_under_pressure(
+                Conversation(call.project, call.agent, call.session)
+            )
+
+    async def _rewrite(self, request: _Request, learnt: _Learnt) -> bytes | None:
+        prompt = request.new_prompt()
+        if prompt and prompt not in request.edits.injections:
+            await self._inject(request, prompt)
+        body = request.encode()
+        if not request.call.counting:
+            learnt.sent = estimate_tokens(body)
+            full = self._room(request, learnt) * (FULL_AT_A_PROMPT if prompt else FULL_IN_A_LOOP)
+            cut = request.edits.cut
+            # A request that is sent again gets the same edits, even if they left it large.
+            if learnt.sent > full and not (cut and cut.end == len(request.messages)):
+                body = await self._cut(request, learnt, lowest=1) or body
+        return body if request.edited else None
+
+    async def _load(self, call: Call) -> _Request:
+        request = _Request(call)
+        injections, cut = await self._service.edits_on(request.conversation, request.anchors)
+        request.edits = Edits(injections, Cut(**orjson.loads(cut)) if cut else None)
+        return request
+
+    async def _inject(self, request: _Request, length: int) -> None:
+        edits, project = request.edits, request.call.project
+        prompt = text_of(request.messages[length - 1].get("content"))
+        text = ""
+        # A hook may have done this already.
+        if not any(OPENING in text_of(m.get("content")) for m in request.messages[length - 1 :]):
+            opens = not (edits.injections or edits.cut or request.held)
+            start = edits.cut.start if edits.cut else 0
+            seen = [added for at, added in edits.injections.items() if at > start]
+            shown = cited("\n".join([*seen, edits.cut.history if edits.cut else ""]))
+            text = await self._service.memory_for(project, prompt, shown, opens=opens)
+        # Even nothing is stored, so that a retry is the same request.
+        edit = StoredEdit("injection", length, request.anchors[length], text)
+        await self._service.store_edit(request.conversation, edit)
+        request.edits = replace(edits, injections=edits.injections | {length: text})
+
+    async def _cut(self, request: _Request, learnt: _Learnt, lowest: int) -> bytes | None:
+        if request.held:
+            return None
+        await self._capture.request(request.call)  # What is cut must be in the store first.
+        planner = Planner(
+            request.dialect,
+            request.call.body,
+            request.messages,
+            request.edits.injections,
+            partial(self._service.history_for, request.conversation),
+            partial(self._service.notes_for, request.conversation),
+        )
+        if (cut := await planner.plan(lowest, self._room(request, learnt))) is None:
+            return None
+        edit = StoredEdit("cut", cut.end, request.anchors[cut.end], orjson.dumps(cut).decode())
+        await self._service.store_edit(request.conversation, edit)
+        request.edits = replace(request.edits, cut=cut)
+        body = request.encode()
+        learnt.sent, learnt.expects_hit = estimate_tokens(body), False
+        log.info("history cut", layer=cut.layer, kept=cut.end - cut.start, tokens=int(learnt.sent))
+        return body
+
+    def _room(self, request: _Request, learnt: _Learnt) -> float:
+        """What the window leaves for the request, in estimated tokens."""
+        window, body = self._service.settings.gateway.window_tokens, request.call.body
+        limits = (body.get(f"max_{kind}tokens") for kind in ("", "completion_", "output_"))
+        reply = min(next(filter(None, limits), 0), window / 3)
+        return float(min((window - reply) / learnt.scale, learnt.refused * 0.95))
+
+    def _about(self, call: Call) -> _Learnt:
+        key = (call.agent, call.session)
+        learnt = self._learnt[key] = self._learnt.pop(key, None) or _Learnt()
+        if len(self._learnt) > MOST_CONVERSATIONS:
+            self._learnt.popitem(last=False)
+        return learnt
