@@ -5,10 +5,12 @@ import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
+from urllib.parse import urlsplit
 
 import typer
 
 from memoryd.cli import history, output
+from memoryd.daemon.access import current_token
 from memoryd.daemon.config import load_settings
 from memoryd.daemon.home import Home
 from memoryd.daemon.lock import find_holder
@@ -31,6 +33,9 @@ _DIFF_TONES: dict[str, output.Tone] = {"+": "green", "-": "red", "@": "cyan"}
 @commands.command()
 def connect(
     name: AgentName,
+    gateway: Annotated[
+        bool, typer.Option("--gateway", help="Also send its model requests through the daemon.")
+    ] = False,
     dry_run: DryRun = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Answer yes to any question.")] = False,
     import_history: Annotated[
@@ -49,11 +54,19 @@ def connect(
 
     agent = AGENTS[name]
     load_settings(Home.locate())  # Settings that memoryd cannot run with are refused first.
-    changed = _rewrite(wiring.connecting(agent, os.environ), dry_run)
+    leaving = not gateway and wiring.uses_gateway(agent, os.environ)
+    if gateway and not dry_run:
+        Home.locate().create()
+        current_token(Home.locate())  # Made now, if the daemon has never run.
+    changed = _rewrite(wiring.connecting(agent, os.environ, gateway=gateway), dry_run)
     if not changed:
         output.say(f"{agent.title} is already connected.")
     if dry_run:
         return
+    if gateway:
+        _describe_routing(agent)
+    elif leaving:
+        output.say(f"{agent.title} no longer uses the gateway. --gateway puts it back.", "yellow")
     holder = find_holder(Home.locate())
     running = holder is not None and holder.role == "daemon"
     _test_round_trip(agent, running)
@@ -92,6 +105,16 @@ def _rewrite(rewrites: list["Rewrite"], dry_run: bool) -> bool:
             verb = "Created" if change.file.text is None else "Updated"
             output.say(f"{'Removed' if change.text is None else verb} {change.file.path}")
     return bool(changes)
+
+
+def _describe_routing(agent: "Agent") -> None:
+    from memoryd.connect.gateway import Gateway
+
+    gateway = Gateway.locate(os.environ)
+    for provider in agent.routing(os.environ, gateway).providers:
+        host = urlsplit(gateway.upstreams[provider.vendor]).netloc.rpartition("@")[2]
+        output.say(f"Requests of {provider.name} go through {gateway.url} to {host}.")
+    output.say(f"{agent.title} now needs the daemon running there to reach its model.", "yellow")
 
 
 def _test_round_trip(agent: "Agent", daemon_running: bool) -> None:

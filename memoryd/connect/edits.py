@@ -24,13 +24,15 @@ class Edit(BaseModel, frozen=True):
     """Add the value to the list at the path, where otherwise it replaces what is there."""
     mark: JsonValue = None
     """The part that shows a value to be ours after the user has adjusted it. By default, all."""
+    secret: bool = False
+    """The value holds the token, so only the file's owner may read it."""
 
     @property
     def sign(self) -> JsonValue:
         return self.value if self.mark is None else self.mark
 
     def is_in(self, settings: object) -> bool:
-        found = _at(settings, self.path)
+        found = at(settings, self.path)
         return _holds(found, [self.sign] if self.append else self.value)
 
 
@@ -69,7 +71,7 @@ def make(edit: Edit, text: str, syntax: Syntax) -> tuple[str, Change]:
 def undo(change: Change, text: str, syntax: Syntax) -> str:
     """Take out what is still ours. A value that the user has since replaced is theirs."""
     edit = change.edit
-    found = _at(syntax.load(text), edit.path)
+    found = at(syntax.load(text), edit.path)
     if edit.append:
         for place in reversed(_places(found, edit.sign)):
             text = syntax.delete(text, (*edit.path, *place))
@@ -78,7 +80,7 @@ def undo(change: Change, text: str, syntax: Syntax) -> str:
             return syntax.put(text, edit.path, change.replaced)
         text = syntax.delete(text, edit.path)
     for length in range(len(edit.path), change.depth, -1):
-        if _at(syntax.load(text), edit.path[:length]) in ({}, []):
+        if at(syntax.load(text), edit.path[:length]) in ({}, []):
             text = syntax.delete(text, edit.path[:length])
     return text
 
@@ -99,9 +101,9 @@ def _places(items: object, sign: JsonValue) -> list[KeyPath]:
     return places
 
 
-def _at(settings: Any, path: Sequence[str]) -> Any:
+def at(settings: Any, path: Sequence[str], absent: object = _ABSENT) -> Any:
     for key in path:
-        settings = settings.get(key, _ABSENT) if isinstance(settings, dict) else _ABSENT
+        settings = settings.get(key, absent) if isinstance(settings, dict) else absent
     return settings
 
 

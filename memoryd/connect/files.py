@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tomlkit.exceptions import TOMLKitError
 
-from memoryd.connect import jsonc, toml
+from memoryd.connect import jsonc, toml, whole
 from memoryd.connect.edits import Syntax
 from memoryd.schemas.errors import InvalidInputError
 
@@ -47,7 +47,12 @@ class SettingsFile:
 
     @property
     def syntax(self) -> Syntax:
-        return toml if self.path.suffix == ".toml" else jsonc
+        by_suffix: dict[str, Syntax] = {".toml": toml, ".js": whole}
+        return by_suffix.get(self.path.suffix, jsonc)
+
+    @property
+    def mode(self) -> int | None:
+        return None if self.text is None else stat.S_IMODE(self.path.stat().st_mode)
 
     def settings(self) -> object:
         with refusing(self.path):
@@ -60,8 +65,8 @@ class SettingsFile:
         if not os.access(folder, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
             raise InvalidInputError(f"{self.path} is read-only; nothing was changed")
 
-    def replace(self, text: str | None) -> None:
-        """Write in one step, or with None, remove the file."""
+    def replace(self, text: str | None, mode: int | None = None) -> None:
+        """Write in one step, or with None, remove the file. By default its mode stays."""
         if SettingsFile.read(self.path).text != self.text:
             raise OSError(errno.EBUSY, "another program just changed it; try again", self.path)
         target = self.path.resolve()
@@ -75,7 +80,7 @@ class SettingsFile:
                 stream.write(self.mark + text.replace("\n", self.newline).encode(self.encoding))
                 with suppress(FileNotFoundError, PermissionError):
                     status = target.stat()
-                    os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
+                    os.fchmod(descriptor, mode or stat.S_IMODE(status.st_mode))
                     os.fchown(descriptor, status.st_uid, status.st_gid)
                 stream.flush()
                 os.fsync(descriptor)

@@ -1,8 +1,10 @@
 """Every file's new text is worked out before any is written, so a bad file changes nothing."""
 
 import difflib
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from memoryd.connect import receipts
 from memoryd.connect.edits import Change, Edit, make, undo
@@ -10,22 +12,29 @@ from memoryd.connect.files import SettingsFile, refusing
 from memoryd.connect.receipts import Receipt, WayBack
 from memoryd.daemon.home import Home
 
+PRIVATE = 0o600
+# By its header and not its value, since the token in a file may have been rotated since.
+_TOKEN = re.compile(r"""(x-memoryd-token["']?\s*[:=]\s*["']?)[^"'\\]+""", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class Rewrite:
     file: SettingsFile
     text: str | None
     receipt: Receipt | None
+    mode: int | None = None
+    """None leaves it as it is."""
 
     @property
     def changes_file(self) -> bool:
-        return self.text != self.file.text
+        return self.text != self.file.text or bool(self.mode and self.mode != self.file.mode)
 
     def diff(self) -> Iterator[str]:
         texts = (self.file.text, self.text)
         old, new = (text.removesuffix("\n").split("\n") if text else [] for text in texts)
         old_name, new_name = ("/dev/null" if t is None else str(self.file.path) for t in texts)
-        return difflib.unified_diff(old, new, old_name, new_name, lineterm="")
+        for line in difflib.unified_diff(old, new, old_name, new_name, lineterm=""):
+            yield _TOKEN.sub(r"\1(hidden)", line)
 
 
 def plan(home: Home, agent: str, edits: Sequence[Edit]) -> list[Rewrite]:
@@ -38,6 +47,13 @@ def plan(home: Home, agent: str, edits: Sequence[Edit]) -> list[Rewrite]:
         with refusing(path):
             rewrites.append(_rewrite(SettingsFile.read(path), known.get(path), agent, wanted))
     return rewrites
+
+
+def own_settings(home: Home, path: Path) -> object:
+    """What the file says without memoryd's edits."""
+    file = SettingsFile.read(path)
+    with refusing(path):
+        return file.syntax.load(_without_ours(file, receipts.load(home).get(path)))
 
 
 def plan_removal(edits: Sequence[Edit]) -> list[Rewrite]:
@@ -66,7 +82,7 @@ def carry_out(home: Home, rewrites: Sequence[Rewrite]) -> None:
             known[path] = rewrite.receipt
             receipts.save(home, known)
         if rewrite.changes_file:
-            rewrite.file.replace(rewrite.text)
+            rewrite.file.replace(rewrite.text, rewrite.mode)
         if not rewrite.receipt and path in known:
             del known[path]
             receipts.save(home, known)
@@ -77,7 +93,7 @@ def _rewrite(file: SettingsFile, old: Receipt | None, agent: str, edits: list[Ed
     made = old.changes if old else {}
     stale = any(change.edit not in edits for change in made.get(agent, ()))
     if old and edits and agent in made and not stale and all(e.is_in(settings) for e in edits):
-        return Rewrite(file, file.text, old)
+        return Rewrite(file, file.text, old, PRIVATE if any(e.secret for e in edits) else None)
 
     # Go back to the user's own text, then make the edits of every agent that stays.
     wanted = {
@@ -98,9 +114,17 @@ def _rewrite(file: SettingsFile, old: Receipt | None, agent: str, edits: list[Ed
                 changes[owner].append(Change(edit=edit, depth=0))
                 original = undo(changes[owner][-1], original, file.syntax)
 
-    receipt = Receipt(created=created, way_back=WayBack.between(text, original), changes=changes)
+    secret = any(edit.secret for owned in wanted.values() for edit in owned)
+    own_mode = old.mode if old else None
+    receipt = Receipt(
+        created=created,
+        way_back=WayBack.between(text, original),
+        changes=changes,
+        mode=(own_mode or file.mode) if secret else None,
+    )
+    mode = PRIVATE if secret else None if file.text is None or _TOKEN.search(text) else own_mode
     unused = created and text.strip() in ("", "{}")
-    return Rewrite(file, None if unused else text, receipt if changes else None)
+    return Rewrite(file, None if unused else text, receipt if changes else None, mode)
 
 
 def _without_ours(file: SettingsFile, receipt: Receipt | None) -> str:

@@ -38,6 +38,8 @@ class Receipt(BaseModel):
     way_back: WayBack
     changes: dict[str, list[Change]]
     """By agent, since several can share a file."""
+    mode: int | None = None
+    """What the file's mode was, if it had to be made private."""
 
 
 Receipts = dict[Path, Receipt]

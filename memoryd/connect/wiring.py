@@ -7,14 +7,15 @@ from memoryd.connect import receipts
 from memoryd.connect.agents.common import Agent, Env
 from memoryd.connect.edits import Edit
 from memoryd.connect.files import SettingsFile
+from memoryd.connect.gateway import Gateway
 from memoryd.connect.plan import Rewrite, plan, plan_removal
 from memoryd.connect.programs import Programs
 from memoryd.daemon.home import Home
 from memoryd.schemas.errors import MemorydError
 
 
-def connecting(agent: Agent, env: Env) -> list[Rewrite]:
-    return plan(Home.locate(env), agent.name, _edits(agent, env))
+def connecting(agent: Agent, env: Env, *, gateway: bool = False) -> list[Rewrite]:
+    return plan(Home.locate(env), agent.name, _edits(agent, env, gateway))
 
 
 def disconnecting(agent: Agent, env: Env) -> list[Rewrite]:
@@ -28,12 +29,17 @@ def connected(env: Env) -> set[str]:
     }
 
 
+def uses_gateway(agent: Agent, env: Env) -> bool:
+    known = receipts.load(Home.locate(env)).values()
+    return any(change.edit.secret for one in known for change in one.changes.get(agent.name, ()))
+
+
 def problems(agent: Agent, env: Env) -> list[str]:
     """What keeps `agent` from being connected as `connecting` would leave it."""
     try:
         return [
             f"{edit.file}: memoryd's entry in {'.'.join(edit.path)} is missing or out of date"
-            for edit in _edits(agent, env)
+            for edit in _edits(agent, env, uses_gateway(agent, env))
             if not edit.is_in(SettingsFile.read(edit.file).settings())
         ]
     except (MemorydError, OSError) as error:
@@ -46,14 +52,15 @@ def transcripts(agent: Agent, env: Env) -> Path:
     ].absolute()
 
 
-def _edits(agent: Agent, env: Env) -> list[Edit]:
+def _edits(agent: Agent, env: Env, gateway: bool) -> list[Edit]:
     followed = Edit(
         file=Home.locate(env).config_file,
         path=("capture", "folders"),
         value=str(transcripts(agent, env)),
         append=True,
     )
-    return [*_own_edits(agent, env), followed]
+    routing = agent.routing(env, Gateway.locate(env)).edits if gateway else []
+    return [*_own_edits(agent, env), *routing, followed]
 
 
 def _own_edits(agent: Agent, env: Env) -> list[Edit]:

@@ -8,7 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.clients.agents import AGENTS
-from tests.clients.scenarios import through_hooks, through_mcp, trial
+from tests.clients.scenarios import through_gateway, through_hooks, through_mcp, trial
+
+WAYS = ("direct", "observe", "manage")
 
 
 def install(kinds, prefix):
@@ -19,17 +21,18 @@ def install(kinds, prefix):
     return prefix
 
 
-def passes(kind, clients, folder):
-    label, scenario = kind.name, through_hooks if kind.has_hooks else through_mcp
+def passes(kind, way, clients, folder):
+    label, scenario, mode = kind.name, through_gateway, way
+    if way == "direct":
+        scenario, mode = through_hooks if kind.has_hooks else through_mcp, "observe"
     try:
-        with trial(kind, clients, folder) as running:
+        with trial(kind, clients, folder / kind.name / way, mode) as running:
             label += f" {running.agent.version()}"
-            running.connect()
             scenario(running)
     except (AssertionError, OSError) as error:
-        print(f"FAILED {label}, {scenario.__name__}: {error}", flush=True)
+        print(f"FAILED {label}, {way}: {error}", flush=True)
         return False
-    print(f"passed {label}, {scenario.__name__}", flush=True)
+    print(f"passed {label}, {way}", flush=True)
     return True
 
 
@@ -38,6 +41,7 @@ def main():
     parser.add_argument("agents", nargs="*", metavar="AGENT", help=f"any of {', '.join(AGENTS)}")
     parser.add_argument("--clients", type=Path, metavar="FOLDER", help="an npm prefix with them")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder for what is made")
+    parser.add_argument("--way", choices=WAYS, help="only this: direct, or a mode of the gateway")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that what we started is ended.
     if unknown := set(options.agents) - set(AGENTS):
@@ -48,7 +52,8 @@ def main():
     with TemporaryDirectory() as temporary:
         clients = (options.clients or install(kinds, Path(temporary) / "clients")).resolve()
         folder = (options.keep or Path(temporary)).resolve()
-        results = [passes(kind, clients, folder / kind.name) for kind in kinds]
+        ways = [options.way] if options.way else WAYS
+        results = [passes(kind, way, clients, folder) for kind in kinds for way in ways]
     return 0 if all(results) else 1
 
 

@@ -39,6 +39,9 @@ class Agent:
     def finish_connecting(self):
         """Do what `memoryd connect` leaves to the user."""
 
+    def remove_hooks(self):
+        """Undo that part of `memoryd connect`, until it is run again."""
+
     def version(self):
         return re.search(r"\d+\.\d+\.\d+", self.run("--version")).group()
 
@@ -90,6 +93,11 @@ class ClaudeCode(Agent):
             "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
         }
 
+    def remove_hooks(self):
+        settings = json.loads((self.home / ".claude/settings.json").read_text())
+        del settings["hooks"]
+        self._write(".claude/settings.json", json.dumps(settings))
+
     def say(self, prompt):
         return self.run("--print", prompt)
 
@@ -136,6 +144,9 @@ class Codex(Agent):
             trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in found["hooks"]}
             edit = {"keyPath": "hooks.state", "value": trust, "mergeStrategy": "upsert"}
             ask("config/batchWrite", edits=[edit])
+
+    def remove_hooks(self):
+        (self.home / ".codex/hooks.json").unlink()
 
     def say(self, prompt):
         return self.run("exec", prompt)

@@ -17,8 +17,8 @@ class Trial:
     def __init__(self, agent, model, daemon):
         self.agent, self.model, self.daemon = agent, model, daemon
 
-    def connect(self):
-        self.daemon.cli("connect", self.agent.name, "--yes", "--no-import")
+    def connect(self, *options):
+        self.daemon.cli("connect", self.agent.name, "--yes", "--no-import", *options)
         self.agent.finish_connecting()
 
     def session(self, prompt, answer, tool=None, **arguments):
@@ -61,21 +61,25 @@ class Trial:
 
 
 @contextmanager
-def trial(kind, clients, folder):
+def trial(kind, clients, folder, mode="observe"):
     """A new user in `folder`, with a project, a daemon, and a client of a scripted model."""
     project = folder / "billing"
     project.mkdir(parents=True)
     agent = kind(clients, project, clean_environment(folder))
     subprocess.run(["git", "init", "--quiet"], cwd=project, env=agent.env, check=True)
-    with ScriptedModel() as model, Daemon(folder) as daemon:
+    with ScriptedModel() as model:
         agent.point_at(model.url)
+        gateway = {"MODE": mode, "ANTHROPIC_URL": model.url, "OPENAI_URL": model.url}
+        settings = {f"MEMORYD_GATEWAY__{key}": value for key, value in gateway.items()}
         try:
-            yield Trial(agent, model, daemon)
+            with Daemon(folder, **settings) as daemon:
+                yield Trial(agent, model, daemon)
         finally:
             model.save(folder / "requests.jsonl")
 
 
 def through_hooks(trial):
+    trial.connect()
     trial.session(FACT, "Noted.")
     trial.settle("Noted.")
     second = trial.session(QUESTION, "That is the one.")
@@ -87,6 +91,7 @@ def through_hooks(trial):
 
 
 def through_mcp(trial):
+    trial.connect()
     trial.session(FACT, "Noted.", "remember", text=FACT)
     trial.settle()
     *before, last = trial.session(QUESTION, "That is the one.", "recall", query=QUESTION)
@@ -98,3 +103,30 @@ def through_mcp(trial):
     turns = trial.stored("turn")
     assert turns.count(FACT) == 1, turns
     assert not any("<memoryd" in text or "(fact, " in text for text in turns), turns
+
+
+def through_gateway(trial):
+    managed = trial.daemon.env["MEMORYD_GATEWAY__MODE"] == "manage"
+    # First the gateway alone, so that neither hooks nor transcripts can do its work.
+    trial.connect("--gateway")
+    trial.agent.remove_hooks()
+    (trial.daemon.home / "config.toml").write_text("")
+    trial.daemon.cli("remember", FACT, cwd=trial.agent.project)
+    trial.settle()
+    first = trial.session(QUESTION, "That is the one.")
+    told = any(request.mentions(DETAIL) for request in first)
+    assert told == managed, f"the model was {'' if told else 'not '}told the fact"
+    trial.settle("That is the one.")
+    said = [QUESTION, "That is the one."]
+    assert sorted(turns := trial.stored("turn")) == sorted(said), turns
+
+    # Then with both of them, which bring the same turns again.
+    trial.connect("--gateway")
+    said += ["Thank you, that is all for today.", "Goodbye."]
+    trial.session(*said[2:])
+    trial.settle("Goodbye.")
+    trial.daemon.cli("connect", trial.agent.name, "--gateway", "--import")
+    trial.settle()
+    assert sorted(turns := trial.stored("turn")) == sorted(said), turns
+    sent = {name.lower() for request in trial.model.requests for name in request.headers}
+    assert not sent & {"x-memoryd-token", "x-memoryd-project"}, sent

@@ -4,10 +4,12 @@ import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import JsonValue
 
 from memoryd.connect.edits import Edit
+from memoryd.connect.gateway import Gateway, Provider
 from memoryd.connect.programs import Programs
 
 Env = Mapping[str, str]
@@ -15,11 +17,19 @@ HOOK_SECONDS = 10
 LAST_HOOK_SECONDS = 3  # Agents allow little time as they exit.
 
 
+class Routing(NamedTuple):
+    """The edits that send these providers' requests through the gateway."""
+
+    providers: list[Provider]
+    edits: list[Edit]
+
+
 @dataclass(frozen=True)
 class Agent:
     name: str
     title: str
     edits: Callable[[Env, Programs], list[Edit]]
+    routing: Callable[[Env, Gateway], Routing]
     has_hooks: bool = False
     left_to_do: tuple[str, ...] = ()
 
