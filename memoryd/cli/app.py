@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+from contextlib import suppress
 from importlib.metadata import version
 from types import FrameType
 from typing import Annotated
@@ -59,7 +60,18 @@ def main() -> None:
         output.note(f"memoryd: {_explain(error)}", "red")
         # Output that could not be written would fail again, and noisily, as Python exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        sys.exit(1)
+        _exit(1)
+    except SystemExit as done:
+        _exit(done.code if isinstance(done.code, int) else int(bool(done.code)))
+
+
+def _exit(code: int) -> None:
+    """A thread that is still loading a model would abort if Python tidied up under it."""
+    if any(thread.name == "model loading" for thread in threading.enumerate()):
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(code)
+    sys.exit(code)
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:

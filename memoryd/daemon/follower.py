@@ -45,6 +45,7 @@ class Follower:
         self._config_changed_at = _changed_at(home.config_file)
         self._tails: OrderedDict[Path, Tail] = OrderedDict()
         self._read_at: dict[Path, float] = {}
+        self._unquiet = False
         self._reading, self._scanning = asyncio.Lock(), asyncio.Lock()
 
     async def run(self) -> None:
@@ -73,18 +74,19 @@ class Follower:
             if len(self._tails) > MOST_TAILS:
                 self._read_at.pop(self._tails.popitem(last=False)[0])
 
-    async def catch_up(self, *, patient: bool = False) -> None:
-        """Take in all that changed since the last scan."""
+    async def catch_up(self, *, patient: bool = False) -> bool:
+        """Take in all that changed since the last scan. False if a file was left to go quiet."""
         async with self._scanning:
             folders, marks = self._folders(), self._load_marks()
             # A new folder's history is left to `import`: it is followed from when it was named.
             named_at = (self._config_changed_at or time.time()) - TIMESTAMP_SLACK_SECONDS
-            updated = {}
+            updated, self._unquiet = {}, False
             for folder in folders:
                 mark = marks.get(str(folder), named_at)
                 updated[str(folder)] = await self._scan(folder, mark, patient)
             if updated != marks:
                 await asyncio.to_thread(write_private, self._marks_file, json.dumps(updated))
+            return not self._unquiet
 
     async def _scan(self, folder: Path, mark: float, patient: bool) -> float:
         """Returns the next mark."""
@@ -93,21 +95,23 @@ class Follower:
         next_mark = max(min(mark, started), started - TIMESTAMP_SLACK_SECONDS) if changed else mark
         for path, changed_at in changed.items():
             if patient and not grows_by_lines(path) and changed_at > started - QUIET_SECONDS:
-                next_mark = min(next_mark, changed_at)
+                next_mark, self._unquiet = min(next_mark, changed_at), True
             elif self._read_at.get(path) != changed_at:
                 await self.follow(path)
         return next_mark
 
     async def _watch(self) -> None:
         """Until the folders to watch are others."""
-        folders, scanned_at = self._present_folders(), -float("inf")
+        folders, scan_at = self._present_folders(), 0.0
         async with aclosing(_changes(folders, self._with.settings.workers.poll_seconds)) as ticks:
             async for paths in ticks:
                 if self._present_folders() != folders:
                     return
-                if time.monotonic() > scanned_at + SCAN_SECONDS:
-                    scanned_at = time.monotonic()
-                    await self.catch_up(patient=True)
+                if not all(map(grows_by_lines, paths)) and scan_at:
+                    scan_at = min(scan_at, time.monotonic() + QUIET_SECONDS + 1)
+                if time.monotonic() > scan_at:
+                    settled = await self.catch_up(patient=True)
+                    scan_at = time.monotonic() + (SCAN_SECONDS if settled else QUIET_SECONDS)
                 for path in filter(grows_by_lines, paths):
                     await self.follow(path)
 

@@ -51,7 +51,10 @@ class Loading(Generic[Model]):
             self._attempt = asyncio.Event()
             # A daemon thread, so that a stalled download cannot hold up an exit.
             threading.Thread(
-                target=self._run, args=[asyncio.get_running_loop()], daemon=True
+                target=self._run,
+                args=[asyncio.get_running_loop()],
+                name="model loading",
+                daemon=True,
             ).start()
 
     async def get(self, patience: float | None) -> Model | None:

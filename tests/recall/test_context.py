@@ -114,3 +114,9 @@ async def test_what_a_wrong_memory_replaced_stands_again(memoryd):
     await memoryd.call("feedback", id=new.id, verdict="wrong")
     await memoryd.wait()
     assert block(await memoryd.context(), "key-memories") == ["The staging port is 6543"]
+
+
+async def test_calls_to_our_own_tools_are_not_stored(memoryd):
+    tools = ("mcp__memoryd__recall", "memoryd_remember", "Grep")
+    await memoryd.add(*(turn(tool, "the port", "tool", tool=tool, form="call") for tool in tools))
+    assert await memoryd.rows("turn", "tool") == ["Grep"]

@@ -106,3 +106,17 @@ async def test_open_work_that_is_restated_comes_back_into_focus(memoryd):
     assert "<derived-focus>" not in await memoryd.context()
     await say(memoryd, "s1", NEXT_STEP)
     assert "<derived-focus>" in await memoryd.context()
+
+
+async def test_an_error_that_a_command_cured_is_remembered_with_that_command(memoryd):
+    error = "ModuleNotFoundError: No module named 'yaml'"
+    await say(
+        memoryd,
+        "s1",
+        *run("python build.py", error, "c1", failed=True),
+        *run("pip install pyyaml", "Successfully installed pyyaml-6.0", "c2"),
+        *run("python build.py", "Built 3 pages", "c3"),
+    )
+    [memory] = await memoryd.rows("memory", "text")
+    assert error in memory
+    assert "Fix: `python build.py` passed after running `pip install pyyaml`" in memory

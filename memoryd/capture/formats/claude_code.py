@@ -126,7 +126,8 @@ class ClaudeCodeReader(Reader):
             # What follows a prompt command is the request itself; the rest is the echo.
             yield from self.prompt(source_id, words)
         elif opening.startswith(_SUMMARY_OPENING):
-            yield from self.summary(source_id, text)
+            # Its first line only says that a summary follows.
+            yield from self.summary(source_id, text.lstrip().partition("\n")[2].strip() or text)
         elif opening.startswith("<teammate-message") and not self.parent:
             yield from self.reply(source_id, text, speaker="teammate agent")
         elif not (opening.startswith(_HARNESS_OPENINGS) or only_elements(text, _HARNESS_ELEMENTS)):

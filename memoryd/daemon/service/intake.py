@@ -1,5 +1,6 @@
 """Taking in turns: strip harness text, redact, commit, acknowledge, then tell the bus."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, partial
@@ -19,6 +20,8 @@ from memoryd.text.redaction import redact
 from memoryd.text.worklog import reading_tokens
 
 _LABELS = ("session", "parent", "agent", "source_id", "call_id", "speaker", "tool", "route", "file")
+
+_OUR_TOOL = re.compile(r"(?:mcp_+)?memoryd[_.]")
 
 
 class _Conversation(NamedTuple):
@@ -106,6 +109,8 @@ def _relabel(turn: NewTurn, *, clean: Callable[[str], str]) -> NewTurn:
 
 
 def _prepare(new: NewTurn, *, now: float, limit: int) -> Arrival | None:
+    if new.tool and _OUR_TOOL.match(new.tool):  # Memory must not feed on itself.
+        return None
     text = _fit(redact(strip_harness(new.text, new.role)), limit)
     if not text.strip():
         return None

@@ -99,8 +99,10 @@ class Messages(Dialect):
         """The message as plain text."""
         content = message.get("content")
         parts = [text_of(content)]
-        for block in _blocks(message, "tool_use"):
-            parts.append(f"[called {block['name']}] {orjson.dumps(block.get('input')).decode()}")
+        parts += [
+            f"[called {block['name']}] {orjson.dumps(block.get('input')).decode()}"
+            for block in _blocks(message, "tool_use")
+        ]
         parts += [f"[result] {text_of(b.get('content'))}" for b in _blocks(message, "tool_result")]
         return f"{message.get('role')}: " + "\n".join(filter(None, parts))
 

@@ -199,7 +199,7 @@ class Manager:
 
     def _about(self, call: Call) -> _Learnt:
         key = (call.agent, call.session)
-        learnt = self._learnt[key] = self._learnt.pop(key, None) or _Learnt()
+        learnt = self._learnt[key] = self._learnt.pop(key, _Learnt())
         if len(self._learnt) > MOST_CONVERSATIONS:
             self._learnt.popitem(last=False)
         return learnt

@@ -23,6 +23,7 @@ class _Failure:
     turn: int
     place: int
     edited: dict[str, None] = field(default_factory=dict)
+    ran: list[str] = field(default_factory=list)
 
 
 def action_lines(turns: Sequence[Turn]) -> Iterator[Line]:
@@ -74,8 +75,11 @@ def _outcome(call: Call, result: Turn, place: int, failing: dict[str, _Failure])
         return
     if reports and not call.command.endswith("…"):  # Scripts that open alike may differ.
         failing[call.command] = _Failure(result.id, place)
-    elif not (reports or result.failed) and (line := _success(call, result, place, failing)):
-        yield line
+    elif not (reports or result.failed):
+        if line := _success(call, result, place, failing):
+            yield line
+        for failure in failing.values():
+            failure.ran.append(call.label)
 
 
 def _success(call: Call, result: Turn, place: int, failing: dict[str, _Failure]) -> Line | None:
@@ -96,8 +100,11 @@ def _success(call: Call, result: Turn, place: int, failing: dict[str, _Failure])
 def _fix(call: Call, place: int, failing: dict[str, _Failure]) -> tuple[str, int] | None:
     """How a passing command ends an earlier failure: after edits, or by being put differently."""
     if failure := failing.pop(call.command, None):
-        if not failure.edited or call.command.startswith("git "):
+        if call.command.startswith("git "):
             return None
+        if not failure.edited:  # With more steps between, it is unclear which of them helped.
+            steps = " and ".join(failure.ran) if len(failure.ran) <= 2 else ""
+            return (f"{call.label} passed after running {steps}", failure.turn) if steps else None
         files = ", ".join(list(failure.edited)[-4:])
         return f"{call.label} passed after edits to {files}", failure.turn
     words = set(_WORD.findall(call.command))
