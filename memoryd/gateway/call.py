@@ -20,3 +20,5 @@ class Call:
     parent: str | None = None
     counting: bool = False
     """It only asks how many tokens the request has."""
+    aside: bool = False
+    """Its last prompt is the client's own, as when it compacts. That and the reply are not kept."""

@@ -245,6 +245,8 @@ class Status(Reply):
     """The chat model, if one is set."""
     set_aside: list[SetAside]
     """The first hundred."""
+    side_requests: dict[str, int] = {}
+    """Those that the gateway has passed on since the daemon started, by their reasons."""
 
 
 class Waited(Reply):

@@ -3,6 +3,7 @@
 from memoryd.store.accesses import Accesses
 from memoryd.store.distillations import Distillations
 from memoryd.store.edits import Edits
+from memoryd.store.marks import Marks
 from memoryd.store.memories import Memories
 from memoryd.store.passages import Passages
 from memoryd.store.projects import Projects

@@ -8,7 +8,8 @@ from memoryd.daemon.service.hiding import Hiding
 from memoryd.daemon.service.hooks import Hooks
 from memoryd.daemon.service.managing import Managing
 from memoryd.daemon.service.remembering import Remembering
+from memoryd.daemon.service.tracing import Tracing
 
 
-class Service(Hooks, Managing, Hiding, Remembering, Curating, Forgetting, Cataloguing, Exporting):
+class Service(Hooks, Managing, Hiding, Remembering, Curating, Forgetting, Cataloguing, Exporting, Tracing):
     pass

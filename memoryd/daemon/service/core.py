@@ -1,6 +1,7 @@
 """What every part of the service shares."""
 
 import re
+from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -40,6 +41,7 @@ class Core:
         self._mode = mode
         self._stopping = False
         self.follower: Follower | None = None
+        self.side_requests: Counter[str] = Counter()
 
     @property
     def settings(self) -> Settings:

@@ -30,6 +30,7 @@ class Operating(Core):
             model=self._with.embedder.status,
             llm=await self._with.observer.status(),
             set_aside=await tables.workers.set_aside(SET_ASIDE_SHOWN),
+            side_requests=dict(self.side_requests),
         )
 
     async def pause(self, request: ChooseWorker) -> WorkerStatus:

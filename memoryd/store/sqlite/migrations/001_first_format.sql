@@ -46,6 +46,14 @@ CREATE TABLE turn_keys (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX turn_keys_by_fingerprint ON turn_keys (session_id, fingerprint);
 
+-- Digests by which the gateway finds the session of a request that names none.
+CREATE TABLE gateway_marks (
+    mark INTEGER PRIMARY KEY,
+    session_id INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    node INTEGER NOT NULL
+) STRICT;
+CREATE INDEX gateway_marks_by_session ON gateway_marks (session_id);
+
 CREATE TABLE turns (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     session_id INTEGER NOT NULL REFERENCES sessions,

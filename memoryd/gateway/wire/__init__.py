@@ -1,0 +1,1 @@
+"""Reading the requests and replies of the three model APIs."""
