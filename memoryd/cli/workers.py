@@ -149,6 +149,9 @@ def _print_workers(status: Status) -> None:
             for name, each in status.workers.items()
         ],
     )
+    if status.side_requests:
+        output.say("\nSide requests that the gateway passed on:")
+        output.table(("reasons", "requests"), list(status.side_requests.items()))
     if status.set_aside:
         output.say("\nSet aside, until `memoryd retry`:", "yellow")
         output.table(

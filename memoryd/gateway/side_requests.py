@@ -16,8 +16,8 @@ _PHRASE = re.compile(
     r"\b(?:titles?|summar(?:y|ies|i[sz]\w+)|label\w*|categori[sz]\w+|classif\w+)\b", re.IGNORECASE
 )
 _NAMING = re.compile(
-    r"\btitle generator\b|\b(?:generat|writ|creat|nam|com)\w+ (?:[\w,-]+ ){0,6}?"
-    r"(?:title (?:for|of|that|based)|(?:coding )?session\b)",
+    r"\btitle generator\b|\bnam(?:e|ing) (?:an?|this|the) (?:\w+ )?session\b"
+    r"|\b(?:generat|writ|creat)\w+ an? (?:[\w,-]+ ){0,4}?title\b",
     re.IGNORECASE,
 )
 _PROBES = ("Warmup", "count", "foo", "quota")
@@ -27,7 +27,8 @@ _ASIDE = re.compile(
     | CRITICAL:\ Respond\ with\ TEXT\ ONLY
     | \[SUGGESTION\ MODE
     | You\ are\ performing\ a\ CONTEXT\ CHECKPOINT\ COMPACTION
-    | Provide\ a\ detailed\ (?:but\ concise\ summary|prompt\ for\ continuing|summary)\ (?:of\ )?our""",
+    | Provide\ a\ detailed\ (?:but\ concise\ )?summary\ of\ our\ conversation\ above
+    | Provide\ a\ detailed\ prompt\ for\ continuing\ our\ conversation""",
     re.VERBOSE,
 )
 _HEAD = 2000  # How much of a prompt is searched.

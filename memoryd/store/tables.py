@@ -19,6 +19,7 @@ class Tables:
     def __init__(self, connection: Connection) -> None:
         self.projects = Projects(connection)
         self.sessions = Sessions(connection)
+        self.marks = Marks(connection)
         self.passages = Passages(connection)
         self.turns = Turns(connection, self.passages)
         self.memories = Memories(connection, self.passages)
