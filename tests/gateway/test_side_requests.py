@@ -1,0 +1,60 @@
+import pytest
+
+from memoryd.gateway.capturing import Capture
+from memoryd.gateway.side_requests import side_reasons
+from memoryd.gateway.wire.requests import entries
+from tests.support.service import serve
+
+TOOLS = [{"name": name} for name in "abc"]
+LONG = "Be careful. " * 200
+TITLE_SCHEMA = {"format": {"schema": {"properties": {"title": {}}}}}
+
+
+def chat(*texts, **fields):
+    roles = ("user", "assistant")
+    return {
+        "messages": [{"role": roles[n % 2], "content": t} for n, t in enumerate(texts)]
+    } | fields
+
+
+def codex(*instructions):
+    return {"input": [*instructions, {"role": "user", "content": "go"}]}
+
+
+@pytest.mark.parametrize(
+    ("headers", "body", "side"),
+    [
+        ({"x-memoryd-agent": "Title"}, chat("go", tools=TOOLS, system=LONG), True),
+        ({"x-lore-agent": "classify"}, chat("go", tools=TOOLS, system=LONG), True),
+        ({"x-memoryd-agent": "build"}, chat("go"), False),
+        ({"x-memoryd-agent": "unheard-of"}, chat("go"), True),
+        ({"x-claude-code-request-class": "auxiliary"}, chat("go", tools=TOOLS), True),
+        ({"x-claude-code-request-class": "main"}, chat("count"), False),
+        ({}, chat("go", tools=TOOLS[:2], system="x" * 499), True),
+        ({}, chat("go", system="x" * 500), False),
+        ({}, chat("go", system=LONG, max_tokens=300), True),
+        ({}, chat("go", system=LONG, max_tokens=301), False),
+        ({}, chat("go", system="Summarize this. " + "x" * 600), True),
+        ({}, chat("go", system="Summarize this. " + LONG), False),
+        ({}, chat("a", "b", "c", system="Summarize this."), False),
+        ({}, chat("go", system=LONG, output_config=TITLE_SCHEMA, max_tokens=64000), True),
+        ({}, chat("Warmup", tools=TOOLS, system=LONG), True),
+        ({}, chat("Warmup", "Ready.", "go", tools=TOOLS, system=LONG), False),
+        ({}, chat("count", tools=TOOLS), True),
+        ({}, codex({"role": "developer", "content": "You are a title generator. " + LONG}), True),
+        ({}, codex({"type": "additional_tools", "role": "developer", "tools": TOOLS}), False),
+    ],
+)
+def test_side_requests(headers, body, side):
+    history = entries("responses" if "input" in body else "messages", body)
+    assert bool(side_reasons(headers, body, history)) == side
+
+
+async def test_a_first_turn_is_counted_as_a_side_request_and_stored_once_it_goes_on(tmp_path):
+    async with serve(tmp_path, mode="write") as running:
+        capture = Capture(running.service)
+        assert await capture.identify("chat", {}, chat("a"), counting=False) is None
+        await capture.request(await capture.identify("chat", {}, chat(*"abc"), counting=False))
+        assert await running.rows("turn", "text") == ["a", "b", "c"]
+        counted = (await running.call("status")).side_requests
+        assert counted == {"few tools, few messages, short system prompt": 1}
