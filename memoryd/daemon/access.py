@@ -1,6 +1,7 @@
 """How a client reaches the daemon: the lasting token, and daemon.json."""
 
 import json
+import os
 import secrets
 from typing import NamedTuple
 
@@ -22,6 +23,14 @@ def read_address(home: Home) -> Address | None:
         return Address(fields["url"], fields["pid"], fields["token"])
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
+
+
+def own_gateway_headers(home: Home, url: str | None) -> dict[str, str]:
+    """The token, if `url` is this very daemon's. No other server may see it."""
+    address = read_address(home)
+    if address and address.pid == os.getpid() and f"{url}/".startswith(f"{address.url}/"):
+        return {"x-memoryd-token": address.token}
+    return {}
 
 
 def write_address(home: Home, address: Address) -> None:

@@ -5,10 +5,11 @@ import sys
 import time
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from memoryd.cpu import Cpu
+from memoryd.daemon.access import own_gateway_headers
 from memoryd.daemon.bus import Bus
 from memoryd.daemon.follower import Follower
 from memoryd.daemon.home import Home
@@ -52,7 +53,8 @@ async def open_service(
         if name := settings.reranker.model:
             reranker = Loading(name, load_reranker, model.retry_seconds, bus.publish)
         cpu = Cpu()
-        observer = Observer(settings.llm, store, cpu, clock)
+        headers = partial(own_gateway_headers, home, settings.llm.url)
+        observer = Observer(settings.llm, store, cpu, clock, headers)
         resources = Resources(
             settings, store, embedder, cpu, clock, bus.publish, observer, reranker
         )

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Coroutine, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from weakref import WeakValueDictionary
@@ -19,6 +19,7 @@ from memoryd.gateway.wire import requests
 from memoryd.gateway.wire.replies import Reply, Usage, read_reply
 from memoryd.gateway.wire.turns import Said, read_entry
 from memoryd.schemas.requests import AddTurns, NewTurn, ProjectRef
+from memoryd.store.marks import Marked
 from memoryd.store.sql import digest
 
 __all__ = ["Capture", "Usage"]
@@ -62,7 +63,7 @@ class Capture:
         self._project_at = lru_cache(256)(projects.identify)
         self._sessions: WeakValueDictionary[object, _Session] = WeakValueDictionary()
         self._recent: OrderedDict[object, _Session] = OrderedDict()
-        self._storing: set[asyncio.Task[None]] = set()
+        self._storing: set[asyncio.Task[Usage | None]] = set()
 
     async def identify(
         self, api: Api, headers: Mapping[str, str], body: Json, *, counting: bool
@@ -83,20 +84,18 @@ class Capture:
                 project = self._project_at(folder) if folder else DEFAULT_PROJECT
             if not session:
                 project, session = await self._by_history(api, body, project, agent)
+            elif previous := requests.previous_response(body):
+                await self._await_mark(_response_mark(previous))
             aside = is_aside(headers, history)
             return Call(api, body, project, agent, session, parent, counting, aside=aside)
         return None
 
     async def request(self, call: Call) -> None:
         """Return once the request's turns are stored."""
-        await self._store(call, None)
+        await self._to_the_end(self._store(call, None))
 
     async def reply(self, call: Call, body: bytes, content_type: str) -> Usage | None:
-        with _logging_failure():
-            reply = read_reply(call.api, body, content_type)
-            await self._store(call, reply)
-            return reply.usage
-        return None
+        return await self._to_the_end(self._read_and_store(call, body, content_type))
 
     async def close(self) -> None:
         await asyncio.gather(*self._storing, return_exceptions=True)
@@ -107,11 +106,9 @@ class Capture:
         """A session is named after its opening, and found by its replies once that is cut off."""
         history = requests.entries(api, body)
         if previous := requests.previous_response(body):
-            marks = [_response_mark(previous)]
-            if self._storing and not await self._service.marked(marks):
-                await asyncio.wait(self._storing, timeout=REPLY_PATIENCE_SECONDS)
-            found = await self._service.marked(marks)
-            return (found.project, found.session) if found else (project, _name(marks[0]))
+            mark = _response_mark(previous)
+            found = await self._await_mark(mark)
+            return (found.project, found.session) if found else (project, _name(mark))
         opening = requests.opening(history)
         first = next((s.print for e in history for s in read_entry(api, e, agent)), 0)
         name = _name(digest(f"{project} {first}"))
@@ -122,16 +119,33 @@ class Capture:
         found = await self._service.marked(marks)
         return project, found.session if found else name
 
+    async def _await_mark(self, mark: int) -> Marked | None:
+        """A client may name a response before it is stored."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(REPLY_PATIENCE_SECONDS):
+                while not (found := await self._service.marked([mark])) and self._storing:
+                    await asyncio.wait(self._storing)
+                if found:
+                    return found
+        return await self._service.marked([mark])
+
+    async def _to_the_end(self, job: Coroutine[None, None, Usage | None]) -> Usage | None:
+        """In a task of its own, so that a client that hangs up cannot stop it half way."""
+        task = asyncio.create_task(job)
+        self._storing.add(task)
+        task.add_done_callback(self._storing.discard)
+        return await asyncio.shield(task)
+
+    async def _read_and_store(self, call: Call, body: bytes, content_type: str) -> Usage | None:
+        with _logging_failure():
+            reply = await asyncio.to_thread(read_reply, call.api, body, content_type)
+            await self._store(call, reply)
+            return reply.usage
+        return None
+
     async def _store(self, call: Call, reply: Reply | None) -> None:
         if call.counting:
             return
-        # A task of its own, so that a client that hangs up cannot stop it half way.
-        task = asyncio.create_task(self._store_in_turn(call, reply))
-        self._storing.add(task)
-        task.add_done_callback(self._storing.discard)
-        await asyncio.shield(task)
-
-    async def _store_in_turn(self, call: Call, reply: Reply | None) -> None:
         with _logging_failure():
             session = self._session(call)
             async with session.lock:

@@ -1,6 +1,7 @@
 """A chat model within its bounds: a daily cap, a few retries, and a rest when it fails."""
 
 from asyncio import sleep
+from collections.abc import Callable
 
 from memoryd.models.chat_api import ChatError, Completion, complete
 from memoryd.schemas.records import DAY, Clock
@@ -16,9 +17,14 @@ LONGEST_REST_SECONDS = 3600.0
 # Fewer than prose has, because code and other scripts take more tokens.
 _BYTES_PER_TOKEN = 3
 
+ExtraHeaders = Callable[[], dict[str, str]]
+
 
 class Chat:
-    def __init__(self, settings: LlmSettings, store: Store, clock: Clock) -> None:
+    def __init__(
+        self, settings: LlmSettings, store: Store, clock: Clock, headers: ExtraHeaders
+    ) -> None:
+        self._headers = headers
         self._settings, self._store, self._clock = settings, store, clock
         self._rest_seconds = FIRST_REST_SECONDS
         self._rests_until = 0.0
@@ -40,7 +46,7 @@ class Chat:
             if not allowed:
                 raise ChatError("too little is left of today's llm.daily_tokens")
             try:
-                completion = await complete(self._settings, prompt, self._clock)
+                completion = await complete(self._settings, prompt, self._clock, self._headers())
             except ChatError as error:
                 if not error.billed:
                     await self._correct(at, -estimate)

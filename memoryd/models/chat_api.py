@@ -39,7 +39,9 @@ class ChatError(Exception):
         self.wait = wait  # The seconds that the server asked for.
 
 
-async def complete(settings: LlmSettings, prompt: Prompt, clock: Clock) -> Completion:
+async def complete(
+    settings: LlmSettings, prompt: Prompt, clock: Clock, headers: dict[str, str] | None = None
+) -> Completion:
     anthropic = _is_anthropic(settings)
     url = urlsplit(settings.url or "")
     route = "/messages" if anthropic else "/chat/completions"
@@ -48,7 +50,7 @@ async def complete(settings: LlmSettings, prompt: Prompt, clock: Clock) -> Compl
         path += "/v1"
     data = await _post(
         url._replace(path=path + route).geturl(),
-        _headers(settings, anthropic),
+        _headers(settings, anthropic) | (headers or {}),
         _body(settings, prompt, anthropic),
         settings.timeout,
         clock,

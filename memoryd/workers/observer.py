@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import structlog
 
 from memoryd.cpu import Cpu
-from memoryd.models.chat import Chat
+from memoryd.models.chat import Chat, ExtraHeaders
 from memoryd.models.chat_api import ChatError
 from memoryd.schemas.records import Clock, Line, Turn
 from memoryd.schemas.replies import ChatStatus
@@ -20,9 +20,11 @@ log = structlog.get_logger()
 class Observer:
     """With no model set, or one that fails, each method gives back the extracted lines."""
 
-    def __init__(self, settings: LlmSettings, store: Store, cpu: Cpu, clock: Clock) -> None:
+    def __init__(
+        self, settings: LlmSettings, store: Store, cpu: Cpu, clock: Clock, headers: ExtraHeaders
+    ) -> None:
         self._settings, self._store, self._cpu, self._clock = settings, store, cpu, clock
-        self._chat = Chat(settings, store, clock)
+        self._chat = Chat(settings, store, clock, headers)
         self._calls = 0
         self._error: str | None = None
 

@@ -1,9 +1,12 @@
+import socket
+
 import pytest
 
 from memoryd.gateway.capturing import Capture
 from memoryd.gateway.side_requests import side_reasons
 from memoryd.gateway.wire.requests import entries
-from tests.support.service import serve
+from tests.support.chat import chat_server
+from tests.support.service import serve, work_log
 
 TOOLS = [{"name": name} for name in "abc"]
 LONG = "Be careful. " * 200
@@ -58,3 +61,31 @@ async def test_a_first_turn_is_counted_as_a_side_request_and_stored_once_it_goes
         assert await running.rows("turn", "text") == ["a", "b", "c"]
         counted = (await running.call("status")).side_requests
         assert counted == {"few tools, few messages, short system prompt": 1}
+
+
+def test_the_chat_model_may_be_reached_through_the_daemons_own_gateway(start_daemon):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with chat_server("nothing to add") as model:
+        daemon = start_daemon(
+            port=port,
+            MEMORYD_LLM__URL=f"http://127.0.0.1:{port}/v1",
+            MEMORYD_LLM__MODEL="small",
+            MEMORYD_GATEWAY__OPENAI_URL=model.url,
+        )
+        daemon.api("turns", {"turns": work_log(3)})
+        assert daemon.api("wait", {"timeout": 60})["done"]
+        status = daemon.api("status")
+        assert model.requests
+        assert status["side_requests"] == {"agent summarize": len(model.requests)}
+        assert status["counts"]["turns"] == 3
+        assert "x-memoryd-token" not in model.requests[0].headers
+        assert "agent summarize" in daemon.cli("status").stdout
+
+
+def test_no_other_chat_server_is_sent_the_token(start_daemon):
+    with chat_server("nothing to add") as model:
+        daemon = start_daemon(MEMORYD_LLM__URL=model.url, MEMORYD_LLM__MODEL="small")
+        daemon.api("turns", {"turns": work_log(3)})
+        daemon.api("wait", {"timeout": 60})
+        assert daemon.token not in str(model.requests[0].headers)

@@ -95,7 +95,8 @@ class Daemon:
     As a context manager it serves fixtures of any scope.
     """
 
-    def __init__(self, folder, **env):
+    def __init__(self, folder, port=0, **env):
+        self.port = port
         self.env = dict.fromkeys(os.environ) | clean_environment(folder) | env
         self.home = Path(self.env["MEMORYD_HOME"])
         self.output = folder / f"{self.home.name}-output.log"
@@ -110,7 +111,7 @@ class Daemon:
     def start(self, **env):
         """Start it, or start it again, and return once it serves."""
         self.env |= env
-        self.process = spawn_cli("run", "--port", "0", output=self.output, **self.env)
+        self.process = spawn_cli("run", "--port", str(self.port), output=self.output, **self.env)
         try:
             self.info = wait_until(self._published)
         except BaseException:
