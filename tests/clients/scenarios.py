@@ -42,12 +42,12 @@ class Trial:
         assert not pending, f"{tool} was not offered: {[request.tools for request in requests]}"
         return requests
 
-    def stored(self, kind):
+    def stored(self, kind, field="text"):
         rows, request = [], {}
         while request is not None:
             page = self.daemon.api("export", request)
             rows, request = rows + page["rows"], page["next"]
-        return [row["text"] for row in rows if row["kind"] == kind]
+        return [row[field] for row in rows if row["kind"] == kind]
 
     def settle(self, last_turn=None):
         """Wait until `last_turn` is captured and the workers are done."""
@@ -128,5 +128,6 @@ def through_gateway(trial):
     trial.daemon.cli("connect", trial.agent.name, "--gateway", "--import")
     trial.settle()
     assert sorted(turns := trial.stored("turn")) == sorted(said), turns
+    assert set(projects := trial.stored("turn", "project")) == {"billing"}, projects
     sent = {name.lower() for request in trial.model.requests for name in request.headers}
     assert not sent & {"x-memoryd-token", "x-memoryd-project"}, sent
