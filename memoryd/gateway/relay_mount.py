@@ -1,5 +1,7 @@
 """Opens the relay at its first request: it is slow to import, and many daemons never use it."""
 
+from asyncio import CancelledError
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from starlette.types import Receive, Scope, Send
@@ -20,7 +22,9 @@ class Gateway:
             from memoryd.gateway import relay
 
             self._relay = relay.Relay(self._service)
-        await self._relay(scope, receive, send)
+        # A stopping server cancels the replies under way, and would log a traceback for each.
+        with suppress(CancelledError):
+            await self._relay(scope, receive, send)
 
     async def close(self) -> None:
         if self._relay is not None:

@@ -354,5 +354,15 @@ def test_each_provider_gets_its_own_requests_and_an_absent_one_is_named(start_da
         ):
             client.models.list()
     assert [request.path for request in upstream.requests] == ["/under/v1/models?limit=5"]
-    assert gateway.stop() == 0
+    assert "Traceback" not in gateway.output.read_text()
+
+
+def test_the_daemon_stops_cleanly_in_the_middle_of_a_reply(start_daemon, upstream):
+    gateway = start_daemon(MEMORYD_GATEWAY__ANTHROPIC_URL=upstream.url)
+    upstream.reset(Raw(answer("Never sent."), gate=threading.Semaphore(0)))
+    with opened(gateway, MESSAGES, ask("Take your time")) as response:
+        response.read(1)
+        assert gateway.stop() == 0
+        with pytest.raises(IncompleteRead):
+            response.read()
     assert "Traceback" not in gateway.output.read_text()
