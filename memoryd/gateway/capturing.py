@@ -6,6 +6,7 @@ from collections.abc import Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from urllib.parse import unquote
 from weakref import WeakValueDictionary
 
 import structlog
@@ -78,9 +79,9 @@ class Capture:
                 return None
             system = requests.system_prompt(body, history)
             agent, session, parent = name_session(headers, body, system)
-            project: ProjectRef = headers.get("x-memoryd-project", "").strip()
-            if not project:
-                folder = stated_folder(system, history)
+            project: ProjectRef = (named := headers.get("x-memoryd-project", "").strip())
+            if not named or named.startswith("file://"):
+                folder = unquote(named.removeprefix("file://")) or stated_folder(system, history)
                 project = self._project_at(folder) if folder else DEFAULT_PROJECT
             if not session:
                 project, session = await self._by_history(api, body, project, agent)

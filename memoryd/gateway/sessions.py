@@ -17,7 +17,7 @@ _SESSION_HEADERS = (
 )
 _CLAUDE_SESSION = re.compile(r'(?:_session_|"session_id": ?")([0-9a-f-]{36})')
 _FOLDER_LABELS = ("<cwd>", "orking directory: ")
-_FOLDER = re.compile(r"(?:/|[A-Za-z]:[\\/]|\\\\)[^\n<]{0,1000}")
+_FOLDER = re.compile(r"\s{0,8}(?:/|[A-Za-z]:[\\/]|\\\\)[^\n<]{0,1000}")
 # How many stored turns with the same text are tried, and how far each is followed.
 _CANDIDATES, _LOOKAHEAD = 16, 32
 
@@ -66,7 +66,7 @@ def _agent(headers: Mapping[str, str], system: str) -> str:
     client = f"{headers.get('originator', '')} {headers.get('user-agent', '')}".lower().lstrip()
     if "x-claude-code-session-id" in headers or client.startswith("claude-cli"):
         return "claude-code"
-    if client.startswith(("pi ", "pi/")) or "operating inside pi" in system[:500]:
+    if client.startswith(("pi ", "pi/")) or " inside pi, " in system[:500]:
         return "pi"
     return next((name for name in ("opencode", "codex") if name in client), "")
 

@@ -156,6 +156,10 @@ async def test_the_project(client):
     assert (await client.send("messages", body)).project.name == "shop"
     assert (await client.send("messages", body, None, {"x-memoryd-project": "p"})).project == "p"
     assert (await client.say("go")).project == "gateway"
+    folder = {"x-memoryd-project": "file:///nowhere/caf%C3%A9"}
+    assert (await client.send("messages", body, None, folder)).project.name == "café"
+    body["system"] = "<cwd>\n/nowhere/till\n</cwd>"  # As Pi writes it.
+    assert (await client.send("messages", body)).project.name == "till"
 
 
 async def test_counting_and_broken_replies_store_nothing(client):

@@ -5,6 +5,6 @@ export const Memoryd = async ({ directory }) => ({
     // A provider that is called directly is told nothing.
     if (!provider?.options?.headers?.["x-memoryd-token"]) return
     headers["x-memoryd-agent"] = encodeURI(agent)
-    headers["x-memoryd-project"] = encodeURI(directory)
+    headers["x-memoryd-project"] = `file://${encodeURI(directory)}`
   },
 })
