@@ -15,7 +15,7 @@ from memoryd.text.harness import strip_harness
 ChangeResult = Callable[[str, str], str | None]
 """From a call's id and its result's text to the text to send, or None to leave it."""
 
-_THINKING = ("thinking", "redacted_thinking")
+THINKING = ("thinking", "redacted_thinking")
 
 
 class Dialect(ABC):
@@ -66,6 +66,10 @@ class Dialect(ABC):
     def without_thinking(self, message: Json) -> Json:
         return message
 
+    def detached(self, kept: list[Json]) -> list[Json]:
+        """The messages that a cut keeps, with nothing that refers to those before them."""
+        return kept
+
 
 class Messages(Dialect):
     def calls(self, message: Json) -> list[str]:
@@ -87,12 +91,12 @@ class Messages(Dialect):
         }
 
     def has_bound_thinking(self, message: Json) -> bool:
-        return bool(_blocks(message, *_THINKING))
+        return bool(_blocks(message, *THINKING))
 
     def without_thinking(self, message: Json) -> Json:
         if not self.has_bound_thinking(message):
             return message
-        rest = [block for block in message["content"] if block.get("type") not in _THINKING]
+        rest = [block for block in message["content"] if block.get("type") not in THINKING]
         return message | {"content": rest or [{"type": "text", "text": "(no reply)"}]}
 
     def narrate(self, message: Json) -> str:
@@ -142,13 +146,14 @@ class Responses(Dialect):
         takes_text = message.get("type") in ("function_call_output", "custom_tool_call_output")
         return _changed(message, "call_id", "output", change) if takes_text else message
 
-    def may_begin(self, messages: list[Json]) -> list[int]:
-        """A call after a result may be of the same response, and need that one's reasoning."""
-        places = super().may_begin(messages)
-        if not any(message.get("type") == "reasoning" for message in messages):
-            return places
+    def detached(self, kept: list[Json]) -> list[Json]:
+        """A call's id ties it to its response's reasoning, which may have been cut."""
+        first = next((n for n, m in enumerate(kept) if m.get("type") == "reasoning"), len(kept))
         return [
-            n for n in places if not (self.calls(messages[n]) and self.results(messages[n - 1]))
+            {key: value for key, value in item.items() if key != "id"}
+            if n < first and item.get("type") in ("function_call", "custom_tool_call")
+            else item
+            for n, item in enumerate(kept)
         ]
 
 

@@ -11,7 +11,7 @@ from zlib import crc32
 import orjson
 
 from memoryd.gateway.call import Json
-from memoryd.gateway.manage.dialects import Dialect, Messages, text_of
+from memoryd.gateway.manage.dialects import THINKING, Dialect, Messages, text_of
 from memoryd.text.failures import clip
 
 LEAST_REPLACED_CHARS = 400
@@ -50,9 +50,12 @@ def anchors(messages: list[Json], seed: str) -> list[int]:
 
 
 def _canonical(message: Json) -> bytes:
-    """Clients move their cache breakpoints, and turn a string into a block to carry one."""
+    """Clients move their cache breakpoints, turn a string into a block to carry one, and drop old
+    thinking. None of that makes it another history.
+    """
     content = message.get("content")
     if isinstance(content, list) and content:
+        content = [block for block in content if block.get("type") not in THINKING]
         if any("cache_control" in block for block in content):
             content = [{k: v for k, v in b.items() if k != "cache_control"} for b in content]
         if len(content) == 1 and len(content[0]) == 2 and "text" in content[0]:
@@ -99,12 +102,12 @@ def _cut(dialect: Dialect, messages: list[Json], cut: Cut) -> list[Json]:
     # Thinking is bound to all that came before it, so none of it outlives a cut.
     recent = messages[cut.start : cut.end]
     kept = [dialect.with_results(dialect.without_thinking(m), shorten) for m in recent]
-    if isinstance(dialect, Messages) and _thinks_in_a_loop(dialect, recent):
+    if isinstance(dialect, Messages) and _thinks_in_a_loop(dialect, messages[: cut.end]):
         # But a running tool loop may not lack its thinking. Told as text, it is no longer one.
         texts += ["The work so far, to be continued:", *map(dialect.narrate, kept)]
         kept = []
     text = "\n\n".join(filter(None, texts)) or "(Earlier turns were left out.)"
-    return [*_ending_in(dialect, opening, text), *kept, *messages[cut.end :]]
+    return [*_ending_in(dialect, opening, text), *dialect.detached(kept), *messages[cut.end :]]
 
 
 def _is_standing(dialect: Dialect, message: Json) -> bool:
@@ -113,8 +116,9 @@ def _is_standing(dialect: Dialect, message: Json) -> bool:
     return message.get("role") in (*_STANDING_ROLES, None)
 
 
-def _thinks_in_a_loop(dialect: Messages, recent: list[Json]) -> bool:
-    replies = [message for message in recent if dialect.is_output(message)]
+def _thinks_in_a_loop(dialect: Messages, messages: list[Json]) -> bool:
+    """A model may think only at a loop's first step, which the cut need not keep."""
+    replies = [message for message in messages if dialect.is_output(message)]
     in_loop = bool(replies and dialect.calls(replies[-1]))
     return in_loop and any(map(dialect.has_bound_thinking, replies))
 

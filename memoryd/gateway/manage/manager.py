@@ -3,8 +3,11 @@
 import asyncio
 import re
 from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import orjson
 import structlog
@@ -26,13 +29,21 @@ FULL_IN_A_LOOP = 0.92
 MISSES_FOR_PRESSURE = 3
 LEAST_CACHED_TOKENS = 4096
 MOST_CONVERSATIONS = 1000
+MOST_AWAITED = 64
 
 _TOO_LONG = re.compile(
-    rb"too long|too large|context[ _](?:length|window|limit|size)|too many tokens", re.IGNORECASE
+    rb"(?:prompt|input|request)(?: is)?[ _]too[ _](?:long|large)"
+    rb"|context[ _](?:length|window|limit|size)|too many tokens",
+    re.IGNORECASE,
 )
 _UNBOUND_THINKING = b"bound to a different conversation"
 
 log = structlog.get_logger()
+
+
+class _Sent(NamedTuple):
+    tokens: float  # As estimated.
+    extends: bool  # An earlier request, so the cache should be hit.
 
 
 @dataclass
@@ -40,11 +51,22 @@ class _Learnt:
     """What the upstream has shown of one conversation. Losing it loses no edit."""
 
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    sent: float = 0  # The estimate of the last request.
-    scale: float = 1  # Its true count over that.
+    # By the history's length: a reply's usage may be read after the next request has gone.
+    awaited: dict[int, _Sent] = field(default_factory=dict)
+    scale: float = 1  # The true count of a request, over its estimate.
     refused: float = float("inf")  # The least estimate that was too long.
-    expects_hit: bool = False
+    has_sent: bool = False
     misses: int = 0
+
+    def sending(self, call: Call, body: bytes, *, extends: bool) -> None:
+        self.awaited[_length(call)] = _Sent(estimate_tokens(body), extends and self.has_sent)
+        self.has_sent = True
+        if len(self.awaited) > MOST_AWAITED:
+            del self.awaited[next(iter(self.awaited))]
+
+
+def _length(call: Call) -> int:
+    return len(call.body.get(DIALECTS[call.api].key) or [])
 
 
 class _Request:
@@ -78,6 +100,15 @@ class _Request:
     def encode(self) -> bytes:
         messages = replay(self.dialect, self.messages, self.edits)
         return orjson.dumps(self.call.body | {self.dialect.key: messages})
+
+
+@contextmanager
+def _optional(edit: str) -> Iterator[None]:
+    """If a new edit fails, the earlier ones must still be replayed: thinking is bound to them."""
+    try:
+        yield
+    except Exception as error:
+        log.error("edit not made", edit=edit, error=type(error).__name__)
 
 
 class Manager:
@@ -117,12 +148,12 @@ class Manager:
 
     async def note_usage(self, call: Call, usage: Usage | None) -> None:
         learnt = self._about(call)
-        if usage is None or not learnt.sent:
+        sent = learnt.awaited.pop(_length(call), None)
+        if usage is None or sent is None:
             return
         if usage.input_tokens > 1000:
-            learnt.scale = min(max(usage.input_tokens / learnt.sent, 0.7), 3)
-        was_expected, learnt.expects_hit = learnt.expects_hit, True
-        if not was_expected or usage.cached_tokens is None:
+            learnt.scale = min(max(usage.input_tokens / sent.tokens, 0.7), 3)
+        if not sent.extends or usage.cached_tokens is None:
             return
         missed = usage.cached_tokens == 0 and usage.input_tokens > LEAST_CACHED_TOKENS
         learnt.misses = learnt.misses + 1 if missed else 0
@@ -134,16 +165,22 @@ class Manager:
 
     async def _rewrite(self, request: _Request, learnt: _Learnt) -> bytes | None:
         prompt = request.new_prompt()
+        share = FULL_AT_A_PROMPT if prompt else FULL_IN_A_LOOP
+        if request.edited and not learnt.has_sent:
+            # A restart lost the true count, and a guess is no reason to lose the cache too.
+            share = 1
         if prompt and prompt not in request.edits.injections:
-            await self._inject(request, prompt)
+            with _optional("injection"):
+                await self._inject(request, prompt)
         body = request.encode()
         if not request.call.counting:
-            learnt.sent = estimate_tokens(body)
-            full = self._room(request, learnt) * (FULL_AT_A_PROMPT if prompt else FULL_IN_A_LOOP)
+            learnt.sending(request.call, body, extends=True)
+            full = self._room(request, learnt) * share
             cut = request.edits.cut
             # A request that is sent again gets the same edits, even if they left it large.
-            if learnt.sent > full and not (cut and cut.end == len(request.messages)):
-                body = await self._cut(request, learnt, lowest=1) or body
+            if estimate_tokens(body) > full and not (cut and cut.end == len(request.messages)):
+                with _optional("cut"):
+                    body = await self._cut(request, learnt, lowest=1) or body
         return body if request.edited else None
 
     async def _load(self, call: Call) -> _Request:
@@ -186,8 +223,9 @@ class Manager:
         await self._service.store_edit(request.conversation, edit)
         request.edits = replace(request.edits, cut=cut)
         body = request.encode()
-        learnt.sent, learnt.expects_hit = estimate_tokens(body), False
-        log.info("history cut", layer=cut.layer, kept=cut.end - cut.start, tokens=int(learnt.sent))
+        learnt.sending(request.call, body, extends=False)
+        tokens = int(estimate_tokens(body))
+        log.info("history cut", layer=cut.layer, kept=cut.end - cut.start, tokens=tokens)
         return body
 
     def _room(self, request: _Request, learnt: _Learnt) -> float:
