@@ -70,14 +70,16 @@ def test_thinking_is_bound_to_the_system_prompt_and_tools(upstream, route, chang
 
 
 def test_thinking_is_an_unbroken_run_that_reaches_a_running_tool_loop(upstream):
-    def without_thinking(index):
+    def without_thinking(index, *, running):
         talk = tool_loop(upstream, MESSAGES)
         del talk.history[index]["content"][0]
-        return talk.post()
+        return (talk if running else talk.say("Stop there.")).post()
 
-    assert without_thinking(1).status == 200
-    assert BOUND in refusal(without_thinking(3))
-    assert "must start with a thinking block" in refusal(without_thinking(5))
+    assert without_thinking(1, running=False).status == 200
+    assert without_thinking(5, running=False).status == 200
+    assert BOUND in refusal(without_thinking(3, running=False))
+    for index in (1, 5):
+        assert "must start with a thinking block" in refusal(without_thinking(index, running=True))
 
 
 def test_edited_thinking_is_refused(upstream):

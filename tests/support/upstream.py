@@ -90,6 +90,7 @@ class Upstream(ThreadingHTTPServer):
         self._cache = set()
         self._led_to = {}  # A reasoning item's id: the id of the item after it.
         self._thought_about = set()  # Tool calls that came with thinking.
+        self._followed_thought = set()  # Those that came later in a loop that had some.
 
     @property
     def rejections(self):
@@ -135,7 +136,8 @@ class Upstream(ThreadingHTTPServer):
                 yield from _item_faults(request.messages, self._led_to)
         else:
             yield from _message_faults(request)
-            yield from _thinking_faults(request, self._thought_about)
+            yield from _thinking_faults(request)
+            yield from _loop_faults(request, self._thought_about, self._followed_thought)
         if request.tokens > self.window and request.route != COUNT:
             yield too_long(request.route, request.tokens, self.window)
 
@@ -146,6 +148,9 @@ class Upstream(ThreadingHTTPServer):
         render = {MESSAGES: _message, CHAT: _completion, RESPONSES: _response}[request.route]
         whole, events = render(request, reply, name)
         request.usage = whole["usage"]
+        answered = _of_type(request.messages[-1], "tool_result") if request.messages else []
+        if {b["tool_use_id"] for b in answered} & (self._thought_about | self._followed_thought):
+            self._followed_thought.update(call[0] for call in reply.calls)
         if reply.thinking is not None:
             self._thought_about.update(call[0] for call in reply.calls)
             if len(output := whole.get("output", [])) > 1:
@@ -330,7 +335,7 @@ def _breakpoints(value):
     return sum(map(_breakpoints, value)) if isinstance(value, list) else 0
 
 
-def _thinking_faults(request, thought_about):
+def _thinking_faults(request):
     messages, setting = request.messages, request.body.get("thinking") or {}
     enabled = setting.get("type", "disabled") != "disabled"
     beta = "thinking-binding-controls" in request.headers.get("anthropic-beta", "")
@@ -347,14 +352,25 @@ def _thinking_faults(request, thought_about):
             elif not lenient and (parts[0] != bindings[index] or before not in (None, parts[1])):
                 yield f"{invalid}. The block is bound to a different conversation."
             before = _digest(block.get("signature", ""))
-    turns = [message for message in messages if message["role"] != "system"]
-    if enabled and len(turns) > 1 and _of_type(turns[-1], "tool_result"):
-        calls = {block["id"] for block in _of_type(turns[-2], "tool_use")}
-        if calls & thought_about and _blocks(turns[-2])[0]["type"] not in THINKING:
+
+
+def _loop_faults(request, thought_about, followed_thought):
+    """A running tool loop needs the thinking that opened it, and that of its last step."""
+    messages, loop = request.messages, []
+    enabled = (request.body.get("thinking") or {}).get("type", "disabled") != "disabled"
+    for index, message in enumerate(messages):
+        if message["role"] == "assistant":
+            loop.append(index)
+        elif message["role"] == "user" and not _of_type(message, "tool_result"):
+            loop = []
+    for index in loop[:1] + loop[-1:] if enabled else []:
+        calls = {block["id"] for block in _of_type(messages[index], "tool_use")}
+        needed = thought_about | followed_thought if index == loop[0] else thought_about
+        if calls & needed and _blocks(messages[index])[0]["type"] not in THINKING:
             yield (
-                f"messages.{len(messages) - 2}.content.0.type: Expected `thinking` or "
-                "`redacted_thinking`, but found `tool_use`. When `thinking` is enabled, a final "
-                "`assistant` message must start with a thinking block."
+                f"messages.{index}.content.0.type: Expected `thinking` or `redacted_thinking`, but "
+                "found `tool_use`. When `thinking` is enabled, a final `assistant` message must "
+                "start with a thinking block."
             )
 
 
