@@ -276,6 +276,14 @@ def test_a_long_tool_loop_with_thinking_is_cut_in_its_middle(gateway, upstream, 
     assert all("Now repaint every crane." in text(cut.messages) for cut in cuts(upstream))
 
 
+def test_a_cut_keeps_the_prompt_that_interrupted_a_loop(gateway, upstream):
+    talk = begin(gateway).say("Repaint every crane.")
+    work(talk, upstream, 1)
+    talk.history[-1]["content"].append({"type": "text", "text": "No, oil them instead."})
+    work(talk, upstream, 10, arguments=1500)
+    assert "No, oil them instead." in text(cuts(upstream)[-1].messages)
+
+
 @every_api
 def test_one_huge_tool_output_keeps_both_its_ends(gateway, upstream, route):
     talk = begin(gateway, route).say("Read the log.")

@@ -36,7 +36,8 @@ class Dialect(ABC):
         return message.get("role") == "assistant"
 
     def is_prompt(self, message: Json) -> bool:
-        if message.get("role") != "user" or self.results(message):
+        """The user's own words, which follow tool results if they interrupted a loop."""
+        if message.get("role") != "user":
             return False
         return bool(strip_harness(text_of(message.get("content")), "user").strip())
 
