@@ -12,7 +12,18 @@ from typing import Annotated
 
 import typer
 
-from memoryd.cli import connect, daemon, history, mcp, memories, output, projects, recall, workers
+from memoryd.cli import (
+    connect,
+    curating,
+    daemon,
+    history,
+    mcp,
+    memories,
+    output,
+    projects,
+    recall,
+    workers,
+)
 from memoryd.schemas.errors import MemorydError
 
 INTERRUPTED = 130
@@ -26,7 +37,7 @@ app = typer.Typer(
     rich_markup_mode="markdown" if output.is_terminal(sys.stdout) else None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (daemon, connect, history, recall, memories, projects, workers, mcp):
+for group in (daemon, connect, history, recall, memories, curating, projects, workers, mcp):
     app.add_typer(group.commands)
 
 

@@ -1,6 +1,7 @@
 """Hosts the workers: wakes them, and restarts one that crashes while the others go on."""
 
 import asyncio
+from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -15,6 +16,9 @@ from memoryd.schemas.records import WorkerName
 from memoryd.schemas.replies import WorkerStatus
 from memoryd.text.times import moment
 from memoryd.workers.worker import Resources, Worker
+
+SAMPLE_SECONDS = 30
+MOST_SAMPLES = 720
 
 log = structlog.get_logger()
 
@@ -34,6 +38,7 @@ class Progress:
 class Supervisor:
     def __init__(self, workers: Sequence[Worker], resources: Resources, bus: Bus) -> None:
         self.running = False
+        self.samples: deque[tuple[float, int]] = deque(maxlen=MOST_SAMPLES)
         self._with = resources
         self._bus = bus
         self._runners = {w.name: Runner(w, resources, self.note_progress) for w in workers}
@@ -57,7 +62,7 @@ class Supervisor:
             self._tasks.append(asyncio.create_task(self._listen(name, events)))
             self._tasks.append(asyncio.create_task(self._supervise(name)))
             polls.append((partial(self._poll, name), runner.worker.poll_seconds))
-        self._stack.enter_context(schedule(polls))
+        self._stack.enter_context(schedule([*polls, (self.sample_backlog, SAMPLE_SECONDS)]))
         self.wake()
 
     async def stop(self) -> None:
@@ -105,6 +110,11 @@ class Supervisor:
                 status = status.model_copy(update={"state": "blocked"})
             statuses[name] = status
         return statuses
+
+    async def sample_backlog(self) -> None:
+        with suppress(StoreError):  # The workers report that.
+            backlogs = [await runner.worker.backlog() for runner in self._runners.values()]
+            self.samples.append((self._with.clock(), sum(backlogs)))
 
     async def _poll(self, name: WorkerName) -> None:
         self.wake(name)

@@ -32,6 +32,16 @@ HIDE = Operation("hide", "/api/memories/hide", requests.Hide, replies.MemoryView
 CHECK_MEMORY = Operation(
     "check_memory", "/api/memories/check", requests.CheckMemory, replies.Checked, writes=False
 )
+EDIT = Operation("edit", "/api/memories/edit", requests.Edit, replies.Remembered)
+UNMERGE = Operation("unmerge", "/api/memories/unmerge", requests.Unmerge, replies.MemoryView)
+RESOLVE = Operation("resolve", "/api/memories/resolve", requests.Resolve, replies.MemoryView)
+MEMORIES = Operation(
+    "memories", "/api/memories/list", requests.ListMemories, replies.Memories, writes=False
+)
+TIMELINE = Operation(
+    "timeline", "/api/timeline", requests.ShowTimeline, replies.Timeline, writes=False
+)
+GROWTH = Operation("growth", "/api/growth", requests.Nothing, replies.Growth, writes=False)
 FEEDBACK = Operation("feedback", "/api/feedback", requests.Feedback, replies.Shown)
 RECALL = Operation("recall", "/api/recall", requests.Recall, replies.Recalled, writes=False)
 CONTEXT = Operation("context", "/api/context", requests.Context, replies.ContextText, writes=False)

@@ -1,6 +1,6 @@
 """What the service answers. These are the HTTP API's replies, and what `--json` prints."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -191,6 +191,37 @@ class SessionView(Reply):
 
 class Sessions(Reply):
     sessions: list[SessionView]
+
+
+class Memories(Reply):
+    memories: list[MemoryView]
+    related: list[MemoryView]
+    """The originals and rivals that they point to."""
+    next: str | None
+
+
+class Timeline(Reply):
+    session: SessionView
+    turns: list[TurnView]
+    distillations: list[DistillationView]
+    next: str | None
+
+
+class DayCount(Reply):
+    day: date
+    turns: int
+    memories: int
+
+
+class BacklogSample(Reply):
+    at: datetime
+    backlog: int
+
+
+class Growth(Reply):
+    days: list[DayCount]
+    """What happened on each day, in UTC, oldest first. Empty days are left out."""
+    backlog: list[BacklogSample]
 
 
 class SetAside(Reply):

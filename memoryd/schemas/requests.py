@@ -174,6 +174,44 @@ class Feedback(Request):
     verdict: Literal["helpful", "wrong"]
 
 
+class Edit(Request):
+    id: Name
+    text: Text
+    source: Literal["api", "cli"] = "api"
+
+
+class Unmerge(Request):
+    id: Name
+
+
+class Resolve(Request):
+    id: Name
+    """The memory that stands."""
+    other: Name
+    keep_both: bool = False
+    """They do not conflict after all, so neither is superseded."""
+
+
+MemoryFilter = Literal["all", "rules", "duplicates", "conflicts", "hidden"]
+
+
+class ListMemories(Request):
+    project: ProjectRef | None = None
+    view: MemoryFilter = "all"
+    """`all` is every memory that recall can find."""
+    before: Name | None = None
+    """The last reply's `next`."""
+    limit: int = Field(default=50, ge=1, le=1000)
+
+
+class ShowTimeline(Request):
+    project: ProjectRef
+    session: Name
+    after: Name | None = None
+    """The last reply's `next`."""
+    limit: int = Field(default=100, ge=1, le=1000)
+
+
 class ListSessions(Request):
     project: ProjectRef | None = None
     limit: int = Field(default=50, ge=1, le=100_000)

@@ -13,6 +13,11 @@ class Accesses(Table):
     async def add(self, ref: Ref, reason: Reason, at: float) -> None:
         await self._db.run("accesses.add", kind=ref.kind, item_id=ref.id, reason=reason, at=at)
 
+    async def take_back(self, ref: Ref, reason: Reason, at: float) -> None:
+        await self._db.run(
+            "accesses.take_back", kind=ref.kind, item_id=ref.id, reason=reason, at=at
+        )
+
     async def uses(self, item_ids: Sequence[int]) -> dict[Ref, int]:
         """The uses of every used item, of any kind, that has one of these ids."""
         rows = await self._db.run("accesses.uses", ids=item_ids)

@@ -56,6 +56,11 @@ class Distillations(Table):
     async def of_sessions(self, sessions: Sequence[int]) -> list[int]:
         return await self._column("id", "distillations.of_sessions", sessions=sessions)
 
+    async def covering(self, session_id: int, first: int, last: int) -> list[int]:
+        """Those that stand for any of the turns from `first` to `last`."""
+        span = {"session_id": session_id, "first": first, "last": last}
+        return await self._column("id", "distillations.covering", **span)
+
     async def segments_until(self, sessions: Sequence[int], until: float) -> list[int]:
         return await self._column("id", "distillations.until", sessions=sessions, until=until)
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from memoryd.schemas.records import DAY, Cut, Memory, Ref, State
+from memoryd.schemas.requests import MemoryFilter
 from memoryd.schemas.settings import DecaySettings
 from memoryd.store.passages import Indexed, Passages
 from memoryd.store.sql import Connection, Table, as_parameters, digest
@@ -167,6 +168,22 @@ class Memories(Table):
     async def review(self, memory_id: int, settings: DecaySettings, now: float) -> None:
         """Give one memory its due state now, rather than at the next run of decay."""
         await self.set_states(await self.decayed(settings, now, only=memory_id))
+
+    async def listed(
+        self, projects: Sequence[int] | None, view: MemoryFilter, before: int | None, limit: int
+    ) -> list[Memory]:
+        states = {"duplicates": ["duplicate"], "hidden": ["hidden"]}
+        return await self._records(
+            Memory,
+            "memories.listed",
+            before=before or LARGEST_ID,
+            everywhere=projects is None,
+            projects=projects or [],
+            states=states.get(view, ["pending", "active", "fading", "archived"]),
+            rules=view == "rules",
+            conflicts=view == "conflicts",
+            limit=limit,
+        )
 
     async def page(self, after: int, limit: int) -> list[Memory]:
         return await self._records(Memory, "memories.page", after=after, limit=limit)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import count
 
-from memoryd.schemas.records import GLOBAL_PROJECT, Project
+from memoryd.schemas.records import DAY, GLOBAL_PROJECT, Project
 from memoryd.schemas.replies import Counts
 from memoryd.schemas.requests import ProjectIdentity, ProjectRef
 from memoryd.store.sql import Table, as_record
@@ -65,6 +65,12 @@ class Projects(Table):
         for row in await self._db.run("projects.all_keys"):
             keys[row["project_id"]].append(row["key"])
         return keys
+
+    async def growth(self, projects: tuple[int, ...] | None) -> list[tuple[float, int, int]]:
+        """The start of each day on which anything happened, with its turns and memories."""
+        scope = {"everywhere": projects is None, "projects": projects or []}
+        rows = await self._db.run("projects.growth", **scope)
+        return [(row["day_number"] * DAY, row["turns"], row["memories"]) for row in rows]
 
     async def counts(self) -> Counts:
         [row] = await self._db.run("projects.counts")

@@ -107,6 +107,11 @@ class Turns(Table):
         before = await self._records(Turn, "turns.before", **place)
         return before[::-1], await self._records(Turn, "turns.after", **place)
 
+    async def after(self, session_id: int, turn_id: int, limit: int) -> list[Turn]:
+        return await self._records(
+            Turn, "turns.after", session_id=session_id, id=turn_id, limit=limit
+        )
+
     async def segment(self, session: Session, tokens: int) -> tuple[list[Turn], bool]:
         """The turns after the last full segment, up to `tokens`, and whether they fill one."""
         place = {"session_id": session.id, "id": session.sealed_to, "limit": MOST_TURNS_IN_A_RUN}

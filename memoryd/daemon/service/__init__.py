@@ -1,6 +1,8 @@
 """The one service that every door calls: a method for each of `schemas.operations`."""
 
+from memoryd.daemon.service.browsing import Browsing
 from memoryd.daemon.service.cataloguing import Cataloguing
+from memoryd.daemon.service.correcting import Correcting
 from memoryd.daemon.service.curating import Curating
 from memoryd.daemon.service.exporting import Exporting
 from memoryd.daemon.service.forgetting import Forgetting
@@ -11,5 +13,17 @@ from memoryd.daemon.service.remembering import Remembering
 from memoryd.daemon.service.tracing import Tracing
 
 
-class Service(Hooks, Managing, Hiding, Remembering, Curating, Forgetting, Cataloguing, Exporting, Tracing):
+class Service(
+    Hooks,
+    Managing,
+    Hiding,
+    Correcting,
+    Browsing,
+    Remembering,
+    Curating,
+    Forgetting,
+    Cataloguing,
+    Exporting,
+    Tracing,
+):
     pass

@@ -1,6 +1,12 @@
 -- name: add
 INSERT INTO accesses (kind, item_id, reason, at) VALUES (:kind, :item_id, :reason, :at);
 
+-- name: take_back
+DELETE FROM accesses WHERE id = (
+    SELECT max(id) FROM accesses
+    WHERE item_id = :item_id AND kind = :kind AND reason = :reason AND at = :at
+);
+
 -- name: uses
 SELECT kind, item_id, count(*) AS count FROM accesses WHERE item_id IN (:ids)
 GROUP BY item_id, kind;

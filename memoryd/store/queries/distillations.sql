@@ -21,6 +21,10 @@ ORDER BY first_turn, id;
 -- name: of_sessions
 SELECT id FROM distillations WHERE session_id IN (:sessions) ORDER BY id;
 
+-- name: covering
+SELECT id FROM distillations
+WHERE session_id = :session_id AND first_turn <= :last AND last_turn >= :first;
+
 -- name: until
 SELECT id FROM distillations
 WHERE session_id IN (:sessions) AND generation = 0 AND ended_at <= :until;

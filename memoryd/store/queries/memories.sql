@@ -153,6 +153,16 @@ WHERE due <> state
     AND id NOT IN (SELECT item_id FROM failures WHERE worker = 'decay' AND set_aside = 1)
 ORDER BY id;
 
+-- name: listed
+SELECT * FROM memories m
+WHERE id < :before AND (:everywhere = 1 OR project_id IN (:projects)) AND state IN (:states)
+    AND (:rules = 0 OR reflection_kind = 'inherit')
+    AND (:conflicts = 0 OR EXISTS (
+        SELECT 1 FROM conflicts c JOIN memories rival ON rival.id = c.other_id
+        WHERE c.memory_id = m.id AND rival.state IN (:states)
+    ))
+ORDER BY id DESC LIMIT :limit;
+
 -- name: page
 SELECT * FROM memories WHERE id > :after ORDER BY id LIMIT :limit;
 

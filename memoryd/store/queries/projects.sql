@@ -62,6 +62,19 @@ LEFT JOIN (
 ) m ON m.project_id = p.id
 ORDER BY p.name;
 
+-- name: growth
+SELECT day_number, CAST(sum(turns) AS BIGINT) AS turns, CAST(sum(memories) AS BIGINT) AS memories
+FROM (
+    SELECT CAST(t.at AS BIGINT) / 86400 AS day_number, 1 AS turns, 0 AS memories
+    FROM turns t JOIN sessions s ON s.id = t.session_id
+    WHERE :everywhere = 1 OR s.project_id IN (:projects)
+    UNION ALL
+    SELECT CAST(at AS BIGINT) / 86400, 0, 1 FROM memories
+    WHERE state NOT IN ('duplicate', 'superseded', 'hidden')
+        AND (:everywhere = 1 OR project_id IN (:projects))
+) added
+GROUP BY day_number ORDER BY day_number;
+
 -- name: all_keys
 SELECT * FROM project_keys ORDER BY key;
 
