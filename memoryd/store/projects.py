@@ -68,7 +68,7 @@ class Projects(Table):
 
     async def growth(self, projects: tuple[int, ...] | None) -> list[tuple[float, int, int]]:
         """The start of each day on which anything happened, with its turns and memories."""
-        scope = {"everywhere": projects is None, "projects": projects or []}
+        scope: dict[str, object] = {"everywhere": projects is None, "projects": projects or []}
         rows = await self._db.run("projects.growth", **scope)
         return [(row["day_number"] * DAY, row["turns"], row["memories"]) for row in rows]
 
