@@ -60,7 +60,7 @@ async def open_service(
         )
         supervisor = Supervisor([worker(resources) for worker in WORKERS], resources, bus)
         stack.push_async_callback(supervisor.stop)
-        service = Service(resources, supervisor, bus, mode)
+        service = Service(home, resources, supervisor, bus, mode)
         service.follower = Follower(home, resources, service.add_turns)
         if mode == "daemon":
             sys.setswitchinterval(SWITCH_SECONDS)

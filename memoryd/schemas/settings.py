@@ -32,6 +32,15 @@ class StoreSettings(Section):
     """`sqlite:///ABSOLUTE/PATH`. By default, `memory.db` in the home."""
 
 
+class BackupSettings(Section):
+    every_hours: float = Field(default=24, ge=0)
+    """How often the daemon backs up the store. 0 turns that off."""
+    keep: int = Field(default=3, ge=1)
+    """How many backups to keep of each sort: scheduled, manual, and made before an upgrade."""
+    folder: str = Field(default="backups", min_length=1)
+    """Where they go: a folder for this store alone. A relative path starts at the home."""
+
+
 class CaptureSettings(Section):
     folders: Names = ()
     """Transcript folders to follow. `memoryd connect` adds an agent's."""
@@ -235,6 +244,7 @@ class LogSettings(Section):
 class Settings(Section):
     server: ServerSettings = ServerSettings()
     store: StoreSettings = StoreSettings()
+    backup: BackupSettings = BackupSettings()
     capture: CaptureSettings = CaptureSettings()
     bus: BusSettings = BusSettings()
     workers: WorkerSettings = WorkerSettings()

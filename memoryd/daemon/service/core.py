@@ -10,6 +10,7 @@ from typing import Literal
 from memoryd.capture.exclusion import is_excluded
 from memoryd.daemon.bus import Bus
 from memoryd.daemon.follower import Follower
+from memoryd.daemon.home import Home
 from memoryd.daemon.supervisor import Supervisor
 from memoryd.schemas.errors import InvalidInputError, LimitError, NotFoundError
 from memoryd.schemas.records import Distillation, Kind, Memory, Project, Ref, Turn
@@ -33,8 +34,11 @@ class _RehearsalOverError(Exception):
 
 
 class Core:
-    def __init__(self, resources: Resources, supervisor: Supervisor, bus: Bus, mode: Mode) -> None:
+    def __init__(
+        self, home: Home, resources: Resources, supervisor: Supervisor, bus: Bus, mode: Mode
+    ) -> None:
         self.bus = bus
+        self._home = home
         self._with = resources
         self._store = resources.store
         self._supervisor = supervisor

@@ -18,6 +18,10 @@ STATEMENTS = {
     for package in ("memoryd.store", "memoryd.store.sqlite")
     for name, text in load_statements(package).items()
 }
+WAY_BACK = (
+    "It is damaged. `memoryd reindex` mends a damaged index; if that fails too, stop the daemon"
+    " and run `memoryd restore`, which goes back to the last backup and keeps this file."
+)
 
 
 @contextmanager
@@ -28,7 +32,15 @@ def store_errors(path: Path) -> Iterator[None]:
     except (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.ProgrammingError):
         raise
     except sqlite3.DatabaseError as error:
-        raise StoreError(f"the store {path} cannot be used: {error}") from error
+        advice = f". {WAY_BACK}" if is_damage(error) else ""
+        raise StoreError(f"the store {path} cannot be used: {error}{advice}") from error
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    # FTS5 reports some damage to its own tables as a plain error.
+    about_terms = any(sign in str(error) for sign in ("fts5", "vtable constructor"))
+    return about_terms or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def read_only_uri(path: Path) -> str:

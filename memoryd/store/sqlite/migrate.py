@@ -8,6 +8,10 @@ import aiosqlite
 from memoryd.schemas.errors import StoreError
 
 APPLICATION_ID = int.from_bytes(b"memd")
+IDENTITY = (
+    "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
+    " FROM pragma_application_id, pragma_user_version"
+)
 
 MIGRATIONS = [
     file.read_text(encoding="utf-8")
@@ -16,11 +20,12 @@ MIGRATIONS = [
 
 
 async def format_version(path: Path, db: aiosqlite.Connection) -> int:
+    [identity] = await db.execute_fetchall(IDENTITY)
+    return known_version(path, *identity)
+
+
+def known_version(path: Path, application: int, version: int, tables: int) -> int:
     """The store's version, 0 if it is empty. Refuses what this release must not touch."""
-    [(application, version, tables)] = await db.execute_fetchall(
-        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
-        " FROM pragma_application_id, pragma_user_version"
-    )
     if (tables or application or version) and application != APPLICATION_ID:
         raise StoreError(f"{path} is another program's database")
     if version > len(MIGRATIONS):
@@ -28,7 +33,7 @@ async def format_version(path: Path, db: aiosqlite.Connection) -> int:
             f"the store {path} has format {version}, from a newer memoryd; this one reads up to"
             f" format {len(MIGRATIONS)}. Upgrade memoryd. The store was not changed."
         )
-    return int(version)
+    return version
 
 
 async def migrate(db: aiosqlite.Connection, version: int) -> None:

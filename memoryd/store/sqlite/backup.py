@@ -1,0 +1,160 @@
+"""Copies of the database file: making, checking, keeping and restoring them.
+
+All of this blocks. None of it opens the store to write, so it is safe beside the one writer.
+"""
+
+import os
+import re
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from memoryd.schemas.errors import InvalidInputError, StoreError
+from memoryd.store.sqlite.connection import is_damage, read_only_uri, store_errors
+from memoryd.store.sqlite.migrate import IDENTITY, known_version
+
+Reason = Literal["manual", "scheduled", "upgrade", "replaced"]
+
+_NAME = re.compile(r"(\d+)-(\d{8}T\d{6}Z)-(manual|scheduled|upgrade|replaced)\.db")
+_STAMP = "%Y%m%dT%H%M%SZ"
+_DRAFT = ".unfinished"
+
+
+class Copy(NamedTuple):
+    number: int  # The order is not left to the time, as a clock can be set back.
+    at: float
+    reason: str
+    file: Path
+
+
+@dataclass(frozen=True)
+class Backups:
+    folder: Path
+    keep: int
+
+    def copies(self) -> list[Copy]:
+        """Oldest first."""
+        return sorted(
+            Copy(int(name[1]), datetime.fromisoformat(name[2]).timestamp(), name[3], file)
+            for file in self.folder.glob("*.db")
+            if (name := _NAME.fullmatch(file.name))
+        )
+
+    def make(self, database: Path, reason: Reason, now: float) -> Path:
+        """A file gets a backup's name only once it is whole, checked and on disk."""
+        with _failing_to(f"write a backup in {self.folder}"):
+            file = self._next_file(reason, now)
+            with _draft(self.folder / _DRAFT) as draft:
+                with store_errors(database):
+                    _copy(database, draft)
+                    _check(draft)
+                _publish(draft, file)
+            for old in [copy for copy in self.copies() if copy.reason == reason][: -self.keep]:
+                old.file.unlink()
+        return file
+
+    def restore(self, backup: Path, database: Path, now: float) -> Path | None:
+        """Put `backup` in place of a store that nothing has open. Returns where that one went."""
+        with _failing_to(f"restore {backup}"):
+            database.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with _draft(_beside(database, _DRAFT)) as draft:
+                _copy_checked(backup, draft)
+                replaced = self._set_aside(database, now) if database.exists() else None
+                # Left in place, the old log would be played into the restored file.
+                _remove_logs(database)
+                _publish(draft, database)
+        return replaced
+
+    def _set_aside(self, database: Path, now: float) -> Path:
+        """Byte for byte and with its log, so that it works however damaged the store is."""
+        file = self._next_file("replaced", now)
+        for suffix in ("-wal", ""):
+            if (source := _beside(database, suffix)).exists():
+                with _draft(self.folder / _DRAFT) as draft:
+                    shutil.copyfile(source, draft)
+                    _publish(draft, _beside(file, suffix))
+        return file
+
+    def _next_file(self, reason: Reason, now: float) -> Path:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        number = max((copy.number for copy in self.copies()), default=0) + 1
+        return self.folder / f"{number:04}-{datetime.fromtimestamp(now, UTC):{_STAMP}}-{reason}.db"
+
+
+def _copy(source: Path, draft: Path) -> None:
+    """One snapshot, with no free pages: text that was deleted is not carried along."""
+    with closing(sqlite3.connect(read_only_uri(source), uri=True, timeout=10)) as db:
+        db.execute("VACUUM INTO ?", [str(draft)])
+
+
+def _check(draft: Path) -> None:
+    with closing(sqlite3.connect(draft)) as db:
+        [(verdict,)] = db.execute("PRAGMA integrity_check(1)")
+        if verdict != "ok":
+            error = sqlite3.DatabaseError(" ".join(verdict.split()))
+            error.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+            raise error
+        # Older releases of SQLite leave this index out of the check above.
+        db.execute("INSERT INTO passage_terms (passage_terms) VALUES ('integrity-check')")
+
+
+def _copy_checked(backup: Path, draft: Path) -> None:
+    if not backup.is_file():
+        raise InvalidInputError(f"there is no backup {backup}; `memoryd backups` lists them")
+    try:
+        _copy(backup, draft)
+        with closing(sqlite3.connect(draft)) as db:
+            if not known_version(backup, *db.execute(IDENTITY).fetchone()):
+                raise InvalidInputError(f"{backup} is empty. The store was not changed.")
+        _check(draft)
+    except sqlite3.DatabaseError as error:
+        fault = "is damaged, or is not a backup" if is_damage(error) else "cannot be copied"
+        raise StoreError(f"{backup} {fault}: {error}. The store was not changed.") from error
+
+
+@contextmanager
+def _draft(file: Path) -> Iterator[Path]:
+    """An empty private file. Its name is fixed, so one that a crash left is cleared by the next."""
+    file.unlink(missing_ok=True)
+    _remove_logs(file)
+    file.touch(mode=0o600)
+    try:
+        yield file
+    finally:
+        file.unlink(missing_ok=True)
+
+
+def _publish(draft: Path, file: Path) -> None:
+    _sync(draft)
+    draft.replace(file)
+    _sync(file.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _remove_logs(database: Path) -> None:
+    for suffix in ("-wal", "-shm", "-journal"):
+        _beside(database, suffix).unlink(missing_ok=True)
+
+
+def _beside(file: Path, suffix: str) -> Path:
+    return file.with_name(file.name + suffix)
+
+
+@contextmanager
+def _failing_to(action: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(f"cannot {action}: {error.strerror}") from error
