@@ -16,11 +16,13 @@ import structlog
 import uvicorn
 
 from memoryd.api.app import create_app
+from memoryd.daemon import notify
 from memoryd.daemon.access import Address, current_token, read_address, write_address
-from memoryd.daemon.assembly import open_service
+from memoryd.daemon.assembly import in_background, open_service
 from memoryd.daemon.home import Home
 from memoryd.daemon.lock import RETRY_SECONDS, Holder, Lock, try_lock
 from memoryd.daemon.log import configure_daemon_logging
+from memoryd.daemon.reload import Reloader
 from memoryd.schemas.errors import MemorydError
 from memoryd.schemas.settings import Settings
 
@@ -34,29 +36,51 @@ log = structlog.get_logger()
 def serve(
     home: Home, settings: Settings, on_wait: Callable[[Holder], None] = lambda _: None
 ) -> None:
-    """Run until SIGTERM or SIGINT. `on_wait` is called if a command holds the lock."""
+    """Run until SIGTERM or SIGINT, and reload on SIGHUP.
+
+    `on_wait` is called if a command holds the lock.
+    """
+    on_terminal = os.isatty(2)
+    if not on_terminal:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Until there is something to reload.
     with _lock(home, on_wait), _listen(settings.server.port) as listener:
         # Only now, since two processes must not rotate one log file.
         configure_daemon_logging(home, settings.log)
         try:
-            asyncio.run(_serve(home, settings, listener))
+            asyncio.run(_serve(home, settings, listener, on_terminal))
         finally:
             home.daemon_file.unlink(missing_ok=True)
         log.info("daemon stopped")
 
 
-async def _serve(home: Home, settings: Settings, listener: socket.socket) -> None:
+async def _serve(
+    home: Home, settings: Settings, listener: socket.socket, on_terminal: bool
+) -> None:
     url = f"http://{HOST}:{listener.getsockname()[1]}"
     loop = asyncio.get_running_loop()
-    async with open_service(home, settings, mode="daemon") as service:
+    async with (
+        open_service(home, settings, mode="daemon") as service,
+        in_background(notify.feed_watchdog()),
+    ):
+        reloader = Reloader(home, service)
+
+        def on_hangup() -> None:
+            if on_terminal and not os.isatty(2):  # The signal's first meaning: it was closed.
+                server.handle_exit(signal.SIGHUP, None)
+            elif not server.should_exit:
+                with notify.reloading():
+                    reloader.reload()
 
         def on_start() -> None:
+            loop.add_signal_handler(signal.SIGHUP, on_hangup)
             write_address(home, Address(url, os.getpid(), current_token(home)))
             log.info("daemon started", url=url, pid=os.getpid(), home=str(home.folder))
+            notify.ready()
 
         def on_stop() -> None:
             # New commands now wait for the lock, rather than call a port that is closing.
             home.daemon_file.unlink(missing_ok=True)
+            loop.call_soon_threadsafe(notify.stopping)
             loop.call_soon_threadsafe(service.begin_shutdown)
 
         config = uvicorn.Config(
@@ -69,7 +93,8 @@ async def _serve(home: Home, settings: Settings, listener: socket.socket) -> Non
             ws="none",
             timeout_graceful_shutdown=REQUEST_GRACE_SECONDS,
         )
-        await _Server(config, on_start, on_stop).serve([listener])
+        server = _Server(config, on_start, on_stop)
+        await server.serve([listener])
 
 
 class _Server(uvicorn.Server):

@@ -1,10 +1,11 @@
-"""Logging: readable lines on stderr, and JSON lines in a rotating file."""
+"""Logging: readable lines on stderr, and JSON lines in the journal and a rotating file."""
 
 import logging
 import os
 import sys
 from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
+from typing import TextIO
 
 import structlog
 from structlog.typing import Processor
@@ -23,6 +24,17 @@ STAMPS: tuple[Processor, ...] = (
     structlog.processors.TimeStamper(fmt="iso", utc=True),
 )
 
+# The least level of each syslog priority. What is below them all has 7, for debugging.
+PRIORITIES = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}
+
+
+class JournalStream(logging.StreamHandler[TextIO]):
+    """The journal makes an entry of each line, and takes its priority from a prefix."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        reached = (priority for level, priority in PRIORITIES.items() if record.levelno >= level)
+        return f"<{min(reached, default=7)}>{super().format(record)}"
+
 
 class PrivateRotatingFile(RotatingFileHandler):
     """A log file that only its owner can read, after each rotation too."""
@@ -39,15 +51,13 @@ def configure_daemon_logging(home: Home, settings: LogSettings) -> None:
         home.log_file, maxBytes=settings.file_bytes, backupCount=settings.files
     )
     file.setFormatter(_formatter(structlog.processors.JSONRenderer()))
+    _route_to([_stderr_handler(), file], settings.level)
 
-    stderr = logging.StreamHandler(sys.stderr)
-    colors = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
-    readable = structlog.dev.ConsoleRenderer(
-        colors=colors, exception_formatter=structlog.dev.plain_traceback
-    )
-    stderr.setFormatter(_formatter(readable))
 
-    _route_to([stderr, file], settings.level)
+def set_level(level: str) -> None:
+    logging.getLogger().setLevel(level.upper())
+    for name in CHATTY_LOGGERS + REVEALING_LOGGERS:
+        logging.getLogger(name).setLevel(max(logging.WARNING, logging.getLogger().level))
 
 
 def configure_command_logging() -> None:
@@ -63,6 +73,28 @@ def configure_library_logging() -> None:
         structlog.configure(logger_factory=structlog.stdlib.LoggerFactory())
 
 
+def _stderr_handler() -> logging.Handler:
+    if _stderr_is_journal():
+        journal = JournalStream(sys.stderr)
+        journal.setFormatter(_formatter(structlog.processors.JSONRenderer()))
+        return journal
+    stderr = logging.StreamHandler(sys.stderr)
+    colors = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
+    readable = structlog.dev.ConsoleRenderer(
+        colors=colors, exception_formatter=structlog.dev.plain_traceback
+    )
+    stderr.setFormatter(_formatter(readable))
+    return stderr
+
+
+def _stderr_is_journal() -> bool:
+    """The variable alone proves nothing: a terminal that systemd started inherits it."""
+    if not (journal := os.environ.get("JOURNAL_STREAM")):
+        return False
+    status = os.fstat(sys.stderr.fileno())
+    return journal == f"{status.st_dev}:{status.st_ino}"
+
+
 def _formatter(renderer: Processor) -> logging.Formatter:
     return structlog.stdlib.ProcessorFormatter(
         foreign_pre_chain=STAMPS,
@@ -76,10 +108,9 @@ def _formatter(renderer: Processor) -> logging.Formatter:
 
 
 def _route_to(handlers: list[logging.Handler], level: str) -> None:
-    logging.basicConfig(handlers=handlers, level=level.upper(), force=True)
+    logging.basicConfig(handlers=handlers, force=True)
     logging.captureWarnings(True)
-    for name in CHATTY_LOGGERS + REVEALING_LOGGERS:
-        logging.getLogger(name).setLevel(max(logging.WARNING, logging.getLogger().level))
+    set_level(level)
     structlog.configure(
         processors=[
             structlog.stdlib.filter_by_level,

@@ -11,6 +11,7 @@ from memoryd.daemon.service.hooks import Hooks
 from memoryd.daemon.service.managing import Managing
 from memoryd.daemon.service.remembering import Remembering
 from memoryd.daemon.service.tracing import Tracing
+from memoryd.schemas.settings import Settings
 
 
 class Service(
@@ -26,4 +27,6 @@ class Service(
     Exporting,
     Tracing,
 ):
-    pass
+    def adopt(self, settings: Settings) -> None:
+        """Use these settings from now on, wherever they are looked up at each use."""
+        self._with.settings = settings

@@ -1,0 +1,74 @@
+"""Reading the settings again while the daemon runs."""
+
+from contextlib import suppress
+
+import structlog
+
+from memoryd.daemon.config import NAMES, load_settings
+from memoryd.daemon.home import Home
+from memoryd.daemon.log import set_level
+from memoryd.daemon.service import Service
+from memoryd.schemas.errors import MemorydError
+from memoryd.schemas.settings import Settings
+
+# The sections and settings that are looked up at each use. Any other needs a restart.
+LIVE = {
+    "capture",
+    "consolidation",
+    "decay.archived_days",
+    "decay.fading_days",
+    "dedup",
+    "distillation",
+    "gateway",
+    "limits.memory_bytes",
+    "limits.query_bytes",
+    "limits.turn_bytes",
+    "log.level",
+    "recall",
+    "reflection",
+    "reranker.candidates",
+    "workers.backoff_seconds",
+    "workers.max_attempts",
+}
+
+log = structlog.get_logger()
+
+
+class Reloader:
+    def __init__(self, home: Home, service: Service) -> None:
+        self._home, self._service = home, service
+        self._at_start = service.settings
+        with suppress(MemorydError):  # Read anew, so that `--port` never looks like a change.
+            self._at_start = load_settings(home)
+
+    def reload(self) -> None:
+        """Only names are logged, since a value may hold a password."""
+        try:
+            wanted = load_settings(self._home)
+        except MemorydError as error:
+            log.error("settings not reloaded", error=str(error))
+            return
+        settings = self._service.settings
+        applied = [name for name in _differences(settings, wanted) if _is_live(name)]
+        for name in applied:
+            section, key = name.split(".")
+            changed = getattr(settings, section).model_copy(update={key: _value(wanted, name)})
+            settings = settings.model_copy(update={section: changed})
+        self._service.adopt(settings)
+        set_level(settings.log.level)
+        log.info("settings reloaded", applied=applied)
+        if waiting := [name for name in _differences(self._at_start, wanted) if not _is_live(name)]:
+            log.warning("settings need a restart", settings=waiting)
+
+
+def _is_live(name: str) -> bool:
+    return name in LIVE or name.partition(".")[0] in LIVE
+
+
+def _differences(old: Settings, new: Settings) -> list[str]:
+    return [name for name in NAMES if _value(old, name) != _value(new, name)]
+
+
+def _value(settings: Settings, name: str) -> object:
+    section, key = name.split(".")
+    return getattr(getattr(settings, section), key)
