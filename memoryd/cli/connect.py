@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import typer
 
-from memoryd.cli import history, output
+from memoryd.cli import history, output, service
 from memoryd.daemon.access import current_token
 from memoryd.daemon.config import load_settings
 from memoryd.daemon.home import Home
@@ -37,7 +37,9 @@ def connect(
         bool, typer.Option("--gateway", help="Also send its model requests through the daemon.")
     ] = False,
     dry_run: DryRun = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Answer yes to any question.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Ask nothing: import, and install no service.")
+    ] = False,
     import_history: Annotated[
         bool | None,
         typer.Option(
@@ -72,8 +74,11 @@ def connect(
     _test_round_trip(agent, running)
     if import_history is not False:
         _offer_import(wiring.transcripts(agent, os.environ), agreed=import_history or yes)
+    running = running or service.offer(ask=not yes)
     output.say("Left to do:")
-    start = () if running else ("Start the daemon with `memoryd run`.",)
+    start = (
+        () if running else ("Start the daemon with `memoryd service install` or `memoryd run`.",)
+    )
     for step in (*start, f"Start a new session of {agent.title}.", *agent.left_to_do):
         output.say(f"- {step}")
 
