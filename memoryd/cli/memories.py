@@ -1,4 +1,4 @@
-"""Commands that change what is known: remember, pin, hide, feedback and forget."""
+"""Commands that change what is known: remember, pin, hide and feedback."""
 
 import json
 import sys
@@ -8,7 +8,6 @@ import typer
 
 from memoryd.cli import output
 from memoryd.cli.calls import ItemId, Json, Project, call, project_here
-from memoryd.cli.recall import print_briefly
 from memoryd.daemon.config import load_settings
 from memoryd.daemon.home import Home
 from memoryd.schemas import operations
@@ -94,21 +93,6 @@ def feedback(
     """
     item = call(operations.FEEDBACK, as_json, id=item_id, verdict=verdict).item
     output.say(f"Marked {item.id} as {verdict}.")
-
-
-@commands.command()
-def forget(
-    item_id: ItemId,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Delete an item for good, with what was made from it."""
-    if not yes:
-        if not (output.is_terminal(sys.stdin) and output.is_terminal(sys.stdout)):
-            raise typer.BadParameter("there is no terminal to ask on, so add --yes")
-        print_briefly(call(operations.SHOW, False, id=item_id).item)
-        typer.confirm("Forget this for good?", abort=True)
-    output.say(f"Forgot {', '.join(call(operations.FORGET, as_json, id=item_id).ids)}.")
 
 
 def _outcome(reply: Remembered) -> str:

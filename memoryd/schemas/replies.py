@@ -160,8 +160,23 @@ class Shown(Reply):
 
 
 class Forgotten(Reply):
+    dry_run: bool = False
+    sessions: int = 0
+    turns: int = 0
+    memories: int = 0
+    distillations: int = 0
+    promoted: int = 0
+    """Duplicates from other sources that take the place of a forgotten memory."""
     ids: list[str]
-    """The item, and everything that went with it."""
+    """The first 20 of all that went."""
+    sources: list[str] = []
+    """Up to 20 turns that a forgotten memory was drawn from. They stay."""
+    excerpt: str | None = None
+    """In a dry run for an id, the start of its text."""
+    backups: list[str] = []
+    """Those that still hold some of it, or cannot be read."""
+    warning: str | None = None
+    """Why the store's files could not be cleared of it at once."""
 
 
 class ProjectView(Reply):
@@ -266,6 +281,20 @@ class ChatStatus(Reply):
     """Why its last answer was not used."""
 
 
+class MqttStatus(Reply):
+    broker: str
+    """Without its user or password."""
+    inbound: bool
+    connected: bool = False
+    error: str | None = None
+    """Why it is not connected."""
+    accepted: int = 0
+    """Inbound messages since the daemon started, redeliveries included."""
+    refused: int = 0
+    refusal: str | None = None
+    """Why the last one was refused."""
+
+
 class Status(Reply):
     version: str
     store: str
@@ -274,6 +303,8 @@ class Status(Reply):
     model: ModelStatus
     llm: ChatStatus | None = None
     """The chat model, if one is set."""
+    mqtt: MqttStatus | None = None
+    """The bridge, if a daemon runs one."""
     set_aside: list[SetAside]
     """The first hundred."""
     side_requests: dict[str, int] = {}
@@ -287,6 +318,11 @@ class Waited(Reply):
 
 class Retried(Reply):
     items: int
+
+
+class Loaded(Reply):
+    lines: int
+    """How many lines of the export the store now has."""
 
 
 class ExportPage(Reply):

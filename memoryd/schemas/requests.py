@@ -1,9 +1,9 @@
 """What the doors ask of the service."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from memoryd.schemas.records import (
     Form,
@@ -152,7 +152,30 @@ class Show(Request):
 
 
 class Forget(Request):
-    id: Name
+    # A misspelt `session` must not leave the whole project to be forgotten.
+    model_config = ConfigDict(extra="forbid")
+
+    id: Name | None = None
+    session: Name | None = None
+    """With its subagents' sessions."""
+    project: ProjectRef | None = None
+    """Alone, the whole project. Otherwise, where to look."""
+    file: Name | None = None
+    """The absolute path of a transcript, or of a folder of them."""
+    source_ids: list[Name] | None = Field(default=None, min_length=1)
+    """The project's memories that came with these, as a rules file's do."""
+    dry_run: bool = False
+
+    @model_validator(mode="after")
+    def _one_target(self) -> "Forget":
+        targets = sum(map(bool, (self.id, self.session, self.file, self.source_ids)))
+        if targets > 1 or not (targets or self.project) or (self.id and self.project):
+            raise ValueError("choose one of an id, a session, a project and a file")
+        if self.source_ids and not self.project:
+            raise ValueError("source_ids need a project")
+        if self.file and not self.file.startswith("/"):
+            raise ValueError("the file's path must be absolute")
+        return self
 
 
 class Pin(Request):
@@ -240,12 +263,53 @@ class Wait(Request):
     """Seconds after which to answer even if there is still a backlog."""
 
 
-ExportKind = Literal["project", "session", "turn", "memory", "distillation"]
+ExportKind = Literal[
+    "header",
+    "project",
+    "project_key",
+    "session",
+    "turn",
+    "turn_key",
+    "directive",
+    "memory",
+    "memory_link",
+    "memory_key",
+    "memory_source",
+    "conflict",
+    "distillation",
+    "access",
+    "end",
+]
+_LastId = Annotated[int, Field(ge=0, le=2**62)]
+
+
+class LastIds(Request):
+    """The highest id that each table had given out when an export began. Parents come last."""
+
+    accesses: _LastId
+    distillations: _LastId
+    memories: _LastId
+    turns: _LastId
+    sessions: _LastId
+    projects: _LastId
 
 
 class Export(Request):
-    kind: ExportKind = "project"
+    kind: ExportKind = "header"
     after: int = Field(default=0, ge=0, lt=2**63)
+    then: Annotated[int, Field(ge=-(2**63), lt=2**63, strict=True)] | Text | None = None
+    """The rest of the last row's key, where that has two parts."""
+    until: LastIds = LastIds(**dict.fromkeys(LastIds.model_fields, 2**62))
+    lines: int = Field(default=0, ge=0)
+    """How many came before this page."""
+
+
+class Load(Request):
+    digest: Name
+    """The same for every batch of one export, and for no other export."""
+    after: int = Field(default=0, ge=0)
+    """How many lines come before these."""
+    lines: list[dict[str, Any]] = Field(default=[], max_length=10_000)
 
 
 class Nothing(Request):

@@ -1,8 +1,9 @@
 """Every setting, with its default. The docstrings here are the settings reference."""
 
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -139,6 +140,13 @@ class DecaySettings(Section):
     """How often decay runs."""
 
 
+class RetentionSettings(Section):
+    tool_output_days: float = Field(default=0, ge=0)
+    """Days after which tool output that has been distilled is dropped. 0 keeps it for ever."""
+    interval_seconds: float = Field(default=3600, gt=0)
+    """How often the daemon looks for such output."""
+
+
 class RecallSettings(Section):
     preset: Literal["tuned", "similarity"] = "tuned"
     """`similarity` is plain vector search, whatever the weights."""
@@ -217,6 +225,34 @@ class GatewaySettings(Section):
     """The model's context window, which `manage` keeps each request within."""
 
 
+def _broker_url(url: SecretStr) -> SecretStr:
+    try:
+        parts = urlsplit(url.get_secret_value())
+        rest = parts.path.strip("/") or parts.query or parts.fragment
+        if parts.scheme in ("mqtt", "mqtts") and parts.hostname and parts.port != 0 and not rest:
+            return url
+    except ValueError:  # Its message may quote a part of the password.
+        pass
+    raise ValueError("it must be mqtt://HOST[:PORT] or mqtts://, with any password percent-encoded")
+
+
+class MqttSettings(Section):
+    url: Annotated[SecretStr, AfterValidator(_broker_url)] | None = None
+    """`mqtt://[USER:PASSWORD@]HOST[:PORT]`, or `mqtts://` for TLS. With none, the bridge is off."""
+    username: str | None = None
+    """In place of the URL's."""
+    password: SecretStr | None = None
+    """In place of the URL's. It needs no percent-encoding."""
+    ca_file: str | None = None
+    """A PEM file of the authorities to trust for `mqtts://`, in place of the system's."""
+    prefix: str = Field(default="memoryd", max_length=256, pattern=r"^[^$/+#\s]+(/[^/+#\s]+)*$")
+    """What every topic begins with."""
+    inbound: bool = False
+    """Whether to store what is published to `in/remember` and `in/turns`."""
+    client_id: str | None = None
+    """By default, one made from the machine's name, the home and the prefix."""
+
+
 class Limits(Section):
     memory_bytes: int = Field(default=64 * KIB, ge=1)
     """The longest memory."""
@@ -255,8 +291,10 @@ class Settings(Section):
     llm: LlmSettings = LlmSettings()
     reflection: ReflectionSettings = ReflectionSettings()
     decay: DecaySettings = DecaySettings()
+    retention: RetentionSettings = RetentionSettings()
     recall: RecallSettings = RecallSettings()
     reranker: RerankerSettings = RerankerSettings()
     gateway: GatewaySettings = GatewaySettings()
+    mqtt: MqttSettings = MqttSettings()
     limits: Limits = Limits()
     log: LogSettings = LogSettings()

@@ -3,6 +3,7 @@
 from memoryd.store.accesses import Accesses
 from memoryd.store.distillations import Distillations
 from memoryd.store.edits import Edits
+from memoryd.store.forgetting import Forgetting
 from memoryd.store.marks import Marks
 from memoryd.store.memories import Memories
 from memoryd.store.passages import Passages
@@ -11,6 +12,7 @@ from memoryd.store.sessions import Sessions
 from memoryd.store.shown import ShownMemories
 from memoryd.store.spend import Spend
 from memoryd.store.sql import Connection
+from memoryd.store.transfer import Transfer
 from memoryd.store.turns import Turns
 from memoryd.store.workers import Workers
 
@@ -24,8 +26,10 @@ class Tables:
         self.turns = Turns(connection, self.passages)
         self.memories = Memories(connection, self.passages)
         self.distillations = Distillations(connection, self.passages)
+        self.forgetting = Forgetting(connection, self.passages)
         self.accesses = Accesses(connection)
         self.shown = ShownMemories(connection)
         self.edits = Edits(connection)
         self.spend = Spend(connection)
+        self.transfer = Transfer(connection, self.passages)
         self.workers = Workers(connection)

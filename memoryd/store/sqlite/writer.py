@@ -61,7 +61,10 @@ class Writer:
         """Move the log into the database, and empty it."""
         async with self._lock:
             await self._end_group()
-            await self._execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            with store_errors(self._path):
+                [(busy, _, _)] = await self._db.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
+        if busy:
+            raise StoreError(f"a long read of {self._path} keeps its log from being emptied")
 
     async def drain(self) -> None:
         await asyncio.gather(*self._commits)
