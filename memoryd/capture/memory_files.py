@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Awaitable, Callable, Container, Iterator
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from memoryd.schemas.settings import KIB, Limits
 
 BATCH = 100
 _HEAD_BYTES = 4 * KIB
+_EXPORT_HEADER = re.compile(r'\s*\{\s*"kind":\s*"header",\s*"memoryd_export"')
 
 Send = Callable[[AddMemories], Awaitable[MemoriesAdded]]
 Said = tuple[str, str | None, str | None, str]
@@ -28,15 +30,23 @@ Said = tuple[str, str | None, str | None, str]
 def holds_memories(file: Path) -> bool:
     if is_markdown(file):
         return True
+    head = _head(file)
+    return '"exportedAt"' in head and '"memories"' in head
+
+
+def is_store_export(file: Path) -> bool:
+    return not is_markdown(file) and bool(_EXPORT_HEADER.match(_head(file)))
+
+
+def _head(file: Path) -> str:
     if is_sidecar(file) or not file.is_file():
-        return False
+        return ""
     try:
         with file.open("rb") as stream:
             head = stream.read(_HEAD_BYTES)
     except OSError:
-        return False  # The transcript reader reports it.
-    text = head.decode(json.detect_encoding(head), "ignore")
-    return '"exportedAt"' in text and '"memories"' in text
+        return ""  # The transcript reader reports it.
+    return head.decode(json.detect_encoding(head), "ignore")
 
 
 async def import_memory_file(

@@ -48,7 +48,7 @@ def import_(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and store nothing.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
-    """Import transcripts and rules files. Importing again adds only what is new.
+    """Import transcripts, rules files or an export. Importing again adds only what is new.
 
     Each unreadable file or line is named, and the rest goes in. It fails if that leaves nothing.
     """
@@ -71,7 +71,7 @@ def import_(
 @commands.command()
 def export(
     form: Annotated[
-        Literal["jsonl", "markdown"], typer.Option("--format", help="Markdown imports back.")
+        Literal["jsonl", "markdown"], typer.Option("--format", help="Both import back.")
     ] = "jsonl",
     project: Annotated[
         str | None, typer.Option("--project", "-p", help="For Markdown: only this project.")
@@ -99,13 +99,26 @@ def _usual_folders() -> list[Path]:
 async def _import(
     files: list[Path], named: list[Path], project: str | None, dry_run: bool
 ) -> tuple["ImportReport", bool]:
-    from memoryd.capture.importer import import_files
+    from memoryd.capture.importer import ImportReport, import_files
     from memoryd.capture.markdown_files import is_export
-    from memoryd.capture.memory_files import holds_memories, import_memory_file
+    from memoryd.capture.memory_files import holds_memories, import_memory_file, is_store_export
+    from memoryd.capture.store_export import load_export
+    from memoryd.capture.transcripts import Unreadable
 
     limits = load_settings(Home.locate()).limits
+    stores = [file for file in files if is_store_export(file)]
+    files = [file for file in files if file not in stores]
+    # An export sets rules for every project, which a file found in a folder must not do.
+    whole = next((file for file in stores if file in named), None)
+    if whole and (len(named) > 1 or project):
+        raise typer.BadParameter("an export is imported by itself, and without --project")
     notes = [file for file in files if holds_memories(file)]
     async with open_connection(writes=True) as connection:
+        if whole:
+            report = ImportReport()
+            load = partial(connection.call, operations.LOAD)
+            await load_export(whole, load, report, limits, dry_run=dry_run)
+            return report, connection.to_daemon
         with output.progress() as bar:
             task = bar.add_task(f"Importing {count(len(files), 'file')}", total=len(files))
             report = await import_files(
@@ -132,6 +145,8 @@ async def _import(
                     held=held if file in exports else (),
                 )
                 bar.advance(task)
+        reason = "an export is imported only when it is named"
+        report.unreadable += [Unreadable(file=str(file), reason=reason) for file in stores]
         return report, connection.to_daemon
 
 

@@ -65,5 +65,6 @@ RESUME = Operation("resume", "/api/workers/resume", requests.ChooseWorker, repli
 RETRY = Operation("retry", "/api/workers/retry", requests.Retry, replies.Retried)
 WAIT = Operation("wait", "/api/wait", requests.Wait, replies.Waited)
 EXPORT = Operation("export", "/api/export", requests.Export, replies.ExportPage, writes=False)
+LOAD = Operation("load", "/api/load", requests.Load, replies.Loaded)
 
 ALL = tuple(value for value in list(globals().values()) if isinstance(value, Operation))

@@ -32,6 +32,12 @@ class Connection(Protocol):
     async def reserve_ids(self, table: str, count: int) -> Sequence[int]:
         """Ascending ids that no row of the table has had."""
 
+    async def last_id(self, table: str) -> int:
+        """The highest id that the table has given out, or 0."""
+
+    async def advance_ids(self, table: str, last: int) -> None:
+        """Have the table give out only ids above `last` from now on."""
+
 
 class Table:
     def __init__(self, connection: Connection) -> None:

@@ -8,6 +8,7 @@ from memoryd.daemon.service.exporting import Exporting
 from memoryd.daemon.service.forgetting import Forgetting
 from memoryd.daemon.service.hiding import Hiding
 from memoryd.daemon.service.hooks import Hooks
+from memoryd.daemon.service.loading import Loading
 from memoryd.daemon.service.managing import Managing
 from memoryd.daemon.service.remembering import Remembering
 from memoryd.daemon.service.tracing import Tracing
@@ -25,6 +26,7 @@ class Service(
     Forgetting,
     Cataloguing,
     Exporting,
+    Loading,
     Tracing,
 ):
     def adopt(self, settings: Settings) -> None:

@@ -1,44 +1,83 @@
-"""Export, a page at a time. Pages go by id, so none is skipped however much there is."""
+"""Export, a page at a time. Pages go by key, so none is skipped however much there is."""
 
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any
 
 from memoryd.daemon.service.core import Core
 from memoryd.daemon.service.views import Views
+from memoryd.schemas.records import Memory, Session, Turn
 from memoryd.schemas.replies import ExportPage, Reply
 from memoryd.schemas.requests import Export, ExportKind
+from memoryd.schemas.settings import MIB
+from memoryd.schemas.transfer import FORMAT, SHAPES
+from memoryd.store.sql import Row, as_record
+from memoryd.store.transfer import past
 
-PAGE = 200
+PAGE_ROWS = 500
+PAGE_BYTES = 2 * MIB
+_STEP = 20  # Rows read at once. Any of them may be large.
 
 
 class Exporting(Core):
     async def export(self, request: Export) -> ExportPage:
-        ids, views = await self._page(request.kind, request.after)
-        rows: list[dict[str, Any]] = [
-            {"kind": request.kind, **view.model_dump(mode="json")} for view in views
-        ]
-        if ids:
-            return ExportPage(rows=rows, next=Export(kind=request.kind, after=max(ids)))
-        kinds = get_args(ExportKind)
-        later = kinds[kinds.index(request.kind) + 1 :]
-        return ExportPage(rows=rows, next=Export(kind=later[0]) if later else None)
+        kind = request.kind
+        if kind == "header":
+            last_ids = await self._store.read.transfer.last_ids()
+            header = {
+                "kind": kind,
+                "memoryd_export": FORMAT,
+                "stored": {"last_ids": dict(last_ids)},
+            }
+            return ExportPage(rows=[header], next=Export(kind="project", until=last_ids, lines=1))
+        if kind == "end":
+            return ExportPage(rows=[{"kind": kind, "stored": {"lines": request.lines}}], next=None)
+        lines, place = await self._page(request)
+        if place == request:
+            kinds = list(SHAPES)
+            place = Export(kind=kinds[kinds.index(kind) + 1], until=place.until)
+        count = request.lines + len(lines)
+        return ExportPage(rows=lines, next=place.model_copy(update={"lines": count}))
 
-    async def _page(self, kind: ExportKind, after: int) -> tuple[list[int], Sequence[Reply]]:
+    async def _page(self, place: Export) -> tuple[list[dict[str, Any]], Export]:
+        kind, size = place.kind, 0
+        columns = list(SHAPES[kind].model_fields)
+        rows: list[Row] = []
+        while len(rows) < PAGE_ROWS and size < PAGE_BYTES:
+            if not (step := await self._store.read.transfer.read(place, _STEP)):
+                break
+            for row in step:
+                if size < PAGE_BYTES:
+                    size += sum(len(str(row[column]).encode()) for column in columns)
+                    rows.append(row)
+                    place = past(place, row)
+        lines = []
+        for row, view in zip(rows, await self._views(kind, rows), strict=True):
+            stored = {column: row[column] for column in columns if column != "text"}
+            if view is not None:
+                lines.append({"kind": kind, **view, "stored": stored})
+        return lines, place
+
+    async def _views(self, kind: ExportKind, rows: Sequence[Row]) -> list[dict[str, Any] | None]:
+        """What the doors show of each row, or None for one that has just been removed."""
         tables = self._store.read
         views = Views(tables)
+        shown: Sequence[Reply | None]
         match kind:
             case "project":
-                projects = {n: view for n, view in (await views.projects()).items() if n > after}
-                return list(projects), list(projects.values())
+                projects = await views.projects()
+                shown = [projects.get(row["id"]) for row in rows]
             case "session":
-                sessions = await tables.sessions.page(after, PAGE)
-                return [session.id for session in sessions], await views.sessions(sessions)
+                shown = await views.sessions([as_record(Session, row) for row in rows])
             case "turn":
-                turns = await tables.turns.page(after, PAGE)
-                return [turn.id for turn in turns], await views.turns(turns)
+                shown = await views.turns([as_record(Turn, row) for row in rows])
             case "memory":
-                memories = await tables.memories.page(after, PAGE)
-                return [memory.id for memory in memories], await views.memories(memories)
+                shown = await views.memories([as_record(Memory, row) for row in rows])
             case "distillation":
-                found = await tables.distillations.page(after, PAGE)
-                return [distillation.id for distillation in found], await views.distillations(found)
+                found = await tables.distillations.get([row["id"] for row in rows])
+                by_id = dict(
+                    zip([d.id for d in found], await views.distillations(found), strict=True)
+                )
+                shown = [by_id.get(row["id"]) for row in rows]
+            case _:
+                return [{} for _ in rows]
+        return [None if view is None else view.model_dump(mode="json") for view in shown]

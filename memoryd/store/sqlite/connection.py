@@ -33,6 +33,9 @@ def store_errors(path: Path) -> Iterator[None]:
         raise
     except sqlite3.DatabaseError as error:
         advice = f". {WAY_BACK}" if is_damage(error) else ""
+        # A quota or a cap on a file's size is reported as no more than an I/O error.
+        if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_IOERR_WRITE:
+            advice = ". Is the disk full?"
         raise StoreError(f"the store {path} cannot be used: {error}{advice}") from error
 
 
@@ -75,6 +78,14 @@ class SqliteConnection:
             await self.run("upkeep.start_sequence", table=table)
         last = rows[0]["seq"]
         return range(last - count + 1, last + 1)
+
+    async def last_id(self, table: str) -> int:
+        [row] = await self.run("upkeep.last_id", table=table)
+        return int(row["seq"])
+
+    async def advance_ids(self, table: str, last: int) -> None:
+        await self.run("upkeep.start_sequence", table=table)
+        await self.run("upkeep.advance_ids", table=table, last=last)
 
     @contextmanager
     def _connection(self) -> Iterator[aiosqlite.Connection]:

@@ -244,3 +244,11 @@ CREATE TABLE failures (
     error TEXT NOT NULL,
     PRIMARY KEY (worker, kind, item_id)
 ) STRICT, WITHOUT ROWID;
+
+-- How far each export has been loaded, so that an import resumes and never runs twice.
+CREATE TABLE loads (
+    digest TEXT PRIMARY KEY,
+    lines INTEGER NOT NULL,
+    last_turn INTEGER NOT NULL,
+    holding TEXT NOT NULL -- the workers that it has paused until it ends
+) STRICT;

@@ -11,3 +11,9 @@ DELETE FROM passage_changes;
 -- name: merge_terms
 -- Deleted terms stay in the index until its segments are merged.
 INSERT INTO passage_terms (passage_terms) VALUES ('optimize');
+
+-- name: last_id
+SELECT coalesce(max(seq), 0) AS seq FROM sqlite_sequence WHERE name = :table;
+
+-- name: advance_ids
+UPDATE sqlite_sequence SET seq = max(seq, :last) WHERE name = :table;

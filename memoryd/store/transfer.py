@@ -1,0 +1,132 @@
+"""Reading a whole store's rows, and writing them into another under the same ids."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from memoryd.schemas.errors import InvalidInputError
+from memoryd.schemas.records import Category, Cut, Memory, Ref, WorkerName
+from memoryd.schemas.requests import Export, ExportKind, LastIds
+from memoryd.store.passages import Indexed, Passages
+from memoryd.store.sql import Connection, Row, Table
+
+# The two columns that order each kind of row which has no id of its own.
+_TEXT_KEYS = {
+    "project_key": ("project_id", "key"),
+    "turn_key": ("session_id", "source_id"),
+    "memory_key": ("project_id", "source_id"),
+}
+_KEYS = _TEXT_KEYS | {
+    "directive": ("turn_id", "normal_hash"),
+    "memory_source": ("memory_id", "turn_id"),
+    "conflict": ("memory_id", "other_id"),
+}
+
+
+class Incoming(NamedTuple):
+    """A row that is ready to store, with its passages if search is to find it."""
+
+    kind: ExportKind
+    values: dict[str, Any]
+    category: Category | None = None
+    cuts: Sequence[Cut] = ()
+
+
+class Progress(NamedTuple):
+    lines: int
+    last_turn: int
+    holding: list[WorkerName]
+
+
+def past(place: Export, row: Row) -> Export:
+    """The place in an export that follows this row."""
+    first, second = _KEYS.get(place.kind, ("id", None))
+    moved = {"after": row[first], "then": second and row[second], "lines": place.lines + 1}
+    return place.model_copy(update=moved)
+
+
+class Transfer(Table):
+    def __init__(self, connection: Connection, passages: Passages) -> None:
+        super().__init__(connection)
+        self._passages = passages
+
+    async def last_ids(self) -> LastIds:
+        """Parents are read last, so that every row within the limits has its own among them."""
+        return LastIds(**{table: await self._db.last_id(table) for table in LastIds.model_fields})
+
+    async def read(self, place: Export, limit: int) -> Sequence[Row]:
+        then = str(place.then or "") if place.kind in _TEXT_KEYS else place.then or 0
+        bounds = {"after": place.after, "then": then, "limit": limit, **dict(place.until)}
+        return await self._db.run(f"transfer.read_{place.kind}", **bounds)
+
+    async def occupied(self) -> bool:
+        return bool(await self._db.run("transfer.occupied"))
+
+    async def progress(self, digest: str) -> Progress | None:
+        for row in await self._db.run("transfer.progress", digest=digest):
+            return Progress(row["lines"], row["last_turn"], row["holding"].split())
+        return None
+
+    async def begin(self, digest: str, last_ids: LastIds, holding: Sequence[WorkerName]) -> None:
+        """Set the export's ids aside, so that what arrives meanwhile takes later ones."""
+        for table, last in last_ids:
+            await self._db.advance_ids(table, last)
+        load = {"digest": digest, "last_turn": last_ids.turns, "holding": " ".join(holding)}
+        await self._db.run("transfer.begin", **load)
+
+    async def advance(self, digest: str, lines: int) -> None:
+        await self._db.run("transfer.advance", digest=digest, lines=lines)
+
+    async def finish(self, digest: str) -> None:
+        await self._db.run("transfer.recount")
+        await self._db.run("transfer.finish", digest=digest)
+
+    async def check_parents(self, rows: Sequence[Incoming]) -> None:
+        sessions = {row.values.get("session_id") for row in rows} - {None}
+        if missing := sessions - set(await self._column("id", "sessions.get", ids=list(sessions))):
+            raise InvalidInputError(f"the export lacks the line of session {missing.pop()}")
+        # Rows may have been merged into a project that was made after the export began.
+        projects = {row.values.get("project_id") for row in rows} - {None}
+        stand_ins = [{"id": number, "name": f"project-{number}"} for number in projects]
+        await self._db.run_many("transfer.write_project", stand_ins)
+
+    async def write(self, kind: ExportKind, rows: Sequence[Incoming]) -> None:
+        await self._db.run_many(f"transfer.write_{kind}", [row.values for row in rows])
+        if kind == "turn":
+            await self._index_turns(rows)
+        elif kind == "memory":
+            await self._passages.add(
+                [
+                    Indexed(Ref(kind, m["id"]), category, cuts, *_place(m, m["project_id"]))
+                    for _, m, category, cuts in rows
+                    if category is not None
+                ]
+            )
+
+    async def sessions_out_of_step(self, last_turn: int) -> list[int]:
+        """Those that were distilled further while the export was being taken."""
+        return await self._column("id", "transfer.sessions_out_of_step", last_turn=last_turn)
+
+    async def stranded_memories(self) -> list[Memory]:
+        """Those that gave way to a memory that the export does not have."""
+        return await self._records(Memory, "transfer.stranded_memories")
+
+    async def _index_turns(self, rows: Sequence[Incoming]) -> None:
+        sessions = defaultdict(list)
+        for row in rows:
+            sessions[row.values["session_id"]].append(row)
+        items = []
+        for session_id, turns in sessions.items():
+            count = sum(len(turn.cuts) for turn in turns)
+            [session] = await self._db.run("transfer.add_passages", id=session_id, passages=count)
+            position = session["passages"] - count + 1
+            for _, turn, category, cuts in turns:
+                if category is not None:
+                    place = (*_place(turn, session["project_id"]), position, turn["speaker"] or "")
+                    items.append(Indexed(Ref("turn", turn["id"]), category, cuts, *place))
+                    position += len(cuts)
+        await self._passages.add(items)
+
+
+def _place(values: Mapping[str, Any], project_id: int) -> tuple[int, int, float]:
+    return project_id, values["session_id"] or 0, values["at"]
