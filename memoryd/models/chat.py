@@ -27,12 +27,12 @@ class Chat:
         self._headers = headers
         self._settings, self._store, self._clock = settings, store, clock
         self._rest_seconds = FIRST_REST_SECONDS
-        self._rests_until = 0.0
+        self._rests_from = self._rests_until = 0.0
 
     @property
     def resting(self) -> bool:
-        """Whether it failed too lately to be asked again."""
-        return self._clock() < self._rests_until
+        """Whether it failed too lately to be asked again. A clock set back ends the rest."""
+        return self._rests_from <= self._clock() < self._rests_until
 
     async def ask(self, prompt: Prompt) -> Completion:
         """The model's reply, or a `ChatError`."""
@@ -69,5 +69,6 @@ class Chat:
             await tables.spend.correct(at, tokens)
 
     def _rest(self, asked: float) -> None:
-        self._rests_until = self._clock() + max(self._rest_seconds, min(asked, DAY))
+        self._rests_from = self._clock()
+        self._rests_until = self._rests_from + max(self._rest_seconds, min(asked, DAY))
         self._rest_seconds = min(2 * self._rest_seconds, LONGEST_REST_SECONDS)
