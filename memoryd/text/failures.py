@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from itertools import accumulate
 
 # Every error line holds one of these. Looking for them is far quicker than the patterns below.
@@ -41,6 +42,7 @@ _SOURCE = re.compile(
 _WARNING = re.compile(r"\[warn(?:ing)?\]|^(?:npm )?warn(?:ing)?\b|warning: ")
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[a-zA-Z]")
 _WIDEST = 400
+_BLOCK = 1 << 18
 _NOTE_ROOM = len("\n[… 1234567890 characters left out]\n")
 
 
@@ -51,6 +53,19 @@ def is_error_line(line: str) -> bool:
 
 def error_lines(text: str) -> list[str]:
     """The error lines of a text, stripped, in order, once each. A huge line is cut to its error."""
+    return list(dict.fromkeys(line for block in _blocks(text) for line in _errors_in(block)))
+
+
+def _blocks(text: str) -> Iterator[str]:
+    """Whole lines, some at a time: split at once, short lines take many times their size."""
+    start = 0
+    while (end := text.find("\n", start + _BLOCK)) >= 0:
+        yield text[start:end]
+        start = end + 1
+    yield text[start:]
+
+
+def _errors_in(text: str) -> Iterator[str]:
     lowered = text.lower()
     starts = [0, *accumulate(len(line) + 1 for line in lowered.split("\n"))]
     suspects = set[int]()
@@ -62,7 +77,7 @@ def error_lines(text: str) -> list[str]:
             at = lowered.find(hint, starts[following])
     lines = text.split("\n")
     found = (_excerpt(line) for line in dict.fromkeys(lines[n] for n in sorted(suspects)))
-    return list(dict.fromkeys(filter(None, found)))
+    return filter(None, found)
 
 
 def clip(text: str, limit: int) -> str:

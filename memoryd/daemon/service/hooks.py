@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import structlog
@@ -67,7 +67,8 @@ class Hooks(Injecting, Intake, Operating):
             if (await asyncio.wait([capture], timeout=CAPTURE_PATIENCE_SECONDS))[0]:
                 capture.result()  # If it failed, so does this call, and the hook spools the event.
         text = await self._answer(request, project)
-        await self._note_shown(request, text)
+        with suppress(StoreError):  # On a full disk, a repeated memory is better than none.
+            await self._note_shown(request, text)
         added = {"hookEventName": event.hook_event_name, "additionalContext": text}
         return HookOutput(output=json.dumps({"hookSpecificOutput": added}) if text else "")
 

@@ -1,13 +1,14 @@
 """Giving back: recall, context, and one item with what surrounds it."""
 
 import math
+from contextlib import suppress
 
 from memoryd.daemon.service.core import Core, parse_id, redact_key
 from memoryd.daemon.service.views import Views
 from memoryd.recall.context import ContextScope, build_context
 from memoryd.recall.scope import scope_of
 from memoryd.recall.search import Searcher
-from memoryd.schemas.errors import NotFoundError
+from memoryd.schemas.errors import NotFoundError, StoreError
 from memoryd.schemas.records import Memory, Session
 from memoryd.schemas.replies import ContextText, Recalled, Shown
 from memoryd.schemas.requests import Context, Recall, Show
@@ -44,11 +45,12 @@ class Reading(Core):
         return ContextText(text=text)
 
     async def show(self, request: Show) -> Shown:
-        async with self._store.write() as tables:
-            item = await self._item(tables, request.id)
-            await tables.accesses.add(parse_id(request.id), "opened", self._with.clock())
-            if isinstance(item, Memory):
-                await self._review(tables, item)
+        with suppress(StoreError):  # On a full disk the item is shown, and its use not counted.
+            async with self._store.write() as tables:
+                item = await self._item(tables, request.id)
+                await tables.accesses.add(parse_id(request.id), "opened", self._with.clock())
+                if isinstance(item, Memory):
+                    await self._review(tables, item)
         return await Views(self._store.read).shown(await self._item(self._store.read, request.id))
 
     async def _family(self, name: str, projects: tuple[int, ...] | None) -> tuple[int, ...]:

@@ -18,6 +18,8 @@ STATEMENTS = {
     for package in ("memoryd.store", "memoryd.store.sqlite")
     for name, text in load_statements(package).items()
 }
+# Older releases of SQLite leave this index out of `PRAGMA integrity_check`.
+CHECK_TERMS = "INSERT INTO passage_terms (passage_terms) VALUES ('integrity-check')"
 WAY_BACK = (
     "It is damaged. `memoryd reindex` mends a damaged index; if that fails too, stop the daemon"
     " and run `memoryd restore`, which goes back to the last backup and keeps this file."
@@ -44,6 +46,14 @@ def is_damage(error: sqlite3.Error) -> bool:
     # FTS5 reports some damage to its own tables as a plain error.
     about_terms = any(sign in str(error) for sign in ("fts5", "vtable constructor"))
     return about_terms or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def require_sound(verdict: str) -> None:
+    """Raise what `PRAGMA integrity_check` found as SQLite would raise it."""
+    if verdict != "ok":
+        error = sqlite3.DatabaseError(" ".join(verdict.split()))
+        error.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+        raise error
 
 
 def read_only_uri(path: Path) -> str:
