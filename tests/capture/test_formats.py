@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from memoryd.capture.importer import find_files
+from memoryd.capture.markdown_files import read_markdown
 from memoryd.capture.transcripts import Unreadable, read_transcript
 from memoryd.schemas.requests import NewTurn
 from memoryd.schemas.settings import Limits
@@ -272,7 +273,7 @@ def test_gemini_s_project_is_found_from_its_hash(tmp_path):
     assert read(tmp_path / "t.json", [chat])[0].project.keys[0] == "path:/gone/shop"
 
 
-def test_opencode_s_database_and_files_read_like_its_export(tmp_path):
+def write_opencode_stores(tmp_path):
     files = {"session/p/s": OPENCODE["info"]}
     with closing(sqlite3.connect(tmp_path / "opencode.db")) as db, db:
         db.execute("CREATE TABLE session AS SELECT 's' id, NULL parent_id, '/gone/shop' directory")
@@ -291,6 +292,10 @@ def test_opencode_s_database_and_files_read_like_its_export(tmp_path):
         path = tmp_path / "storage" / f"{name}.json"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(value, indent=2))
+
+
+def test_opencode_s_database_and_files_read_like_its_export(tmp_path):
+    write_opencode_stores(tmp_path)
     read(tmp_path / "export.json", [OPENCODE])
 
     readings = [[t.model_dump(exclude={"file"}) for t in read(f)] for f in find_files([tmp_path])]
@@ -299,6 +304,8 @@ def test_opencode_s_database_and_files_read_like_its_export(tmp_path):
     assert readings[0] == readings[1] == readings[2]
 
 
+API_TURN = {"project": {"name": "shop", "keys": ["path:/gone"]}, "session": "s", "source_id": "1"}
+EVERY_FORMAT = SAMPLES | {"api": [API_TURN | {"role": "user", "text": "Build it", "at": AT}]}
 ANY_JSON = st.recursive(
     st.none()
     | st.booleans()
@@ -323,11 +330,11 @@ def places(value):
             yield from places(value[key])
 
 
-@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize("name", EVERY_FORMAT)
 @settings(QUICK, max_examples=12)
 @given(junk=ANY_JSON)
 def test_no_value_in_any_place_crashes_a_reader(tmp_path, name, junk):
-    records = copy.deepcopy(SAMPLES[name])
+    records = copy.deepcopy(EVERY_FORMAT[name])
     for holder, key in list(places(records)):
         holder[key], original = junk, holder[key]
         for item in read(tmp_path / "t.jsonl", records):
@@ -347,3 +354,63 @@ def depth(value):
 def test_nesting_is_measured_outside_strings(value, limit, padding):
     value = ["[" * padding, value]
     assert too_deep(json.dumps(value), limit) == (depth(value) > limit)
+
+
+SPLICES = st.lists(
+    st.tuples(
+        st.floats(0, 1),
+        st.sampled_from([0, 1, 20, 10**6]),
+        st.binary(max_size=12)
+        | st.sampled_from([b"\xff\xfe", b"\xfe\xff", b"\0", b"\n", b"\r", b'"', b"[" * 3000]),
+    ),
+    min_size=1,
+    max_size=3,
+)
+
+
+def splice(data, splices):
+    """Each splice puts some bytes in the place of others, a share of the way through."""
+    for share, length, junk in splices:
+        at = int(share * len(data))
+        data = data[:at] + junk + data[at + length :]
+    return data
+
+
+@pytest.mark.parametrize("name", EVERY_FORMAT)
+@settings(QUICK, max_examples=40)
+@given(splices=SPLICES, encoding=st.sampled_from(["utf-8", "utf-16"]))
+def test_no_bytes_in_any_place_crash_a_reader(tmp_path, name, splices, encoding):
+    path = tmp_path / "t.jsonl"
+    whole = "".join(json.dumps(record) + "\n" for record in EVERY_FORMAT[name])
+    path.write_bytes(splice(whole.encode(encoding), splices))
+    for item in read(path):
+        assert json.loads(item.model_dump_json())["file"]
+
+
+@settings(QUICK, max_examples=40)
+@given(splices=SPLICES, choice=st.integers(0, 50))
+def test_no_bytes_in_opencode_s_database_or_files_crash_its_reader(tmp_path, splices, choice):
+    if not any(tmp_path.iterdir()):
+        write_opencode_stores(tmp_path)
+    files = sorted(tmp_path.glob("storage/**/*.json"))
+    whole = {f: f.read_bytes() for f in (tmp_path / "opencode.db", files[choice % len(files)])}
+    try:
+        for file, data in whole.items():
+            file.write_bytes(splice(data, splices))
+        for file in find_files([tmp_path]):
+            for item in read(file):
+                assert json.loads(item.model_dump_json())["file"]
+    finally:
+        for file, data in whole.items():
+            file.write_bytes(data)
+
+
+@pytest.mark.parametrize("head", ["---\nname: x\n---", "<!-- memoryd export, version 1 -->"])
+@settings(QUICK, max_examples=40)
+@given(splices=SPLICES)
+def test_no_bytes_in_markdown_crash_its_readers(tmp_path, head, splices):
+    body = '## shop\n### fact\n- CI is slow&#10; <!-- {"importance": 0.5, "pinned": true} -->\n'
+    path = tmp_path / "AGENTS.md"
+    path.write_bytes(splice(f"{head}\n{body}".encode(), splices))
+    for item in read_markdown(path, Limits(), None, named=True):
+        assert json.loads(item.model_dump_json()).keys() & {"text", "reason"}
