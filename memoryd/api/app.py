@@ -1,7 +1,6 @@
 """The HTTP API: one route for each operation of the service."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -15,18 +14,19 @@ from starlette.routing import Mount, Route
 
 from memoryd.api.errors import ErrorReply, handle_error
 from memoryd.api.guard import Guard
+from memoryd.api.metrics import Metrics
 from memoryd.api.openapi import add_openapi_routes, request_body
 from memoryd.daemon.connection import InProcess
 from memoryd.daemon.service import Service
-from memoryd.daemon.validation import validate
+from memoryd.daemon.validation import parse_body
+from memoryd.dashboard.site import Dashboard
 from memoryd.gateway.relay_mount import Gateway
 from memoryd.gateway.upstream_routes import PREFIX
 from memoryd.mcp.http import McpEndpoint
 from memoryd.schemas import operations
-from memoryd.schemas.errors import InvalidInputError, LimitError, MemorydError
+from memoryd.schemas.errors import InvalidInputError, MemorydError
 from memoryd.schemas.operations import Operation, RequestT
 from memoryd.schemas.settings import Limits
-from memoryd.text.nesting import too_deep
 
 # A larger body is parsed in a thread, so that other requests are answered meanwhile.
 INLINE_BYTES = 64 * 1024
@@ -51,10 +51,13 @@ def create_app(service: Service, limits: Limits, token: Callable[[], str]) -> Fa
     )
     app.add_middleware(Guard, token=token, request_bytes=limits.request_bytes)
     app.add_api_route("/health", health, operation_id="health", openapi_extra={"security": []})
+    metrics = Metrics(service)
+    app.router.routes.append(Route("/metrics", metrics.scrape))
     for operation in operations.ALL:
-        _add_operation(app, service, operation, limits)
+        _add_operation(app, service, operation, limits, metrics)
     app.router.routes.append(Route("/mcp", McpEndpoint(InProcess(service), limits.request_bytes)))
     app.router.routes.append(Mount(PREFIX, gateway))
+    app.router.routes.extend(Dashboard(InProcess(service), token).routes())
     add_openapi_routes(app)
     return app
 
@@ -65,12 +68,13 @@ async def health() -> dict[str, str]:
 
 
 def _add_operation(
-    app: FastAPI, service: Service, operation: Operation[Any, Any], limits: Limits
+    app: FastAPI, service: Service, operation: Operation[Any, Any], limits: Limits, metrics: Metrics
 ) -> None:
     method = getattr(service, operation.name)
 
     async def endpoint(http: Request) -> Response:
-        reply = await method(await _read(http, operation.request, limits))
+        with metrics.measuring(operation.name):
+            reply = await method(await _read(http, operation.request, limits))
         return Response(reply.model_dump_json(), media_type="application/json")
 
     app.add_api_route(
@@ -92,18 +96,5 @@ async def _read(http: Request, kind: type[RequestT], limits: Limits) -> RequestT
     except ClientDisconnect as error:
         raise InvalidInputError("the client left before sending the whole body") from error
     if len(body) <= INLINE_BYTES:
-        return _parse(body, kind, limits)
-    return await asyncio.to_thread(_parse, body, kind, limits)
-
-
-def _parse(body: bytes, kind: type[RequestT], limits: Limits) -> RequestT:
-    try:
-        text = body.decode(json.detect_encoding(body), "surrogatepass")
-        if too_deep(text, limits.json_depth):
-            raise LimitError("the request's JSON nesting", "json_depth", limits.json_depth)
-        fields = json.loads(text or "{}")
-    except UnicodeDecodeError as error:
-        raise InvalidInputError(f"the body is not UTF-8 text, at byte {error.start}") from None
-    except ValueError as error:
-        raise InvalidInputError(f"the body is not valid JSON: {error}") from None
-    return validate(kind, fields)
+        return parse_body(body, kind, limits)
+    return await asyncio.to_thread(parse_body, body, kind, limits)

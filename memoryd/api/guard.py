@@ -12,6 +12,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from memoryd.api.errors import ForbiddenError, UnauthorizedError, error_response
+from memoryd.dashboard.signin import is_dashboard
 from memoryd.gateway.relay_errors import api_error
 from memoryd.gateway.relay_headers import TOKEN
 from memoryd.gateway.upstream_routes import is_gateway
@@ -46,7 +47,7 @@ class Guard:
             await self.app(scope, self._counting(receive), send)
 
     def _check_token(self, headers: Headers, path: str) -> None:
-        if path in OPEN_PATHS:
+        if path in OPEN_PATHS or is_dashboard(path):  # The dashboard asks for its cookie instead.
             return
         scheme, _, credentials = headers.get("authorization", "").partition(" ")
         offered = b""

@@ -13,15 +13,20 @@ from typing import Annotated
 import typer
 
 from memoryd.cli import (
+    backups,
     connect,
     curating,
     daemon,
+    doctor,
+    forget,
     history,
     mcp,
     memories,
     output,
     projects,
     recall,
+    service,
+    ui,
     workers,
 )
 from memoryd.schemas.errors import MemorydError
@@ -37,7 +42,22 @@ app = typer.Typer(
     rich_markup_mode="markdown" if output.is_terminal(sys.stdout) else None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (daemon, connect, history, recall, memories, curating, projects, workers, mcp):
+for group in (
+    daemon,
+    service,
+    connect,
+    history,
+    recall,
+    memories,
+    forget,
+    curating,
+    projects,
+    workers,
+    doctor,
+    backups,
+    ui,
+    mcp,
+):
     app.add_typer(group.commands)
 
 

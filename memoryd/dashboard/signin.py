@@ -1,0 +1,96 @@
+"""Signing a browser in: a token buys a one-time code, and the code buys a cookie."""
+
+import hmac
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from memoryd.schemas.operations import Operation
+from memoryd.schemas.records import DAY, Clock
+from memoryd.schemas.replies import Reply
+from memoryd.schemas.requests import Request
+
+PREFIX = "/ui"
+CODE_SECONDS = 60
+SESSION_SECONDS = 7 * DAY
+# Of codes, and of sessions. The oldest makes room.
+MOST_KEPT = 64
+
+_secret = partial(secrets.token_urlsafe, 32)
+
+
+class Invite(Request):
+    pass
+
+
+class Invitation(Reply):
+    path: str
+    """Signs in the first browser to open it."""
+
+
+# Not among the service's operations: without a daemon there is nothing to sign in to.
+INVITE = Operation("invite", "/api/ui/code", Invite, Invitation, writes=False)
+
+
+@dataclass
+class BrowserSession:
+    token: str = field(repr=False)
+    """The token that asked for its code, whose rights it has."""
+    expires: float
+    key: str = field(default_factory=partial(secrets.token_urlsafe, 12))
+    cookie: str = field(default_factory=_secret, repr=False)
+    form_secret: str = field(default_factory=_secret, repr=False)
+    notice: str | None = None
+    """What the last action did, for the next page to say."""
+
+    @property
+    def path(self) -> str:
+        """Browsers send a cookie to every port of a host, so its path must be unguessable."""
+        return f"{PREFIX}/{self.key}/"
+
+
+class SignIns:
+    def __init__(self, token: Callable[[], str], clock: Clock) -> None:
+        self._token, self._clock = token, clock
+        self._by_code: dict[str, BrowserSession] = {}
+        self._by_key: dict[str, BrowserSession] = {}
+
+    def invite(self, token: str) -> Invitation:
+        code = _secret()
+        _keep(self._by_code, code, BrowserSession(token, self._clock() + CODE_SECONDS))
+        return Invitation(path=f"{PREFIX}/enter?code={code}")
+
+    def redeem(self, code: str) -> BrowserSession | None:
+        session = self._by_code.pop(code, None)
+        if not (session and self._is_live(session)):
+            return None
+        session.expires = self._clock() + SESSION_SECONDS
+        _keep(self._by_key, session.key, session)
+        return session
+
+    def find(self, key: str, cookie: str) -> BrowserSession | None:
+        session = self._by_key.get(key)
+        if session and same_secret(cookie, session.cookie) and self._is_live(session):
+            return session
+        return None
+
+    def end(self, session: BrowserSession) -> None:
+        self._by_key.pop(session.key, None)
+
+    def _is_live(self, session: BrowserSession) -> bool:
+        return self._clock() < session.expires and same_secret(session.token, self._token())
+
+
+def is_dashboard(path: str) -> bool:
+    return f"{path}/".startswith(f"{PREFIX}/")
+
+
+def same_secret(offered: str, known: str) -> bool:
+    return hmac.compare_digest(offered.encode(errors="replace"), known.encode())
+
+
+def _keep(kept: dict[str, BrowserSession], name: str, session: BrowserSession) -> None:
+    kept[name] = session
+    if len(kept) > MOST_KEPT:
+        del kept[next(iter(kept))]
