@@ -6,13 +6,15 @@ import time
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import lru_cache, partial
-from pathlib import Path
 
 from memoryd.cpu import Cpu
 from memoryd.daemon.access import own_gateway_headers
+from memoryd.daemon.backups import SQLITE_SCHEME, backups_of, database_file
 from memoryd.daemon.bus import Bus
 from memoryd.daemon.follower import Follower
 from memoryd.daemon.home import Home
+from memoryd.daemon.retention import apply_retention
+from memoryd.daemon.schedule import schedule
 from memoryd.daemon.service import Service
 from memoryd.daemon.service.core import Mode
 from memoryd.daemon.supervisor import Supervisor
@@ -33,7 +35,6 @@ from memoryd.workers.observer import Observer
 from memoryd.workers.worker import Resources
 
 WORKERS = (Encoding, Distilling, Consolidation, Decay)
-SQLITE_SCHEME = "sqlite:///"
 # A query takes the interpreter's lock many times, and by default could wait 5 ms for each.
 SWITCH_SECONDS = 0.0005
 
@@ -44,7 +45,9 @@ async def open_service(
 ) -> AsyncIterator[Service]:
     """The caller holds the home's lock, unless the mode is `read`."""
     async with AsyncExitStack() as stack:
-        store = await stack.enter_async_context(_open_store(home, settings, writes=mode != "read"))
+        store = await stack.enter_async_context(
+            _open_store(home, settings, clock, writes=mode != "read")
+        )
         bus = Bus(settings.bus)
         model = settings.embedding
         load = load_embedder if mode == "daemon" else _kept_embedder
@@ -64,10 +67,18 @@ async def open_service(
         service.follower = Follower(home, resources, service.add_turns)
         if mode == "daemon":
             sys.setswitchinterval(SWITCH_SECONDS)
+            if url := settings.mqtt.url:
+                from memoryd.daemon.mqtt import Bridge  # Slow to import, and seldom wanted.
+
+                bridge = Bridge(service, home, url.get_secret_value())
+                await stack.enter_async_context(bridge.running())
             embedder.start()
             await supervisor.start()
             store.anticipate(Probe(model=embedder.tag))  # The first query finds the index loaded.
             await stack.enter_async_context(in_background(service.follower.run()))
+            await stack.enter_async_context(in_background(service.keep_backed_up()))
+            retention = partial(apply_retention, resources)
+            stack.enter_context(schedule([(retention, settings.retention.interval_seconds)]))
         await stack.enter_async_context(service.serving_hooks(home.spool))
         yield service
 
@@ -93,11 +104,8 @@ def _embedder_of(name: str, _tag: str) -> Embedder:
 
 
 def _open_store(
-    home: Home, settings: Settings, *, writes: bool
+    home: Home, settings: Settings, clock: Clock, *, writes: bool
 ) -> AbstractAsyncContextManager[Store]:
-    url = settings.store.url
-    if not url:
-        return open_sqlite(home.database, writes=writes)
-    if url.startswith(SQLITE_SCHEME):
-        return open_sqlite(Path("/", url.removeprefix(SQLITE_SCHEME)), writes=writes)
+    if file := database_file(home, settings):
+        return open_sqlite(file, writes=writes, backups=backups_of(home, settings), clock=clock)
     raise InvalidInputError(f"store.url must begin with {SQLITE_SCHEME}")

@@ -329,3 +329,18 @@ class ExportPage(Reply):
     rows: list[dict[str, Any]]
     next: Export | None
     """The request for the following page."""
+
+
+class BackedUp(Reply):
+    file: str
+    bytes: int
+
+
+class Reindexed(Reply):
+    before: Counts
+    after: Counts
+    items: int
+    corrected: int
+    """Items whose passages were made anew. Their vectors follow in the background."""
+    mended: bool
+    """Whether one of the database's indexes was damaged."""

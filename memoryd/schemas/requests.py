@@ -1,7 +1,7 @@
 """What the doors ask of the service."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -314,3 +314,8 @@ class Load(Request):
 
 class Nothing(Request):
     pass
+
+
+class Upkeep(Request):
+    # How long a client waits: the work grows with the store.
+    timeout: ClassVar[float] = 86_400

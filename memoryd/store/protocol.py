@@ -1,10 +1,20 @@
 """What a store must provide. Workers, recall and the service know no more of it than this."""
 
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
 
 from memoryd.store.search import Pool, Probe
 from memoryd.store.tables import Tables
+
+
+class Damage(NamedTuple):
+    detail: str
+    derived: bool
+    """Whether it is only in what can be rebuilt from the rest."""
+
+
+Reason = Literal["manual", "scheduled", "upgrade", "replaced"]
 
 
 class Store(Protocol):
@@ -25,5 +35,14 @@ class Store(Protocol):
     async def search(self, probe: Probe) -> Pool:
         """The passages nearest to the probe, and their neighbours."""
 
+    async def backup(self, reason: Reason, now: float) -> Path:
+        """Write a checked copy. A store that has tools of its own for this raises, naming them."""
+
+    def reindexing(self) -> AbstractAsyncContextManager[bool]:
+        """Surrounds a rebuild of what is derived. Gives whether it first had to mend an index."""
+
     async def scrub(self) -> None:
         """Clear deleted text out of indexes and free space."""
+
+    async def check(self) -> list[Damage]:
+        """Read the whole store for damage, changing nothing."""

@@ -1,6 +1,7 @@
 """Every table of a store, on one connection."""
 
 from memoryd.store.accesses import Accesses
+from memoryd.store.derived import Derived
 from memoryd.store.distillations import Distillations
 from memoryd.store.edits import Edits
 from memoryd.store.forgetting import Forgetting
@@ -27,6 +28,7 @@ class Tables:
         self.memories = Memories(connection, self.passages)
         self.distillations = Distillations(connection, self.passages)
         self.forgetting = Forgetting(connection, self.passages)
+        self.derived = Derived(connection, self.passages)
         self.accesses = Accesses(connection)
         self.shown = ShownMemories(connection)
         self.edits = Edits(connection)

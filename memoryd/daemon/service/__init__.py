@@ -1,5 +1,6 @@
 """The one service that every door calls: a method for each of `schemas.operations`."""
 
+from memoryd.daemon.service.backing_up import BackingUp
 from memoryd.daemon.service.browsing import Browsing
 from memoryd.daemon.service.cataloguing import Cataloguing
 from memoryd.daemon.service.correcting import Correcting
@@ -10,6 +11,7 @@ from memoryd.daemon.service.hiding import Hiding
 from memoryd.daemon.service.hooks import Hooks
 from memoryd.daemon.service.loading import Loading
 from memoryd.daemon.service.managing import Managing
+from memoryd.daemon.service.reindexing import Reindexing
 from memoryd.daemon.service.remembering import Remembering
 from memoryd.daemon.service.tracing import Tracing
 from memoryd.schemas.settings import Settings
@@ -28,6 +30,8 @@ class Service(
     Exporting,
     Loading,
     Tracing,
+    BackingUp,
+    Reindexing,
 ):
     def adopt(self, settings: Settings) -> None:
         """Use these settings from now on, wherever they are looked up at each use."""

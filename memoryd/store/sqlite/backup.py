@@ -12,13 +12,18 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from memoryd.schemas.errors import InvalidInputError, StoreError
-from memoryd.store.sqlite.connection import is_damage, read_only_uri, store_errors
+from memoryd.store.protocol import Reason
+from memoryd.store.sqlite.connection import (
+    CHECK_TERMS,
+    is_damage,
+    read_only_uri,
+    require_sound,
+    store_errors,
+)
 from memoryd.store.sqlite.migrate import IDENTITY, known_version
-
-Reason = Literal["manual", "scheduled", "upgrade", "replaced"]
 
 _NAME = re.compile(r"(\d+)-(\d{8}T\d{6}Z)-(manual|scheduled|upgrade|replaced)\.db")
 _STAMP = "%Y%m%dT%H%M%SZ"
@@ -45,12 +50,16 @@ class Backups:
             if (name := _NAME.fullmatch(file.name))
         )
 
+    def latest(self) -> Copy | None:
+        """The newest that was checked, which one that a restore replaced was not."""
+        return max((copy for copy in self.copies() if copy.reason != "replaced"), default=None)
+
     def make(self, database: Path, reason: Reason, now: float) -> Path:
         """A file gets a backup's name only once it is whole, checked and on disk."""
         with _failing_to(f"write a backup in {self.folder}"):
             file = self._next_file(reason, now)
             with _draft(self.folder / _DRAFT) as draft:
-                with store_errors(database):
+                with store_errors(database), _blaming_the_folder(self.folder):
                     _copy(database, draft)
                     _check(draft)
                 _publish(draft, file)
@@ -95,12 +104,8 @@ def _copy(source: Path, draft: Path) -> None:
 def _check(draft: Path) -> None:
     with closing(sqlite3.connect(draft)) as db:
         [(verdict,)] = db.execute("PRAGMA integrity_check(1)")
-        if verdict != "ok":
-            error = sqlite3.DatabaseError(" ".join(verdict.split()))
-            error.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
-            raise error
-        # Older releases of SQLite leave this index out of the check above.
-        db.execute("INSERT INTO passage_terms (passage_terms) VALUES ('integrity-check')")
+        require_sound(verdict)
+        db.execute(CHECK_TERMS)
 
 
 def _copy_checked(backup: Path, draft: Path) -> None:
@@ -150,6 +155,17 @@ def _remove_logs(database: Path) -> None:
 
 def _beside(file: Path, suffix: str) -> Path:
     return file.with_name(file.name + suffix)
+
+
+@contextmanager
+def _blaming_the_folder(folder: Path) -> Iterator[None]:
+    """A backup that does not fit is no fault of the store."""
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        if is_damage(error):
+            raise
+        raise StoreError(f"cannot write a backup in {folder}: {error}") from error
 
 
 @contextmanager

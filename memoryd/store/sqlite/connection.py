@@ -44,7 +44,8 @@ def store_errors(path: Path) -> Iterator[None]:
 def is_damage(error: sqlite3.Error) -> bool:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     # FTS5 reports some damage to its own tables as a plain error.
-    about_terms = any(sign in str(error) for sign in ("fts5", "vtable constructor"))
+    signs = ("fts5", "vtable constructor", "SQL logic error")
+    about_terms = any(sign in str(error) for sign in signs)
     return about_terms or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 

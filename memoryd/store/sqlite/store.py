@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import time
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -11,9 +12,14 @@ from tempfile import TemporaryDirectory
 import aiosqlite
 
 from memoryd.schemas.errors import StoreError
+from memoryd.schemas.records import Clock
+from memoryd.store.protocol import Damage, Reason
 from memoryd.store.search import Pool, Probe
+from memoryd.store.sqlite.backup import Backups
+from memoryd.store.sqlite.check import find_damage
 from memoryd.store.sqlite.connection import SqliteConnection, connect, store_errors
 from memoryd.store.sqlite.index import Index
+from memoryd.store.sqlite.mending import mend
 from memoryd.store.sqlite.migrate import MIGRATIONS, format_version, migrate
 from memoryd.store.sqlite.writer import Writer
 from memoryd.store.tables import Tables
@@ -32,7 +38,11 @@ WRITER_PRAGMAS = """
 
 class SqliteStore:
     def __init__(
-        self, path: Path, readers: list[aiosqlite.Connection], writer: aiosqlite.Connection | None
+        self,
+        path: Path,
+        readers: list[aiosqlite.Connection],
+        writer: aiosqlite.Connection | None,
+        backups: Backups | None,
     ) -> None:
         self.path = path
         self.description = f"{path} (SQLite {sqlite3.sqlite_version})"
@@ -42,6 +52,11 @@ class SqliteStore:
         self._tables = Tables(self._writes)
         self._index = Index(path)
         self._index_thread = ThreadPoolExecutor(1, "index")
+        self._backups = backups
+        # One thread, as a backup goes on to its end even if its caller is cancelled.
+        self._backup_thread = ThreadPoolExecutor(1, "backup")
+        self._copying = asyncio.Lock()
+        self._reindexing = asyncio.Lock()
 
     @asynccontextmanager
     async def write(self) -> AsyncIterator[Tables]:
@@ -56,16 +71,44 @@ class SqliteStore:
             loop = asyncio.get_running_loop()
             return await loop.run_in_executor(self._index_thread, self._index.search, probe)
 
+    async def backup(self, reason: Reason, now: float) -> Path:
+        if not (self._backups and self._writer):
+            raise StoreError("the store was not opened for backups")
+        async with self._copying:
+            making = self._backup_thread.submit(self._backups.make, self.path, reason, now)
+            return await asyncio.wrap_future(making)
+
+    @asynccontextmanager
+    async def reindexing(self) -> AsyncIterator[bool]:
+        async with self._reindexing:
+            async with self._writable().alone() as db:
+                mended = await mend(db)
+            async with self.write():
+                await self._writes.run("derived.drop_stray_terms")
+                await self._writes.run("derived.drop_broken_vectors")
+            try:
+                yield mended
+            finally:
+                # The index in memory does not notice terms that change under the same id.
+                stale, self._index = self._index, Index(self.path)
+                self._index_thread.submit(stale.close)
+
     async def scrub(self) -> None:
         async with self.write():
             await self._writes.run("upkeep.merge_terms")
-        await self._writable().checkpoint()
+        async with self._copying:  # The log cannot be emptied while a backup reads it.
+            await self._writable().checkpoint()
+
+    async def check(self) -> list[Damage]:
+        with store_errors(self.path):
+            return await asyncio.to_thread(find_damage, self.path)
 
     async def close(self) -> None:
         if self._writer:
             await self._writer.drain()
         await asyncio.wrap_future(self._index_thread.submit(self._index.close))
         self._index_thread.shutdown()
+        await asyncio.to_thread(self._backup_thread.shutdown)
 
     def _writable(self) -> Writer:
         if self._writer is None:
@@ -74,7 +117,9 @@ class SqliteStore:
 
 
 @asynccontextmanager
-async def open_sqlite(path: Path, *, writes: bool) -> AsyncIterator[SqliteStore]:
+async def open_sqlite(
+    path: Path, *, writes: bool, backups: Backups | None = None, clock: Clock = time.time
+) -> AsyncIterator[SqliteStore]:
     """Only the holder of the home's lock may ask for `writes`."""
     async with AsyncExitStack() as stack:
         with store_errors(path):
@@ -85,9 +130,11 @@ async def open_sqlite(path: Path, *, writes: bool) -> AsyncIterator[SqliteStore]
                 writes = True
             elif not writes and version < len(MIGRATIONS):
                 raise StoreError(f"the store {path} needs upgrading: run `memoryd wait` once")
+            if backups and 0 < version < len(MIGRATIONS):
+                await asyncio.to_thread(backups.make, path, "upgrade", clock())
             writer = await _open_writer(stack, path, version) if writes else None
             readers = [await _open(stack, path, writes=False) for _ in range(READERS)]
-        store = SqliteStore(path, readers, writer)
+        store = SqliteStore(path, readers, writer, backups)
         stack.push_async_callback(store.close)
         yield store
 

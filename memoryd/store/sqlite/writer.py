@@ -66,6 +66,14 @@ class Writer:
         if busy:
             raise StoreError(f"a long read of {self._path} keeps its log from being emptied")
 
+    @asynccontextmanager
+    async def alone(self) -> AsyncIterator[aiosqlite.Connection]:
+        """The connection itself, outside any transaction, while all other writes wait."""
+        async with self._lock:
+            await self._end_group()
+            with store_errors(self._path):
+                yield self._db
+
     async def drain(self) -> None:
         await asyncio.gather(*self._commits)
 

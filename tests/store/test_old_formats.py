@@ -1,0 +1,36 @@
+"""Every release opens the stores of all releases before it."""
+
+import gzip
+import json
+
+import pytest
+
+from memoryd.store.sqlite.migrate import MIGRATIONS
+from tests.fixtures.make import FOLDER, content
+from tests.support.service import serve, turn
+
+STATES = {"pending", "active", "fading", "archived", "duplicate", "superseded", "hidden"}
+
+
+def unpack(name):
+    return gzip.decompress((FOLDER / f"{name}.gz").read_bytes())
+
+
+@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
+async def test_a_store_of_each_format_opens_whole(tmp_path, version):
+    (tmp_path / "memory.db").write_bytes(unpack(f"format-{version}.db"))
+    expected = json.loads(unpack(f"format-{version}.json"))
+    assert {memory["state"] for memory in expected["memory"]} == STATES
+    assert any(distillation["generation"] for distillation in expected["distillation"])
+
+    async with serve(tmp_path, mode="write") as memoryd:
+        for kind, rows in (await content(memoryd)).items():
+            for row, old in zip(rows, expected[kind], strict=True):
+                assert {name: row[name] for name in old} == old  # Fields may have been added.
+        # It shares no word with the note, so only a stored vector can find it.
+        hits = await memoryd.recall("which weekday do we ship releases", kinds=["memory"])
+        assert hits[0].text == "Deploys go out on Tuesdays."
+        done = await memoryd.call("reindex")
+        assert (done.mended, done.corrected, done.after) == (False, 0, done.before)
+        await memoryd.add(turn("new", "And today the report is quick."))
+        assert (await memoryd.call("status")).counts.turns == len(expected["turn"]) + 1
