@@ -21,7 +21,7 @@ from memoryd.store.forgetting import Doomed
 from memoryd.store.sql import digest
 from memoryd.store.sqlite.holding import still_holds
 from memoryd.store.tables import Tables
-from memoryd.text import findings
+from memoryd.text import findings, worklog
 from memoryd.text.guard import normalise
 from memoryd.workers.settling import revive
 
@@ -92,7 +92,9 @@ class Forgetting(Core):
         sources = [] if doomed.turns else await tables.memories.sources(doomed.memories)
         excerpt = None
         if request.id and request.dry_run:
-            excerpt = (await self._item(tables, request.id)).text[:EXCERPT_CHARACTERS]
+            item = await self._item(tables, request.id)
+            text = item.text if isinstance(item, Turn | Memory) else worklog.as_text(item.lines)
+            excerpt = text[:EXCERPT_CHARACTERS]
         return Forgotten(
             dry_run=request.dry_run,
             sessions=0 if request.id else sum(session.turns > 0 for session in doomed.sessions),

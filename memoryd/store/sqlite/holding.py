@@ -10,7 +10,10 @@ from memoryd.store.sqlite.connection import STATEMENTS, read_only_uri
 
 
 def still_holds(backup: Path, doomed: Doomed) -> bool:
-    """A backup that cannot be read may hold anything, so it counts."""
+    """A backup that cannot be read whole may hold anything, so it counts."""
+    log = backup.with_name(f"{backup.name}-wal")  # A store that a restore replaced may have one.
+    if log.is_file() and log.stat().st_size:
+        return True
     ids = {
         "turns": json.dumps(doomed.turns),
         "memories": json.dumps(doomed.memories),
