@@ -43,6 +43,12 @@ def status(as_json: Json = False) -> None:
             output.say(
                 f"        {'Resting' if chat.resting else 'Not used'}: {chat.error}", "yellow"
             )
+    if mqtt := reply.mqtt:
+        state = "connected" if mqtt.connected else "not connected"
+        taken = f"; {mqtt.accepted:,} accepted, {mqtt.refused:,} refused" if mqtt.inbound else ""
+        output.say(f"MQTT:   {mqtt.broker} ({state}{taken})")
+        for trouble in filter(None, (mqtt.error, mqtt.refusal)):
+            output.say(f"        {trouble}", "yellow")
     output.say()
     _print_workers(reply)
 

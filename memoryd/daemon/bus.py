@@ -1,7 +1,7 @@
 """A bounded bus of typed events. Publishing never waits, and a lost event costs only a delay."""
 
 import asyncio
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,11 +16,13 @@ class Subscription:
         self._events: deque[Event] = deque(maxlen=capacity)
         self._arrived = asyncio.Event()
 
-    def offer(self, event: Event) -> None:
-        """A subscriber that falls behind loses its oldest events, and holds up nobody."""
-        self.dropped += len(self._events) == self._events.maxlen
+    def offer(self, event: Event) -> bool:
+        """Whether the oldest event was dropped. A subscriber that falls behind holds up nobody."""
+        full = len(self._events) == self._events.maxlen
+        self.dropped += full
         self._events.append(event)
         self._arrived.set()
+        return full
 
     def __aiter__(self) -> "Subscription":
         return self
@@ -36,12 +38,15 @@ class Bus:
     def __init__(self, settings: BusSettings) -> None:
         self._settings = settings
         self._subscriptions: list[Subscription] = []
+        self.published: Counter[str] = Counter()
+        self.dropped = 0
 
     def publish(self, event: Event) -> None:
         if self._settings.enabled:
+            self.published[event.name()] += 1
             for subscription in self._subscriptions:
                 if isinstance(event, subscription.types):
-                    subscription.offer(event)
+                    self.dropped += subscription.offer(event)
 
     @contextmanager
     def subscribe(self, *types: type[Event]) -> Iterator[Subscription]:

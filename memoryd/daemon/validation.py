@@ -1,11 +1,28 @@
 """Turning what a door was given into a request, or into an error that names the field."""
 
+import json
+
 from pydantic import ValidationError
 
-from memoryd.schemas.errors import InvalidInputError
+from memoryd.schemas.errors import InvalidInputError, LimitError
 from memoryd.schemas.operations import RequestT
+from memoryd.schemas.settings import Limits
+from memoryd.text.nesting import too_deep
 
 PROBLEMS_SHOWN = 5
+
+
+def parse_body(body: bytes, kind: type[RequestT], limits: Limits) -> RequestT:
+    try:
+        text = body.decode(json.detect_encoding(body), "surrogatepass")
+        if too_deep(text, limits.json_depth):
+            raise LimitError("the request's JSON nesting", "json_depth", limits.json_depth)
+        fields = json.loads(text or "{}")
+    except UnicodeDecodeError as error:
+        raise InvalidInputError(f"the body is not UTF-8 text, at byte {error.start}") from None
+    except ValueError as error:
+        raise InvalidInputError(f"the body is not valid JSON: {error}") from None
+    return validate(kind, fields)
 
 
 def validate(kind: type[RequestT], fields: object) -> RequestT:

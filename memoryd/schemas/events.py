@@ -1,12 +1,16 @@
 """What the bus carries: ids and counts, never stored text."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Event:
-    pass
+    @classmethod
+    def name(cls) -> str:
+        """What it is called outside the daemon, such as `turns_stored`."""
+        return re.sub(r"\B(?=[A-Z])", "_", cls.__name__).lower()
 
 
 @dataclass(frozen=True)

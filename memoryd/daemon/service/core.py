@@ -14,6 +14,7 @@ from memoryd.daemon.home import Home
 from memoryd.daemon.supervisor import Supervisor
 from memoryd.schemas.errors import InvalidInputError, LimitError, NotFoundError
 from memoryd.schemas.records import Distillation, Kind, Memory, Project, Ref, Turn
+from memoryd.schemas.replies import MqttStatus
 from memoryd.schemas.requests import ProjectRef
 from memoryd.schemas.settings import Settings
 from memoryd.store.projects import GLOBAL_ID
@@ -45,6 +46,7 @@ class Core:
         self._mode = mode
         self._stopping = False
         self.follower: Follower | None = None
+        self.mqtt: MqttStatus | None = None
         self.side_requests: Counter[str] = Counter()
 
     @property

@@ -11,6 +11,7 @@ from memoryd.daemon.service.core import Core
 from memoryd.schemas.records import WorkerName
 from memoryd.schemas.replies import Retried, Status, Waited, WorkerStatus
 from memoryd.schemas.requests import ChooseWorker, Nothing, Retry, Wait
+from memoryd.store.protocol import Damage
 
 SET_ASIDE_SHOWN = 100
 # Counting a backlog costs something, so `wait` does it at most and at least this often.
@@ -29,9 +30,14 @@ class Operating(Core):
             counts=await tables.projects.counts(),
             model=self._with.embedder.status,
             llm=await self._with.observer.status(),
+            mqtt=self.mqtt,
             set_aside=await tables.workers.set_aside(SET_ASIDE_SHOWN),
             side_requests=dict(self.side_requests),
         )
+
+    async def check_store(self) -> list[Damage]:
+        """Not an operation: `doctor` must be able to ask when no daemon can start."""
+        return await self._store.check()
 
     async def pause(self, request: ChooseWorker) -> WorkerStatus:
         return await self._set_paused(request.worker, True)

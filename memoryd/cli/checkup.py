@@ -1,0 +1,211 @@
+"""The checks that `memoryd doctor` makes. One that fails does not stop the others."""
+
+import asyncio
+import os
+import shlex
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from memoryd.connect import wiring
+from memoryd.connect.agents import AGENTS
+from memoryd.connect.programs import Programs
+from memoryd.daemon.assembly import open_service
+from memoryd.daemon.backups import database_file
+from memoryd.daemon.config import load_settings
+from memoryd.daemon.connection import connect
+from memoryd.daemon.home import Home
+from memoryd.daemon.lock import find_holder
+from memoryd.daemon.log import configure_command_logging
+from memoryd.models import hub
+from memoryd.models.embedder import EXPORTS, folder_of, load_embedder
+from memoryd.schemas import operations
+from memoryd.schemas.errors import MemorydError
+from memoryd.schemas.replies import Status
+from memoryd.schemas.requests import Nothing
+from memoryd.schemas.settings import MIB, Settings
+from memoryd.store.protocol import Damage
+
+LEAST_FREE_BYTES = 100 * MIB
+PATIENCE_SECONDS = 15
+RESTORE = "stop the daemon and run `memoryd restore`"
+MEND_MODEL = "check embedding.model, and that this machine can download it"
+
+
+class Finding(NamedTuple):
+    check: str
+    level: Literal["ok", "warning", "problem"]
+    detail: str
+    fix: str | None = None
+
+
+def examine() -> Iterator[Finding]:
+    configure_command_logging()
+    home = Home.locate()
+    try:
+        settings = load_settings(home)
+    except MemorydError as error:
+        # Without them, it is not known which store and model to look at.
+        yield Finding("settings", "problem", str(error), "correct it, and run this again")
+        return
+    elsewhere = bool(os.environ.get("MEMORYD_URL", "").strip())
+    status = None
+    try:
+        if elsewhere or ((holder := find_holder(home)) and holder.role == "daemon"):
+            status = asyncio.run(_ask_daemon(home, settings))
+            yield from _daemon(status)
+        else:
+            yield Finding("daemon", "warning", "none is running", "start one with `memoryd run`")
+    except (MemorydError, OSError) as error:
+        fix = "check MEMORYD_URL and MEMORYD_TOKEN" if elsewhere else "see `memoryd logs`"
+        yield Finding("daemon", "problem", str(error) or "it does not answer", fix)
+    if not elsewhere:
+        database = database_file(home, settings)
+        yield from _guarded("permissions", _permissions(home, settings, database))
+        yield from _guarded("disk", _disk(database or home.database))
+        yield from _guarded("store", _store(home, settings))
+    if status:
+        yield _served_model(status)
+    elif not elsewhere:
+        yield _model(settings.embedding.model)
+    yield from _guarded("agents", _agents(to_daemon=status is not None))
+
+
+def _guarded(check: str, findings: Iterable[Finding]) -> Iterator[Finding]:
+    try:
+        yield from findings
+    except (MemorydError, OSError) as error:
+        yield Finding(check, "problem", str(error), "put that right, and run this again")
+
+
+async def _ask_daemon(home: Home, settings: Settings) -> Status:
+    async with asyncio.timeout(PATIENCE_SECONDS), connect(home, settings, writes=False) as daemon:
+        return await daemon.call(operations.STATUS, Nothing())
+
+
+def _daemon(status: Status) -> Iterator[Finding]:
+    yield Finding("daemon", "ok", f"memoryd {status.version} answers")
+    for name, worker in status.workers.items():
+        if worker.state == "paused":
+            yield Finding("workers", "warning", f"{name} is paused", f"run `memoryd resume {name}`")
+        if worker.state == "restarting":
+            detail = f"{name} is failing: {worker.last_error}"
+            yield Finding("workers", "problem", detail, "see `memoryd logs`")
+        if worker.set_aside:
+            detail = f"items that {name} has set aside: {worker.set_aside:,}"
+            yield Finding("workers", "warning", detail, f"run `memoryd retry {name}`")
+    if (mqtt := status.mqtt) and mqtt.error:
+        detail = f"{mqtt.broker}: {mqtt.error}"
+        yield Finding("mqtt", "problem", detail, "check the broker, and the mqtt settings")
+
+
+def _permissions(home: Home, settings: Settings, database: Path | None) -> Iterator[Finding]:
+    paths = [home.folder, home.spool, home.token_file, home.daemon_file, home.lock_file]
+    if settings.mqtt.url or settings.llm.api_key:  # It may hold their passwords.
+        paths.append(home.config_file)
+    if database:
+        paths += [Path(f"{database}{suffix}") for suffix in ("", "-wal", "-shm")]
+    found = [finding for path in paths if path.exists() and (finding := _access(path))]
+    yield from found or [Finding("permissions", "ok", f"only its owner can read {home.folder}")]
+
+
+def _access(path: Path) -> Finding | None:
+    quoted, status = shlex.quote(str(path)), path.stat()
+    wanted = 0o700 if path.is_dir() else 0o600
+    fix = f"run `chmod {wanted:o} {quoted}`"
+    if os.getuid() not in (0, status.st_uid):
+        fault, fix = "belongs to another user", f"as root, run `chown {os.getuid()} {quoted}`"
+    elif status.st_mode & 0o077:
+        fault = "is open to other users"
+    elif status.st_mode & wanted != wanted:
+        fault = "cannot be both read and written"
+    elif not os.access(path, os.W_OK):
+        fault, fix = "is on a read-only disk", "mount it for writing, or set MEMORYD_HOME"
+    else:
+        return None
+    return Finding("permissions", "problem", f"{path} {fault}", fix)
+
+
+def _disk(database: Path) -> Iterator[Finding]:
+    folder = next(parent for parent in database.parents if parent.exists())
+    free = shutil.disk_usage(folder).free
+    detail, fix = f"{free // MIB:,} MiB free in {folder}", "free some space on that disk"
+    if free < LEAST_FREE_BYTES:
+        yield Finding("disk", "problem", detail, fix)
+    elif database.exists() and free < database.stat().st_size:
+        yield Finding("disk", "warning", f"{detail}, too little for a backup", fix)
+    else:
+        yield Finding("disk", "ok", detail)
+
+
+def _store(home: Home, settings: Settings) -> Iterator[Finding]:
+    async def read() -> list[Damage]:
+        async with open_service(home, settings, mode="read") as service:
+            return await service.check_store()
+
+    try:
+        damage = asyncio.run(read())
+    except MemorydError as error:
+        yield Finding("store", "problem", str(error), f"if it is damaged, {RESTORE}")
+        return
+    if lost := [each for each in damage if not each.derived]:
+        # A bad page may prove to be an index's, and going back to a backup loses what is newer.
+        fix = f"try `memoryd reindex`, which removes nothing; if this remains, {RESTORE}"
+        yield from (Finding("store", "problem", each.detail, fix) for each in lost)
+        return
+    yield Finding("store", "ok", "no damage found")
+    stale = [Finding("indexes", "problem", each.detail, "run `memoryd reindex`") for each in damage]
+    yield from stale or [Finding("indexes", "ok", "no damage found")]
+
+
+def _served_model(status: Status) -> Finding:
+    model = status.model
+    if model.state == "unavailable":
+        return Finding("model", "problem", model.error or f"{model.name} fails", MEND_MODEL)
+    return Finding("model", "ok", f"{model.name} is {model.state}")
+
+
+def _model(name: str) -> Finding:
+    try:
+        export = EXPORTS.get(name)
+        if not (hub.knows(export, "tokenizer.json") if export else _is_here(name)):
+            fix = "`memoryd run` downloads it; until then, recall is by keyword"
+            return Finding("model", "warning", f"{name} is not downloaded", fix)
+        load_embedder(name).embed(["Does it work?"])
+    except Exception as error:  # Each runtime has errors of its own.
+        return Finding("model", "problem", f"{name} does not load: {error}", MEND_MODEL)
+    return Finding("model", "ok", f"{name} loads and runs")
+
+
+def _is_here(model: str) -> bool:
+    return bool(folder_of(model) or hub.revision(model))
+
+
+def _agents(*, to_daemon: bool) -> Iterator[Finding]:
+    names = sorted(wiring.connected(os.environ) & AGENTS.keys())
+    if not names:
+        yield Finding("agents", "warning", "none is connected", "run `memoryd connect`")
+    for name in names:
+        agent = AGENTS[name]
+        gateway = wiring.uses_gateway(agent, os.environ)
+        fix = f"run `memoryd connect {name}{' --gateway' if gateway else ''}`"
+        problems = wiring.problems(agent, os.environ)
+        if not problems and (problem := _round_trip(name, to_daemon)):
+            problems, fix = [problem], f"fix any problem above, then {fix}"
+        if gateway and not to_daemon:
+            detail = f"{agent.title} reaches its model through the daemon, which does not answer"
+            yield Finding("agents", "problem", detail, "start it with `memoryd run`")
+        elif not problems:
+            yield Finding("agents", "ok", f"{agent.title} is connected")
+        yield from (Finding("agents", "problem", f"{agent.title}: {p}", fix) for p in problems)
+
+
+def _round_trip(name: str, to_daemon: bool) -> str | None:
+    from memoryd.connect.round_trip import hook_problem, server_problem  # Slow to import.
+
+    programs = Programs.locate(name, os.environ)
+    problem = server_problem(programs)
+    if AGENTS[name].has_hooks:
+        problem = problem or hook_problem(programs, to_daemon=to_daemon)
+    return problem
