@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
+from memoryd.daemon import retention
 from memoryd.daemon.service.core import Core, redact_key
 from memoryd.daemon.service.intake import _fit
 from memoryd.schemas.errors import InvalidInputError
@@ -59,6 +60,8 @@ class Loading(Core):
                 values[name] = redact_key(value)
         if kind == "turn":
             values["text"] = _fit(_clean(values["text"]), self.settings.limits.turn_bytes)
+            if values["text"] == retention.NOTE:
+                return Incoming(kind, values)
             category = turn_category(values["role"], values["form"], values["failed"])
         elif kind == "memory":
             self._check_size(f"the memory on line {number}", values["text"], "memory_bytes")
