@@ -1,5 +1,6 @@
 import asyncio
 import json
+import shutil
 import signal
 import subprocess
 from contextlib import asynccontextmanager
@@ -12,6 +13,7 @@ from memoryd.daemon.config import load_settings
 from memoryd.daemon.home import Home
 from memoryd.schemas.errors import InvalidInputError, StoreError
 from tests.support.broker import Broker
+from tests.support.requiring import require
 from tests.support.service import files_holding, serve, turn, work_log
 
 RULE = {"project": "shop", "text": "Always run the linter first.", "reflection_kind": "inherit"}
@@ -154,6 +156,8 @@ async def test_a_stalled_subscriber_holds_up_nothing(tmp_path, broker):
 @pytest.fixture
 def guarded(tmp_path):
     """A broker that wants TLS and a password, with its certificate and that password."""
+    for program in ("openssl", "mosquitto_passwd"):
+        require(shutil.which(program), f"{program} is not installed")
     cert, key, users = (tmp_path / name for name in ("cert.pem", "key.pem", "users"))
     password = "sesame/@#opens"
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
