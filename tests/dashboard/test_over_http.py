@@ -1,3 +1,4 @@
+import html
 import re
 
 import httpx2
@@ -6,7 +7,7 @@ from memoryd.daemon.access import rotate_token
 from memoryd.dashboard.actions import ACTIONS
 from memoryd.dashboard.pages import PAGES
 from memoryd.dashboard.signin import CODE_SECONDS, SESSION_SECONDS, SignIns
-from tests.support.service import Clock
+from tests.support.service import Clock, turn
 
 
 async def sign_in(site):
@@ -100,6 +101,24 @@ async def test_an_empty_store_has_pages_and_bad_input_names_its_cause(site):
     failed = await site.http.post(path + "edit", data=form | {"id": "m9", "text": "Long labour"})
     assert failed.status_code == 404
     assert "Long labour" in failed.text
+
+
+async def test_long_lists_continue_on_a_next_page(site, monkeypatch):
+    for size in ("TURNS", "MEMORIES"):
+        monkeypatch.setattr(f"memoryd.dashboard.pages.{size}", 2)
+    texts = ["Invoices round half to even.", "The logo is teal.", "Deploys happen on Fridays."]
+    await site.memory.add(*(turn(n, text) for n, text in enumerate(texts)))
+    for text in texts:
+        await site.memory.remember(text)
+    path, _ = await sign_in(site)
+    for first, label, expected in [
+        ("timeline?project=shop&session=s1", "Later turns", ["t1", "t2", "t3"]),
+        ("memories", "Older memories", ["m3", "m2", "m1"]),
+    ]:
+        page = (await site.http.get(path + first)).text
+        following = html.unescape(re.search(f'href="(.+)">{label}', page)[1])
+        both = page + (await site.http.get(path + following)).text
+        assert re.findall(r'<article .* id="([tm]\d)"', both) == expected
 
 
 def test_the_command_prints_a_link_that_signs_in(cli, start_daemon):
