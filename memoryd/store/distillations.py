@@ -72,10 +72,6 @@ class Distillations(Table):
     async def archive(self, ids: Sequence[int]) -> int:
         return len(await self._db.run("distillations.archive", ids=ids))
 
-    async def page(self, after: int, limit: int) -> list[Distillation]:
-        rows = await self._db.run("distillations.page", after=after, limit=limit)
-        return [_decode(row) for row in rows]
-
     async def remove(self, ids: Sequence[int]) -> None:
         await self._passages.remove("distillation", ids)
         await self._db.run("distillations.remove", ids=ids)

@@ -185,9 +185,6 @@ class Memories(Table):
             limit=limit,
         )
 
-    async def page(self, after: int, limit: int) -> list[Memory]:
-        return await self._records(Memory, "memories.page", after=after, limit=limit)
-
     async def remove(self, ids: Sequence[int]) -> None:
         await self._passages.remove("memory", ids)
         await self._db.run("memories.remove", ids=ids)

@@ -54,9 +54,6 @@ class Sessions(Table):
         scope = {"top_level": top_level, "until": until, **_within(projects)}
         return await self._records(Session, "sessions.newest", limit=limit, **scope)
 
-    async def page(self, after: int, limit: int) -> list[Session]:
-        return await self._records(Session, "sessions.page", after=after, limit=limit)
-
     async def undistilled(self, segment_tokens: int, idle_seconds: float, now: float) -> list[int]:
         """The first turn of each session's next segment, if that is full or the session idle."""
         return await self._column(

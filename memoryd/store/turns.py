@@ -128,9 +128,6 @@ class Turns(Table):
         rows = await self._db.run("turns.openings", sessions=sessions)
         return {row["id"]: row["text"] or "" for row in rows}
 
-    async def page(self, after: int, limit: int) -> list[Turn]:
-        return await self._records(Turn, "turns.page", after=after, limit=limit)
-
     async def remove(self, ids: Sequence[int]) -> None:
         await self._passages.remove("turn", ids)
         await self._db.run("turns.remove", ids=ids)

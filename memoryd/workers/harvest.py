@@ -103,6 +103,11 @@ async def store_harvest(tables: Tables, harvest: Harvest, settings: ReflectionSe
         await _add(tables, session, finding, "derive", fallback=harvest.fallback)
 
 
+def harvest_key(turn_id: int, kind: str, text: str) -> str:
+    """With this, a segment that is redone neither repeats a memory nor revives a forgotten one."""
+    return f"t{turn_id}:{kind}:{digest(text):x}"
+
+
 async def _add(
     tables: Tables,
     session: Session,
@@ -112,8 +117,7 @@ async def _add(
     sources: Sequence[int] = (),
     fallback: bool = False,
 ) -> None:
-    # With this key, a segment that is redone neither repeats a memory nor revives a forgotten one.
-    source_id = f"t{max(finding.turns, default=0)}:{kind or finding.type}:{digest(finding.text):x}"
+    source_id = harvest_key(max(finding.turns, default=0), kind or finding.type, finding.text)
     if await tables.memories.known_as(session.project_id, source_id):
         return
     memory_type = "reflection" if kind else finding.type

@@ -18,11 +18,11 @@ from memoryd.schemas.records import Memory, Ref, Session, Turn
 from memoryd.schemas.replies import Forgotten
 from memoryd.schemas.requests import Forget, ProjectRef
 from memoryd.store.forgetting import Doomed
-from memoryd.store.sql import digest
 from memoryd.store.sqlite.holding import still_holds
 from memoryd.store.tables import Tables
 from memoryd.text import findings, worklog
 from memoryd.text.guard import normalise
+from memoryd.workers.harvest import harvest_key
 from memoryd.workers.settling import revive
 
 IDS_SHOWN = 20
@@ -227,5 +227,5 @@ async def _bar_from_harvest(tables: Tables, ids: Sequence[int]) -> None:
         kind, normal = memory.reflection_kind or memory.type, normalise(memory.text)
         for turn in await tables.turns.get(await tables.memories.sources([memory.id])):
             said = [f.text for f in findings.preferences([turn]) if normalise(f.text) == normal]
-            keys = [f"t{turn.id}:{kind}:{digest(text):x}" for text in {memory.text, *said}]
+            keys = [harvest_key(turn.id, kind, text) for text in {memory.text, *said}]
             await tables.forgetting.bar(memory, keys)

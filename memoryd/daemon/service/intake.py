@@ -111,7 +111,7 @@ def _relabel(turn: NewTurn, *, clean: Callable[[str], str]) -> NewTurn:
 def _prepare(new: NewTurn, *, now: float, limit: int) -> Arrival | None:
     if new.tool and _OUR_TOOL.match(new.tool):  # Memory must not feed on itself.
         return None
-    text = _fit(redact(strip_harness(new.text, new.role)), limit)
+    text = fit_turn(redact(strip_harness(new.text, new.role)), limit)
     if not text.strip():
         return None
     turn = Turn(
@@ -132,7 +132,7 @@ def _prepare(new: NewTurn, *, now: float, limit: int) -> Arrival | None:
     return Arrival(turn, category, cut_passages(text, category), tokens, new.route, new.file)
 
 
-def _fit(text: str, limit: int) -> str:
+def fit_turn(text: str, limit: int) -> str:
     """Clip to `limit` bytes. A character may take up to four."""
     fitted, characters = text, len(text)
     while (size := len(fitted.encode())) > limit:

@@ -6,7 +6,7 @@ from typing import Any
 
 from memoryd.daemon import retention
 from memoryd.daemon.service.core import Core, redact_key
-from memoryd.daemon.service.intake import _fit
+from memoryd.daemon.service.intake import fit_turn
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Category, Distillation, Line, WorkerName
 from memoryd.schemas.replies import Loaded
@@ -59,7 +59,7 @@ class Loading(Core):
             if isinstance(value, str) and name not in _NOT_LABELS:
                 values[name] = redact_key(value)
         if kind == "turn":
-            values["text"] = _fit(_clean(values["text"]), self.settings.limits.turn_bytes)
+            values["text"] = fit_turn(_clean(values["text"]), self.settings.limits.turn_bytes)
             if values["text"] == retention.NOTE:
                 return Incoming(kind, values)
             category = turn_category(values["role"], values["form"], values["failed"])

@@ -43,8 +43,5 @@ ORDER BY s.id;
 -- name: archive
 UPDATE distillations SET archived = 1 WHERE id IN (:ids) AND archived = 0 RETURNING id;
 
--- name: page
-SELECT * FROM distillations WHERE id > :after ORDER BY id LIMIT :limit;
-
 -- name: remove
 DELETE FROM distillations WHERE id IN (:ids);

@@ -163,8 +163,5 @@ WHERE id < :before AND (:everywhere = 1 OR project_id IN (:projects)) AND state 
     ))
 ORDER BY id DESC LIMIT :limit;
 
--- name: page
-SELECT * FROM memories WHERE id > :after ORDER BY id LIMIT :limit;
-
 -- name: remove
 DELETE FROM memories WHERE id IN (:ids);

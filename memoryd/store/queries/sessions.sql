@@ -27,9 +27,6 @@ WHERE turns > 0 AND started_at <= :until AND (:everywhere = 1 OR project_id IN (
     AND (:top_level = 0 OR parent IS NULL)
 ORDER BY last_at DESC, id DESC LIMIT :limit;
 
--- name: page
-SELECT * FROM sessions WHERE id > :after ORDER BY id LIMIT :limit;
-
 -- name: undistilled
 SELECT (SELECT min(t.id) FROM turns t WHERE t.session_id = s.id AND t.id > s.sealed_to) AS turn_id
 FROM sessions s

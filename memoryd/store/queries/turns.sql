@@ -55,8 +55,5 @@ SELECT s.id, (
 ) AS text
 FROM sessions s WHERE s.id IN (:sessions);
 
--- name: page
-SELECT * FROM turns WHERE id > :after ORDER BY id LIMIT :limit;
-
 -- name: remove
 DELETE FROM turns WHERE id IN (:ids);
