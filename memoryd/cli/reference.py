@@ -24,7 +24,8 @@ and remarks to standard error. In a pipe there is no colour, and tabs separate a
 SETTINGS_INTRODUCTION = """# Settings
 
 Settings come from `config.toml`, then from variables named `MEMORYD_<SECTION>__<KEY>`, which win.
-They are read at start-up. An unknown setting is an error, and an empty variable counts as unset.
+They are read at start-up, and again on [SIGHUP](operating.md).
+An unknown setting is an error, and an empty variable counts as unset.
 This file does what `MEMORYD_BUS__ENABLED=false` does:
 
 ```toml
