@@ -252,3 +252,18 @@ CREATE TABLE loads (
     last_turn INTEGER NOT NULL,
     holding TEXT NOT NULL -- the workers that it has paused until it ends
 ) STRICT;
+
+-- Named API tokens. Only a digest of each secret is kept.
+CREATE TABLE tokens (
+    name TEXT PRIMARY KEY,
+    digest TEXT NOT NULL UNIQUE,
+    read_only INTEGER NOT NULL,
+    created_at REAL NOT NULL
+) STRICT;
+
+-- By id, so that a limit follows a rename.
+CREATE TABLE token_projects (
+    token TEXT NOT NULL REFERENCES tokens (name) ON DELETE CASCADE,
+    project_id INTEGER NOT NULL REFERENCES projects (id) ON DELETE CASCADE,
+    PRIMARY KEY (token, project_id)
+) STRICT;
