@@ -1,13 +1,23 @@
 import os
+from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
 
 import pytest
 
-from tests.support import Daemon, clean_environment, run_cli
+from tests.support import Daemon, clean_environment, run_cli, service
+from tests.support.postgres import Postgres
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--postgres",
+        action="store_true",
+        help="Put every in-process service on PostgreSQL. Tests of SQLite's files then fail.",
+    )
 
 
 def _environment(folder):
@@ -53,3 +63,36 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    """A server that tests share. One that stops it must start a `Postgres` of its own."""
+    with Postgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    return postgres.new_database()
+
+
+def _homes_on(postgres):
+    return mock.patch.object(service, "store_urls", defaultdict(postgres.new_database))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _chosen_store(request):
+    with ExitStack() as stack:
+        if request.config.getoption("--postgres"):
+            stack.enter_context(_homes_on(request.getfixturevalue("postgres")))
+        yield
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def each_store(request):
+    """Runs a test on both stores: `serve` gives each home one of that kind, which this names."""
+    with ExitStack() as stack:
+        if request.param == "postgres":
+            stack.enter_context(_homes_on(request.getfixturevalue("postgres")))
+        yield request.param

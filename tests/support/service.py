@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 import time
+from collections import defaultdict
 from contextlib import asynccontextmanager, closing
 from datetime import UTC, datetime
 
@@ -14,6 +15,8 @@ from memoryd.schemas.settings import Settings
 
 PROJECT = "shop"
 OPERATIONS = {operation.name: operation for operation in operations.ALL}
+# The store of each home folder, where None is the default. See the fixture `each_store`.
+store_urls = defaultdict(lambda: None)
 
 
 class Clock:
@@ -74,6 +77,8 @@ async def serve(folder, *, mode="daemon", clock=None, **sections):
     home = Home.locate({"MEMORYD_HOME": str(folder)})
     home.create()
     clock = clock or Clock()
+    if "store" not in sections:
+        sections["store"] = {"url": store_urls[folder]}
     async with open_service(home, Settings(**sections), mode=mode, clock=clock) as service:
         yield Running(service, home, clock)
 
