@@ -108,4 +108,11 @@ def _open_store(
 ) -> AbstractAsyncContextManager[Store]:
     if file := database_file(home, settings):
         return open_sqlite(file, writes=writes, backups=backups_of(home, settings), clock=clock)
-    raise InvalidInputError(f"store.url must begin with {SQLITE_SCHEME}")
+    url = settings.store.url or ""
+    if not url.startswith(("postgresql://", "postgres://")):
+        raise InvalidInputError(f"store.url must begin with {SQLITE_SCHEME} or postgresql://")
+    try:
+        from memoryd.store.postgres.store import open_postgres
+    except ImportError as error:
+        raise InvalidInputError("a PostgreSQL store needs memoryd's `postgres` extra") from error
+    return open_postgres(url)

@@ -30,7 +30,7 @@ class ServerSettings(Section):
 
 class StoreSettings(Section):
     url: str | None = None
-    """`sqlite:///ABSOLUTE/PATH`. By default, `memory.db` in the home."""
+    """`sqlite:///ABSOLUTE/PATH` or `postgresql://…`. By default, `memory.db` in the home."""
 
 
 class BackupSettings(Section):

@@ -26,8 +26,11 @@ class Store(Protocol):
     def read(self) -> Tables:
         """The tables as last committed."""
 
-    def write(self) -> AbstractAsyncContextManager[Tables]:
-        """One transaction. It is on disk when the block ends, or undone if the block raises."""
+    def write(self, *, derived: bool = False) -> AbstractAsyncContextManager[Tables]:
+        """One transaction. It is on disk when the block ends, or undone if the block raises.
+
+        Transactions take turns, but a `derived` one decides nothing and may run beside others.
+        """
 
     def anticipate(self, probe: Probe) -> None:
         """A hint that this probe will follow, once it has its vector. It returns at once."""
@@ -41,8 +44,8 @@ class Store(Protocol):
     def reindexing(self) -> AbstractAsyncContextManager[bool]:
         """Surrounds a rebuild of what is derived. Gives whether it first had to mend an index."""
 
-    async def scrub(self) -> None:
-        """Clear deleted text out of indexes and free space."""
+    async def scrub(self) -> str | None:
+        """Clear deleted text out of indexes and free space, or say what that would take."""
 
     async def check(self) -> list[Damage]:
         """Read the whole store for damage, changing nothing."""

@@ -66,6 +66,12 @@ def load_statements(package: str) -> dict[str, str]:
     return statements
 
 
+def load_migrations(package: str) -> list[str]:
+    """The scripts in a package's `migrations` folder. The nth leads to format n."""
+    scripts = sorted((files(package) / "migrations").iterdir(), key=lambda file: file.name)
+    return [file.read_text(encoding="utf-8") for file in scripts]
+
+
 def as_record(kind: type[Record], row: Row) -> Record:
     columns = _columns(cast(Hashable, kind))
     return kind(*(bool(row[name]) if flag else row[name] for name, flag in columns))

@@ -81,7 +81,7 @@ class Encoding(Worker):
         passages = await self._with.store.read.passages.get(ids)
         vectors = await self._with.cpu.map(lambda p: embedder.embed([_meaning(p)])[0], passages)
         by_passage = {p.id: vector for p, vector in zip(passages, vectors, strict=True)}
-        async with self._with.store.write() as tables:
+        async with self._with.store.write(derived=True) as tables:
             await tables.passages.set_vectors(self._with.embedder.tag, by_passage)
 
 

@@ -110,10 +110,9 @@ class Forgetting(Core):
     async def _scrub(self) -> str | None:
         """The rows are gone by now, so a failure here must not pass for a failure to forget."""
         try:
-            await self._store.scrub()
+            return await self._store.scrub()
         except StoreError as error:
             return f"The text may stay in the store's files until the next forget: {error}"
-        return None
 
     def _backups_holding(self, doomed: Doomed) -> list[str]:
         backups = list_backups(self._home, self.settings)

@@ -1,11 +1,11 @@
 """The format version, and the numbered migrations that lead to it."""
 
-from importlib.resources import files
 from pathlib import Path
 
 import aiosqlite
 
 from memoryd.schemas.errors import StoreError
+from memoryd.store.sql import load_migrations
 
 APPLICATION_ID = int.from_bytes(b"memd")
 IDENTITY = (
@@ -13,10 +13,7 @@ IDENTITY = (
     " FROM pragma_application_id, pragma_user_version"
 )
 
-MIGRATIONS = [
-    file.read_text(encoding="utf-8")
-    for file in sorted((files(__package__) / "migrations").iterdir(), key=lambda file: file.name)
-]
+MIGRATIONS = load_migrations(__package__)
 
 
 async def format_version(path: Path, db: aiosqlite.Connection) -> int:

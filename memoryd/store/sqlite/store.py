@@ -59,7 +59,7 @@ class SqliteStore:
         self._reindexing = asyncio.Lock()
 
     @asynccontextmanager
-    async def write(self) -> AsyncIterator[Tables]:
+    async def write(self, *, derived: bool = False) -> AsyncIterator[Tables]:
         async with self._writable().unit():
             yield self._tables
 

@@ -1,0 +1,14 @@
+-- name: add
+INSERT INTO passages (
+    id, kind, item_id, category, project_id, session_id, position, speaker, at, start, stop, length,
+    terms
+) VALUES (
+    :id, :kind, :item_id, :category, :project_id, :session_id, :position, :speaker, :at, :start,
+    :stop, :length, array_to_tsvector(string_to_array(:terms, ' '))
+);
+
+-- name: add_terms
+-- They went in with the passage.
+
+-- name: set_vector
+UPDATE vectors SET model = :model, vector = :vector::halfvec WHERE passage_id = :id;

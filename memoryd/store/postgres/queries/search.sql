@@ -1,0 +1,52 @@
+-- name: scope
+-- Not a statement: it stands in for {scope} below.
+(:everywhere = 1 OR p.project_id IN (:projects))
+AND (:any_session = 1 OR p.session_id IN (:sessions))
+AND (:any_category = 1 OR p.category IN (:categories))
+AND p.at BETWEEN :since AND :until
+AND (:required = '' OR p.terms @@ nullif(:required, '')::tsquery)
+
+-- name: size
+SELECT count(*) AS total, coalesce(avg(length), 0)::float AS mean_length FROM passages
+WHERE :everywhere = 1 OR project_id IN (:projects);
+
+-- name: frequencies
+SELECT term, (
+    SELECT count(*) FROM passages
+    WHERE terms @@ term::tsquery AND (:everywhere = 1 OR project_id IN (:projects))
+) AS count
+FROM unnest(:terms::text[]) AS term;
+
+-- name: by_terms
+SELECT p.id FROM passages p WHERE p.terms @@ :any_of::tsquery AND {scope}
+ORDER BY (
+    SELECT sum(idf) FROM unnest(:terms::tsquery[], :idf::float[]) AS asked (term, idf)
+    WHERE p.terms @@ term
+) / (:constant + :per_term * p.length) DESC, p.id DESC
+LIMIT :size;
+
+-- name: nearest_exactly
+SELECT p.id FROM passages p JOIN vectors v ON v.passage_id = p.id
+WHERE v.model = :model AND {scope}
+ORDER BY v.vector <=> :vector::halfvec, p.id DESC LIMIT :size;
+
+-- name: nearest
+SELECT p.id FROM vectors v JOIN passages p ON p.id = v.passage_id
+WHERE v.model = :model AND {scope}
+ORDER BY v.vector::halfvec({dimensions}) <=> :vector::halfvec({dimensions}) LIMIT :size;
+
+-- name: pool
+WITH wanted AS (
+    SELECT unnest(:ids::bigint[]) AS id
+    UNION
+    SELECT near.id FROM passages found JOIN passages near ON near.session_id = found.session_id
+        AND near.position BETWEEN greatest(found.position - :reach, 1) AND found.position + :reach
+    WHERE found.id IN (:ids) AND found.position > 0
+)
+SELECT p.id, p.item_id, p.category, p.session_id, p.position, p.speaker, p.at, p.length,
+    (
+        SELECT 1 - (v.vector <=> :vector::halfvec) FROM vectors v
+        WHERE v.passage_id = p.id AND v.model = :model
+    ) AS similarity,
+    ARRAY(SELECT p.terms @@ term FROM unnest(:terms::tsquery[]) AS term) AS matches
+FROM wanted JOIN passages p USING (id) WHERE {scope} ORDER BY p.id;

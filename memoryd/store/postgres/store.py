@@ -1,0 +1,125 @@
+"""The Store protocol on one PostgreSQL database, which any number of nodes may share."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.rows import dict_row
+from psycopg_pool import AsyncConnectionPool
+
+from memoryd.schemas.errors import InvalidInputError
+from memoryd.store.postgres.connection import PostgresConnection, Session, store_errors
+from memoryd.store.postgres.migrate import migrate
+from memoryd.store.postgres.search import Search
+from memoryd.store.protocol import Damage, Reason
+from memoryd.store.search import Pool, Probe
+from memoryd.store.tables import Tables
+
+MOST_CONNECTIONS = 8
+PATIENCE_SECONDS = 5
+# Statements switch their filters by parameters, which only a plan made for those values sees.
+# The timeout frees the write lock of a node that froze.
+SESSION_SETTINGS = b"""
+    SET plan_cache_mode = force_custom_plan;
+    SET jit = off;
+    SET synchronous_commit = on;
+    SET idle_in_transaction_session_timeout = '60s';
+    SET hnsw.iterative_scan = relaxed_order;
+    SET hnsw.ef_search = 100;
+"""
+
+
+class PostgresStore:
+    def __init__(self, where: str, version: int, pool: AsyncConnectionPool[Session]) -> None:
+        self.description = f"{where} (PostgreSQL {version // 10000})"
+        self._where, self._pool = where, pool
+        self._reads = PostgresConnection(where, pool.connection)
+        self.read = Tables(self._reads)
+        self._search = Search(self._reads)
+        self._turn = asyncio.Lock()
+
+    @asynccontextmanager
+    async def write(self, *, derived: bool = False) -> AsyncIterator[Tables]:
+        """One at a time across all nodes, as on SQLite: that is what makes dedup hold."""
+        # Writers of this node queue here, so that they do not take up every connection.
+        turn = nullcontext() if derived else self._turn
+        with store_errors(self._where):
+            async with turn, self._pool.connection() as session, session.transaction():
+                db = _on(self._where, session)
+                if not derived:
+                    await db.run("upkeep.lock")
+                yield Tables(db)
+
+    def anticipate(self, probe: Probe) -> None:
+        pass  # A search runs its two halves side by side.
+
+    async def search(self, probe: Probe) -> Pool:
+        return await self._search(probe)
+
+    async def backup(self, reason: Reason, now: float) -> Path:
+        raise InvalidInputError("back a PostgreSQL store up with its own tools, such as pg_dump")
+
+    @asynccontextmanager
+    async def reindexing(self) -> AsyncIterator[bool]:
+        yield False  # PostgreSQL mends its own indexes, with REINDEX.
+
+    async def scrub(self) -> str | None:
+        return "PostgreSQL keeps deleted rows in its files until VACUUM FULL is run."
+
+    async def check(self) -> list[Damage]:
+        return [
+            Damage(f"the index {row['name']} is invalid: run REINDEX on it", derived=False)
+            for row in await self._reads.run("upkeep.invalid_indexes")
+        ]
+
+
+@asynccontextmanager
+async def open_postgres(url: str) -> AsyncIterator[PostgresStore]:
+    where = _without_secrets(url)
+    options: dict[str, Any] = {
+        "autocommit": True,
+        "row_factory": dict_row,
+        "connect_timeout": PATIENCE_SECONDS,
+    }
+    with store_errors(where):  # Connecting once, outside the pool, gives the reason if it fails.
+        async with await Session.connect(url, **options) as session:
+            await migrate(where, session, _on(where, session))
+            version = session.info.server_version
+    pool: AsyncConnectionPool[Session] = AsyncConnectionPool(
+        url,
+        kwargs=options,
+        min_size=1,
+        max_size=MOST_CONNECTIONS,
+        open=False,
+        configure=_configure,
+        check=AsyncConnectionPool.check_connection,
+        timeout=PATIENCE_SECONDS,
+        # Giving up soon keeps the back-off short. The next request starts a new attempt.
+        reconnect_timeout=PATIENCE_SECONDS,
+    )
+    await pool.open()
+    try:
+        yield PostgresStore(where, version, pool)
+    finally:
+        await pool.close(timeout=1)
+
+
+async def _configure(session: Session) -> None:
+    await session.execute(SESSION_SETTINGS)
+
+
+def _on(where: str, session: Session) -> PostgresConnection:
+    return PostgresConnection(where, lambda: nullcontext(session))
+
+
+def _without_secrets(url: str) -> str:
+    try:
+        parts = conninfo_to_dict(url)
+    except psycopg.ProgrammingError:
+        raise InvalidInputError("store.url is not a valid PostgreSQL URL") from None
+    port = f":{parts['port']}" if parts.get("port") else ""
+    return f"postgresql://{parts.get('host', '')}{port}/{parts.get('dbname', '')}"
