@@ -22,10 +22,12 @@ from memoryd.cli import (
     history,
     mcp,
     memories,
+    migrate,
     output,
     projects,
     recall,
     service,
+    tokens,
     ui,
     workers,
 )
@@ -44,11 +46,13 @@ app = typer.Typer(
 )
 for group in (
     daemon,
+    tokens,
     service,
     connect,
     history,
     recall,
     memories,
+    migrate,
     forget,
     curating,
     projects,

@@ -6,7 +6,7 @@ Statements in `queries/` are written once for every store. They take `:name` par
 
 import hashlib
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import fields
 from functools import cache
 from importlib.resources import files
@@ -21,6 +21,8 @@ _COMMENT = re.compile(r"^--.*\n", re.MULTILINE)
 
 class Row(Protocol):
     def __getitem__(self, column: str, /) -> Any: ...
+
+    def keys(self) -> Iterable[str]: ...
 
 
 class Connection(Protocol):

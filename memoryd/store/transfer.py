@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Category, Cut, Memory, Ref, WorkerName
@@ -22,11 +22,22 @@ _KEYS = _TEXT_KEYS | {
     "conflict": ("memory_id", "other_id"),
 }
 
+# What a migration takes and an export leaves out, each with a key that is below its first row's.
+LocalKind = Literal["token", "token_project", "mark", "edit", "spend", "pause"]
+LOCAL_KINDS: dict[LocalKind, dict[str, object]] = {
+    "token": {"name": ""},
+    "token_project": {"token": "", "project_id": 0},
+    "mark": {"mark": -(2**63)},
+    "edit": {"conversation": "", "length": -1, "anchor": 0, "kind": ""},
+    "spend": {"day": -(2**63)},
+    "pause": {"name": ""},
+}
+
 
 class Incoming(NamedTuple):
     """A row that is ready to store, with its passages if search is to find it."""
 
-    kind: ExportKind
+    kind: ExportKind | LocalKind
     values: dict[str, Any]
     category: Category | None = None
     cuts: Sequence[Cut] = ()
@@ -59,6 +70,13 @@ class Transfer(Table):
         bounds = {"after": place.after, "then": then, "limit": limit, **dict(place.until)}
         return await self._db.run(f"transfer.read_{place.kind}", **bounds)
 
+    async def read_local(
+        self, kind: LocalKind, after: Mapping[str, object], limit: int
+    ) -> list[dict[str, Any]]:
+        key = {column: after[column] for column in LOCAL_KINDS[kind]}
+        rows = await self._db.run(f"transfer.read_{kind}", limit=limit, **key)
+        return [{column: row[column] for column in row.keys()} for row in rows]  # noqa: SIM118
+
     async def occupied(self) -> bool:
         return bool(await self._db.run("transfer.occupied"))
 
@@ -90,7 +108,7 @@ class Transfer(Table):
         stand_ins = [{"id": number, "name": f"project-{number}"} for number in projects]
         await self._db.run_many("transfer.write_project", stand_ins)
 
-    async def write(self, kind: ExportKind, rows: Sequence[Incoming]) -> None:
+    async def write(self, kind: ExportKind | LocalKind, rows: Sequence[Incoming]) -> None:
         await self._db.run_many(f"transfer.write_{kind}", [row.values for row in rows])
         if kind == "turn":
             await self._index_turns(rows)

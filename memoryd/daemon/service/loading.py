@@ -10,10 +10,10 @@ from memoryd.daemon.service.intake import fit_turn
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Category, Distillation, Line, WorkerName
 from memoryd.schemas.replies import Loaded
-from memoryd.schemas.requests import LastIds, Load
+from memoryd.schemas.requests import ExportKind, LastIds, Load
 from memoryd.schemas.transfer import parse_line
 from memoryd.store.tables import Tables
-from memoryd.store.transfer import Incoming
+from memoryd.store.transfer import Incoming, LocalKind
 from memoryd.text.harness import strip_harness
 from memoryd.text.passages import cut_passages, turn_category
 from memoryd.text.redaction import redact
@@ -29,29 +29,11 @@ class Loading(Core):
         """With no lines, this only says how far the store has come with that export."""
         numbered = list(enumerate(request.lines, request.after + 1))
         rows = await self._with.cpu.map(lambda pair: self._incoming(*pair), numbered)
-        released: list[WorkerName] = []
         async with self._store.write() as tables:
-            progress = await tables.transfer.progress(request.digest)
-            if progress is None and await tables.transfer.occupied():
-                raise InvalidInputError(
-                    "this store holds other data, and an export loads only into an empty one:"
-                    " set MEMORYD_HOME to a new folder"
-                )
-            done = progress.lines if progress else 0
-            if request.after > done:
-                raise InvalidInputError(f"the next line of this export is {done + 1}")
-            rows = rows[done - request.after :]
-            for kind, alike in groupby(rows, lambda row: row.kind):
-                if kind == "header":
-                    await _begin(tables, request.digest, LastIds(**next(alike).values["last_ids"]))
-                elif kind == "end":
-                    released = await _finish(tables, request.digest)
-                else:
-                    await _write(tables, list(alike))
-            await tables.transfer.advance(request.digest, done + len(rows))
+            lines, released = await load_rows(tables, request.digest, request.after, rows)
         for worker in released:
             self._supervisor.wake(worker)
-        return Loaded(lines=done + len(rows))
+        return Loaded(lines=lines)
 
     def _incoming(self, number: int, line: Mapping[str, Any]) -> Incoming:
         kind, values = parse_line(line, number)
@@ -60,24 +42,54 @@ class Loading(Core):
                 values[name] = redact_key(value)
         if kind == "turn":
             values["text"] = fit_turn(_clean(values["text"]), self.settings.limits.turn_bytes)
-            if values["text"] == retention.NOTE:
-                return Incoming(kind, values)
-            category = turn_category(values["role"], values["form"], values["failed"])
         elif kind == "memory":
             self._check_size(f"the memory on line {number}", values["text"], "memory_bytes")
             values["text"] = _clean(values["text"])
-            if values["state"] in _UNSEARCHED:
-                return Incoming(kind, values)
-            category = Category[values["type"].upper()]
         elif kind == "distillation":
-            lines = tuple(Line(k, _clean(text), *rest) for k, text, *rest in values["lines"])
-            ledger = {redact(name): weight for name, weight in values["ledger"].items()}
-            values |= {"lines": lines, "ledger": ledger}
-            category = Category.META if values["generation"] else Category.SEGMENT
-            return Incoming(kind, values, category, cut_passages(as_text(lines), category))
+            values["lines"] = [(k, _clean(text), *rest) for k, text, *rest in values["lines"]]
+            values["ledger"] = {redact(name): weight for name, weight in values["ledger"].items()}
+        return with_passages(kind, values)
+
+
+def with_passages(kind: ExportKind | LocalKind, values: dict[str, Any]) -> Incoming:
+    if kind == "turn" and values["text"] != retention.NOTE:
+        category = turn_category(values["role"], values["form"], values["failed"])
+    elif kind == "memory" and values["state"] not in _UNSEARCHED:
+        category = Category[values["type"].upper()]
+    elif kind == "distillation":
+        lines = tuple(Line(*line) for line in values["lines"])
+        category = Category.META if values["generation"] else Category.SEGMENT
+        cuts = cut_passages(as_text(lines), category)
+        return Incoming(kind, values | {"lines": lines}, category, cuts)
+    else:
+        return Incoming(kind, values)
+    return Incoming(kind, values, category, cut_passages(values["text"], category))
+
+
+async def load_rows(
+    tables: Tables, digest: str, after: int, rows: Sequence[Incoming]
+) -> tuple[int, list[WorkerName]]:
+    """Returns how many lines are now loaded, and the workers that may go on."""
+    progress = await tables.transfer.progress(digest)
+    if progress is None and await tables.transfer.occupied():
+        raise InvalidInputError(
+            "this store holds other data, and an export loads only into an empty one:"
+            " set MEMORYD_HOME to a new folder"
+        )
+    done = progress.lines if progress else 0
+    if after > done:
+        raise InvalidInputError(f"the next line of this export is {done + 1}")
+    rows = rows[done - after :]
+    released: list[WorkerName] = []
+    for kind, alike in groupby(rows, lambda row: row.kind):
+        if kind == "header":
+            await _begin(tables, digest, LastIds(**next(alike).values["last_ids"]))
+        elif kind == "end":
+            released = await _finish(tables, digest)
         else:
-            return Incoming(kind, values)
-        return Incoming(kind, values, category, cut_passages(values["text"], category))
+            await _write(tables, list(alike))
+    await tables.transfer.advance(digest, done + len(rows))
+    return done + len(rows), released
 
 
 def _clean(text: str) -> str:

@@ -53,6 +53,27 @@ ORDER BY id LIMIT :limit;
 -- name: read_access
 SELECT * FROM accesses WHERE id > :after AND id <= :accesses ORDER BY id LIMIT :limit;
 
+-- name: read_token
+SELECT * FROM tokens WHERE name > :name ORDER BY name LIMIT :limit;
+
+-- name: read_token_project
+SELECT * FROM token_projects WHERE (token, project_id) > (:token, :project_id)
+ORDER BY token, project_id LIMIT :limit;
+
+-- name: read_mark
+SELECT * FROM gateway_marks WHERE mark > :mark ORDER BY mark LIMIT :limit;
+
+-- name: read_edit
+SELECT conversation, length, anchor, kind, at, body FROM edits
+WHERE (conversation, length, anchor, kind) > (:conversation, :length, :anchor, :kind)
+ORDER BY conversation, length, anchor, kind LIMIT :limit;
+
+-- name: read_spend
+SELECT * FROM spend WHERE day > :day ORDER BY day LIMIT :limit;
+
+-- name: read_pause
+SELECT name, paused FROM workers WHERE name > :name ORDER BY name LIMIT :limit;
+
 -- name: write_project
 INSERT INTO projects (id, name) VALUES (:id, :name) ON CONFLICT DO NOTHING;
 
@@ -120,6 +141,26 @@ ON CONFLICT DO NOTHING;
 -- name: write_access
 INSERT INTO accesses (id, kind, item_id, reason, at) VALUES (:id, :kind, :item_id, :reason, :at)
 ON CONFLICT DO NOTHING;
+
+-- name: write_token
+INSERT INTO tokens (name, digest, read_only, created_at)
+VALUES (:name, :digest, :read_only, :created_at);
+
+-- name: write_token_project
+INSERT INTO token_projects (token, project_id) VALUES (:token, :project_id);
+
+-- name: write_mark
+INSERT INTO gateway_marks (mark, session_id, node) VALUES (:mark, :session_id, :node);
+
+-- name: write_edit
+INSERT INTO edits (conversation, kind, length, anchor, at, body)
+VALUES (:conversation, :kind, :length, :anchor, :at, :body);
+
+-- name: write_spend
+INSERT INTO spend (day, tokens) VALUES (:day, :tokens);
+
+-- name: write_pause
+UPDATE workers SET paused = :paused WHERE name = :name;
 
 -- name: add_passages
 UPDATE sessions SET passages = passages + :passages WHERE id = :id RETURNING passages, project_id;
