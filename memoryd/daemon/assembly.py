@@ -46,7 +46,7 @@ async def open_service(
     """The caller holds the home's lock, unless the mode is `read`."""
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(
-            _open_store(home, settings, clock, writes=mode != "read")
+            open_store(home, settings, clock, writes=mode != "read")
         )
         bus = Bus(settings.bus)
         model = settings.embedding
@@ -103,7 +103,7 @@ def _embedder_of(name: str, _tag: str) -> Embedder:
     return load_embedder(name)
 
 
-def _open_store(
+def open_store(
     home: Home, settings: Settings, clock: Clock, *, writes: bool
 ) -> AbstractAsyncContextManager[Store]:
     if file := database_file(home, settings):
