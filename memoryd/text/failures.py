@@ -46,11 +46,6 @@ _BLOCK = 1 << 18
 _NOTE_ROOM = len("\n[… 1234567890 characters left out]\n")
 
 
-def is_error_line(line: str) -> bool:
-    """Whether a line reports a failure, as opposed to merely mentioning one."""
-    return _error_at(line) is not None
-
-
 def error_lines(text: str) -> list[str]:
     """The error lines of a text, stripped, in order, once each. A huge line is cut to its error."""
     return list(dict.fromkeys(line for block in _blocks(text) for line in _errors_in(block)))
@@ -117,6 +112,7 @@ def _fitting(lines: list[str], room: int) -> list[str]:
 
 
 def _error_at(line: str) -> int | None:
+    """Where a line reports a failure. None if it merely mentions one."""
     line = _plain(line)
     lowered = line.lower()
     if _SOURCE.match(line) or _WARNING.search(lowered, 0, 60):

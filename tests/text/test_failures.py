@@ -1,6 +1,6 @@
 import pytest
 
-from memoryd.text.failures import clip, error_lines, is_error_line
+from memoryd.text.failures import clip, error_lines
 
 ERROR = "fatal: unable to write the index of shard 7"
 CHATTER = "".join(f"compiled unit {n} of the project\n" for n in range(1700))
@@ -24,7 +24,6 @@ CHATTER = "".join(f"compiled unit {n} of the project\n" for n in range(1700))
     ],
 )
 def test_a_report_of_failure_is_an_error_line(line):
-    assert is_error_line(line)
     assert len(error_lines(f"fine\n{line}\nfine\n{line}")) == 1
 
 
@@ -43,7 +42,6 @@ def test_a_report_of_failure_is_an_error_line(line):
     ],
 )
 def test_a_mention_of_failure_is_not(line):
-    assert not is_error_line(line)
     assert error_lines(line) == []
 
 
