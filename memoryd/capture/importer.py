@@ -29,6 +29,8 @@ class ImportReport(BaseModel):
     files: int = 0
     stored: int = 0
     known: int = 0
+    excluded: int = 0
+    """Turns of a project in the setting `capture.exclude`."""
     skipped_files: list[str] = []
     """Files that hold no conversation, such as sidecars and warm-ups."""
     unreadable: list[Unreadable] = []
@@ -106,6 +108,7 @@ async def import_files(
                 added = await send(AddTurns(turns=batch.turns, dry_run=dry_run))
                 report.stored += added.stored
                 report.known += added.skipped
+                report.excluded += added.excluded
             if on_progress:
                 for file in batch.finished:
                     on_progress(file)

@@ -162,6 +162,8 @@ def _print_report(report: "ImportReport", dry_run: bool) -> None:
         f"{'would be stored' if dry_run else 'stored'}, {report.known:,} already known, "
         f"{len(report.unreadable):,} unreadable."
     )
+    if report.excluded:
+        output.say(f"Left out {count(report.excluded, 'turn')}, as capture.exclude asks.", "dim")
     if report.skipped_files:
         skipped = count(len(report.skipped_files), "file")
         output.say(f"Skipped {skipped} with no conversation; --json names them.", "dim")

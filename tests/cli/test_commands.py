@@ -139,3 +139,14 @@ def test_a_proxy_in_the_environment_is_not_used(shared):
     done = shared.cli("workers", http_proxy=proxy, ALL_PROXY=proxy, no_proxy=None, NO_PROXY=None)
 
     assert "decay\trunning" in done.stdout
+
+
+def test_an_import_says_what_it_left_out(cli, tmp_path):
+    file = tmp_path / "diary.jsonl"
+    turn = {"project": "diary", "session": "s", "source_id": "1", "role": "user", "text": "Rain."}
+    file.write_text(json.dumps(turn) + "\n")
+
+    printed = cli("import", str(file), MEMORYD_CAPTURE__EXCLUDE="~/clients, diary").stdout
+
+    assert "0 turns stored" in printed
+    assert "Left out 1 turn" in printed
