@@ -24,7 +24,7 @@ commands = typer.Typer()
 
 AgentName = Annotated[
     Literal["claude-code", "codex", "opencode", "pi"],
-    typer.Argument(metavar="AGENT", help="claude-code, codex, opencode or pi."),
+    typer.Argument(metavar="AGENT", help="Which agent."),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the diff, and change nothing.")]
 _DIFF_TONES: dict[str, output.Tone] = {"+": "green", "-": "red", "@": "cyan"}

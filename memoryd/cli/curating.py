@@ -15,7 +15,7 @@ commands = typer.Typer()
 
 @commands.command()
 def memories(
-    view: Annotated[MemoryFilter, typer.Argument(help="Which of them.")] = "all",
+    view: Annotated[MemoryFilter, typer.Argument(metavar="[VIEW]", help="Which of them.")] = "all",
     project: Project = None,
     everywhere: Everywhere = False,
     limit: Annotated[int, typer.Option("--limit", "-n", help="The most to list.")] = 50,

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
+from typer.core import TyperArgument, TyperGroup, TyperOption
 from typer.main import get_group
 
 from memoryd.cli.app import app
@@ -24,8 +24,9 @@ and remarks to standard error. In a pipe there is no colour, and tabs separate a
 SETTINGS_INTRODUCTION = """# Settings
 
 Settings come from `config.toml`, then from variables named `MEMORYD_<SECTION>__<KEY>`, which win.
-They are read at start-up, and again on [SIGHUP](operating.md).
+They are read at start-up, and again on [SIGHUP](operating.md#reloading-settings).
 An unknown setting is an error, and an empty variable counts as unset.
+In a variable, a list is its items between commas, with no brackets or quotes.
 This file does what `MEMORYD_BUS__ENABLED=false` does:
 
 ```toml
@@ -50,6 +51,7 @@ The XDG variables move these folders. Models stay in the Hugging Face cache.
 |---|---|
 | `MEMORYD_HOME` | One folder for all of the files above. |
 | `MEMORYD_URL`, `MEMORYD_TOKEN` | Another daemon to use, with no fallback to the local store. |
+| `MEMORYD_HOOKS` | `off` makes the [hook](hooks.md#turning-it-off) do nothing. |
 | `MEMORYD_TRACEBACK` | If set, a failing command prints its traceback. |
 | `NO_COLOR` | If set, there is no colour on a terminal either. |"""
 
@@ -65,22 +67,22 @@ def pages() -> dict[str, str]:
 
 def _commands(prefix: str, group: TyperGroup) -> Iterator[str]:
     for name, command in group.commands.items():
-        if isinstance(command, TyperGroup):
-            yield from _commands(f"{prefix} {name}", command)
-        elif isinstance(command, TyperCommand):
+        if not isinstance(command, TyperGroup) or command.invoke_without_command:
             parameters = [p for p in command.params if isinstance(p, TyperArgument | TyperOption)]
             arguments = [_spelling(p) for p in parameters if isinstance(p, TyperArgument)]
             yield f"## `{' '.join((prefix, name, *arguments))}`"
             yield inspect.cleandoc(command.help or "")
             if parameters:
                 yield _table("Argument", [_parameter(p) for p in parameters])
+        if isinstance(command, TyperGroup):
+            yield from _commands(f"{prefix} {name}", command)
 
 
 def _spelling(parameter: TyperArgument | TyperOption) -> str:
     if isinstance(parameter, TyperArgument):
         return parameter.metavar or str(parameter.name).upper()
     value = "" if parameter.is_flag else f" {parameter.metavar or parameter.opts[0][2:].upper()}"
-    return ", ".join(parameter.opts) + value
+    return ", ".join(parameter.opts + parameter.secondary_opts) + value
 
 
 def _parameter(parameter: TyperArgument | TyperOption) -> tuple[str, str, str]:
@@ -103,7 +105,8 @@ def _sections() -> Iterator[str]:
 def _table(subject: str, rows: list[tuple[str, str, str]]) -> str:
     lines = [f"| {subject} | Default | Meaning |", "|---|---|---|"]
     for name, default, meaning in rows:
-        lines.append(f"| `{name}` | {default and f'`{default}`'} | {' '.join(meaning.split())} |")
+        cells = (f"`{name}`", default and f"`{default}`", " ".join(meaning.split()))
+        lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
     return "\n".join(lines)
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from memoryd.cli.reference import pages
+from memoryd.dashboard.signin import INVITE
 from memoryd.schemas import operations
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -17,4 +18,4 @@ def test_the_generated_references_are_current(name):
 def test_the_api_page_lists_every_operation():
     listed = re.findall(r"^\| `(\w+) (/api/\S+)`", (DOCS / "api.md").read_text(), re.MULTILINE)
 
-    assert set(listed) == {(operation.method, operation.path) for operation in operations.ALL}
+    assert set(listed) == {(each.method, each.path) for each in (*operations.ALL, INVITE)}
