@@ -49,6 +49,9 @@ def status(as_json: Json = False) -> None:
         output.say(f"MQTT:   {mqtt.broker} ({state}{taken})")
         for trouble in filter(None, (mqtt.error, mqtt.refusal)):
             output.say(f"        {trouble}", "yellow")
+    for node in reply.nodes:
+        roles = " and ".join(role for role in ("api", "workers") if getattr(node, role))
+        output.say(f"Node:   {node.host}, pid {node.pid} ({roles})")
     output.say()
     _print_workers(reply)
 

@@ -13,8 +13,6 @@ from memoryd.daemon.backups import SQLITE_SCHEME, backups_of, database_file
 from memoryd.daemon.bus import Bus
 from memoryd.daemon.follower import Follower
 from memoryd.daemon.home import Home
-from memoryd.daemon.retention import apply_retention
-from memoryd.daemon.schedule import schedule
 from memoryd.daemon.service import Service
 from memoryd.daemon.service.core import Mode
 from memoryd.daemon.supervisor import Supervisor
@@ -61,8 +59,7 @@ async def open_service(
         resources = Resources(
             settings, store, embedder, cpu, clock, bus.publish, observer, reranker
         )
-        supervisor = Supervisor([worker(resources) for worker in WORKERS], resources, bus)
-        stack.push_async_callback(supervisor.stop)
+        supervisor = await stack.enter_async_context(_supervising(home, resources, bus, mode))
         service = Service(home, resources, supervisor, bus, mode)
         service.follower = Follower(home, resources, service.add_turns)
         if mode == "daemon":
@@ -75,12 +72,32 @@ async def open_service(
             embedder.start()
             await supervisor.start()
             store.anticipate(Probe(model=embedder.tag))  # The first query finds the index loaded.
-            await stack.enter_async_context(in_background(service.follower.run()))
+            if settings.server.only != "workers":
+                await stack.enter_async_context(in_background(service.follower.run()))
             await stack.enter_async_context(in_background(service.keep_backed_up()))
-            retention = partial(apply_retention, resources)
-            stack.enter_context(schedule([(retention, settings.retention.interval_seconds)]))
         await stack.enter_async_context(service.serving_hooks(home.spool))
         yield service
+
+
+@asynccontextmanager
+async def _supervising(
+    home: Home, resources: Resources, bus: Bus, mode: Mode
+) -> AsyncIterator[Supervisor]:
+    """One process has a file to itself. On a server, it is one node among any number."""
+    settings, workers = resources.settings, [worker(resources) for worker in WORKERS]
+    if settings.store.url and not database_file(home, settings):
+        from memoryd.daemon.fleet.supervisor import join_fleet
+
+        async with join_fleet(settings.store.url, workers, resources, bus, mode) as supervisor:
+            yield supervisor
+    elif settings.server.only and mode == "daemon":
+        raise InvalidInputError("--only needs a PostgreSQL store, where other nodes do the rest")
+    else:
+        supervisor = Supervisor(workers, resources, bus)
+        try:
+            yield supervisor
+        finally:
+            await supervisor.stop()
 
 
 @asynccontextmanager

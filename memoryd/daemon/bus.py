@@ -5,13 +5,14 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from memoryd.schemas.events import Event
+from memoryd.schemas.events import Event, Publish
 from memoryd.schemas.settings import BusSettings
 
 
 class Subscription:
-    def __init__(self, types: tuple[type[Event], ...], capacity: int) -> None:
+    def __init__(self, types: tuple[type[Event], ...], capacity: int, everywhere: bool) -> None:
         self.types = types
+        self.everywhere = everywhere
         self.dropped = 0
         self._events: deque[Event] = deque(maxlen=capacity)
         self._arrived = asyncio.Event()
@@ -40,17 +41,24 @@ class Bus:
         self._subscriptions: list[Subscription] = []
         self.published: Counter[str] = Counter()
         self.dropped = 0
+        self.relay: Publish | None = None  # To the other nodes.
 
     def publish(self, event: Event) -> None:
         if self._settings.enabled:
             self.published[event.name()] += 1
-            for subscription in self._subscriptions:
-                if isinstance(event, subscription.types):
-                    self.dropped += subscription.offer(event)
+            self.receive(event, adopted=True)
+            if self.relay:
+                self.relay(event)
+
+    def receive(self, event: Event, *, adopted: bool) -> None:
+        """Another node's event reaches only those who listen everywhere, unless it is adopted."""
+        for subscription in self._subscriptions:
+            if isinstance(event, subscription.types) and (adopted or subscription.everywhere):
+                self.dropped += subscription.offer(event)
 
     @contextmanager
-    def subscribe(self, *types: type[Event]) -> Iterator[Subscription]:
-        subscription = Subscription(types, self._settings.capacity)
+    def subscribe(self, *types: type[Event], everywhere: bool = False) -> Iterator[Subscription]:
+        subscription = Subscription(types, self._settings.capacity, everywhere)
         self._subscriptions.append(subscription)
         try:
             yield subscription

@@ -1,6 +1,7 @@
 """Draining one worker's backlog, and dealing with items that fail."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 
@@ -9,7 +10,7 @@ import structlog
 from memoryd.schemas.errors import MemorydError, StoreError
 from memoryd.schemas.records import Item
 from memoryd.text.redaction import redact
-from memoryd.workers.worker import Resources, Worker
+from memoryd.workers.worker import WHOLE, Lane, Resources, Worker
 
 LONGEST_BACKOFF = 60.0
 
@@ -29,25 +30,31 @@ class Runner:
         self, worker: Worker, resources: Resources, progressed: Callable[[], None]
     ) -> None:
         self.worker = worker
-        self.busy = False
+        self._drains = 0
         self._with = resources
         self._progressed = progressed
         self._log = structlog.get_logger().bind(worker=worker.name)
 
-    async def drain(self) -> None:
-        """Work until the backlog is empty or the worker is paused."""
-        done, started = 0, time.monotonic()
-        self.busy = True
+    @property
+    def busy(self) -> bool:
+        return self._drains > 0
+
+    async def drain(self, lane: Lane = WHOLE, until: float = math.inf) -> bool:
+        """Work until the lane is empty or the worker is paused. False if time ran out first."""
+        done, started, in_time = 0, time.monotonic(), True
+        self._drains += 1
         try:
-            while (items := await self.worker.take()) and not await self._paused():
+            while in_time and (items := await self.worker.take(lane)) and not await self.paused():
                 await self._run(items)
                 done += len(items)
                 self._progressed()
+                in_time = time.monotonic() < until
         finally:
-            self.busy = False
+            self._drains -= 1
             self._progressed()
         if done:
             self._log.info("worked", items=done, seconds=round(time.monotonic() - started, 3))
+        return in_time
 
     async def retry(self) -> int:
         """Put the items that were set aside back in the backlog."""
@@ -57,7 +64,7 @@ class Runner:
                 await self.worker.put_back(tables, item)
         return len(items)
 
-    async def _paused(self) -> bool:
+    async def paused(self) -> bool:
         return (await self._with.store.read.workers.states())[self.worker.name].paused
 
     async def _run(self, items: list[Item]) -> None:

@@ -9,16 +9,19 @@ from functools import partial
 import structlog
 
 from memoryd.daemon.bus import Bus, Subscription
+from memoryd.daemon.retention import apply_retention
 from memoryd.daemon.runner import Runner, backoff, describe
 from memoryd.daemon.schedule import schedule
 from memoryd.schemas.errors import StoreError
 from memoryd.schemas.records import WorkerName
-from memoryd.schemas.replies import WorkerStatus
+from memoryd.schemas.replies import NodeStatus, WorkerState, WorkerStatus
 from memoryd.text.times import moment
 from memoryd.workers.worker import Resources, Worker
 
 SAMPLE_SECONDS = 30
 MOST_SAMPLES = 720
+# Each adds work only for those after it, so backlogs counted in this order miss none in transit.
+FLOW: tuple[WorkerName, ...] = ("distillation", "consolidation", "encoding", "decay")
 
 log = structlog.get_logger()
 
@@ -41,7 +44,7 @@ class Supervisor:
         self.samples: deque[tuple[float, int]] = deque(maxlen=MOST_SAMPLES)
         self._with = resources
         self._bus = bus
-        self._runners = {w.name: Runner(w, resources, self.note_progress) for w in workers}
+        self._runners = {w.name: Runner(w, resources, self._worked) for w in workers}
         self._alarms = {worker.name: asyncio.Event() for worker in workers}
         self._crashes: dict[WorkerName, str] = {}
         self._progress = Progress()
@@ -62,7 +65,12 @@ class Supervisor:
             self._tasks.append(asyncio.create_task(self._listen(name, events)))
             self._tasks.append(asyncio.create_task(self._supervise(name)))
             polls.append((partial(self._poll, name), runner.worker.poll_seconds))
-        self._stack.enter_context(schedule([*polls, (self.sample_backlog, SAMPLE_SECONDS)]))
+        retention = self._with.settings.retention.interval_seconds
+        chores = [
+            (self.sample_backlog, SAMPLE_SECONDS),
+            (partial(apply_retention, self._with), retention),
+        ]
+        self._stack.enter_context(schedule([*polls, *chores]))
         self.wake()
 
     async def stop(self) -> None:
@@ -92,29 +100,40 @@ class Supervisor:
         return self._progress
 
     async def statuses(self) -> dict[WorkerName, WorkerStatus]:
+        backlogs = {name: await self._runners[name].worker.backlog() for name in FLOW}
         stored = await self._with.store.read.workers.states()
-        statuses = {}
-        for name, runner in self._runners.items():
-            status = WorkerStatus(
-                state="running" if self.running else "stopped",
-                backlog=await runner.worker.backlog(),
+        return {
+            name: WorkerStatus(
+                state="paused" if stored[name].paused else state,
+                backlog=backlogs[name],
                 set_aside=stored[name].set_aside,
                 last_run=moment(at) if (at := stored[name].last_run) else None,
                 last_error=self._crashes.get(name, stored[name].last_error),
             )
-            if stored[name].paused:
-                status = status.model_copy(update={"state": "paused"})
-            elif name in self._crashes:
-                status = status.model_copy(update={"state": "restarting"})
-            elif runner.worker.blocked and not runner.busy:
-                status = status.model_copy(update={"state": "blocked"})
-            statuses[name] = status
-        return statuses
+            for name, state in (await self._states()).items()
+        }
+
+    async def nodes(self) -> list[NodeStatus]:
+        return []
 
     async def sample_backlog(self) -> None:
         with suppress(StoreError):  # The workers report that.
             backlogs = [await runner.worker.backlog() for runner in self._runners.values()]
             self.samples.append((self._with.clock(), sum(backlogs)))
+
+    async def _states(self) -> dict[WorkerName, WorkerState]:
+        states: dict[WorkerName, WorkerState] = {}
+        for name, runner in self._runners.items():
+            if name in self._crashes:
+                states[name] = "restarting"
+            elif runner.worker.blocked and not runner.busy:
+                states[name] = "blocked"
+            else:
+                states[name] = "running" if self.running else "stopped"
+        return states
+
+    def _worked(self) -> None:
+        self.note_progress()
 
     async def _poll(self, name: WorkerName) -> None:
         self.wake(name)
@@ -134,14 +153,14 @@ class Supervisor:
             except Exception as error:
                 crashes += 1
                 pause = backoff(self._with.settings.workers.backoff_seconds, crashes)
+                self._crashes[name] = describe(error)
                 await self._note_crash(name, error, pause)
                 await asyncio.sleep(pause)
                 alarm.set()
 
     async def _note_crash(self, name: WorkerName, error: Exception, pause: float) -> None:
-        self._crashes[name] = describe(error)
         cause = str(error) if isinstance(error, StoreError) else type(error).__name__
         log.error("worker crashed", worker=name, error=cause, restart_in=pause)
         with suppress(StoreError):  # The store may be the very cause.
             async with self._with.store.write() as tables:
-                await tables.workers.note_error(name, self._crashes[name])
+                await tables.workers.note_error(name, describe(error))

@@ -76,8 +76,12 @@ class Passages(Table):
         }
         return [found[passage_id] for passage_id in ids if passage_id in found]
 
-    async def unembedded(self, model: str, limit: int) -> list[int]:
-        return await self._column("passage_id", "passages.unembedded", model=model, limit=limit)
+    async def unembedded(
+        self, model: str, limit: int, *, lane: int = 0, lanes: int = 1, run: int = 1
+    ) -> list[int]:
+        """Those in one lane, when ids are dealt out to `lanes` in runs of `run`."""
+        wanted = {"model": model, "limit": limit, "lane": lane, "lanes": lanes, "run": run}
+        return await self._column("passage_id", "passages.unembedded", **wanted)
 
     async def count_unembedded(self, model: str) -> int:
         return await self._count("passages.count_unembedded", model=model)

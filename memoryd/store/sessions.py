@@ -27,8 +27,8 @@ class Sessions(Table):
     async def named(self, name: str, projects: Sequence[int] | None) -> list[Session]:
         return await self._records(Session, "sessions.named", name=name, **_within(projects))
 
-    async def family(self, session: Session) -> list[Session]:
-        """The session and all its subagents' sessions."""
+    async def family(self, session: Session, within: Sequence[int] | None) -> list[Session]:
+        """The session and its subagents' sessions, in those projects or in any."""
         family = {session.id: session}
         parents = [session]
         while parents:
@@ -39,7 +39,11 @@ class Sessions(Table):
                 agent=session.agent,
                 project_id=session.project_id,
             )
-            parents = [child for child in children if child.id not in family]
+            parents = [
+                child
+                for child in children
+                if child.id not in family and (within is None or child.project_id in within)
+            ]
             family.update((child.id, child) for child in parents)
         return list(family.values())
 
@@ -54,15 +58,17 @@ class Sessions(Table):
         scope = {"top_level": top_level, "until": until, **_within(projects)}
         return await self._records(Session, "sessions.newest", limit=limit, **scope)
 
-    async def undistilled(self, segment_tokens: int, idle_seconds: float, now: float) -> list[int]:
+    async def undistilled(
+        self, segment_tokens: int, idle_seconds: float, now: float
+    ) -> dict[int, int]:
         """The first turn of each session's next segment, if that is full or the session idle."""
-        return await self._column(
-            "turn_id",
+        rows = await self._db.run(
             "sessions.undistilled",
             segment_tokens=segment_tokens,
             idle_before=now - idle_seconds,
             future=now + idle_seconds,  # The clock was set back.
         )
+        return {row["id"]: row["turn_id"] for row in rows}
 
     async def make_idle(self) -> None:
         await self._db.run("sessions.make_idle")

@@ -7,7 +7,7 @@ from memoryd.schemas.records import Category, Distillation, Item, Line, Session
 from memoryd.text import worklog
 from memoryd.text.passages import cut_passages
 from memoryd.text.tokens import count_tokens
-from memoryd.workers.worker import Worker
+from memoryd.workers.worker import SESSION_LANES, Lane, Worker, lanes_holding
 
 
 def meta_budget(tokens: int) -> int:
@@ -17,12 +17,16 @@ def meta_budget(tokens: int) -> int:
 class Consolidation(Worker):
     name = "consolidation"
     wakes_on = (SegmentDistilled,)
+    lanes = SESSION_LANES
 
     async def backlog(self) -> int:
         return len(await self._due())
 
-    async def take(self) -> list[Item]:
-        return [Item("session", session_id) for session_id in list(await self._due())[:1]]
+    async def waiting_lanes(self) -> list[Lane]:
+        return lanes_holding(self.lanes, await self._due())
+
+    async def take(self, lane: Lane) -> list[Item]:
+        return [Item("session", key) for key in await self._due() if lane.holds(key)][:1]
 
     async def work(self, items: list[Item]) -> None:
         due = await self._due()
@@ -52,6 +56,8 @@ class Consolidation(Worker):
         async with store.write() as tables:
             if not await tables.sessions.unchanged(session):
                 return
+            if (await tables.distillations.current([session.id]))[0] != metas:
+                return  # Another node took the lane over, and has folded them.
             await tables.distillations.archive(metas + folded)
             ref = await tables.distillations.save(meta, text, cuts)
         self._with.publish(SegmentsFolded(str(ref), len(folded)))

@@ -5,7 +5,7 @@ That changes what is volunteered, never what can be found. The rule is `memories
 
 from memoryd.schemas.events import MemoriesDecayed
 from memoryd.schemas.records import Item, State
-from memoryd.workers.worker import Worker
+from memoryd.workers.worker import Lane, Worker
 
 BATCH = 5000
 
@@ -20,7 +20,7 @@ class Decay(Worker):
     async def backlog(self) -> int:
         return len(await self._due())
 
-    async def take(self) -> list[Item]:
+    async def take(self, lane: Lane) -> list[Item]:
         return [Item("memory", memory_id) for memory_id in list(await self._due())[:BATCH]]
 
     async def work(self, items: list[Item]) -> None:

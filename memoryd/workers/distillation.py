@@ -9,7 +9,7 @@ from memoryd.store.tables import Tables
 from memoryd.text import worklog
 from memoryd.text.passages import cut_passages
 from memoryd.workers.harvest import gather_harvest, store_harvest
-from memoryd.workers.worker import Worker
+from memoryd.workers.worker import SESSION_LANES, Lane, Worker, lanes_holding
 
 
 def segment_budget(tokens: int) -> int:
@@ -19,12 +19,17 @@ def segment_budget(tokens: int) -> int:
 class Distilling(Worker):
     name = "distillation"
     wakes_on = (TurnsStored, ItemsForgotten)
+    lanes = SESSION_LANES
 
     async def backlog(self) -> int:
         return len(await self._due())
 
-    async def take(self) -> list[Item]:
-        return [Item("segment", turn_id) for turn_id in (await self._due())[:1]]
+    async def waiting_lanes(self) -> list[Lane]:
+        return lanes_holding(self.lanes, await self._due())
+
+    async def take(self, lane: Lane) -> list[Item]:
+        due = await self._due()
+        return [Item("segment", turn_id) for key, turn_id in due.items() if lane.holds(key)][:1]
 
     async def work(self, items: list[Item]) -> None:
         for session in await self._with.store.read.sessions.of_turns([item.id for item in items]):
@@ -42,7 +47,7 @@ class Distilling(Worker):
             await tables.distillations.remove(await tables.distillations.of_sessions([session.id]))
             await tables.sessions.restart(session.id)
 
-    async def _due(self) -> list[int]:
+    async def _due(self) -> dict[int, int]:
         settings = self._with.settings.distillation
         return await self._with.store.read.sessions.undistilled(
             settings.segment_tokens, settings.idle_seconds, self._with.clock()
@@ -64,11 +69,19 @@ class Distilling(Worker):
         cuts = await cpu.run(lambda: cut_passages(text, Category.SEGMENT))
         harvest = await gather_harvest(self._with, session, turns, extracted)
         async with store.write() as tables:
+            if list(map(_progress, await tables.sessions.get([session.id]))) != [
+                _progress(session)
+            ]:
+                return  # Another node took the lane over, and has made this segment.
             if not await tables.sessions.advance(session, segment.last_turn, sealed=full):
                 return
             ref = await tables.distillations.save(segment, text, cuts)
             await store_harvest(tables, harvest, self._with.settings.reflection)
         self._with.publish(SegmentDistilled(str(ref), len(turns)))
+
+
+def _progress(session: Session) -> tuple[int, int]:
+    return session.distilled_to, session.sealed_to
 
 
 def _tokens(turns: Sequence[Turn]) -> int:

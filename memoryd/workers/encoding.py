@@ -15,10 +15,12 @@ from memoryd.schemas.events import (
 )
 from memoryd.schemas.records import Item, Passage
 from memoryd.workers.settling import settle
-from memoryd.workers.worker import Resources, Worker
+from memoryd.workers.worker import LANES, Lane, Resources, Worker, lanes_holding
 
 # Small enough that a new memory does not wait long for its verdict.
 BATCH = 32
+MEMORY_LANE = Lane("memories")
+PASSAGE_LANES = tuple(Lane("passages", number, LANES) for number in range(LANES))
 
 
 class Encoding(Worker):
@@ -31,6 +33,7 @@ class Encoding(Worker):
         ItemsForgotten,
         ModelLoaded,
     )
+    lanes = (MEMORY_LANE, *PASSAGE_LANES)
 
     def __init__(self, resources: Resources) -> None:
         super().__init__(resources)
@@ -45,13 +48,25 @@ class Encoding(Worker):
         unembedded = await tables.passages.count_unembedded(self._with.embedder.tag)
         return len(await tables.memories.pending()) + unembedded
 
-    async def take(self) -> list[Item]:
+    async def waiting_lanes(self) -> list[Lane]:
+        tables = self._with.store.read
+        head = await tables.passages.unembedded(self._with.embedder.tag, BATCH * LANES)
+        lanes = lanes_holding(PASSAGE_LANES, (passage_id // BATCH for passage_id in head))
+        return [MEMORY_LANE, *lanes] if await tables.memories.pending() else lanes
+
+    async def take(self, lane: Lane) -> list[Item]:
         tables, embedder = self._with.store.read, self._with.embedder
         if embedder.model:
             self._awaiting_model.clear()
-        if pending := [m for m in await tables.memories.pending() if m not in self._awaiting_model]:
+        pending = [] if lane.queue == "passages" else await tables.memories.pending()
+        if pending := [m for m in pending if m not in self._awaiting_model]:
             return [Item("memory", memory_id) for memory_id in pending[:BATCH]]
-        passages = await tables.passages.unembedded(embedder.tag, BATCH)
+        if lane.queue == "memories":
+            return []
+        # Ids are dealt out a batch at a time, so that a few new passages need only one job.
+        passages = await tables.passages.unembedded(
+            embedder.tag, BATCH, lane=lane.number, lanes=lane.of, run=BATCH
+        )
         if passages or self._awaiting_model:
             embedder.start()
         return [Item("passage", passage_id) for passage_id in passages] if embedder.model else []

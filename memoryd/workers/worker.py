@@ -1,8 +1,9 @@
 """The one interface behind which the supervisor hosts every worker."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from memoryd.cpu import Cpu
 from memoryd.models.embedder import Embedder
@@ -30,11 +31,38 @@ class Resources:
     reranker: Loading[Reranker] | None
 
 
+# As many nodes as this can embed at once, and as many can distil.
+LANES = 16
+
+
+@dataclass(frozen=True)
+class Lane:
+    """A part of a backlog that one node at a time drains. By default, all of it."""
+
+    queue: Literal["memories", "passages", "sessions"] | None = None
+    """A node drains one lane of each queue at a time."""
+    number: int = 0
+    of: int = 1
+
+    def holds(self, key: int) -> bool:
+        return key % self.of == self.number
+
+
+WHOLE = Lane()
+SESSION_LANES = tuple(Lane("sessions", number, LANES) for number in range(LANES))
+
+
+def lanes_holding(lanes: Iterable[Lane], keys: Iterable[int]) -> list[Lane]:
+    numbers = {key % LANES for key in keys}
+    return [lane for lane in lanes if lane.number in numbers]
+
+
 class Worker(ABC):
     """The store is the queue: a backlog is a query, and results commit with their progress."""
 
     name: ClassVar[WorkerName]
     wakes_on: ClassVar[tuple[type[Event], ...]] = ()
+    lanes: ClassVar[tuple[Lane, ...]] = (WHOLE,)
 
     def __init__(self, resources: Resources) -> None:
         self._with = resources
@@ -52,8 +80,12 @@ class Worker(ABC):
     async def backlog(self) -> int:
         """How many items wait, not counting those set aside."""
 
+    async def waiting_lanes(self) -> list[Lane]:
+        """The lanes that have work at the head of the backlog."""
+        return list(self.lanes) if await self.backlog() else []
+
     @abstractmethod
-    async def take(self) -> list[Item]:
+    async def take(self, lane: Lane) -> list[Item]:
         """The next batch, all of one kind. Taking changes nothing."""
 
     @abstractmethod

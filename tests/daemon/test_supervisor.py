@@ -12,11 +12,11 @@ async def test_a_crashed_worker_restarts_with_back_off_while_others_go_on(tmp_pa
     class Crashing(Decay):
         broken, starts = True, 0
 
-        async def take(self):
+        async def take(self, lane):
             Crashing.starts += 1
             if Crashing.broken:
                 raise RuntimeError("out of order")
-            return await super().take()
+            return await super().take(lane)
 
     monkeypatch.setattr(assembly, "WORKERS", [*assembly.WORKERS[:-1], Crashing])
     with capture_logs() as logs:

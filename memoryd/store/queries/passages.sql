@@ -38,6 +38,7 @@ SELECT passage_id FROM (
     SELECT passage_id FROM vectors WHERE model > :model
 ) waiting
 WHERE passage_id NOT IN (SELECT item_id FROM failures WHERE kind = 'passage' AND set_aside = 1)
+    AND passage_id / :run % :lanes = :lane
 LIMIT :limit;
 
 -- name: count_unembedded

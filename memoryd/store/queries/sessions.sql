@@ -28,7 +28,8 @@ WHERE turns > 0 AND started_at <= :until AND (:everywhere = 1 OR project_id IN (
 ORDER BY last_at DESC, id DESC LIMIT :limit;
 
 -- name: undistilled
-SELECT (SELECT min(t.id) FROM turns t WHERE t.session_id = s.id AND t.id > s.sealed_to) AS turn_id
+SELECT s.id,
+    (SELECT min(t.id) FROM turns t WHERE t.session_id = s.id AND t.id > s.sealed_to) AS turn_id
 FROM sessions s
 WHERE waiting_tokens > 0
     AND (waiting_tokens >= :segment_tokens OR quiet_since <= :idle_before OR quiet_since > :future)

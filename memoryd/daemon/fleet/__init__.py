@@ -1,0 +1,1 @@
+"""Several daemons on one PostgreSQL database. This needs the `postgres` extra."""
