@@ -17,8 +17,10 @@ from memoryd.api.guard import Guard
 from memoryd.api.metrics import Metrics
 from memoryd.api.openapi import add_openapi_routes, request_body
 from memoryd.daemon.connection import InProcess
+from memoryd.daemon.grants import OWNER, Grant
 from memoryd.daemon.service import Service
 from memoryd.daemon.validation import parse_body
+from memoryd.dashboard.signin import same_secret
 from memoryd.dashboard.site import Dashboard
 from memoryd.gateway.relay_mount import Gateway
 from memoryd.gateway.upstream_routes import PREFIX
@@ -35,6 +37,9 @@ INLINE_BYTES = 64 * 1024
 def create_app(service: Service, limits: Limits, token: Callable[[], str]) -> FastAPI:
     gateway = Gateway(service)
 
+    async def admit(secret: str) -> Grant | None:
+        return OWNER if same_secret(secret, token()) else await service.grant_for(secret)
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
@@ -49,7 +54,12 @@ def create_app(service: Service, limits: Limits, token: Callable[[], str]) -> Fa
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers=dict.fromkeys((MemorydError, HTTPException, Exception), handle_error),
     )
-    app.add_middleware(Guard, token=token, request_bytes=limits.request_bytes)
+    app.add_middleware(
+        Guard,
+        admit=admit,
+        request_bytes=limits.request_bytes,
+        public_url=service.settings.server.public_url,
+    )
     app.add_api_route("/health", health, operation_id="health", openapi_extra={"security": []})
     metrics = Metrics(service)
     app.router.routes.append(Route("/metrics", metrics.scrape))
@@ -57,7 +67,7 @@ def create_app(service: Service, limits: Limits, token: Callable[[], str]) -> Fa
         _add_operation(app, service, operation, limits, metrics)
     app.router.routes.append(Route("/mcp", McpEndpoint(InProcess(service), limits.request_bytes)))
     app.router.routes.append(Mount(PREFIX, gateway))
-    app.router.routes.extend(Dashboard(InProcess(service), token).routes())
+    app.router.routes.extend(Dashboard(InProcess(service), admit).routes())
     add_openapi_routes(app)
     return app
 

@@ -16,11 +16,6 @@ class UnauthorizedError(MemorydError):
     status = 401
 
 
-class ForbiddenError(MemorydError):
-    code = "forbidden"
-    status = 403
-
-
 class Failure(BaseModel):
     code: str
     message: str

@@ -2,21 +2,20 @@
 
 import asyncio
 import base64
-import hmac
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from memoryd.api.errors import ForbiddenError, UnauthorizedError, error_response
+from memoryd.api.errors import UnauthorizedError, error_response
+from memoryd.daemon.grants import NOBODY, Admit, Grant, granted
 from memoryd.dashboard.signin import is_dashboard
 from memoryd.gateway.relay_errors import api_error
 from memoryd.gateway.relay_headers import TOKEN
 from memoryd.gateway.upstream_routes import is_gateway
-from memoryd.schemas.errors import LimitError, MemorydError
+from memoryd.schemas.errors import ForbiddenError, LimitError, MemorydError
 
 OPEN_PATHS = frozenset({"/health"})
 # A browser cannot be given a bearer token, but it will ask for a password.
@@ -29,8 +28,9 @@ LINGER_SECONDS = 5
 @dataclass(frozen=True)
 class Guard:
     app: ASGIApp
-    token: Callable[[], str]
+    admit: Admit
     request_bytes: int
+    public_url: str | None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -38,32 +38,50 @@ class Guard:
             return
         headers = Headers(scope=scope)
         try:
-            _check_site(headers)
-            self._check_token(headers, scope["path"])
+            scope["scheme"] = self._check_site(headers, scope)
+            grant = await self._check_token(headers, scope["path"])
             self._check_size(int(headers.get("content-length", 0)))
         except MemorydError as error:
             await _refuse(error, scope, receive, send)
         else:
-            await self.app(scope, self._counting(receive), send)
+            with granted(grant):
+                await self.app(scope, self._counting(receive), send)
 
-    def _check_token(self, headers: Headers, path: str) -> None:
+    def _check_site(self, headers: Headers, scope: Scope) -> str:
+        """Gives the scheme that the client used."""
+        host, scheme = headers.get("host", "").lower(), str(scope["scheme"])
+        public_scheme, _, public_host = (self.public_url or "").partition("://")
+        if host and host == public_host:
+            scheme = public_scheme
+        # Under TLS a browser has checked the name against the certificate.
+        elif not (scheme == "https" or LOOPBACK.fullmatch(host) or _is_own_address(host, scope)):
+            raise ForbiddenError(
+                "the Host header must be 127.0.0.1, localhost or the host of server.public_url"
+            )
+        own = (f"{scheme}://{host}", self.public_url)
+        if any(origin.lower() not in own for origin in headers.getlist("origin")):
+            raise ForbiddenError("a request from another Origin is refused")
+        return scheme
+
+    async def _check_token(self, headers: Headers, path: str) -> Grant:
         if path in OPEN_PATHS or is_dashboard(path):  # The dashboard asks for its cookie instead.
-            return
+            return NOBODY
         scheme, _, credentials = headers.get("authorization", "").partition(" ")
-        offered = b""
+        offered = ""
         how = "the password" if path in BROWSER_PATHS else "`Authorization: Bearer TOKEN`"
         if is_gateway(path):
             # Authorization is the provider's there, and goes upstream.
-            offered, how = headers.get(TOKEN, "").strip().encode(), f"`{TOKEN}: TOKEN`"
+            offered, how = headers.get(TOKEN, "").strip(), f"`{TOKEN}: TOKEN`"
         elif scheme.lower() == "bearer":
-            offered = credentials.strip().encode()
+            offered = credentials.strip()
         elif scheme.lower() == "basic" and path in BROWSER_PATHS:
             with suppress(ValueError):
-                offered = base64.b64decode(credentials).partition(b":")[2]
-        if not hmac.compare_digest(offered, self.token().encode()):
+                offered = base64.b64decode(credentials).partition(b":")[2].decode()
+        if (grant := await self.admit(offered)) is None:
             raise UnauthorizedError(
                 f"the token is missing or wrong; `memoryd token` prints it, to send as {how}"
             )
+        return grant
 
     def _check_size(self, size: int) -> None:
         if size > self.request_bytes:
@@ -83,12 +101,10 @@ class Guard:
         return counted
 
 
-def _check_site(headers: Headers) -> None:
-    host = headers.get("host", "").lower()
-    if not LOOPBACK.fullmatch(host):
-        raise ForbiddenError("the Host header must be 127.0.0.1 or localhost")
-    if any(origin.lower() != f"http://{host}" for origin in headers.getlist("origin")):
-        raise ForbiddenError("a request from another Origin is refused")
+def _is_own_address(host: str, scope: Scope) -> bool:
+    """As a proxy's health check names a node. Unlike a name, an address cannot be rebound."""
+    address, port = scope.get("server") or (None, None)
+    return port is not None and host in (f"{address}:{port}", f"[{address}]:{port}")
 
 
 async def _refuse(error: MemorydError, scope: Scope, receive: Receive, send: Send) -> None:

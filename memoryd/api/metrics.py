@@ -11,6 +11,7 @@ from prometheus_client.exposition import choose_encoder
 from starlette.requests import Request
 from starlette.responses import Response
 
+from memoryd.daemon.grants import current_grant
 from memoryd.daemon.service import Service
 from memoryd.schemas.errors import MemorydError, StoreError
 from memoryd.schemas.replies import Status, WorkerStatus
@@ -54,6 +55,7 @@ class Metrics:
             self._seconds.labels(operation).observe(time.perf_counter() - began)
 
     async def scrape(self, request: Request) -> Response:
+        current_grant().require("owner", "/metrics")  # They count every project.
         try:
             self._status = await self._service.status(Nothing())
         except StoreError:  # This is when the other metrics are most wanted.

@@ -1,7 +1,6 @@
 """The daemon's process: take the lock and the port, serve, and stop in good order."""
 
 import asyncio
-import errno
 import os
 import signal
 import socket
@@ -16,6 +15,7 @@ import structlog
 import uvicorn
 
 from memoryd.api.app import create_app
+from memoryd.api.listening import Listener, listen, protection
 from memoryd.daemon import notify
 from memoryd.daemon.access import Address, current_token, read_address, write_address
 from memoryd.daemon.assembly import in_background, open_service
@@ -26,7 +26,6 @@ from memoryd.daemon.reload import Reloader
 from memoryd.schemas.errors import MemorydError
 from memoryd.schemas.settings import Settings
 
-HOST = "127.0.0.1"
 REQUEST_GRACE_SECONDS = 1
 EXIT_SECONDS = 4.5
 
@@ -43,20 +42,22 @@ def serve(
     on_terminal = os.isatty(2)
     if not on_terminal:
         signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Until there is something to reload.
-    with _lock(home, on_wait), _listen(settings.server.port) as listener:
+    tls = protection(settings.server, home.folder)
+    with _lock(home, on_wait), listen(settings.server, tls) as listeners:
         # Only now, since two processes must not rotate one log file.
         configure_daemon_logging(home, settings.log)
         try:
-            asyncio.run(_serve(home, settings, listener, on_terminal))
+            asyncio.run(_serve(home, settings, listeners, on_terminal))
         finally:
             home.daemon_file.unlink(missing_ok=True)
         log.info("daemon stopped")
 
 
 async def _serve(
-    home: Home, settings: Settings, listener: socket.socket, on_terminal: bool
+    home: Home, settings: Settings, listeners: list[Listener], on_terminal: bool
 ) -> None:
-    url = f"http://{HOST}:{listener.getsockname()[1]}"
+    local, *public = listeners
+    url = local.url
     loop = asyncio.get_running_loop()
     async with (
         open_service(home, settings, mode="daemon") as service,
@@ -73,6 +74,8 @@ async def _serve(
 
         def on_start() -> None:
             loop.add_signal_handler(signal.SIGHUP, on_hangup)
+            for listener in public:
+                log.info("listening", url=listener.url)
             write_address(home, Address(url, os.getpid(), current_token(home)))
             log.info("daemon started", url=url, pid=os.getpid(), home=str(home.folder))
             notify.ready()
@@ -93,19 +96,37 @@ async def _serve(
             ws="none",
             timeout_graceful_shutdown=REQUEST_GRACE_SECONDS,
         )
-        server = _Server(config, on_start, on_stop)
-        await server.serve([listener])
+        server = _Server(config, public, on_start, on_stop)
+        await server.serve([local.socket])
 
 
 class _Server(uvicorn.Server):
     def __init__(
-        self, config: uvicorn.Config, on_start: Callable[[], None], on_stop: Callable[[], None]
+        self,
+        config: uvicorn.Config,
+        public: list[Listener],
+        on_start: Callable[[], None],
+        on_stop: Callable[[], None],
     ) -> None:
         super().__init__(config)
+        self._public = public
         self._on_start, self._on_stop = on_start, on_stop
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
+        # Uvicorn would give all of its sockets the same TLS.
+        protocol: Callable[..., asyncio.Protocol] = self.config.http_protocol_class
+        connection = partial(
+            protocol,
+            config=self.config,
+            server_state=self.server_state,
+            app_state=self.lifespan.state,
+        )
+        loop = asyncio.get_running_loop()
+        for each in self._public:
+            self.servers.append(
+                await loop.create_server(connection, sock=each.socket, ssl=each.tls)
+            )
         self._on_start()
 
     @contextmanager
@@ -138,17 +159,3 @@ def _lock(home: Home, on_wait: Callable[[Holder], None]) -> Lock:
             told = True
         time.sleep(RETRY_SECONDS)
     return found
-
-
-def _listen(port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((HOST, port))
-    except OSError as error:
-        taken = error.errno == errno.EADDRINUSE
-        reason = "it is already in use" if taken else os.strerror(error.errno or 0)
-        raise MemorydError(
-            f"cannot listen on port {port}: {reason}. Choose another with --port."
-        ) from error
-    # Connections inherit this. Without it, a reply on a kept connection waits for a delayed ACK.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener

@@ -1,6 +1,7 @@
 """What commands share: their common options, and the call to the service."""
 
 import asyncio
+import os
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Annotated
@@ -47,6 +48,12 @@ def request(kind: type[RequestT], **fields: object) -> RequestT:
         return validate(kind, {name: value for name, value in fields.items() if value is not None})
     except InvalidInputError as error:
         raise typer.BadParameter(str(error)) from error
+
+
+def own_home(wanted: str) -> Home:
+    if os.environ.get("MEMORYD_URL"):
+        raise InvalidInputError(f"MEMORYD_URL names another daemon, whose {wanted} is in its home")
+    return Home.locate()
 
 
 def open_connection(*, writes: bool) -> AbstractAsyncContextManager[Connection]:

@@ -1,18 +1,16 @@
-"""Commands for the daemon's process: run, token and logs."""
+"""Commands for the daemon's process: run and logs."""
 
 import os
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from memoryd.cli import log_file, output
-from memoryd.cli.calls import announce_wait
-from memoryd.daemon.access import current_token, rotate_token
+from memoryd.cli.calls import announce_wait, own_home
 from memoryd.daemon.config import load_settings
 from memoryd.daemon.home import Home
-from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import WorkerName
 
 commands = typer.Typer()
@@ -24,28 +22,22 @@ def run(
         int | None,
         typer.Option(min=0, max=65535, help="The port on 127.0.0.1. 0 picks a free one."),
     ] = None,
+    only: Annotated[
+        Literal["api", "workers"] | None,
+        typer.Option(help="Take one role, and leave the other to other nodes on PostgreSQL."),
+    ] = None,
 ) -> None:
     """Run the daemon in the foreground."""
     # The server takes the signal over once there is something to finish.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     home = Home.locate()
-    chosen = {} if port is None else {"MEMORYD_SERVER__PORT": str(port)}
+    options = {"MEMORYD_SERVER__PORT": port, "MEMORYD_SERVER__ONLY": only}
+    chosen = {name: str(value) for name, value in options.items() if value is not None}
     settings = load_settings(home, {**os.environ, **chosen})
 
     from memoryd.api.server import serve
 
     serve(home, settings, announce_wait)
-
-
-@commands.command()
-def token(
-    rotate: Annotated[
-        bool, typer.Option("--rotate", help="Replace it. The old one stops working at once.")
-    ] = False,
-) -> None:
-    """Print the token for the HTTP API."""
-    home = _own_home("token")
-    output.say(rotate_token(home) if rotate else current_token(home))
 
 
 @commands.command()
@@ -59,7 +51,7 @@ def logs(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines.")] = False,
 ) -> None:
     """Print the daemon's log."""
-    file = _own_home("log").log_file
+    file = own_home("log").log_file
     if not file.exists():
         output.note(f"There is no log at {file} yet: `memoryd run` writes it.")
     last = min(lines, sys.maxsize)
@@ -68,12 +60,6 @@ def logs(
             output.say_json(event)
         else:
             _print_event(event)
-
-
-def _own_home(wanted: str) -> Home:
-    if os.environ.get("MEMORYD_URL"):
-        raise InvalidInputError(f"MEMORYD_URL names another daemon, whose {wanted} is in its home")
-    return Home.locate()
 
 
 def _print_event(event: log_file.Event) -> None:

@@ -151,6 +151,9 @@ def _holdings(counts: Counts) -> str:
 
 
 def _print_workers(status: Status) -> None:
+    if not status.workers:
+        output.note("The workers are not shown to a named token.")
+        return
     output.table(
         ("worker", "state", "backlog", "set aside", "last run", "last error"),
         [

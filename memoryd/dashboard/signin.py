@@ -2,7 +2,6 @@
 
 import hmac
 import secrets
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -51,8 +50,8 @@ class BrowserSession:
 
 
 class SignIns:
-    def __init__(self, token: Callable[[], str], clock: Clock) -> None:
-        self._token, self._clock = token, clock
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self._by_code: dict[str, BrowserSession] = {}
         self._by_key: dict[str, BrowserSession] = {}
 
@@ -79,7 +78,7 @@ class SignIns:
         self._by_key.pop(session.key, None)
 
     def _is_live(self, session: BrowserSession) -> bool:
-        return self._clock() < session.expires and same_secret(session.token, self._token())
+        return self._clock() < session.expires
 
 
 def is_dashboard(path: str) -> bool:

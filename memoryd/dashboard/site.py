@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from urllib.parse import parse_qsl
 
 from starlette.requests import Request
@@ -11,6 +10,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from memoryd.daemon.connection import Connection
+from memoryd.daemon.grants import Admit, granted
 from memoryd.dashboard.actions import ACTIONS
 from memoryd.dashboard.pages import PAGES
 from memoryd.dashboard.rendering import HEADERS, link, render
@@ -25,11 +25,10 @@ MOST_FIELDS = 16
 
 
 class Dashboard:
-    def __init__(
-        self, connection: Connection, token: Callable[[], str], clock: Clock = time.time
-    ) -> None:
+    def __init__(self, connection: Connection, admit: Admit, clock: Clock = time.time) -> None:
         self._connection = connection
-        self._sign_ins = SignIns(token, clock)
+        self._admit = admit
+        self._sign_ins = SignIns(clock)
 
     def routes(self) -> list[BaseRoute]:
         """The API's guard asks for a token at the first. The others check for themselves."""
@@ -47,18 +46,28 @@ class Dashboard:
         return JSONResponse(self._sign_ins.invite(token).model_dump(), headers=HEADERS)
 
     async def _enter(self, http: Request) -> Response:
-        if not (session := self._sign_ins.redeem(http.query_params.get("code", ""))):
+        session = self._sign_ins.redeem(http.query_params.get("code", ""))
+        if not (session and await self._admit(session.token)):
             return await _signed_out(http)
         response = _redirect(session.path + HOME)
         response.set_cookie(
-            COOKIE, session.cookie, path=session.path, httponly=True, samesite="strict"
+            COOKIE,
+            session.cookie,
+            path=session.path,
+            httponly=True,
+            samesite="strict",
+            secure=http.scope["scheme"] == "https",
         )
         return response
 
     async def _serve(self, http: Request) -> Response:
         session = self._sign_ins.find(http.path_params["key"], http.cookies.get(COOKIE, ""))
-        if not session:
+        if not (session and (grant := await self._admit(session.token))):
             return await _signed_out(http)
+        with granted(grant):
+            return await self._answer(http, session)
+
+    async def _answer(self, http: Request, session: BrowserSession) -> Response:
         name = http.path_params["name"] or HOME
         frame: Page = {"page": name, "form_secret": session.form_secret, "notice": None}
         fields: dict[str, str] = {}

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 import structlog
 
 from memoryd.capture import projects
+from memoryd.daemon.grants import current_grant
 from memoryd.daemon.service import Service
 from memoryd.gateway.call import Api, Call, Json
 from memoryd.gateway.sessions import Tree, name_session, stated_folder
@@ -82,7 +83,7 @@ class Capture:
             project: ProjectRef = (named := headers.get("x-memoryd-project", "").strip())
             if not named or named.startswith("file://"):
                 folder = unquote(named.removeprefix("file://")) or stated_folder(system, history)
-                project = self._project_at(folder) if folder else DEFAULT_PROJECT
+                project = self._project_of(folder) if folder else DEFAULT_PROJECT
             if not session:
                 project, session = await self._by_history(api, body, project, agent)
             elif previous := requests.previous_response(body):
@@ -90,6 +91,11 @@ class Capture:
             aside = is_aside(headers, history)
             return Call(api, body, project, agent, session, parent, counting, aside=aside)
         return None
+
+    async def check(self, call: Call) -> None:
+        """Raise if the caller's token may not store this call."""
+        for session in filter(None, (call.session, call.parent)):
+            await self._service.check_session(call.project, call.agent, session)
 
     async def request(self, call: Call) -> None:
         """Return once the request's turns are stored."""
@@ -100,6 +106,11 @@ class Capture:
 
     async def close(self) -> None:
         await asyncio.gather(*self._storing, return_exceptions=True)
+
+    def _project_of(self, folder: str) -> ProjectRef:
+        if current_grant().limited:  # It may not have this machine's files read.
+            return projects.identify_elsewhere(folder, None)
+        return self._project_at(folder)
 
     async def _by_history(
         self, api: Api, body: Json, project: ProjectRef, agent: str

@@ -9,6 +9,7 @@ import structlog
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
+from memoryd.daemon.grants import current_grant
 from memoryd.daemon.service import Service
 from memoryd.gateway.capturing import Capture
 from memoryd.gateway.manage import Manager
@@ -36,6 +37,7 @@ class Relay:
         try:
             # First, since a client that is still sending would not hear a refusal.
             body = await request.body()
+            current_grant().require("write", "the gateway")
             route = find_route(request.method, scope["path"], request.headers)
             recording = Recording(
                 self._capture,

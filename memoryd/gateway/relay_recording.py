@@ -1,4 +1,4 @@
-"""What capture and manage see of one exchange. Nothing that they do can fail it."""
+"""What capture and manage see of one exchange. No fault of theirs can fail it."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterator, Mapping
@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 import structlog
 
+from memoryd.daemon.grants import current_grant
 from memoryd.gateway.call import Call
 from memoryd.gateway.capturing import Capture
 from memoryd.gateway.manage import Manager
@@ -61,7 +62,9 @@ class Recording:
     _copy: Copy | None = None
 
     async def outgoing(self) -> bytes:
-        """The body to send upstream."""
+        """The body to send upstream. Only a call that its token may not store is refused."""
+        if current_grant().limited and (call := await self._identify()):
+            await self.capture.check(call)
         with _contained("rewrite"):
             if self.manager and (call := await self._identify()):
                 return await self.manager.rewrite(call) or self.body

@@ -30,6 +30,8 @@ class ContextScope:
     in_the_past: bool = False
     distillations: int | None = None
     """The most to draw on. With a limit, only the turns that none stands for yet are read."""
+    within: tuple[int, ...] | None = None
+    """The only projects in which to look for the session's subagents."""
 
     def of(self, session: Session | None) -> "ContextScope":
         return replace(self, session=session)
@@ -96,7 +98,7 @@ def memory_line(memory: Memory) -> str:
 
 
 async def _history(tables: Tables, session: Session, scope: ContextScope, budget: int) -> str:
-    family = [member.id for member in await tables.sessions.family(session)]
+    family = [member.id for member in await tables.sessions.family(session, scope.within)]
     if scope.in_the_past:  # A meta may stand for later turns too.
         ids = await tables.distillations.segments_until(family, scope.until)
     else:

@@ -11,6 +11,11 @@ class InvalidInputError(MemorydError):
     status = 400
 
 
+class ForbiddenError(MemorydError):
+    code = "forbidden"
+    status = 403
+
+
 class NotFoundError(MemorydError):
     code = "not_found"
     status = 404

@@ -8,6 +8,10 @@ from memoryd.schemas import hooks, replies, requests
 RequestT = TypeVar("RequestT", bound=requests.Request)
 ReplyT = TypeVar("ReplyT", bound=replies.Reply)
 
+# Who may call an operation: the home's own token, also named tokens that can write, or any token.
+# One that is open to named tokens must keep to `grants.current_grant()`.
+Access = Literal["owner", "write", "read"]
+
 
 @dataclass(frozen=True)
 class Operation(Generic[RequestT, ReplyT]):
@@ -16,41 +20,79 @@ class Operation(Generic[RequestT, ReplyT]):
     request: type[RequestT]
     reply: type[ReplyT]
     writes: bool = True
+    access: Access = "owner"
 
     @property
     def method(self) -> Literal["GET", "POST"]:
         return "GET" if self.request is requests.Nothing else "POST"
 
 
-ADD_TURNS = Operation("add_turns", "/api/turns", requests.AddTurns, replies.TurnsAdded)
-REMEMBER = Operation("remember", "/api/memories", requests.Remember, replies.Remembered)
+ADD_TURNS = Operation(
+    "add_turns", "/api/turns", requests.AddTurns, replies.TurnsAdded, access="write"
+)
+REMEMBER = Operation(
+    "remember", "/api/memories", requests.Remember, replies.Remembered, access="write"
+)
 ADD_MEMORIES = Operation(
-    "add_memories", "/api/memories/batch", requests.AddMemories, replies.MemoriesAdded
+    "add_memories",
+    "/api/memories/batch",
+    requests.AddMemories,
+    replies.MemoriesAdded,
+    access="write",
 )
-PIN = Operation("pin", "/api/memories/pin", requests.Pin, replies.MemoryView)
-HIDE = Operation("hide", "/api/memories/hide", requests.Hide, replies.MemoryView)
+PIN = Operation("pin", "/api/memories/pin", requests.Pin, replies.MemoryView, access="write")
+HIDE = Operation("hide", "/api/memories/hide", requests.Hide, replies.MemoryView, access="write")
 CHECK_MEMORY = Operation(
-    "check_memory", "/api/memories/check", requests.CheckMemory, replies.Checked, writes=False
+    "check_memory",
+    "/api/memories/check",
+    requests.CheckMemory,
+    replies.Checked,
+    writes=False,
+    access="read",
 )
-EDIT = Operation("edit", "/api/memories/edit", requests.Edit, replies.Remembered)
-UNMERGE = Operation("unmerge", "/api/memories/unmerge", requests.Unmerge, replies.MemoryView)
-RESOLVE = Operation("resolve", "/api/memories/resolve", requests.Resolve, replies.MemoryView)
+EDIT = Operation("edit", "/api/memories/edit", requests.Edit, replies.Remembered, access="write")
+UNMERGE = Operation(
+    "unmerge", "/api/memories/unmerge", requests.Unmerge, replies.MemoryView, access="write"
+)
+RESOLVE = Operation(
+    "resolve", "/api/memories/resolve", requests.Resolve, replies.MemoryView, access="write"
+)
 MEMORIES = Operation(
-    "memories", "/api/memories/list", requests.ListMemories, replies.Memories, writes=False
+    "memories",
+    "/api/memories/list",
+    requests.ListMemories,
+    replies.Memories,
+    writes=False,
+    access="read",
 )
 TIMELINE = Operation(
-    "timeline", "/api/timeline", requests.ShowTimeline, replies.Timeline, writes=False
+    "timeline",
+    "/api/timeline",
+    requests.ShowTimeline,
+    replies.Timeline,
+    writes=False,
+    access="read",
 )
-GROWTH = Operation("growth", "/api/growth", requests.Nothing, replies.Growth, writes=False)
-FEEDBACK = Operation("feedback", "/api/feedback", requests.Feedback, replies.Shown)
-RECALL = Operation("recall", "/api/recall", requests.Recall, replies.Recalled, writes=False)
-CONTEXT = Operation("context", "/api/context", requests.Context, replies.ContextText, writes=False)
+GROWTH = Operation(
+    "growth", "/api/growth", requests.Nothing, replies.Growth, writes=False, access="read"
+)
+FEEDBACK = Operation("feedback", "/api/feedback", requests.Feedback, replies.Shown, access="write")
+RECALL = Operation(
+    "recall", "/api/recall", requests.Recall, replies.Recalled, writes=False, access="read"
+)
+CONTEXT = Operation(
+    "context", "/api/context", requests.Context, replies.ContextText, writes=False, access="read"
+)
 # Opening an item counts as using it, which is a write.
-SHOW = Operation("show", "/api/show", requests.Show, replies.Shown)
-HOOK = Operation("hook", "/api/hook", hooks.Hook, hooks.HookOutput)
-FORGET = Operation("forget", "/api/forget", requests.Forget, replies.Forgotten)
-STATUS = Operation("status", "/api/status", requests.Nothing, replies.Status, writes=False)
-PROJECTS = Operation("projects", "/api/projects", requests.Nothing, replies.Projects, writes=False)
+SHOW = Operation("show", "/api/show", requests.Show, replies.Shown, access="read")
+HOOK = Operation("hook", "/api/hook", hooks.Hook, hooks.HookOutput, access="read")
+FORGET = Operation("forget", "/api/forget", requests.Forget, replies.Forgotten, access="write")
+STATUS = Operation(
+    "status", "/api/status", requests.Nothing, replies.Status, writes=False, access="read"
+)
+PROJECTS = Operation(
+    "projects", "/api/projects", requests.Nothing, replies.Projects, writes=False, access="read"
+)
 RENAME_PROJECT = Operation(
     "rename_project", "/api/projects/rename", requests.RenameProject, replies.ProjectView
 )
@@ -58,7 +100,19 @@ MERGE_PROJECTS = Operation(
     "merge_projects", "/api/projects/merge", requests.MergeProjects, replies.ProjectView
 )
 SESSIONS = Operation(
-    "sessions", "/api/sessions", requests.ListSessions, replies.Sessions, writes=False
+    "sessions",
+    "/api/sessions",
+    requests.ListSessions,
+    replies.Sessions,
+    writes=False,
+    access="read",
+)
+CREATE_TOKEN = Operation(
+    "create_token", "/api/tokens/create", requests.CreateToken, replies.TokenCreated
+)
+TOKENS = Operation("tokens", "/api/tokens", requests.Nothing, replies.Tokens, writes=False)
+REVOKE_TOKEN = Operation(
+    "revoke_token", "/api/tokens/revoke", requests.RevokeToken, replies.TokenView
 )
 PAUSE = Operation("pause", "/api/workers/pause", requests.ChooseWorker, replies.WorkerStatus)
 RESUME = Operation("resume", "/api/workers/resume", requests.ChooseWorker, replies.WorkerStatus)

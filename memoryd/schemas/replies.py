@@ -192,6 +192,22 @@ class Projects(Reply):
     projects: list[ProjectView]
 
 
+class TokenView(Reply):
+    name: str
+    projects: list[str]
+    read_only: bool
+    created_at: datetime
+
+
+class TokenCreated(TokenView):
+    token: str
+    """The secret. Only its digest is kept."""
+
+
+class Tokens(Reply):
+    tokens: list[TokenView]
+
+
 class SessionView(Reply):
     id: str
     project: str
@@ -246,9 +262,19 @@ class SetAside(Reply):
     error: str
 
 
+WorkerState = Literal["running", "paused", "restarting", "blocked", "stopped"]
+
+
+class NodeStatus(Reply):
+    host: str
+    pid: int
+    api: bool
+    workers: bool
+
+
 class WorkerStatus(Reply):
-    state: Literal["running", "paused", "restarting", "blocked", "stopped"]
-    """`blocked` waits for the model; `stopped` means that no daemon runs."""
+    state: WorkerState
+    """`blocked` waits for the model; `stopped` means that no daemon runs it."""
     backlog: int
     set_aside: int
     last_run: datetime | None
@@ -300,6 +326,8 @@ class Status(Reply):
     store: str
     counts: Counts
     workers: dict[WorkerName, WorkerStatus]
+    nodes: list[NodeStatus] = []
+    """The live daemons on a PostgreSQL store."""
     model: ModelStatus
     llm: ChatStatus | None = None
     """The chat model, if one is set."""

@@ -250,6 +250,20 @@ class MergeProjects(Request):
     into: Name
 
 
+class CreateToken(Request):
+    # A misspelt `read_only` must not give a token that can write.
+    model_config = ConfigDict(extra="forbid")
+
+    name: str = Field(pattern=r"^[\w.@-]{1,64}$")
+    projects: list[Name] = Field(min_length=1, max_length=1000)
+    """`global` is included only if it is listed."""
+    read_only: bool = False
+
+
+class RevokeToken(Request):
+    name: Name
+
+
 class ChooseWorker(Request):
     worker: WorkerName
 

@@ -1,5 +1,6 @@
 """Every setting, with its default. The docstrings here are the settings reference."""
 
+from ipaddress import ip_address
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
@@ -23,9 +24,35 @@ class Section(BaseModel):
     )
 
 
+def _origin(url: str) -> str:
+    """As a browser would write it."""
+    parts = urlsplit(url.lower())
+    usual = {"http": 80, "https": 443}.get(parts.scheme)
+    rest = parts.path.strip("/") or parts.query or parts.fragment or "@" in parts.netloc
+    if not (usual and parts.hostname) or parts.port == 0 or rest:
+        raise ValueError("it must be https://HOST[:PORT] or http://, with no path")
+    return f"{parts.scheme}://{parts.netloc.removesuffix(f':{usual}')}"
+
+
+def _address(host: str) -> str:
+    return host if host == "localhost" else str(ip_address(host))
+
+
 class ServerSettings(Section):
     port: int = Field(default=6367, ge=0, le=65535)
     """The port on 127.0.0.1. 0 picks a free one."""
+    only: Literal["api", "workers"] | None = None
+    """The one role of this node, on PostgreSQL. By default it has both."""
+    host: Annotated[str, AfterValidator(_address)] = "127.0.0.1"
+    """Another IP address to listen on as well, such as `0.0.0.0`. It needs TLS or `public_url`."""
+    public_port: int = Field(default=6368, ge=0, le=65535)
+    """The port on that address."""
+    tls_certificate: str | None = None
+    """A PEM file with its certificate chain. A relative path starts at the home."""
+    tls_key: str | None = None
+    """A PEM file with the certificate's unencrypted key."""
+    public_url: Annotated[str, AfterValidator(_origin)] | None = None
+    """The URL of a proxy in front of the daemon. Its `Host` and `Origin` are then accepted."""
 
 
 class StoreSettings(Section):

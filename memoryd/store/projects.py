@@ -76,6 +76,10 @@ class Projects(Table):
         [row] = await self._db.run("projects.counts")
         return Counts(**{name: row[name] for name in Counts.model_fields})
 
+    async def counts_in(self, projects: tuple[int, ...]) -> Counts:
+        [row] = await self._db.run("projects.counts_in", projects=projects)
+        return Counts(**{name: row[name] for name in Counts.model_fields})
+
     async def _at(self, keys: tuple[str, ...]) -> Project | None:
         known: dict[Project, set[str]] = defaultdict(set)
         for row in await self._db.run("projects.sharing_keys", keys=keys):

@@ -13,6 +13,7 @@ from memoryd.store.sessions import Sessions
 from memoryd.store.shown import ShownMemories
 from memoryd.store.spend import Spend
 from memoryd.store.sql import Connection
+from memoryd.store.tokens import Tokens
 from memoryd.store.transfer import Transfer
 from memoryd.store.turns import Turns
 from memoryd.store.workers import Workers
@@ -33,5 +34,6 @@ class Tables:
         self.shown = ShownMemories(connection)
         self.edits = Edits(connection)
         self.spend = Spend(connection)
+        self.tokens = Tokens(connection)
         self.transfer = Transfer(connection, self.passages)
         self.workers = Workers(connection)

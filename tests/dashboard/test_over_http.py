@@ -55,7 +55,7 @@ async def test_a_new_token_or_signing_out_ends_a_session(site):
 
 def test_codes_and_sessions_expire():
     clock = Clock()
-    sign_ins = SignIns(lambda: "token", clock)
+    sign_ins = SignIns(clock)
     prompt, late = (sign_ins.invite("token").path.partition("=")[2] for _ in range(2))
     session = sign_ins.redeem(prompt)
     clock.now += CODE_SECONDS

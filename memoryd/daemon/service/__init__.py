@@ -1,5 +1,11 @@
 """The one service that every door calls: a method for each of `schemas.operations`."""
 
+from collections.abc import Awaitable, Callable
+from functools import wraps
+from typing import Any
+
+from memoryd.daemon.grants import current_grant
+from memoryd.daemon.service.admitting import Admitting
 from memoryd.daemon.service.backing_up import BackingUp
 from memoryd.daemon.service.browsing import Browsing
 from memoryd.daemon.service.cataloguing import Cataloguing
@@ -14,11 +20,13 @@ from memoryd.daemon.service.managing import Managing
 from memoryd.daemon.service.reindexing import Reindexing
 from memoryd.daemon.service.remembering import Remembering
 from memoryd.daemon.service.tracing import Tracing
+from memoryd.schemas import operations
 from memoryd.schemas.settings import Settings
 
 
 class Service(
     Hooks,
+    Admitting,
     Managing,
     Hiding,
     Correcting,
@@ -36,3 +44,19 @@ class Service(
     def adopt(self, settings: Settings) -> None:
         """Use these settings from now on, wherever they are looked up at each use."""
         self._with.settings = settings
+
+
+def _checked(operation: operations.Operation[Any, Any]) -> Callable[..., Awaitable[object]]:
+    method = getattr(Service, operation.name)
+
+    @wraps(method)
+    async def checked(service: Service, request: object) -> object:
+        current_grant().require(operation.access, f"`{operation.name}`")
+        return await method(service, request)
+
+    return checked
+
+
+# Here, and not in the doors, so that none of them can forget it.
+for _operation in operations.ALL:
+    setattr(Service, _operation.name, _checked(_operation))

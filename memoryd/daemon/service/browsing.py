@@ -2,6 +2,7 @@
 
 import math
 
+from memoryd.daemon.grants import current_grant
 from memoryd.daemon.service.core import parse_id
 from memoryd.daemon.service.reading import Reading
 from memoryd.daemon.service.views import Views
@@ -50,7 +51,8 @@ class Browsing(Reading):
         """What each day added, and the workers' backlog over the last hours."""
         days = await self._store.read.projects.growth(await self._visible_from(None))
         await self._supervisor.sample_backlog()
+        samples = () if current_grant().limited else self._supervisor.samples
         return Growth(
             days=[DayCount(day=moment(at).date(), turns=t, memories=m) for at, t, m in days],
-            backlog=[BacklogSample(at=moment(at), backlog=n) for at, n in self._supervisor.samples],
+            backlog=[BacklogSample(at=moment(at), backlog=n) for at, n in samples],
         )

@@ -2,6 +2,7 @@
 
 import math
 
+from memoryd.daemon.grants import current_grant
 from memoryd.daemon.service.core import Core
 from memoryd.daemon.service.views import Views
 from memoryd.schemas.errors import InvalidInputError, NotFoundError
@@ -14,7 +15,8 @@ from memoryd.text.redaction import redact
 
 class Cataloguing(Core):
     async def projects(self, request: Nothing) -> Projects:
-        views = (await Views(self._store.read).projects()).values()
+        every = await Views(self._store.read).projects()
+        views = [view for number, view in every.items() if current_grant().covers(number)]
         return Projects(projects=[p for p in views if p.name != GLOBAL_PROJECT or p.last_at])
 
     async def sessions(self, request: ListSessions) -> Sessions:

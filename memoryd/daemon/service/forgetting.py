@@ -11,6 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from memoryd.daemon.backups import list_backups
+from memoryd.daemon.grants import current_grant
 from memoryd.daemon.service.core import Core, redact_key
 from memoryd.schemas.errors import InvalidInputError, NotFoundError, StoreError
 from memoryd.schemas.events import ItemsForgotten
@@ -57,6 +58,7 @@ class Forgetting(Core):
         elif request.session:
             doomed = await _with_sessions(tables, await _named(tables, request.session, project))
         elif request.file:
+            current_grant().require("owner", "forgetting by file")
             doomed = await _with_sessions(tables, await _read_from(tables, request.file, project))
         else:
             sessions = await tables.forgetting.sessions_in(project)
@@ -120,7 +122,9 @@ class Forgetting(Core):
 
 
 async def _named(tables: Tables, name: str, project: int) -> list[Session]:
-    sessions = await tables.sessions.named(redact_key(name), [project] if project else None)
+    sessions = await tables.sessions.named(
+        redact_key(name), [project] if project else current_grant().projects
+    )
     if not sessions:
         raise NotFoundError("there is no such session: see `memoryd sessions`")
     if len({session.project_id for session in sessions}) > 1:
@@ -149,7 +153,8 @@ async def _with_sessions(tables: Tables, chosen: Sequence[Session], project: int
     sessions: dict[int, Session] = {}
     for session in chosen:
         if session.id not in sessions:
-            sessions.update((member.id, member) for member in await tables.sessions.family(session))
+            family = await tables.sessions.family(session, current_grant().projects)
+            sessions.update((member.id, member) for member in family)
     ids = list(sessions)
     turns = await tables.forgetting.turns_of(ids)
     memories = {

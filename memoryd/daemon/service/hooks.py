@@ -11,12 +11,13 @@ import structlog
 
 from memoryd import spool
 from memoryd.capture.projects import identify, identify_elsewhere
+from memoryd.daemon.grants import current_grant
 from memoryd.daemon.schedule import schedule
-from memoryd.daemon.service.core import redact_key
+from memoryd.daemon.service.core import for_grant, redact_key
 from memoryd.daemon.service.injecting import Injecting, cited
 from memoryd.daemon.service.intake import Intake
 from memoryd.daemon.service.operating import Operating
-from memoryd.schemas.errors import StoreError
+from memoryd.schemas.errors import ForbiddenError, StoreError
 from memoryd.schemas.hooks import Hook, HookOutput
 from memoryd.schemas.records import DAY, Role
 from memoryd.schemas.replies import Waited
@@ -55,9 +56,17 @@ class Hooks(Injecting, Intake, Operating):
 
     async def hook(self, request: Hook) -> HookOutput:
         """Capture what an agent's event brings, and say what its hook should print."""
+        try:
+            return await self._hook(request)
+        except ForbiddenError:  # A refusal would be spooled, and sent again for ever.
+            return HookOutput()
+
+    async def _hook(self, request: Hook) -> HookOutput:
         event, project = request.event, _project_of(request)
         if project is None or self._excluded(project, event.cwd):
             return HookOutput()
+        if current_grant().limited:
+            await self._find_project(project)
         if request.spooled_at:
             await self._capture(request, project)
             await self._note_shown(request, "")
@@ -90,7 +99,7 @@ class Hooks(Injecting, Intake, Operating):
 
     async def _note_shown(self, hook: Hook, text: str) -> None:
         starts = hook.event.hook_event_name == "SessionStart"
-        if not (text or starts or hook.spooled_at):
+        if current_grant().read_only or not (text or starts or hook.spooled_at):
             return
         reader, now = _reader(hook), self._with.clock()
         async with self._store.write() as tables:
@@ -106,7 +115,7 @@ class Hooks(Injecting, Intake, Operating):
         """The transcript goes first, as it has the turns that came before the event's own."""
         if hook.event.transcript_path and not hook.root:
             await self._follow(hook.event.transcript_path)
-        if turn := _turn_of(hook, project):
+        if not current_grant().read_only and (turn := _turn_of(hook, project)):
             await self.add_turns(AddTurns(turns=[turn]))
 
     def _keep(self, task: asyncio.Task[None]) -> asyncio.Task[None]:
@@ -133,14 +142,15 @@ class Hooks(Injecting, Intake, Operating):
 
 
 def _project_of(hook: Hook) -> ProjectRef | None:
-    if hook.root:
-        return identify_elsewhere(hook.root, hook.origin)
+    if root := hook.root or (current_grant().limited and hook.event.cwd):
+        return identify_elsewhere(root, hook.origin)
     return identify(hook.event.cwd) if hook.event.cwd else None
 
 
 def _reader(hook: Hook) -> str:
-    """A subagent has a context of its own."""
-    return redact_key(f"{hook.agent} {hook.event.session_id} {hook.event.agent_id or ''}")
+    """A subagent has a context of its own, and no grant can touch another's."""
+    reader = redact_key(f"{hook.agent} {hook.event.session_id} {hook.event.agent_id or ''}")
+    return f"{for_grant(0)} {reader}" if current_grant().limited else reader
 
 
 def _turn_of(hook: Hook, project: ProjectRef) -> NewTurn | None:

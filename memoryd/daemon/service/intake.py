@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import NamedTuple
 
+from memoryd.daemon.grants import current_grant
 from memoryd.daemon.service.core import Core, redact_key
 from memoryd.schemas.events import TurnsStored
 from memoryd.schemas.records import Session, Turn
@@ -74,8 +75,8 @@ class Intake(Core):
         """Spares the work on turns that are already stored. The transaction checks again."""
         tables = self._store.read
         project = await self._find_project(conversation.project)
-        sessions = await tables.sessions.known_as(
-            project.id if project else 0, conversation.agent, conversation.name
+        sessions = await self._known_sessions(
+            tables, project, conversation.agent, conversation.name
         )
         if not sessions:
             return turns
@@ -95,10 +96,12 @@ class Intake(Core):
     async def _sessions(self, tables: Tables, conversation: _Conversation) -> list[Session]:
         project_ref, agent, name, parent = conversation
         # An agent's session stays where it was first filed, so no project is added for it.
-        if agent and (known := await tables.sessions.known_as(0, agent, name)):
+        if agent and (known := await self._known_sessions(tables, None, agent, name)):
             return known
         project = await self._ensure_project(tables, project_ref)
-        known = await tables.sessions.known_as(project.id, agent, name)
+        if parent and current_grant().limited:  # A subagent's turns join its parent's history.
+            await self._known_sessions(tables, project, agent, parent)
+        known = await self._known_sessions(tables, project, agent, name)
         return known or [await tables.sessions.add(project.id, agent, name, parent)]
 
 

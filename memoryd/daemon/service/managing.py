@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
-from memoryd.daemon.service.core import redact_key
+from memoryd.daemon.grants import current_grant
+from memoryd.daemon.service.core import for_grant, redact_key
 from memoryd.daemon.service.injecting import Injecting, cited
 from memoryd.recall.context import ContextScope, build_context
 from memoryd.schemas.errors import StoreError
@@ -30,10 +32,10 @@ class Managing(Injecting):
     async def edits_on(
         self, conversation: Conversation, anchors: Sequence[int]
     ) -> tuple[dict[int, str], str | None]:
-        return await self._store.read.edits.on(conversation.key, anchors)
+        return await self._store.read.edits.on(conversation.key, list(map(for_grant, anchors)))
 
     async def store_edit(self, conversation: Conversation, edit: StoredEdit) -> None:
-        now = self._with.clock()
+        now, edit = self._with.clock(), replace(edit, anchor=for_grant(edit.anchor))
         async with self._store.write() as tables:
             await tables.edits.save(conversation.key, edit, now)
             if edit.kind == "cut" or edit.length == 1:
@@ -56,7 +58,12 @@ class Managing(Injecting):
         projects = await self._visible_from(conversation.project) or ()
         session = await self._session_of(conversation)
         scope = ContextScope(
-            projects, session, budget, self._with.clock(), distillations=distillations
+            projects,
+            session,
+            budget,
+            self._with.clock(),
+            distillations=distillations,
+            within=current_grant().projects,
         )
         return await build_context(self._store.read, scope, self.settings)
 
@@ -80,7 +87,7 @@ class Managing(Injecting):
 
     async def _session_of(self, conversation: Conversation) -> Session | None:
         project = await self._find_project(conversation.project)
-        known = await self._store.read.sessions.known_as(
-            project.id if project else 0, conversation.agent, redact_key(conversation.session)
+        known = await self._known_sessions(
+            self._store.read, project, conversation.agent, redact_key(conversation.session)
         )
         return known[0] if known else None

@@ -3,6 +3,7 @@
 import math
 from contextlib import suppress
 
+from memoryd.daemon.grants import current_grant
 from memoryd.daemon.service.core import Core, parse_id, redact_key
 from memoryd.daemon.service.views import Views
 from memoryd.recall.context import ContextScope, build_context
@@ -37,7 +38,8 @@ class Reading(Core):
     async def context(self, request: Context) -> ContextText:
         projects = await self._visible_from(request.project) or ()
         when = request.as_of.timestamp() if request.as_of else self._with.clock()
-        scope = ContextScope(projects, None, request.budget, when, request.as_of is not None)
+        past, within = request.as_of is not None, current_grant().projects
+        scope = ContextScope(projects, None, request.budget, when, past, within=within)
         if request.session:
             scope = scope.of(await self._session(request.session, projects[:1], scope.until))
         with self._with.cpu.query():
@@ -45,17 +47,22 @@ class Reading(Core):
         return ContextText(text=text)
 
     async def show(self, request: Show) -> Shown:
-        with suppress(StoreError):  # On a full disk the item is shown, and its use not counted.
-            async with self._store.write() as tables:
-                item = await self._item(tables, request.id)
-                await tables.accesses.add(parse_id(request.id), "opened", self._with.clock())
-                if isinstance(item, Memory):
-                    await self._review(tables, item)
+        if not current_grant().read_only:
+            with suppress(StoreError):  # On a full disk the item is shown, and its use not counted.
+                await self._count_use(request.id)
         return await Views(self._store.read).shown(await self._item(self._store.read, request.id))
+
+    async def _count_use(self, public_id: str) -> None:
+        async with self._store.write() as tables:
+            item = await self._item(tables, public_id)
+            await tables.accesses.add(parse_id(public_id), "opened", self._with.clock())
+            if isinstance(item, Memory):
+                await self._review(tables, item)
 
     async def _family(self, name: str, projects: tuple[int, ...] | None) -> tuple[int, ...]:
         session = await self._session(name, projects, math.inf)
-        family = await self._store.read.sessions.family(session) if session else []
+        within = current_grant().projects
+        family = await self._store.read.sessions.family(session, within) if session else []
         return tuple(member.id for member in family)
 
     async def _session(

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 
-from memoryd.daemon.service.core import Core, redact_key
+from memoryd.daemon.service.core import Core, for_grant, redact_key
 from memoryd.schemas.requests import ProjectRef
 from memoryd.store.marks import Marked
 
 
 class Tracing(Core):
+    async def check_session(self, project: ProjectRef, agent: str, name: str) -> None:
+        """Raise if the project or the session lies outside the grant."""
+        await self._session_ids(project, agent, name)
+
     async def delivered(self, project: ProjectRef, agent: str, name: str, route: str) -> list[str]:
         """The source ids of all that a route has brought to a session."""
         sessions = await self._session_ids(project, agent, name)
@@ -18,12 +22,12 @@ class Tracing(Core):
     ) -> None:
         if sessions := await self._session_ids(project, agent, name):
             async with self._store.write() as tables:
-                await tables.marks.add(sessions[0], marks, node)
+                await tables.marks.add(sessions[0], list(map(for_grant, marks)), node)
 
     async def marked(self, marks: Sequence[int]) -> Marked | None:
-        return await self._store.read.marks.find(marks)
+        return await self._store.read.marks.find(list(map(for_grant, marks)))
 
     async def _session_ids(self, project: ProjectRef, agent: str, name: str) -> list[int]:
         found = await self._find_project(project)
-        identity = (found.id if found else 0, agent, redact_key(name))
-        return [session.id for session in await self._store.read.sessions.known_as(*identity)]
+        known = await self._known_sessions(self._store.read, found, agent, redact_key(name))
+        return [session.id for session in known]

@@ -63,13 +63,16 @@ LEFT JOIN (
 ORDER BY p.name;
 
 -- name: growth
-SELECT day_number, CAST(sum(turns) AS BIGINT) AS turns, CAST(sum(memories) AS BIGINT) AS memories
+-- SQLite's cast truncates and PostgreSQL's rounds, so a second is taken off where it rounded up.
+SELECT (CAST(at AS BIGINT) - CASE WHEN CAST(at AS BIGINT) > at THEN 1 ELSE 0 END) / 86400
+        AS day_number,
+    CAST(sum(turns) AS BIGINT) AS turns, CAST(sum(memories) AS BIGINT) AS memories
 FROM (
-    SELECT CAST(t.at AS BIGINT) / 86400 AS day_number, 1 AS turns, 0 AS memories
+    SELECT t.at, 1 AS turns, 0 AS memories
     FROM turns t JOIN sessions s ON s.id = t.session_id
     WHERE :everywhere = 1 OR s.project_id IN (:projects)
     UNION ALL
-    SELECT CAST(at AS BIGINT) / 86400, 0, 1 FROM memories
+    SELECT at, 0, 1 FROM memories
     WHERE state NOT IN ('duplicate', 'superseded', 'hidden')
         AND (:everywhere = 1 OR project_id IN (:projects))
 ) added
@@ -85,3 +88,13 @@ SELECT
     (SELECT count(*) FROM distillations) AS distillations,
     (SELECT count(*) FROM sessions WHERE turns > 0) AS sessions,
     (SELECT count(*) FROM projects WHERE name <> 'global') AS projects;
+
+-- name: counts_in
+WITH own AS (SELECT id, turns FROM sessions WHERE project_id IN (:projects))
+SELECT
+    (SELECT CAST(coalesce(sum(turns), 0) AS BIGINT) FROM own) AS turns,
+    (SELECT count(*) FROM memories
+        WHERE state NOT IN ('duplicate', 'superseded', 'hidden') AND project_id IN (:projects)) AS memories,
+    (SELECT count(*) FROM distillations d JOIN own ON own.id = d.session_id) AS distillations,
+    (SELECT count(*) FROM own WHERE turns > 0) AS sessions,
+    (SELECT count(*) FROM projects WHERE name <> 'global' AND id IN (:projects)) AS projects;
