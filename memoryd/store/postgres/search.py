@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,15 +73,20 @@ class Search:
                 postings += counts[n]
         if not rare:
             return idf, []
-        return idf, await self._db.run(
+        ranking = partial(
+            self._db.run,
             "search.by_terms",
-            any_of=" | ".join(rare),
             terms=terms,
             idf=idf.tolist(),
             constant=1 + BM25_K1 * (1 - BM25_B),
             per_term=BM25_K1 * BM25_B / max(statistics.mean_length, 1),
             **scope,
         )
+        rows = await ranking(any_of=" | ".join(rare))
+        # The counts are of whole projects. A filter may leave few passages with a rare term.
+        if len(rows) < scope["size"] and len(rare) < len(terms):
+            rows = await ranking(any_of=" | ".join(terms))
+        return idf, rows
 
     async def _nearest(
         self, probe: Probe, scope: dict[str, Any], statistics: _Statistics
@@ -88,8 +94,12 @@ class Search:
         if probe.vector is None:
             return []
         # The graph would be searched at length for the few passages that a narrow filter leaves.
-        exact = statistics.total <= EXACT_UP_TO or probe.sessions or probe.required_terms
-        return await self._db.run("search.nearest_exactly" if exact else "search.nearest", **scope)
+        if statistics.total > EXACT_UP_TO and not (probe.sessions or probe.required_terms):
+            rows = await self._db.run("search.nearest", **scope)
+            # A walk of the graph gives up at some point, with whatever it has met in the scope.
+            if len(rows) == probe.size:
+                return rows
+        return await self._db.run("search.nearest_exactly", **scope)
 
 
 def _lexeme(term: str) -> str:

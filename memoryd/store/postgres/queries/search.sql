@@ -26,9 +26,15 @@ ORDER BY (
 LIMIT :size;
 
 -- name: nearest_exactly
-SELECT p.id FROM passages p JOIN vectors v ON v.passage_id = p.id
-WHERE v.model = :model AND {scope}
-ORDER BY v.vector <=> :vector::halfvec, p.id DESC LIMIT :size;
+-- Given a join, the planner would read every vector in the store to find those in the scope.
+WITH measured AS MATERIALIZED (
+    SELECT p.id, (
+        SELECT v.vector <=> :vector::halfvec FROM vectors v
+        WHERE v.passage_id = p.id AND v.model = :model
+    ) AS distance
+    FROM passages p WHERE {scope}
+)
+SELECT id FROM measured WHERE distance IS NOT NULL ORDER BY distance, id DESC LIMIT :size;
 
 -- name: nearest
 SELECT p.id FROM vectors v JOIN passages p ON p.id = v.passage_id
@@ -36,12 +42,14 @@ WHERE v.model = :model AND {scope}
 ORDER BY v.vector::halfvec({dimensions}) <=> :vector::halfvec({dimensions}) LIMIT :size;
 
 -- name: pool
+-- Subqueries again, since the planner would join by hashing every passage.
 WITH wanted AS (
-    SELECT unnest(:ids::bigint[]) AS id
-    UNION
-    SELECT near.id FROM passages found JOIN passages near ON near.session_id = found.session_id
-        AND near.position BETWEEN greatest(found.position - :reach, 1) AND found.position + :reach
-    WHERE found.id IN (:ids) AND found.position > 0
+    SELECT unnest(found.id || ARRAY(
+        SELECT near.id FROM passages near
+        WHERE found.position > 0 AND near.session_id = found.session_id
+            AND near.position BETWEEN greatest(found.position - :reach, 1) AND found.position + :reach
+    )) AS id
+    FROM passages found WHERE found.id IN (:ids)
 )
 SELECT p.id, p.item_id, p.category, p.session_id, p.position, p.speaker, p.at, p.length,
     (
@@ -49,4 +57,4 @@ SELECT p.id, p.item_id, p.category, p.session_id, p.position, p.speaker, p.at, p
         WHERE v.passage_id = p.id AND v.model = :model
     ) AS similarity,
     ARRAY(SELECT p.terms @@ term FROM unnest(:terms::tsquery[]) AS term) AS matches
-FROM wanted JOIN passages p USING (id) WHERE {scope} ORDER BY p.id;
+FROM passages p WHERE p.id = ANY(ARRAY(SELECT id FROM wanted)) AND {scope} ORDER BY p.id;
