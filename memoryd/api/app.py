@@ -32,6 +32,8 @@ from memoryd.schemas.settings import Limits
 
 # A larger body is parsed in a thread, so that other requests are answered meanwhile.
 INLINE_BYTES = 64 * 1024
+# All that a node answers when it runs only workers.
+ABOUT_WORKERS = {"status", "pause", "resume", "retry", "wait"}
 
 
 def create_app(service: Service, limits: Limits, token: Callable[[], str]) -> FastAPI:
@@ -65,9 +67,11 @@ def create_app(service: Service, limits: Limits, token: Callable[[], str]) -> Fa
     app.router.routes.append(Route("/metrics", metrics.scrape))
     for operation in operations.ALL:
         _add_operation(app, service, operation, limits, metrics)
-    app.router.routes.append(Route("/mcp", McpEndpoint(InProcess(service), limits.request_bytes)))
-    app.router.routes.append(Mount(PREFIX, gateway))
-    app.router.routes.extend(Dashboard(InProcess(service), admit).routes())
+    if service.settings.server.only != "workers":
+        mcp = McpEndpoint(InProcess(service), limits.request_bytes)
+        app.router.routes.append(Route("/mcp", mcp))
+        app.router.routes.append(Mount(PREFIX, gateway))
+        app.router.routes.extend(Dashboard(InProcess(service), admit).routes())
     add_openapi_routes(app)
     return app
 
@@ -83,6 +87,8 @@ def _add_operation(
     method = getattr(service, operation.name)
 
     async def endpoint(http: Request) -> Response:
+        if service.settings.server.only == "workers" and operation.name not in ABOUT_WORKERS:
+            raise InvalidInputError("this node runs only workers: ask one that serves the API")
         with metrics.measuring(operation.name):
             reply = await method(await _read(http, operation.request, limits))
         return Response(reply.model_dump_json(), media_type="application/json")

@@ -11,7 +11,7 @@ import structlog
 from memoryd.daemon.bus import Bus, Subscription
 from memoryd.daemon.retention import apply_retention
 from memoryd.daemon.runner import Runner, backoff, describe
-from memoryd.daemon.schedule import schedule
+from memoryd.daemon.schedule import Job, schedule
 from memoryd.schemas.errors import StoreError
 from memoryd.schemas.records import WorkerName
 from memoryd.schemas.replies import NodeStatus, WorkerState, WorkerStatus
@@ -66,7 +66,7 @@ class Supervisor:
             self._tasks.append(asyncio.create_task(self._supervise(name)))
             polls.append((partial(self._poll, name), runner.worker.poll_seconds))
         retention = self._with.settings.retention.interval_seconds
-        chores = [
+        chores: list[tuple[Job, float]] = [
             (self.sample_backlog, SAMPLE_SECONDS),
             (partial(apply_retention, self._with), retention),
         ]

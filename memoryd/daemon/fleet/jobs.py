@@ -131,5 +131,5 @@ class Jobs:
             with suppress(ConnectorException):  # Another node was first.
                 await self._manager.finish_job(job, Status.FAILED, delete_job=True)
                 log.info("stalled job recovered", job=job.lock)
-            if job.lock in self._queues:
+            if job.lock and job.lock in self._queues:
                 await self.add([job.lock])

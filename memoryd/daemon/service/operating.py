@@ -27,6 +27,7 @@ class Operating(Core):
             version=version("memoryd"),
             store=self._store.description,
             workers=await self._supervisor.statuses(),
+            nodes=await self._supervisor.nodes(),
             counts=await tables.projects.counts(),
             model=self._with.embedder.status,
             llm=await self._with.observer.status(),
@@ -51,17 +52,17 @@ class Operating(Core):
 
     async def wait(self, request: Wait) -> Waited:
         """Treat every session as idle, and answer when no running worker has a backlog."""
-        await self._supervisor.start()  # With no daemon, the command does the work itself.
         deadline = time.monotonic() + request.timeout
         if self.follower:
             await self.follower.catch_up()
         shortest, longest = WAIT_STEP_SECONDS
         while True:
+            await self._supervisor.start()  # With no daemon, the command does the work itself.
             async with self._store.write() as tables:
                 await tables.sessions.make_idle()
             progress = self._supervisor.next_progress()
             status = await self.status(Nothing())
-            working = [w for w in status.workers.values() if w.state in ("running", "restarting")]
+            working = [w for w in status.workers.values() if w.state not in ("paused", "blocked")]
             # A worker that finished meanwhile may have added to a backlog already counted.
             steady = not progress.made.is_set() and not self._supervisor.busy
             done = steady and not any(worker.backlog for worker in working)

@@ -15,6 +15,9 @@ from memoryd.text.passages import cut_passages
 from memoryd.text.redaction import redact
 from memoryd.workers.encoding import Encoding
 
+# Word of another node's progress can be lost, so a verdict is looked for at least this often.
+LOOK_SECONDS = 0.5
+
 
 class _Statement(NamedTuple):
     """A request that has been checked, cleaned and cut."""
@@ -123,7 +126,7 @@ class Remembering(Core):
             [memory] = await tables.memories.get([memory.id]) or [memory]
             if memory.state != "pending" or self._stopping or time.monotonic() >= deadline:
                 return memory
-            await progress.wait(deadline - time.monotonic())
+            await progress.wait(min(LOOK_SECONDS, deadline - time.monotonic()))
 
     async def _verdict(self, memory: Memory) -> Remembered:
         public_id = str(Ref("memory", memory.id))
