@@ -73,26 +73,36 @@ def postgres(tmp_path_factory):
 
 
 @pytest.fixture
-def postgres_url(postgres):
-    return postgres.new_database()
-
-
-def _homes_on(postgres):
-    return mock.patch.object(service, "store_urls", defaultdict(postgres.new_database))
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _chosen_store(request):
+def new_database(postgres):
+    """Gives an empty database at each call. Dropping it soon is far quicker than at the end."""
     with ExitStack() as stack:
-        if request.config.getoption("--postgres"):
-            stack.enter_context(_homes_on(request.getfixturevalue("postgres")))
-        yield
+
+        def create():
+            stack.callback(postgres.drop_database, url := postgres.new_database())
+            return url
+
+        yield create
+
+
+@pytest.fixture
+def postgres_url(new_database):
+    return new_database()
+
+
+def _serve_on_postgres(request):
+    urls = defaultdict(request.getfixturevalue("new_database"))
+    request.getfixturevalue("monkeypatch").setattr(service, "store_urls", urls)
+
+
+@pytest.fixture(autouse=True)
+def _chosen_store(request):
+    if request.config.getoption("--postgres"):
+        _serve_on_postgres(request)
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def each_store(request):
     """Runs a test on both stores: `serve` gives each home one of that kind, which this names."""
-    with ExitStack() as stack:
-        if request.param == "postgres":
-            stack.enter_context(_homes_on(request.getfixturevalue("postgres")))
-        yield request.param
+    if request.param == "postgres":
+        _serve_on_postgres(request)
+    return request.param

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from memoryd.daemon.assembly import open_store
+from memoryd.daemon.backups import database_file
 from memoryd.daemon.home import Home
 from memoryd.daemon.lock import Holder, try_lock
 from memoryd.daemon.service.loading import load_rows, with_passages
@@ -59,10 +60,26 @@ async def migrate_store(
     afterwards = settings.model_copy(update={"store": StoreSettings(url=url)})
     with lock:
         async with open_store(home, settings, time.time, writes=False) as source:
+            await _refuse_live_nodes(home, settings, source)
             if await _is_empty(source):
                 raise InvalidInputError("the store in `store.url` is empty: nothing to move")
             async with open_store(home, afterwards, time.time, writes=True) as target:
+                await _refuse_live_nodes(home, afterwards, target)
                 return target.description, await _move(source, target, on_progress)
+
+
+async def _refuse_live_nodes(home: Home, settings: Settings, store: Store) -> None:
+    """The home's lock does not keep out the daemons of other machines."""
+    if database_file(home, settings):
+        return
+    from memoryd.daemon.fleet.database import open_pool  # These need the `postgres` extra.
+    from memoryd.daemon.fleet.nodes import Nodes
+
+    async with open_pool(settings.store.url or "") as pool:
+        nodes = await Nodes(pool).live()
+    if nodes:
+        named = ", ".join(f"pid {node.pid} on {node.host}" for node in nodes)
+        raise MemorydError(f"memoryd is using {store.description}; stop it first: {named}")
 
 
 async def _move(source: Store, target: Store, on_progress: OnProgress) -> Counter[str]:

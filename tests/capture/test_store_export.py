@@ -42,6 +42,7 @@ async def load(app, lines, send=None):
     return report
 
 
+@pytest.mark.usefixtures("each_store")
 async def test_an_interrupted_import_ends_with_the_same_store(tmp_path, monkeypatch):
     monkeypatch.setattr(store_export, "BATCH_LINES", 7)
     async with serve(tmp_path / "old") as old, serve(tmp_path / "new") as new:

@@ -57,6 +57,7 @@ async def test_a_session_goes_with_its_subagents_and_all_that_quotes_it(app, tmp
     assert await app.rows("turn", "text") == ["Fix the login test.", "Fix the cart."]
 
 
+@pytest.mark.usefixtures("each_store")
 async def test_a_project_goes_and_no_other(app, tmp_path):
     await app.add(turn(1, RULE), turn(1, "Fix the cart.", project="blog"))
     await app.remember(f"The {SECRET} port is 5433.")
@@ -82,6 +83,7 @@ async def test_a_duplicate_from_elsewhere_takes_the_place_of_its_original(app, h
     assert await app.rows("memory", "state") == ["hidden" if hidden else "active", "duplicate"]
 
 
+@pytest.mark.usefixtures("each_store")
 async def test_a_forgotten_rule_is_harvested_from_none_of_its_turns(app):
     for session, text in enumerate(["use uv, not pip", "Use uv, not pip!", "Use uv, not pip."]):
         await app.add(turn(1, text, session=f"s{session}"))

@@ -25,6 +25,7 @@ async def derive(memoryd, text, days_ago, **fields):
     await memoryd.remember(text, reflection_kind="derive", at=at, **fields)
 
 
+@pytest.mark.usefixtures("each_store")
 async def test_each_kind_of_reflection_has_its_own_block(memoryd):
     await memoryd.remember("Never force-push to main", reflection_kind="inherit")
     await memoryd.remember("The cart uses Redis")

@@ -128,6 +128,7 @@ async def test_an_oversize_hit_is_cut_to_the_part_that_answers(tmp_path):
     assert len(hit.text) <= 40
 
 
+@pytest.mark.usefixtures("each_store")
 async def test_the_newer_of_a_conflict_comes_first_though_only_the_older_matched(tmp_path):
     old, new = "The API listens on port 8080.", "The API listens on port 9090."
     async with holding(tmp_path, similarity=0) as memory:

@@ -155,19 +155,21 @@ class Machine(RuleBasedStateMachine):
 
 
 @pytest.fixture
-def new_store_url(tmp_path_factory):
+def new_store_url(each_store, tmp_path_factory, request):
     """Gives the URL of an empty store at each call."""
+    if each_store == "postgres":
+        return request.getfixturevalue("new_database")
     return lambda: f"sqlite://{tmp_path_factory.mktemp('store')}/memory.db"
 
 
-def test_the_store_agrees_with_a_simple_model(tmp_path, new_store_url):
+def test_the_store_agrees_with_a_simple_model(tmp_path, each_store, new_store_url):
     run_state_machine_as_test(
         lambda: Machine(tmp_path, new_store_url()),
         settings=settings(
             derandomize=True,
             database=None,
             deadline=None,
-            max_examples=6,
+            max_examples=6 if each_store == "sqlite" else 3,
             stateful_step_count=30,
             suppress_health_check=list(HealthCheck),
         ),

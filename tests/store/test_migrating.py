@@ -138,6 +138,13 @@ async def test_what_cannot_be_moved_is_refused(tmp_path, source, target):
     assert await content(tmp_path, target) == before
 
 
+async def test_a_database_that_a_daemon_elsewhere_uses_is_refused(tmp_path, source, postgres_url):
+    async with serve(tmp_path / "elsewhere", store={"url": postgres_url}):
+        for ends in [(source, postgres_url), (postgres_url, source)]:
+            with pytest.raises(MemorydError, match="stop it first: pid"):
+                await migrate(tmp_path, *ends)
+
+
 def test_the_command_names_the_setting_and_no_password(cli, source, postgres_url):
     url = postgres_url.replace("@", ":hunter2@")
     failed = cli("migrate", "--to", f"{url}_absent", check=False, MEMORYD_STORE__URL=source)

@@ -24,6 +24,7 @@ async def test_a_renamed_project_is_found_by_its_folder_and_both_names(app):
     assert (await app.add(turn(1, "deploy the blog", project=BLOG))).stored == 0
 
 
+@pytest.mark.usefixtures("each_store")
 async def test_merged_projects_share_everything_and_nothing_is_imported_twice(app):
     await app.remember("posts are in Markdown", BLOG)
     assert await found(app, "shop") == {("shop", "deploy the shop")}

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.service import files_holding, serve, turn
 
 
@@ -6,6 +8,7 @@ def by(route, *texts, **fields):
     return [turn(f"{route}-{n}", text, **fields) for n, text in enumerate(texts)]
 
 
+@pytest.mark.usefixtures("each_store")
 async def test_a_turn_that_arrives_by_two_routes_is_stored_once(tmp_path):
     async with serve(tmp_path, mode="write") as app:
         await app.add(*by("hook", "yes", "go on", "yes"))

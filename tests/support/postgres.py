@@ -84,6 +84,10 @@ class Postgres:
         self._run("createdb", "--maintenance-db", f"{self.url}/postgres", name)
         return f"{self.url}/{name}"
 
+    def drop_database(self, url):
+        name = url.rpartition("/")[2]
+        self._run("dropdb", "--force", "--maintenance-db", f"{self.url}/postgres", name)
+
     def _run(self, program, *args):
         with self.log.open("a") as log:
             done = subprocess.run(

@@ -1,7 +1,10 @@
+import pytest
+
 from memoryd.schemas.records import DAY
 from tests.support.service import serve
 
 
+@pytest.mark.usefixtures("each_store")
 async def test_an_unused_memory_fades_then_is_archived_and_can_still_be_found(tmp_path):
     async with serve(tmp_path) as app:
         fact = await app.remember("the mirror syncs on Sundays")

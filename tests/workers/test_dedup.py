@@ -15,6 +15,7 @@ async def app(tmp_path):
         yield app
 
 
+@pytest.mark.usefixtures("each_store")
 async def test_chosen_words_need_the_higher_threshold_to_merge(app):
     outcomes = {}
     for source in ("api", "import", "mqtt", "distillation", "cli", "mcp"):
@@ -48,6 +49,7 @@ async def test_equal_texts_merge_only_within_a_project_type_and_reflection_kind(
     assert [reply.duplicate_of for reply in again] == [reply.id for reply in firsts]
 
 
+@pytest.mark.usefixtures("each_store")
 async def test_equal_memories_sent_at_once_give_one_active(app):
     replies = await asyncio.gather(*(app.remember("Squash before merging") for _ in range(8)))
     [kept] = [reply for reply in replies if reply.outcome == "stored"]
@@ -67,6 +69,7 @@ async def test_a_memory_has_at_most_three_conflict_links_and_the_last_said_leads
     assert (await app.recall("timeout is 10 s", limit=50))[0].text == last
 
 
+@pytest.mark.usefixtures("each_store")
 async def test_a_queued_replacement_supersedes_the_original_of_a_queued_duplicate(app):
     await app.remember("timeout is 30 s")
     await app.call("pause", worker="encoding")

@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from memoryd.capture.importer import import_files
 from memoryd.schemas.settings import Limits
 from tests.support.service import serve, turn, work_log
@@ -7,6 +9,7 @@ from tests.support.service import serve, turn, work_log
 EXAMPLE = Path(__file__).parents[2] / "examples" / "submodule.jsonl"
 
 
+@pytest.mark.usefixtures("each_store")
 async def test_a_short_last_segment_is_redone_with_the_turns_that_follow(tmp_path):
     async with serve(tmp_path) as app:
         for n in range(3):
@@ -28,6 +31,7 @@ async def test_a_session_is_distilled_once_it_has_been_quiet(tmp_path):
         await app.until(lambda status: status.counts.distillations == 1)
 
 
+@pytest.mark.usefixtures("each_store")
 async def test_fifteen_old_segments_are_folded_and_the_newest_five_kept(tmp_path):
     async with serve(tmp_path, distillation={"segment_tokens": 64}) as app:
         await app.add(*work_log(19))

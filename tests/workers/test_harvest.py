@@ -55,6 +55,7 @@ async def test_no_rule_comes_from_a_tool_a_subagent_or_a_one_off_order(memoryd):
     assert await reflections(memoryd, "inherit") == []
 
 
+@pytest.mark.usefixtures("each_store")
 async def test_a_directive_becomes_a_rule_when_several_sessions_give_it(memoryd):
     for session in ("s1", "s1", "s2"):
         await say(memoryd, session, "Use uv, not pip.")
@@ -63,6 +64,7 @@ async def test_a_directive_becomes_a_rule_when_several_sessions_give_it(memoryd)
     assert await reflections(memoryd, "inherit") == ["Use uv, not pip."]
 
 
+@pytest.mark.usefixtures("each_store")
 async def test_a_failing_test_stays_in_focus_until_a_later_session_passes_it(memoryd):
     command = "pytest tests/test_cart.py"
     stop = ("I have to stop here.", {"role": "assistant"})

@@ -31,6 +31,7 @@ async def test_of_two_queued_replacements_the_later_stands(tmp_path):
         assert await memoryd.rows("memory", "state") == ["superseded", "superseded", "active"]
 
 
+@pytest.mark.usefixtures("each_store")
 async def test_an_earlier_day_shows_what_was_true_then(tmp_path):
     async with serve(tmp_path) as memoryd:
         old = await memoryd.remember("The staging port is 6543", at="2026-05-01T00:00")

@@ -36,7 +36,7 @@ FROM sessions s JOIN (
     WHERE archived = 0 AND generation = 0 GROUP BY session_id HAVING count(*) > :keep
 ) d ON d.session_id = s.id
 WHERE d.segments - :keep
-        >= CASE WHEN s.under_pressure = 1 THEN :pressure_threshold ELSE :threshold END
+        >= CAST(CASE WHEN s.under_pressure = 1 THEN :pressure_threshold ELSE :threshold END AS BIGINT)
     AND s.id NOT IN (SELECT item_id FROM failures WHERE worker = 'consolidation' AND set_aside = 1)
 ORDER BY s.id;
 

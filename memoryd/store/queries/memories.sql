@@ -19,7 +19,7 @@ INSERT INTO directives (normal_hash, turn_id) VALUES (:normal_hash, :turn_id) ON
 -- name: directive_turns
 SELECT min(t.id) AS turn_id
 FROM directives d JOIN turns t ON t.id = d.turn_id JOIN sessions s ON s.id = t.session_id
-WHERE d.normal_hash = :normal_hash AND s.project_id = :project_id GROUP BY s.id;
+WHERE d.normal_hash = :normal_hash AND s.project_id = :project_id GROUP BY s.id ORDER BY s.id;
 
 -- name: open_work
 SELECT * FROM memories
