@@ -52,7 +52,7 @@ async def complete(
         url._replace(path=path + route).geturl(),
         _headers(settings, anthropic) | (headers or {}),
         _body(settings, prompt, anthropic),
-        settings.timeout,
+        settings.timeout_seconds,
         clock,
     )
     try:
@@ -117,7 +117,7 @@ async def _post(
                 if len(data) > REPLY_BYTES:
                     raise ChatError(f"the reply is over {REPLY_BYTES:,} bytes", billed=True)
     except TimeoutError:
-        raise ChatError(f"no reply within llm.timeout ({seconds:g} s)", billed=True) from None
+        raise ChatError(f"no reply within llm.timeout_seconds ({seconds:g} s)", billed=True) from None
     except httpx2.ConnectError:
         raise ChatError("cannot connect to llm.url", passing=True) from None
     except httpx2.HTTPError as error:

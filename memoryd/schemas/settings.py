@@ -1,6 +1,7 @@
 """Every setting, with its default. The docstrings here are the settings reference."""
 
 from ipaddress import ip_address
+import json
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
@@ -11,8 +12,12 @@ MIB = 1024 * KIB
 
 
 def _split(value: object) -> object:
-    """A variable gives a list as items between commas."""
-    return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+    """A variable gives a list as JSON, or as items between commas."""
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith("["):
+        return json.loads(value)
+    return [item.strip() for item in value.split(",")]
 
 
 Names = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_split)]
@@ -141,7 +146,7 @@ class LlmSettings(Section):
     """The largest prompt. Long turns lose their middles to fit."""
     retries: int = Field(default=2, ge=0, le=10)
     """Further tries after a rate limit, a server error or a lost connection."""
-    timeout: float = Field(default=120, gt=0)
+    timeout_seconds: float = Field(default=120, gt=0)
     """Seconds to wait for a whole reply."""
 
 

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from memoryd.capture.tail import Tail
-from memoryd.schemas.settings import Limits
+from memoryd.schemas.settings import CaptureSettings, Limits
 from tests.support import wait_until
 from tests.support.service import files_holding, serve, turn
 
@@ -67,3 +67,8 @@ async def test_excluded_projects_and_private_text_are_never_stored(tmp_path, fol
         await memoryd.wait()
         assert await memoryd.rows("turn", "text") == ["ship it"]
     assert files_holding(tmp_path / "home", "pelican") == []
+
+
+@pytest.mark.parametrize("value", ["diary, notes", '["diary", "notes"]'])
+def test_a_variable_gives_a_list_in_either_form(value):
+    assert CaptureSettings(exclude=value).exclude == ("diary", "notes")

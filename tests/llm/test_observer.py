@@ -118,7 +118,7 @@ async def test_a_bad_reply_falls_back_and_is_not_retried(model, answer, error):
 
 
 async def test_a_server_that_hangs_is_given_up_and_counted_as_spend(model):
-    async with model(Answer(hang=True), timeout=0.1) as (observer, _):
+    async with model(Answer(hang=True), timeout_seconds=0.1) as (observer, _):
         assert await observer.observe(TURNS, DRAFT, 256) == DRAFT
         status = await observer.status()
         assert "llm.timeout" in status.error

@@ -94,7 +94,7 @@ def test_wait_with_no_daemon_does_not_cancel_a_slow_call(cli, monkeypatch):
     cli("import", EXAMPLE)
     with chat_server(Answer(hang=True)) as server:
         monkeypatch.setenv("MEMORYD_LLM__URL", server.url)
-        monkeypatch.setenv("MEMORYD_LLM__TIMEOUT", "6")
+        monkeypatch.setenv("MEMORYD_LLM__TIMEOUT_SECONDS", "6")
         monkeypatch.setattr(workers, "TURN_SECONDS", 4)
         workers.wait(timeout=30)
     assert len(server.requests) == 1
