@@ -145,7 +145,8 @@ async def test_a_segment_made_by_two_nodes_at_once_is_saved_once(node):
         await app.add(*work_log(3))
         app.clock.now += 86400
         worker = Distilling(app.service._with)
-        assert (items := await worker.take(WHOLE)) == [Item("segment", 1)]
+        items = await worker.take(WHOLE)
+        assert items == [Item("segment", 1)]
         await asyncio.gather(worker.work(items), worker.work(items))
         assert len(await app.rows("distillation")) == 1
 

@@ -12,7 +12,7 @@ from tests.support.processes import ApiError, Daemon
 from tests.support.service import work_log
 from tests.support.waiting import wait_until
 
-SESSIONS, TURNS, STEP = 6, 24, 8
+SESSIONS, TURNS, STEP = 6, 16, 8
 BATCHES = [
     work_log(STEP, start=session * TURNS + start, session=f"s{session}")
     for start in range(0, TURNS, STEP)
@@ -44,7 +44,9 @@ def test_a_kill_and_a_restart_in_mid_import_lose_nothing_and_double_nothing(tmp_
             settings = {"MEMORYD_STORE__URL": url, "MEMORYD_DISTILLATION__SEGMENT_TOKENS": 500}
             return stack.enter_context(Daemon(folder, MEMORYD_SERVER__ONLY=role, **settings))
 
-        api, doomed = threads.map(start, ["api", None])
+        api, workers, doomed = threads.map(start, ["api", "workers", None])
+        with pytest.raises(ApiError, match="runs only workers"):
+            workers.api("turns", {"turns": BATCHES[0]})
         doomed.api("workers/pause", {"worker": "encoding"})
         for batch in BATCHES[:6]:
             send(doomed, batch)
@@ -54,16 +56,13 @@ def test_a_kill_and_a_restart_in_mid_import_lose_nothing_and_double_nothing(tmp_
             holder.execute("LOCK vectors IN EXCLUSIVE MODE")
             doomed.api("workers/resume", {"worker": "encoding"})
             held = "SELECT 1 FROM procrastinate_jobs WHERE status = 'doing' AND lock ~ 'passages'"
-            wait_until(lambda: ask(url, held))
+            wait_until(lambda: len(ask(url, held)) == 2)  # One lane each.
             cut_short = threads.submit(doomed.api, "turns", {"turns": BATCHES[6]})
             waiters = "SELECT 1 FROM pg_locks WHERE NOT granted"
-            wait_until(lambda: len(ask(url, waiters)) > 1)
+            wait_until(lambda: len(ask(url, waiters)) > 2)
             doomed.kill()
         assert cut_short.exception()
-        workers = start("workers")
-        with pytest.raises(ApiError, match="runs only workers"):
-            workers.api("turns", {"turns": BATCHES[6]})
-        for batch in BATCHES[6:12]:
+        for batch in BATCHES[6:9]:
             send(api, batch)
 
         server.stop()
@@ -71,7 +70,7 @@ def test_a_kill_and_a_restart_in_mid_import_lose_nothing_and_double_nothing(tmp_
             api.api("memories", {"project": "shop", "text": "never acknowledged"})
         assert refused.value.status == 503
         server.start()
-        for batch in BATCHES[10:]:
+        for batch in BATCHES[8:]:
             send(api, batch)
 
         def settled():
@@ -87,7 +86,8 @@ def test_a_kill_and_a_restart_in_mid_import_lose_nothing_and_double_nothing(tmp_
         # Each turn is in exactly one segment, and a session's segments were made in order.
         coverage = """
             SELECT count(d.id) FROM turns t LEFT JOIN distillations d
-            ON d.session_id = t.session_id AND generation = 0 AND t.id BETWEEN first_turn AND last_turn
+            ON d.session_id = t.session_id AND generation = 0
+                AND t.id BETWEEN first_turn AND last_turn
             GROUP BY t.id
         """
         assert set(ask(url, coverage)) == {(1,)}

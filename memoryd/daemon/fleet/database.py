@@ -10,6 +10,7 @@ from procrastinate.schema import SchemaManager
 from psycopg_pool import AsyncConnectionPool
 
 from memoryd.schemas.errors import StoreError
+from memoryd.store.postgres.connection import first_line
 from memoryd.store.sql import digest
 
 MOST_CONNECTIONS = 4
@@ -28,13 +29,17 @@ CONNECTING = {
 }
 
 
+def reason(error: Exception) -> str:
+    """Procrastinate wraps the driver's errors, which say more."""
+    return first_line(error.__cause__ if isinstance(error.__cause__, psycopg.Error) else error)
+
+
 @contextmanager
 def as_store_errors() -> Iterator[None]:
     try:
         yield
     except (psycopg.Error, ConnectorException) as error:
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise StoreError(f"PostgreSQL cannot be used: {cause}") from error
+        raise StoreError(f"PostgreSQL cannot be used: {reason(error)}") from error
 
 
 @asynccontextmanager

@@ -16,6 +16,7 @@ from memoryd.daemon.fleet.database import (
     RETRY_SECONDS,
     SILENCE_SECONDS,
     as_store_errors,
+    reason,
 )
 
 CHORES = "chores"
@@ -35,7 +36,7 @@ class Jobs:
         run: Callable[[str, int], Awaitable[None]],
     ) -> None:
         """`queues` has each job's queue by its name. `run` is given a name and its crashes."""
-        # They log each job, and each try at a database that is down. `work` says it once.
+        # They log each job, and a traceback at each try at a database that is down.
         for name in ("procrastinate", "psycopg.pool"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
         self._pool, self._queues, self._run = pool, queues, run
@@ -94,7 +95,7 @@ class Jobs:
                     install_signal_handlers=False,
                 )
             except Exception as error:
-                log.warning("jobs interrupted", queue=queue, error=type(error).__name__)
+                log.warning("jobs interrupted", queue=queue, error=reason(error))
             if not task.cancelling():
                 await asyncio.sleep(RETRY_SECONDS)
 
