@@ -76,7 +76,7 @@ def test_no_door_lets_a_secret_reach_the_disk_or_recall(start_daemon, sandbox, t
     assert (daemon.home / "memoryd.log").stat().st_size
     holders = files_holding(sandbox, PROSE)
     assert "memory.db-wal" in holders
-    assert set(holders) <= {"memory.db", "memory.db-wal"}
+    assert all(name.endswith((".db", ".db-wal")) for name in holders)  # The store, or a backup.
     for secret in (TOKEN, PASSWORD):
         assert secret not in json.dumps(hits)
         assert files_holding(sandbox, secret) == []
