@@ -10,23 +10,14 @@ from procrastinate.schema import SchemaManager
 from psycopg_pool import AsyncConnectionPool
 
 from memoryd.schemas.errors import StoreError
-from memoryd.store.postgres.connection import first_line
+from memoryd.store.postgres.connection import CONNECTING, PATIENCE_SECONDS, first_line
 from memoryd.store.sql import digest
 
 MOST_CONNECTIONS = 4
-PATIENCE_SECONDS = 5
 RETRY_SECONDS = 1.0
 HEARTBEAT_SECONDS = 2.0
 # A node that has been silent for this long is taken to be gone.
 SILENCE_SECONDS = 10.0
-# Without these, a connection to a machine that vanished would be waited on for hours.
-CONNECTING = {
-    "connect_timeout": PATIENCE_SECONDS,
-    "keepalives_idle": 5,
-    "keepalives_interval": 2,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 15_000,
-}
 
 
 def reason(error: Exception) -> str:

@@ -10,8 +10,9 @@ from dataclasses import asdict
 import psycopg
 from psycopg_pool import AsyncConnectionPool
 
-from memoryd.daemon.fleet.database import CONNECTING, RETRY_SECONDS
+from memoryd.daemon.fleet.database import RETRY_SECONDS
 from memoryd.schemas.events import Event
+from memoryd.store.postgres.connection import CONNECTING
 
 # A notification holds under 8,000 bytes, and an event is a few ids.
 EVENTS_IN_A_MESSAGE = 20

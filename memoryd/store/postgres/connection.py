@@ -16,6 +16,15 @@ from memoryd.store.sql import LIST_PARAMETER, Row, digest, load_statements
 
 Session = AsyncConnection[DictRow]
 
+PATIENCE_SECONDS = 5
+# Without these, a connection to a machine that vanished would be waited on for hours.
+CONNECTING = {
+    "connect_timeout": PATIENCE_SECONDS,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 15_000,
+}
 MOST_INDEXED_DIMENSIONS = 4000  # pgvector's limit.
 VECTOR_INDEX = sql.SQL(
     "CREATE INDEX IF NOT EXISTS {name} ON vectors"

@@ -1,6 +1,7 @@
 """The Store protocol on one PostgreSQL database, which any number of nodes may share."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
@@ -12,7 +13,13 @@ from psycopg.rows import dict_row
 from psycopg_pool import AsyncConnectionPool
 
 from memoryd.schemas.errors import InvalidInputError
-from memoryd.store.postgres.connection import PostgresConnection, Session, store_errors
+from memoryd.store.postgres.connection import (
+    CONNECTING,
+    PATIENCE_SECONDS,
+    PostgresConnection,
+    Session,
+    store_errors,
+)
 from memoryd.store.postgres.migrate import migrate
 from memoryd.store.postgres.search import Search
 from memoryd.store.protocol import Damage, Reason
@@ -20,7 +27,6 @@ from memoryd.store.search import Pool, Probe
 from memoryd.store.tables import Tables
 
 MOST_CONNECTIONS = 8
-PATIENCE_SECONDS = 5
 # Statements switch their filters by parameters, which only a plan made for those values sees.
 # The timeout frees the write lock of a node that froze.
 SESSION_SETTINGS = b"""
@@ -31,6 +37,8 @@ SESSION_SETTINGS = b"""
     SET hnsw.iterative_scan = relaxed_order;
     SET hnsw.ef_search = 100;
 """
+# libpq ends a password at its first @ or /, and would take the rest for a host or a database.
+_STRAY_AT = re.compile(r"\w+://[^@/]*[@/][^?]*@")
 
 
 class PostgresStore:
@@ -80,11 +88,7 @@ class PostgresStore:
 @asynccontextmanager
 async def open_postgres(url: str) -> AsyncIterator[PostgresStore]:
     where = _without_secrets(url)
-    options: dict[str, Any] = {
-        "autocommit": True,
-        "row_factory": dict_row,
-        "connect_timeout": PATIENCE_SECONDS,
-    }
+    options: dict[str, Any] = {"autocommit": True, "row_factory": dict_row, **CONNECTING}
     with store_errors(where):  # Connecting once, outside the pool, gives the reason if it fails.
         async with await Session.connect(url, **options) as session:
             await migrate(where, session, _on(where, session))
@@ -117,9 +121,15 @@ def _on(where: str, session: Session) -> PostgresConnection:
 
 
 def _without_secrets(url: str) -> str:
+    invalid = InvalidInputError(
+        "the store's URL is not valid for PostgreSQL."
+        " In a name or password, write @ as %40, / as %2F and % as %25"
+    )
+    if _STRAY_AT.match(url):
+        raise invalid
     try:
         parts = conninfo_to_dict(url)
     except psycopg.ProgrammingError:
-        raise InvalidInputError("store.url is not a valid PostgreSQL URL") from None
+        raise invalid from None
     port = f":{parts['port']}" if parts.get("port") else ""
     return f"postgresql://{parts.get('host', '')}{port}/{parts.get('dbname', '')}"
