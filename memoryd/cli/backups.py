@@ -7,9 +7,8 @@ from typing import Annotated
 import typer
 
 from memoryd.cli import output
-from memoryd.cli.calls import Json, call
+from memoryd.cli.calls import Json, call, own_home
 from memoryd.daemon.config import load_settings
-from memoryd.daemon.home import Home
 from memoryd.schemas import operations
 
 commands = typer.Typer()
@@ -27,7 +26,7 @@ def backups() -> None:
     """List the backups, oldest first."""
     from memoryd.daemon.backups import list_backups
 
-    home = Home.locate()
+    home = own_home("store")
     files = list_backups(home, load_settings(home))
     for file in files:
         output.say(str(file))
@@ -44,7 +43,7 @@ def restore(
     """Go back to a backup, keeping the store that it replaces. Stop the daemon first."""
     from memoryd.daemon.backups import restore_backup
 
-    home = Home.locate()
+    home = own_home("store")
     used, replaced = restore_backup(home, load_settings(home), file, time.time())
     output.say(f"Restored {used}.")
     if replaced:

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from memoryd.cli import output
+from memoryd.cli.calls import own_home
 from memoryd.cli.output import count
 from memoryd.daemon.config import load_settings
-from memoryd.daemon.home import Home
 
 commands = typer.Typer()
 
@@ -30,7 +30,7 @@ def migrate(
     from memoryd.daemon.migration import migrate_store
 
     configure_command_logging()
-    home = Home.locate()
+    home = own_home("store")
     settings = load_settings(home)
     with output.progress() as bar:
         task = bar.add_task("Copying", total=None)
