@@ -13,7 +13,7 @@ from memoryd.daemon.retention import apply_retention
 from memoryd.daemon.runner import Runner, backoff, describe
 from memoryd.daemon.schedule import Job, schedule
 from memoryd.schemas.errors import StoreError
-from memoryd.schemas.records import WorkerName
+from memoryd.schemas.records import Item, WorkerName
 from memoryd.schemas.replies import NodeStatus, WorkerState, WorkerStatus
 from memoryd.text.times import moment
 from memoryd.workers.worker import Resources, Worker
@@ -85,6 +85,9 @@ class Supervisor:
         """An event and the poll timer both end here, so the two paths cannot drift apart."""
         for alarm in [self._alarms[name]] if name else self._alarms.values():
             alarm.set()
+
+    async def hasten(self, name: WorkerName, item: Item) -> None:
+        """Someone is waiting for this item. Alone, the worker is already on its way to it."""
 
     async def retry(self, name: WorkerName) -> int:
         items = await self._runners[name].retry()

@@ -24,7 +24,7 @@ from memoryd.daemon.service.core import Mode
 from memoryd.daemon.supervisor import SAMPLE_SECONDS, Supervisor
 from memoryd.schemas.errors import StoreError
 from memoryd.schemas.events import Event
-from memoryd.schemas.records import WorkerName
+from memoryd.schemas.records import Item, WorkerName
 from memoryd.schemas.replies import NodeStatus, WorkerState
 from memoryd.workers.worker import Lane, Resources, Worker
 
@@ -118,6 +118,12 @@ class NodeSupervisor(Supervisor):
                 if self._live:
                     await self._nodes.leave(self._id)
                 await self._relay.send()
+
+    async def hasten(self, name: WorkerName, item: Item) -> None:
+        """Its lane may be locked by a node that has died. Doing an item twice is harmless."""
+        if self._works:
+            with suppress(Exception):  # The lane's job will meet the same failure, and record it.
+                await self._runners[name].worker.work([item])
 
     async def nodes(self) -> list[NodeStatus]:
         return [

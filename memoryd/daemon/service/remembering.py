@@ -1,12 +1,13 @@
 """Taking in a memory, and telling its sender what became of it."""
 
+import math
 import time
 from typing import NamedTuple
 
 from memoryd.daemon.service.core import Core, redact_key
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.events import MemoryStored
-from memoryd.schemas.records import Category, Cut, Memory, MemoryType, Ref, default_importance
+from memoryd.schemas.records import Category, Cut, Item, Memory, MemoryType, Ref, default_importance
 from memoryd.schemas.replies import Checked, MemoriesAdded, Remembered
 from memoryd.schemas.requests import AddMemories, CheckMemory, Remember
 from memoryd.store.tables import Tables
@@ -17,6 +18,7 @@ from memoryd.workers.encoding import Encoding
 
 # Word of another node's progress can be lost, so a verdict is looked for at least this often.
 LOOK_SECONDS = 0.5
+OVERDUE_SECONDS = 0.15
 
 
 class _Statement(NamedTuple):
@@ -117,6 +119,7 @@ class Remembering(Core):
         if (await tables.workers.states())["encoding"].paused:
             return memory
         deadline = time.monotonic()
+        overdue = deadline + OVERDUE_SECONDS
         if self._mode == "daemon":
             deadline += self._with.settings.dedup.verdict_seconds
         else:
@@ -126,7 +129,11 @@ class Remembering(Core):
             [memory] = await tables.memories.get([memory.id]) or [memory]
             if memory.state != "pending" or self._stopping or time.monotonic() >= deadline:
                 return memory
-            await progress.wait(min(LOOK_SECONDS, deadline - time.monotonic()))
+            if time.monotonic() >= overdue:
+                overdue = math.inf
+                await self._supervisor.hasten("encoding", Item("memory", memory.id))
+            else:
+                await progress.wait(min(LOOK_SECONDS, min(deadline, overdue) - time.monotonic()))
 
     async def _verdict(self, memory: Memory) -> Remembered:
         public_id = str(Ref("memory", memory.id))
