@@ -117,7 +117,9 @@ async def _post(
                 if len(data) > REPLY_BYTES:
                     raise ChatError(f"the reply is over {REPLY_BYTES:,} bytes", billed=True)
     except TimeoutError:
-        raise ChatError(f"no reply within llm.timeout_seconds ({seconds:g} s)", billed=True) from None
+        raise ChatError(
+            f"no reply within llm.timeout_seconds ({seconds:g} s)", billed=True
+        ) from None
     except httpx2.ConnectError:
         raise ChatError("cannot connect to llm.url", passing=True) from None
     except httpx2.HTTPError as error:

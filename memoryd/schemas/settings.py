@@ -1,7 +1,7 @@
 """Every setting, with its default. The docstrings here are the settings reference."""
 
-from ipaddress import ip_address
 import json
+from ipaddress import ip_address
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
