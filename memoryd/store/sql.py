@@ -12,6 +12,8 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Protocol, TypeVar, cast
 
+from memoryd.schemas.errors import StoreError
+
 Record = TypeVar("Record")
 
 LIST_PARAMETER = re.compile(r"\bIN \(:(\w+)\)")
@@ -72,6 +74,14 @@ def load_migrations(package: str) -> list[str]:
     """The scripts in a package's `migrations` folder. The nth leads to format n."""
     scripts = sorted((files(package) / "migrations").iterdir(), key=lambda file: file.name)
     return [file.read_text(encoding="utf-8") for file in scripts]
+
+
+def refuse_newer(where: object, version: int, newest: int) -> None:
+    if version > newest:
+        raise StoreError(
+            f"the store {where} has format {version}, from a newer memoryd; this one reads up to"
+            f" format {newest}. Upgrade memoryd. The store was not changed."
+        )
 
 
 def as_record(kind: type[Record], row: Row) -> Record:

@@ -105,7 +105,7 @@ class Turns(Table):
     async def around(self, turn: Turn, limit: int) -> tuple[list[Turn], list[Turn]]:
         place = {"session_id": turn.session_id, "id": turn.id, "limit": limit}
         before = await self._records(Turn, "turns.before", **place)
-        return before[::-1], await self._records(Turn, "turns.after", **place)
+        return before[::-1], await self.after(turn.session_id, turn.id, limit)
 
     async def after(self, session_id: int, turn_id: int, limit: int) -> list[Turn]:
         return await self._records(

@@ -57,8 +57,7 @@ async def gather_harvest(
 
     harvest.rules = await cpu.run(lambda: findings.rules(turns))
     harvest.directives = await cpu.run(lambda: findings.preferences(turns))
-    _, later = await tables.turns.around(turns[-1], 1)
-    if not later:
+    if not await tables.turns.after(session.id, turns[-1].id, 1):
         extracted = await cpu.run(lambda: findings.open_work(turns, lines))
         left, harvest.fallback = await resources.observer.reflect(turns, extracted)
         # A segment that is redone judges afresh what it had left open.

@@ -2,7 +2,6 @@
 
 from memoryd.daemon.service.curating import Curating
 from memoryd.daemon.service.remembering import Remembering
-from memoryd.daemon.service.views import Views
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Ref
 from memoryd.schemas.replies import MemoryView, Remembered
@@ -59,8 +58,3 @@ class Correcting(Remembering, Curating):
                 await tables.memories.mark(kept.id, pinned=kept.pinned, doubted=False)
                 await self._review(tables, kept)
         return await self._view(kept.id)
-
-    async def _view(self, memory_id: int) -> MemoryView:
-        tables = self._store.read
-        [view] = await Views(tables).memories(await tables.memories.get([memory_id]))
-        return view

@@ -19,9 +19,7 @@ class Curating(Core):
             doubted = memory.doubted and not request.pinned
             await tables.memories.mark(memory.id, pinned=request.pinned, doubted=doubted)
             await self._review(tables, memory)
-        tables = self._store.read
-        [view] = await Views(tables).memories(await tables.memories.get([memory.id]))
-        return view
+        return await self._view(memory.id)
 
     async def feedback(self, request: Feedback) -> Shown:
         """`helpful` counts as use. A memory that is `wrong` is archived until it is confirmed."""
@@ -42,6 +40,11 @@ class Curating(Core):
                 await self._review(tables, memory)
         self._supervisor.wake("encoding")
         return await Views(self._store.read).shown(await self._item(self._store.read, str(ref)))
+
+    async def _view(self, memory_id: int) -> MemoryView:
+        tables = self._store.read
+        [view] = await Views(tables).memories(await tables.memories.get([memory_id]))
+        return view
 
     async def _original(self, tables: Tables, public_id: str) -> Memory:
         """What is said of a duplicate is meant of the memory that it was merged into."""

@@ -4,7 +4,7 @@ from psycopg import errors
 
 from memoryd.schemas.errors import StoreError
 from memoryd.store.postgres.connection import PostgresConnection, Session, first_line
-from memoryd.store.sql import load_migrations
+from memoryd.store.sql import load_migrations, refuse_newer
 
 MIGRATIONS = load_migrations(__package__)
 
@@ -30,9 +30,5 @@ async def migrate(where: str, session: Session, db: PostgresConnection) -> None:
 async def _version(where: str, db: PostgresConnection) -> int:
     [table] = await db.run("upkeep.exists", name="memoryd_format")
     version = int((await db.run("upkeep.format"))[0]["version"]) if table["present"] else 0
-    if version > len(MIGRATIONS):
-        raise StoreError(
-            f"the store {where} has format {version}, from a newer memoryd; this one reads up to"
-            f" format {len(MIGRATIONS)}. Upgrade memoryd. The store was not changed."
-        )
+    refuse_newer(where, version, len(MIGRATIONS))
     return version

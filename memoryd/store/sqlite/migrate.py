@@ -5,7 +5,7 @@ from pathlib import Path
 import aiosqlite
 
 from memoryd.schemas.errors import StoreError
-from memoryd.store.sql import load_migrations
+from memoryd.store.sql import load_migrations, refuse_newer
 
 APPLICATION_ID = int.from_bytes(b"memd")
 IDENTITY = (
@@ -25,11 +25,7 @@ def known_version(path: Path, application: int, version: int, tables: int) -> in
     """The store's version, 0 if it is empty. Refuses what this release must not touch."""
     if (tables or application or version) and application != APPLICATION_ID:
         raise StoreError(f"{path} is another program's database")
-    if version > len(MIGRATIONS):
-        raise StoreError(
-            f"the store {path} has format {version}, from a newer memoryd; this one reads up to"
-            f" format {len(MIGRATIONS)}. Upgrade memoryd. The store was not changed."
-        )
+    refuse_newer(path, version, len(MIGRATIONS))
     return version
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 
 from memoryd.schemas.records import DAY, Distillation, Ledger, Line, Turn
+from memoryd.text.times import day
 from memoryd.text.tokens import CHARS_PER_TOKEN
 from memoryd.text.worklog.candidates import candidates
 from memoryd.text.worklog.intents import PLAN_OPENING, is_plan
@@ -23,7 +23,6 @@ _NEWEST_LINES = 40
 _RECENCY = 0.1
 _ONE_LINE = 400
 _DATE_CHARS = len("2000-01-01\n")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def write_history(distillations: Sequence[Distillation], turns: Sequence[Turn], budget: int) -> str:
@@ -81,7 +80,7 @@ def _render(lines: Sequence[Line]) -> str:
     last = None
     for line in lines:
         if last is None or line.at // DAY != last.at // DAY:
-            rows.append((_EPOCH + timedelta(seconds=line.at)).date().isoformat())
+            rows.append(day(line.at))
         if last and last.at == line.at and _opening(last) == _opening(line):
             rows.append(f"  {_without_lead_in(line.text, last.text)}")
         else:
