@@ -17,7 +17,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.long_session import real_turns
-from memoryd.daemon.home import Home
+from memoryd.config.home import Home
+from memoryd.distill.worklog import reading_tokens
 from memoryd.models.embedder import load_embedder
 from memoryd.schemas.records import DAY, Role, Turn
 from memoryd.schemas.settings import Settings
@@ -26,7 +27,6 @@ from memoryd.store.sqlite.store import open_sqlite
 from memoryd.store.tables import Tables
 from memoryd.store.turns import Arrival
 from memoryd.text.passages import cut_passages, turn_category
-from memoryd.text.worklog import reading_tokens
 
 MODEL = Settings().embedding.model
 PROJECTS = tuple(f"project-{n}" for n in range(10))

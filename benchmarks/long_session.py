@@ -15,11 +15,11 @@ from benchmarks.daemon import Daemon, start_daemon
 from benchmarks.facts import Fact, invent_facts
 from memoryd.capture.importer import find_files
 from memoryd.capture.transcripts import read_transcript
+from memoryd.distill.worklog import reading_tokens
 from memoryd.schemas.requests import NewTurn
 from memoryd.schemas.settings import Limits
 from memoryd.text.harness import strip_harness
 from memoryd.text.tokens import CHARS_PER_TOKEN
-from memoryd.text.worklog import reading_tokens
 
 SHORT, LONG = 400_000, 4_000_000
 BUDGETS = (8000, 2500)

@@ -131,7 +131,7 @@ def _read(path: str) -> str:
 
 
 def _find_daemon(url: str, home: str) -> tuple[str, str]:
-    """Its URL and token. This looks at the lock as `memoryd.daemon.lock` does."""
+    """Its URL and token. This looks at the lock as `memoryd.config.lock` does."""
     if url:
         return url, os.environ["MEMORYD_TOKEN"].strip()
     folder = os.open(home, os.O_RDONLY)

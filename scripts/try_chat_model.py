@@ -12,11 +12,11 @@ from collections.abc import Iterator
 
 from pydantic import ValidationError
 
+from memoryd.distill import prompts, worklog
+from memoryd.distill.checks import check
 from memoryd.models.chat_api import ChatError, complete
 from memoryd.schemas.records import Form, Role, Turn
 from memoryd.schemas.settings import LlmSettings
-from memoryd.text import prompts, worklog
-from memoryd.text.checking import check
 
 BUDGET = 256
 SESSION: list[tuple[Role, Form, str]] = [

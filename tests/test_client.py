@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import memoryd
-from memoryd.daemon.access import read_address
-from memoryd.daemon.home import Home
+from memoryd.config.home import Home
+from memoryd.config.token import read_address
 
 
 def test_importing_the_package_imports_nothing_else():

@@ -16,10 +16,7 @@ from memoryd.api.errors import ErrorReply, handle_error
 from memoryd.api.guard import Guard
 from memoryd.api.metrics import Metrics
 from memoryd.api.openapi import add_openapi_routes, request_body
-from memoryd.daemon.connection import InProcess
-from memoryd.daemon.grants import OWNER, Grant
-from memoryd.daemon.service import Service
-from memoryd.daemon.validation import parse_body
+from memoryd.client.connection import InProcess
 from memoryd.dashboard.signin import same_secret
 from memoryd.dashboard.site import Dashboard
 from memoryd.gateway.relay_mount import Gateway
@@ -29,6 +26,9 @@ from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError, MemorydError
 from memoryd.schemas.operations import Operation, RequestT
 from memoryd.schemas.settings import Limits
+from memoryd.service import Service
+from memoryd.service.grants import OWNER, Grant
+from memoryd.service.validation import parse_body
 
 # A larger body is parsed in a thread, so that other requests are answered meanwhile.
 INLINE_BYTES = 64 * 1024

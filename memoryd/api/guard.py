@@ -10,12 +10,12 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from memoryd.api.errors import UnauthorizedError, error_response
-from memoryd.daemon.grants import NOBODY, Admit, Grant, granted
 from memoryd.dashboard.signin import is_dashboard
 from memoryd.gateway.relay_errors import api_error
 from memoryd.gateway.relay_headers import TOKEN
 from memoryd.gateway.upstream_routes import is_gateway
 from memoryd.schemas.errors import ForbiddenError, LimitError, MemorydError
+from memoryd.service.grants import NOBODY, Admit, Grant, granted
 
 OPEN_PATHS = frozenset({"/health"})
 # A browser cannot be given a bearer token, but it will ask for a password.

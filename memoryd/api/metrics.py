@@ -11,11 +11,11 @@ from prometheus_client.exposition import choose_encoder
 from starlette.requests import Request
 from starlette.responses import Response
 
-from memoryd.daemon.grants import current_grant
-from memoryd.daemon.service import Service
 from memoryd.schemas.errors import MemorydError, StoreError
 from memoryd.schemas.replies import Status, WorkerStatus
 from memoryd.schemas.requests import Nothing
+from memoryd.service import Service
+from memoryd.service.grants import current_grant
 
 BUCKET_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 WORKER_STATES = get_args(WorkerStatus.model_fields["state"].annotation)

@@ -8,7 +8,7 @@ import typer
 
 from memoryd.cli import output
 from memoryd.cli.calls import Json, call, own_home
-from memoryd.daemon.config import load_settings
+from memoryd.config.settings import load_settings
 from memoryd.schemas import operations
 
 commands = typer.Typer()
@@ -24,7 +24,7 @@ def backup(as_json: Json = False) -> None:
 @commands.command()
 def backups() -> None:
     """List the backups, oldest first."""
-    from memoryd.daemon.backups import list_backups
+    from memoryd.service.backups import list_backups
 
     home = own_home("store")
     files = list_backups(home, load_settings(home))
@@ -41,7 +41,7 @@ def restore(
     ] = None,
 ) -> None:
     """Go back to a backup, keeping the store that it replaces. Stop the daemon first."""
-    from memoryd.daemon.backups import restore_backup
+    from memoryd.service.backups import restore_backup
 
     home = own_home("store")
     used, replaced = restore_backup(home, load_settings(home), file, time.time())

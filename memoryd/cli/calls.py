@@ -9,14 +9,14 @@ from typing import Annotated
 import typer
 
 from memoryd.cli import output
-from memoryd.daemon.config import load_settings
-from memoryd.daemon.connection import Connection, connect
-from memoryd.daemon.home import Home
-from memoryd.daemon.lock import Holder
-from memoryd.daemon.validation import validate
+from memoryd.client.connection import Connection, connect
+from memoryd.config.home import Home
+from memoryd.config.lock import Holder
+from memoryd.config.settings import load_settings
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.operations import Operation, ReplyT, RequestT
 from memoryd.schemas.requests import ProjectRef
+from memoryd.service.validation import validate
 
 Json = Annotated[bool, typer.Option("--json", help="Print the API's reply.")]
 Project = Annotated[

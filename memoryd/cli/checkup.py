@@ -8,16 +8,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from memoryd.client.connection import connect
+from memoryd.config.home import Home
+from memoryd.config.lock import find_holder
+from memoryd.config.log import configure_command_logging
+from memoryd.config.settings import load_settings
 from memoryd.connect import wiring
 from memoryd.connect.agents import AGENTS
 from memoryd.connect.programs import Programs
 from memoryd.daemon.assembly import open_service
-from memoryd.daemon.backups import database_file
-from memoryd.daemon.config import load_settings
-from memoryd.daemon.connection import connect
-from memoryd.daemon.home import Home
-from memoryd.daemon.lock import find_holder
-from memoryd.daemon.log import configure_command_logging
 from memoryd.models import hub
 from memoryd.models.embedder import EXPORTS, folder_of, load_embedder
 from memoryd.schemas import operations
@@ -25,6 +24,7 @@ from memoryd.schemas.errors import MemorydError
 from memoryd.schemas.replies import Status
 from memoryd.schemas.requests import Nothing
 from memoryd.schemas.settings import MIB, Settings
+from memoryd.service.backups import database_file
 from memoryd.store.protocol import Damage
 
 LEAST_FREE_BYTES = 100 * MIB

@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 import typer
 
 from memoryd.cli import history, output, service
-from memoryd.daemon.access import current_token
-from memoryd.daemon.config import load_settings
-from memoryd.daemon.home import Home
-from memoryd.daemon.lock import find_holder
+from memoryd.config.home import Home
+from memoryd.config.lock import find_holder
+from memoryd.config.settings import load_settings
+from memoryd.config.token import current_token
 from memoryd.schemas.errors import MemorydError
 
 if TYPE_CHECKING:

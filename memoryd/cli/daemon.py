@@ -9,8 +9,8 @@ import typer
 
 from memoryd.cli import log_file, output
 from memoryd.cli.calls import announce_wait, own_home
-from memoryd.daemon.config import load_settings
-from memoryd.daemon.home import Home
+from memoryd.config.home import Home
+from memoryd.config.settings import load_settings
 from memoryd.schemas.records import WorkerName
 
 commands = typer.Typer()
@@ -35,7 +35,7 @@ def run(
     chosen = {name: str(value) for name, value in options.items() if value is not None}
     settings = load_settings(home, {**os.environ, **chosen})
 
-    from memoryd.api.server import serve
+    from memoryd.daemon.process import serve
 
     serve(home, settings, announce_wait)
 

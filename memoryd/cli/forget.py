@@ -8,8 +8,8 @@ import typer
 
 from memoryd.cli import output
 from memoryd.cli.calls import Json, call
-from memoryd.daemon.config import load_settings
-from memoryd.daemon.home import Home
+from memoryd.config.home import Home
+from memoryd.config.settings import load_settings
 from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.replies import Forgotten

@@ -13,9 +13,9 @@ import typer
 from memoryd.cli import output
 from memoryd.cli.calls import open_connection, request
 from memoryd.cli.output import count
-from memoryd.daemon.config import load_settings
-from memoryd.daemon.connection import Connection
-from memoryd.daemon.home import Home
+from memoryd.client.connection import Connection
+from memoryd.config.home import Home
+from memoryd.config.settings import load_settings
 from memoryd.schemas import operations
 from memoryd.schemas.errors import NotFoundError
 from memoryd.schemas.replies import MemoryView

@@ -8,8 +8,8 @@ import typer
 
 from memoryd.cli import output
 from memoryd.cli.calls import ItemId, Json, Project, call, project_here
-from memoryd.daemon.config import load_settings
-from memoryd.daemon.home import Home
+from memoryd.config.home import Home
+from memoryd.config.settings import load_settings
 from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError, LimitError
 from memoryd.schemas.records import MemoryType, ReflectionKind

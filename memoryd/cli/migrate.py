@@ -8,7 +8,7 @@ import typer
 from memoryd.cli import output
 from memoryd.cli.calls import own_home
 from memoryd.cli.output import count
-from memoryd.daemon.config import load_settings
+from memoryd.config.settings import load_settings
 
 commands = typer.Typer()
 
@@ -26,8 +26,8 @@ def migrate(
 
     The store stays as it is. If the copy is interrupted, run this again to resume it.
     """
-    from memoryd.daemon.log import configure_command_logging
-    from memoryd.daemon.migration import migrate_store
+    from memoryd.config.log import configure_command_logging
+    from memoryd.service.transfer.migrate import migrate_store
 
     configure_command_logging()
     home = own_home("store")

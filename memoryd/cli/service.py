@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from memoryd.cli import output
-from memoryd.daemon.config import PREFIX, load_settings
-from memoryd.daemon.home import Home
-from memoryd.daemon.lock import find_holder
+from memoryd.config.home import Home
+from memoryd.config.lock import find_holder
+from memoryd.config.settings import PREFIX, load_settings
 from memoryd.schemas.errors import MemorydError
 
 commands = typer.Typer()

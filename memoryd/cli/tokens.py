@@ -6,7 +6,7 @@ import typer
 
 from memoryd.cli import output
 from memoryd.cli.calls import Json, call, own_home
-from memoryd.daemon.access import current_token, rotate_token
+from memoryd.config.token import current_token, rotate_token
 from memoryd.schemas import operations
 
 commands = typer.Typer()

@@ -30,7 +30,7 @@ def ui(
 
 
 async def _link() -> str:
-    from memoryd.daemon.client import Client
+    from memoryd.client.http import Client
 
     async with open_connection(writes=False) as connection:
         if not isinstance(connection, Client):

@@ -8,7 +8,7 @@ import typer
 from memoryd.cli import output
 from memoryd.cli.calls import Json, call, open_connection
 from memoryd.cli.output import count
-from memoryd.daemon.lock import RETRY_SECONDS
+from memoryd.config.lock import RETRY_SECONDS
 from memoryd.schemas import operations
 from memoryd.schemas.errors import MemorydError
 from memoryd.schemas.records import WorkerName

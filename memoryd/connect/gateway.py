@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from memoryd.config.home import Home
+from memoryd.config.lock import find_holder
+from memoryd.config.settings import load_settings
+from memoryd.config.token import current_token, read_address
 from memoryd.connect.edits import Edit, at
 from memoryd.connect.plan import own_settings
-from memoryd.daemon.access import current_token, read_address
-from memoryd.daemon.config import load_settings
-from memoryd.daemon.home import Home
-from memoryd.daemon.lock import find_holder
 from memoryd.schemas.errors import InvalidInputError
 
 TOKEN_HEADER = "x-memoryd-token"

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from memoryd.config.home import Home
 from memoryd.connect import receipts
 from memoryd.connect.edits import Change, Edit, make, undo
 from memoryd.connect.files import SettingsFile, refusing
 from memoryd.connect.receipts import Receipt, WayBack
-from memoryd.daemon.home import Home
 
 PRIVATE = 0o600
 # By its header and not its value, since the token in a file may have been rotated since.

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from memoryd.daemon.home import Home
+from memoryd.config.home import Home
 from memoryd.schemas.errors import NotFoundError
 
 _PLATFORM_FOLDERS = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")

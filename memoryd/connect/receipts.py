@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from memoryd.config.home import Home, write_private
 from memoryd.connect.edits import Change
-from memoryd.daemon.home import Home, write_private
 from memoryd.schemas.errors import InvalidInputError
 
 

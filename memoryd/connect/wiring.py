@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from memoryd.capture.folders import usual_folders
+from memoryd.config.home import Home
 from memoryd.connect import receipts
 from memoryd.connect.agents.common import Agent, Env
 from memoryd.connect.edits import Edit
@@ -10,7 +11,6 @@ from memoryd.connect.files import SettingsFile
 from memoryd.connect.gateway import Gateway
 from memoryd.connect.plan import Rewrite, plan, plan_removal
 from memoryd.connect.programs import Programs
-from memoryd.daemon.home import Home
 from memoryd.schemas.errors import MemorydError
 
 

@@ -7,14 +7,11 @@ from collections.abc import AsyncIterator, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import lru_cache, partial
 
+from memoryd.capture.watcher import Follower
+from memoryd.config.home import Home
+from memoryd.config.token import own_gateway_headers
 from memoryd.cpu import Cpu
-from memoryd.daemon.access import own_gateway_headers
-from memoryd.daemon.backups import SQLITE_SCHEME, backups_of, database_file
 from memoryd.daemon.bus import Bus
-from memoryd.daemon.follower import Follower
-from memoryd.daemon.home import Home
-from memoryd.daemon.service import Service
-from memoryd.daemon.service.core import Mode
 from memoryd.daemon.supervisor import Supervisor
 from memoryd.models.embedder import Embedder, load_embedder, model_tag
 from memoryd.models.loading import Loading
@@ -22,6 +19,9 @@ from memoryd.models.reranker import load_reranker
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Clock
 from memoryd.schemas.settings import Settings
+from memoryd.service import Service
+from memoryd.service.backups import SQLITE_SCHEME, backups_of, database_file
+from memoryd.service.core import Mode
 from memoryd.store.protocol import Store
 from memoryd.store.search import Probe
 from memoryd.store.sqlite.store import open_sqlite

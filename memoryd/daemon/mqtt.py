@@ -14,14 +14,14 @@ from urllib.parse import unquote, urlsplit
 import aiomqtt
 import structlog
 
+from memoryd.config.home import Home
 from memoryd.daemon.bus import Subscription
-from memoryd.daemon.home import Home
-from memoryd.daemon.service import Service
-from memoryd.daemon.validation import parse_body
 from memoryd.schemas.errors import InvalidInputError, LimitError, MemorydError, StoreError
 from memoryd.schemas.events import Event
 from memoryd.schemas.replies import MqttStatus
 from memoryd.schemas.requests import AddMemories, AddTurns, Remember
+from memoryd.service import Service
+from memoryd.service.validation import parse_body
 
 PORTS = {"mqtt": 1883, "mqtts": 8883}
 AT_LEAST_ONCE = 1

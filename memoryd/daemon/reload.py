@@ -4,12 +4,12 @@ from contextlib import suppress
 
 import structlog
 
-from memoryd.daemon.config import NAMES, load_settings
-from memoryd.daemon.home import Home
-from memoryd.daemon.log import set_level
-from memoryd.daemon.service import Service
+from memoryd.config.home import Home
+from memoryd.config.log import set_level
+from memoryd.config.settings import NAMES, load_settings
 from memoryd.schemas.errors import MemorydError
 from memoryd.schemas.settings import Settings
+from memoryd.service import Service
 
 # The sections and settings that are looked up at each use. Any other needs a restart.
 LIVE = {

@@ -9,8 +9,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from memoryd.daemon.connection import Connection
-from memoryd.daemon.grants import Admit, granted
+from memoryd.client.connection import Connection
 from memoryd.dashboard.actions import ACTIONS
 from memoryd.dashboard.pages import PAGES
 from memoryd.dashboard.rendering import HEADERS, link, render
@@ -18,6 +17,7 @@ from memoryd.dashboard.signin import INVITE, PREFIX, BrowserSession, SignIns, sa
 from memoryd.dashboard.visit import Page, Visit
 from memoryd.schemas.errors import InvalidInputError, MemorydError, NotFoundError
 from memoryd.schemas.records import Clock
+from memoryd.service.grants import Admit, granted
 
 COOKIE = "memoryd"
 HOME = "overview"

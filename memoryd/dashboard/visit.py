@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from memoryd.daemon.connection import Connection
-from memoryd.daemon.validation import validate
+from memoryd.client.connection import Connection
 from memoryd.schemas.operations import Operation, ReplyT, RequestT
+from memoryd.service.validation import validate
 
 # A template's values.
 Page = dict[str, Any]

@@ -12,8 +12,6 @@ from weakref import WeakValueDictionary
 import structlog
 
 from memoryd.capture import projects
-from memoryd.daemon.grants import current_grant
-from memoryd.daemon.service import Service
 from memoryd.gateway.call import Api, Call, Json
 from memoryd.gateway.sessions import Tree, name_session, stated_folder
 from memoryd.gateway.side_requests import is_aside, side_reasons
@@ -21,6 +19,8 @@ from memoryd.gateway.wire import requests
 from memoryd.gateway.wire.replies import Reply, Usage, read_reply
 from memoryd.gateway.wire.turns import Said, read_entry
 from memoryd.schemas.requests import AddTurns, NewTurn, ProjectRef
+from memoryd.service import Service
+from memoryd.service.grants import current_grant
 from memoryd.store.marks import Marked
 from memoryd.store.sql import digest
 

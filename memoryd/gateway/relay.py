@@ -9,8 +9,6 @@ import structlog
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
-from memoryd.daemon.grants import current_grant
-from memoryd.daemon.service import Service
 from memoryd.gateway.capturing import Capture
 from memoryd.gateway.manage import Manager
 from memoryd.gateway.relay_errors import UpstreamError, api_error
@@ -20,6 +18,8 @@ from memoryd.gateway.stream import Reply
 from memoryd.gateway.upstream import Target, Upstreams
 from memoryd.gateway.upstream_routes import find_route
 from memoryd.schemas.errors import MemorydError
+from memoryd.service import Service
+from memoryd.service.grants import current_grant
 
 log = structlog.get_logger()
 

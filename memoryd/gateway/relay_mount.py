@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from starlette.types import Receive, Scope, Send
 
-from memoryd.daemon.service import Service
+from memoryd.service import Service
 
 if TYPE_CHECKING:
     from memoryd.gateway.relay import Relay

@@ -9,12 +9,12 @@ from typing import Any
 import orjson
 import structlog
 
-from memoryd.daemon.grants import current_grant
 from memoryd.gateway.call import Call
 from memoryd.gateway.capturing import Capture
 from memoryd.gateway.manage import Manager
 from memoryd.gateway.stream import Copy, Reply
 from memoryd.gateway.upstream_routes import Route
+from memoryd.service.grants import current_grant
 
 # Each job holds a body. One that is skipped comes again, in the history of the next request.
 MAX_JOBS = 256

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message, Receive, Scope, Send
 
-from memoryd.daemon.connection import Connection
+from memoryd.client.connection import Connection
 from memoryd.schemas.errors import InvalidInputError
 
 if TYPE_CHECKING:

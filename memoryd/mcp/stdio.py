@@ -5,8 +5,8 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
-from memoryd.daemon.connection import Connection
-from memoryd.daemon.log import configure_command_logging
+from memoryd.client.connection import Connection
+from memoryd.config.log import configure_command_logging
 from memoryd.mcp.tools import build_server
 from memoryd.schemas.operations import Operation, ReplyT, RequestT
 from memoryd.schemas.requests import ProjectRef

@@ -13,12 +13,12 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from memoryd.daemon.validation import validate
 from memoryd.mcp import wording
 from memoryd.schemas import operations
 from memoryd.schemas.errors import MemorydError
 from memoryd.schemas.operations import Operation, ReplyT, RequestT
 from memoryd.schemas.requests import ProjectRef
+from memoryd.service.validation import validate
 
 INSTRUCTIONS = (
     "A lasting memory of earlier sessions. Use recall before working out again what may already be "

@@ -3,11 +3,11 @@
 from asyncio import sleep
 from collections.abc import Callable
 
+from memoryd.distill.prompts import Prompt
 from memoryd.models.chat_api import ChatError, Completion, complete
 from memoryd.schemas.records import DAY, Clock
 from memoryd.schemas.settings import LlmSettings
 from memoryd.store.protocol import Store
-from memoryd.text.prompts import Prompt
 
 FIRST_PAUSE_SECONDS = 0.25
 # A worker waits no longer than this for a retry. It goes on without the model instead.

@@ -10,9 +10,9 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
 
+from memoryd.distill.prompts import Prompt
 from memoryd.schemas.records import Clock
 from memoryd.schemas.settings import MIB, LlmSettings
-from memoryd.text.prompts import Prompt
 from memoryd.text.redaction import redact
 
 REPLY_BYTES = MIB

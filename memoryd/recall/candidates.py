@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from memoryd.recall.dates import Period
 from memoryd.schemas.records import DAY, Category
 from memoryd.schemas.settings import RecallSettings
 from memoryd.store.protocol import Store
 from memoryd.store.search import Pool, Probe
-from memoryd.text.dates import Period
 
 REACH = 2
 _SIZE = 60

@@ -5,9 +5,9 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from memoryd.recall.dates import without_dates
 from memoryd.recall.evidence import Evidence
 from memoryd.store.search import Floats
-from memoryd.text.dates import without_dates
 from memoryd.text.terms import STOP_WORDS, query_terms
 
 # What people say to an agent to keep it going, in any project.

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from memoryd.recall.dates import Period, find_period
 from memoryd.schemas.settings import RecallSettings
-from memoryd.text.dates import Period, find_period
 from memoryd.text.identifiers import find_identifiers
 from memoryd.text.terms import query_terms
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from memoryd.distill import worklog
 from memoryd.schemas.events import SegmentDistilled, SegmentsFolded
 from memoryd.schemas.records import Category, Distillation, Item, Line, Session
-from memoryd.text import worklog
 from memoryd.text.passages import cut_passages
 from memoryd.text.tokens import count_tokens
 from memoryd.workers.worker import SESSION_LANES, Lane, Worker, lanes_holding

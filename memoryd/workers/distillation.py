@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
+from memoryd.distill import worklog
 from memoryd.schemas.events import ItemsForgotten, SegmentDistilled, TurnsStored
 from memoryd.schemas.records import Category, Distillation, Item, Line, Session, Turn
 from memoryd.store.tables import Tables
-from memoryd.text import worklog
 from memoryd.text.passages import cut_passages
 from memoryd.workers.harvest import gather_harvest, store_harvest
 from memoryd.workers.worker import SESSION_LANES, Lane, Worker, lanes_holding

@@ -14,7 +14,7 @@ from memoryd.schemas.events import (
     TurnsStored,
 )
 from memoryd.schemas.records import Item, Passage
-from memoryd.workers.settling import settle
+from memoryd.workers.dedup.settling import settle
 from memoryd.workers.worker import LANES, Lane, Resources, Worker, lanes_holding
 
 # Small enough that a new memory does not wait long for its verdict.

@@ -7,6 +7,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from memoryd.distill import extractors
+from memoryd.distill.extractors import Finding
 from memoryd.schemas.records import (
     Line,
     Memory,
@@ -18,8 +20,6 @@ from memoryd.schemas.records import (
 from memoryd.schemas.settings import ReflectionSettings
 from memoryd.store.sql import digest
 from memoryd.store.tables import Tables
-from memoryd.text import findings
-from memoryd.text.findings import Finding
 from memoryd.text.guard import normalise
 from memoryd.text.passages import cut_passages
 from memoryd.workers.worker import Resources
@@ -46,19 +46,19 @@ async def gather_harvest(
 ) -> Harvest:
     tables, cpu = resources.store.read, resources.cpu
     ended_at = max(turn.at for turn in turns)
-    harvest = Harvest(session, ended_at, await cpu.run(lambda: findings.lasting(turns, lines)))
+    harvest = Harvest(session, ended_at, await cpu.run(lambda: extractors.lasting(turns, lines)))
     earlier = await tables.memories.open_work(session.project_id, ended_at, MOST_OPEN_WORK)
     stated = await tables.memories.stated_at([memory.id for memory in earlier])
     items = [(memory.text, stated.get(memory.id, memory.at)) for memory in earlier]
-    done = await cpu.run(lambda: findings.completed(items, turns))
+    done = await cpu.run(lambda: extractors.completed(items, turns))
     harvest.closed = [memory.id for memory, is_done in zip(earlier, done, strict=True) if is_done]
     if session.parent:  # No user speaks in a subagent's session, and its parent picks up after it.
         return harvest
 
-    harvest.rules = await cpu.run(lambda: findings.rules(turns))
-    harvest.directives = await cpu.run(lambda: findings.preferences(turns))
+    harvest.rules = await cpu.run(lambda: extractors.rules(turns))
+    harvest.directives = await cpu.run(lambda: extractors.preferences(turns))
     if not await tables.turns.after(session.id, turns[-1].id, 1):
-        extracted = await cpu.run(lambda: findings.open_work(turns, lines))
+        extracted = await cpu.run(lambda: extractors.open_work(turns, lines))
         left, harvest.fallback = await resources.observer.reflect(turns, extracted)
         # A segment that is redone judges afresh what it had left open.
         own = [m for m in earlier if m.session_id == session.id and m.id not in harvest.closed]
@@ -82,7 +82,7 @@ async def _finished_since(resources: Resources, session: Session, left: list[Lin
     later = [s.id for s in recent if s.id != session.id and s.last_at > left[0].at]
     turns = await tables.turns.newest(later, LATER_TOKENS, math.inf)
     items = [(line.text, line.at) for line in left]
-    return await resources.cpu.run(lambda: findings.completed(items, turns))
+    return await resources.cpu.run(lambda: extractors.completed(items, turns))
 
 
 async def store_harvest(tables: Tables, harvest: Harvest, settings: ReflectionSettings) -> None:

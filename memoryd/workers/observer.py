@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 import structlog
 
 from memoryd.cpu import Cpu
+from memoryd.distill import prompts
+from memoryd.distill.checks import check
 from memoryd.models.chat import Chat, ExtraHeaders
 from memoryd.models.chat_api import ChatError
 from memoryd.schemas.records import Clock, Line, Turn
 from memoryd.schemas.replies import ChatStatus
 from memoryd.schemas.settings import LlmSettings
 from memoryd.store.protocol import Store
-from memoryd.text import prompts
-from memoryd.text.checking import check
 
 log = structlog.get_logger()
 

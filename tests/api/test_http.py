@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from memoryd.daemon.connection import connect
-from memoryd.daemon.home import Home
+from memoryd.client.connection import connect
+from memoryd.config.home import Home
 from memoryd.schemas import operations, requests
 from memoryd.schemas.errors import LimitError, NotFoundError
 from memoryd.schemas.settings import Settings

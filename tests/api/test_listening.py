@@ -11,9 +11,9 @@ import httpx2
 import pytest
 
 from memoryd.api.app import create_app
-from memoryd.api.server import serve as run
-from memoryd.daemon.config import load_settings
-from memoryd.daemon.home import Home
+from memoryd.config.home import Home
+from memoryd.config.settings import load_settings
+from memoryd.daemon.process import serve as run
 from memoryd.schemas.errors import InvalidInputError
 from tests.support.requiring import require
 from tests.support.service import serve

@@ -2,8 +2,8 @@ import json
 import socket
 import stat
 
-from memoryd.daemon.home import Home
-from memoryd.daemon.lock import try_lock
+from memoryd.config.home import Home
+from memoryd.config.lock import try_lock
 from tests.support import spawn_cli, wait_until
 
 

@@ -7,9 +7,9 @@ import httpx2
 import pytest
 
 from memoryd.api.app import create_app
-from memoryd.daemon.grants import Grant, granted
 from memoryd.schemas import operations
 from memoryd.schemas.errors import ForbiddenError
+from memoryd.service.grants import Grant, granted
 from tests.support.service import files_holding, serve, turn, work_log
 from tests.support.upstream import MESSAGES, Reply, upstream_server
 

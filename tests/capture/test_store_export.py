@@ -4,10 +4,10 @@ import pytest
 
 from memoryd.capture import store_export
 from memoryd.capture.importer import ImportReport
-from memoryd.daemon.service import exporting
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.requests import Export
 from memoryd.schemas.settings import Limits
+from memoryd.service.transfer import export as exporting
 from tests.support.service import files_holding, serve, turn, work_log
 
 TURNS = [*work_log(30), turn("gone", "The vault is behind the zebra painting.", session="s2")]

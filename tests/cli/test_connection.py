@@ -7,10 +7,10 @@ from threading import Event
 
 import pytest
 
-from memoryd.daemon.access import Address, write_address
-from memoryd.daemon.connection import connect
-from memoryd.daemon.home import Home
-from memoryd.daemon.lock import Holder, Lock, find_holder, try_lock
+from memoryd.client.connection import connect
+from memoryd.config.home import Home
+from memoryd.config.lock import Holder, Lock, find_holder, try_lock
+from memoryd.config.token import Address, write_address
 from memoryd.schemas import operations, requests
 from memoryd.schemas.errors import MemorydError
 from memoryd.schemas.settings import Settings

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from memoryd.cli.app import app
-from memoryd.daemon.home import Home
+from memoryd.config.home import Home
 from tests.support.service import run_sql, serve, work_log
 
 

@@ -6,7 +6,7 @@ from logging.handlers import RotatingFileHandler
 import pytest
 
 from memoryd.cli import log_file
-from memoryd.daemon.home import Home
+from memoryd.config.home import Home
 from tests.support import spawn_cli, wait_until
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from memoryd.daemon.config import load_settings
-from memoryd.daemon.home import Home
+from memoryd.config.home import Home
+from memoryd.config.settings import load_settings
 from memoryd.schemas.errors import InvalidInputError
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from memoryd.config.home import Home
+from memoryd.config.token import rotate_token
 from memoryd.connect import wiring
 from memoryd.connect.agents import AGENTS
 from memoryd.connect.plan import carry_out
-from memoryd.daemon.access import rotate_token
-from memoryd.daemon.home import Home
 from memoryd.schemas.errors import InvalidInputError
 
 PROXY = "http://127.0.0.1:9/proxy"

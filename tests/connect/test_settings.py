@@ -10,13 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from memoryd.config.home import Home
+from memoryd.config.settings import load_settings
 from memoryd.connect import jsonc, wiring
 from memoryd.connect.agents import AGENTS
 from memoryd.connect.edits import Edit
 from memoryd.connect.files import SettingsFile
 from memoryd.connect.plan import carry_out, plan
-from memoryd.daemon.config import load_settings
-from memoryd.daemon.home import Home
 from memoryd.schemas.errors import InvalidInputError
 
 CLAUDE, CODEX = ".claude/settings.json", ".codex/config.toml"

@@ -9,8 +9,8 @@ from urllib.parse import quote
 import aiomqtt
 import pytest
 
-from memoryd.daemon.config import load_settings
-from memoryd.daemon.home import Home
+from memoryd.config.home import Home
+from memoryd.config.settings import load_settings
 from memoryd.schemas.errors import InvalidInputError, StoreError
 from tests.support.broker import Broker
 from tests.support.requiring import require

@@ -8,7 +8,7 @@ import pytest
 import uvicorn
 
 from memoryd.api.app import create_app
-from memoryd.daemon.access import current_token
+from memoryd.config.token import current_token
 from tests.support.service import serve
 
 

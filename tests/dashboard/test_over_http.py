@@ -3,7 +3,7 @@ import re
 
 import httpx2
 
-from memoryd.daemon.access import rotate_token
+from memoryd.config.token import rotate_token
 from memoryd.dashboard.actions import ACTIONS
 from memoryd.dashboard.pages import PAGES
 from memoryd.dashboard.signin import CODE_SECONDS, SESSION_SECONDS, SignIns

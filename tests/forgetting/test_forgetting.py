@@ -7,10 +7,10 @@ import pytest
 from pydantic import ValidationError
 
 from memoryd.daemon.retention import NOTE, apply_retention
-from memoryd.daemon.service.managing import Conversation
 from memoryd.schemas.errors import InvalidInputError, NotFoundError
 from memoryd.schemas.records import DAY, Item
 from memoryd.schemas.requests import Forget
+from memoryd.service.managing import Conversation
 from memoryd.store.edits import StoredEdit
 from tests.support.service import files_holding, serve, turn, work_log
 

@@ -5,10 +5,10 @@ from email.utils import formatdate
 
 import pytest
 
+from memoryd.distill.worklog import as_text
 from memoryd.schemas.records import DAY, Line, Turn
 from memoryd.text.quoting import CLOSING
 from memoryd.text.tokens import count_tokens
-from memoryd.text.worklog import as_text
 from tests.support.chat import Answer, chat_server
 from tests.support.service import Clock, serve
 

@@ -11,10 +11,10 @@ from typer.testing import CliRunner
 
 from memoryd.cli import output
 from memoryd.cli.app import app
+from memoryd.config.home import Home
+from memoryd.config.lock import try_lock
 from memoryd.connect import units
 from memoryd.connect.managers import Manager
-from memoryd.daemon.home import Home
-from memoryd.daemon.lock import try_lock
 from tests.support.requiring import require
 
 SHIPPED = Path(__file__).parents[2] / "systemd"

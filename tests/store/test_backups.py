@@ -7,12 +7,12 @@ from contextlib import closing
 
 import pytest
 
-from memoryd.daemon.backups import list_backups, restore_backup
-from memoryd.daemon.home import Home
-from memoryd.daemon.lock import try_lock
+from memoryd.config.home import Home
+from memoryd.config.lock import try_lock
 from memoryd.schemas.errors import MemorydError, StoreError
 from memoryd.schemas.records import DAY
 from memoryd.schemas.settings import Settings
+from memoryd.service.backups import list_backups, restore_backup
 from tests.support.service import Clock, run_sql, serve, turn
 from tests.support.waiting import wait_until
 

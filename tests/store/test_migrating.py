@@ -2,12 +2,12 @@ from contextlib import suppress
 
 import pytest
 
-from memoryd.daemon import migration
-from memoryd.daemon.home import Home
-from memoryd.daemon.lock import try_lock
+from memoryd.config.home import Home
+from memoryd.config.lock import try_lock
 from memoryd.schemas.errors import InvalidInputError, MemorydError, StoreError
 from memoryd.schemas.settings import Settings
 from memoryd.schemas.transfer import SHAPES
+from memoryd.service.transfer import migrate as migration
 from memoryd.store.edits import StoredEdit
 from tests.support.service import run_sql, serve, turn, work_log
 

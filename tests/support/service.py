@@ -7,8 +7,8 @@ from collections import defaultdict
 from contextlib import asynccontextmanager, closing
 from datetime import UTC, datetime
 
+from memoryd.config.home import Home
 from memoryd.daemon.assembly import open_service
-from memoryd.daemon.home import Home
 from memoryd.schemas import operations
 from memoryd.schemas.requests import Export
 from memoryd.schemas.settings import Settings

@@ -1,7 +1,7 @@
 import pytest
 
+from memoryd.distill.extractors import completed, lasting, open_work, preferences, rules
 from memoryd.schemas.records import Line, Turn
-from memoryd.text.findings import completed, lasting, open_work, preferences, rules
 
 RULES = [
     "Always run the linter before committing.",

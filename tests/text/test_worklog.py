@@ -1,8 +1,6 @@
 import pytest
 
-from memoryd.schemas.records import DAY, Distillation, Line, Turn
-from memoryd.text.tokens import count_tokens
-from memoryd.text.worklog import (
+from memoryd.distill.worklog import (
     as_text,
     build_ledger,
     distil,
@@ -12,6 +10,8 @@ from memoryd.text.worklog import (
     reading_tokens,
     write_history,
 )
+from memoryd.schemas.records import DAY, Distillation, Line, Turn
+from memoryd.text.tokens import count_tokens
 
 MARCH_1 = 1_740_830_400.0
 

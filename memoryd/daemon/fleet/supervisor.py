@@ -20,12 +20,12 @@ from memoryd.daemon.fleet.relay import Relay
 from memoryd.daemon.retention import apply_retention
 from memoryd.daemon.runner import Runner, backoff
 from memoryd.daemon.schedule import Job, schedule
-from memoryd.daemon.service.core import Mode
 from memoryd.daemon.supervisor import SAMPLE_SECONDS, Supervisor
 from memoryd.schemas.errors import StoreError
 from memoryd.schemas.events import Event
 from memoryd.schemas.records import Item, WorkerName
 from memoryd.schemas.replies import NodeStatus, WorkerState
+from memoryd.service.core import Mode
 from memoryd.workers.worker import Lane, Resources, Worker
 
 # A job gives way after this long, so that no lane waits on another's whole backlog.

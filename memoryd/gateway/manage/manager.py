@@ -12,14 +12,14 @@ from typing import NamedTuple
 import orjson
 import structlog
 
-from memoryd.daemon.service import Service
-from memoryd.daemon.service.injecting import cited
-from memoryd.daemon.service.managing import Conversation
 from memoryd.gateway.call import Call, Json
 from memoryd.gateway.capturing import Capture, Usage
 from memoryd.gateway.manage.dialects import DIALECTS, text_of
 from memoryd.gateway.manage.edits import Cut, Edits, anchors, replay
 from memoryd.gateway.manage.layers import LAST_LAYER, Planner, estimate_tokens
+from memoryd.service import Service
+from memoryd.service.injecting import cited
+from memoryd.service.managing import Conversation
 from memoryd.store.edits import StoredEdit
 from memoryd.text.quoting import OPENING
 

@@ -1,0 +1,184 @@
+"""Live capture: following the transcript folders of connected agents.
+
+A file event only hurries things along. Every so often the folders are scanned for files that
+changed after a saved mark, so nothing is missed while the daemon is down or an event is lost.
+"""
+
+import asyncio
+import json
+import time
+from collections import OrderedDict
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from contextlib import aclosing, suppress
+from pathlib import Path
+
+import structlog
+
+from memoryd.capture.importer import find_files, may_be_transcript
+from memoryd.capture.tail import Tail, grows_by_lines
+from memoryd.capture.transcripts import Unreadable
+from memoryd.config.home import Home, write_private
+from memoryd.config.settings import load_settings
+from memoryd.schemas.errors import MemorydError
+from memoryd.schemas.replies import TurnsAdded
+from memoryd.schemas.requests import AddTurns, NewTurn
+from memoryd.schemas.settings import MIB
+from memoryd.workers.worker import Resources
+
+MOST_TAILS = 256
+BATCH_TURNS = 500
+BATCH_CHARACTERS = 2 * MIB
+SCAN_SECONDS = 60
+# A file that is rewritten whole may hold half a reply, so it is read only once it is quiet.
+QUIET_SECONDS = 10
+TIMESTAMP_SLACK_SECONDS = 2
+
+log = structlog.get_logger()
+
+
+class Follower:
+    def __init__(
+        self, home: Home, resources: Resources, send: Callable[[AddTurns], Awaitable[TurnsAdded]]
+    ) -> None:
+        self._home, self._with, self._send = home, resources, send
+        self._marks_file = home.folder / "following.json"
+        self._config_changed_at = _changed_at(home.config_file)
+        self._tails: OrderedDict[Path, Tail] = OrderedDict()
+        self._read_at: dict[Path, float] = {}
+        self._unquiet = False
+        self._reading, self._scanning = asyncio.Lock(), asyncio.Lock()
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self._watch()
+            except (MemorydError, OSError) as error:
+                log.warning("live capture interrupted", error=str(error))
+                await asyncio.sleep(self._with.settings.workers.poll_seconds)
+
+    async def follow(self, path: Path) -> None:
+        """Take in what is new in one transcript."""
+        async with self._reading:
+            if not (may_be_transcript(path) and await asyncio.to_thread(path.is_file)):
+                return
+            # If this fails, the tail is not put back, and the next reading starts from the top.
+            tail = self._tails.pop(path, None) or Tail(path, self._with.settings.limits)
+            changed_at, items = _changed_at(path), tail.read()
+            try:
+                while turns := await self._with.cpu.run(lambda: _next_batch(items)):
+                    await self._send(AddTurns(turns=turns))
+            except OSError as error:
+                log.warning("transcript unreadable", file=str(path), error=error.strerror)
+                return
+            self._tails[path], self._read_at[path] = tail, changed_at
+            if len(self._tails) > MOST_TAILS:
+                self._read_at.pop(self._tails.popitem(last=False)[0])
+
+    async def catch_up(self, *, patient: bool = False) -> bool:
+        """Take in all that changed since the last scan. False if a file was left to go quiet."""
+        async with self._scanning:
+            folders, marks = self._folders(), self._load_marks()
+            # A new folder's history is left to `import`: it is followed from when it was named.
+            named_at = (self._config_changed_at or time.time()) - TIMESTAMP_SLACK_SECONDS
+            updated, self._unquiet = {}, False
+            for folder in folders:
+                mark = marks.get(str(folder), named_at)
+                updated[str(folder)] = await self._scan(folder, mark, patient)
+            if updated != marks:
+                await asyncio.to_thread(write_private, self._marks_file, json.dumps(updated))
+            return not self._unquiet
+
+    async def _scan(self, folder: Path, mark: float, patient: bool) -> float:
+        """Returns the next mark."""
+        started = time.time()
+        changed = await asyncio.to_thread(_changed_since, folder, min(mark, started))
+        next_mark = max(min(mark, started), started - TIMESTAMP_SLACK_SECONDS) if changed else mark
+        for path, changed_at in changed.items():
+            if patient and not grows_by_lines(path) and changed_at > started - QUIET_SECONDS:
+                next_mark, self._unquiet = min(next_mark, changed_at), True
+            elif self._read_at.get(path) != changed_at:
+                await self.follow(path)
+        return next_mark
+
+    async def _watch(self) -> None:
+        """Until the folders to watch are others."""
+        folders, scan_at = self._present_folders(), 0.0
+        async with aclosing(_changes(folders, self._with.settings.workers.poll_seconds)) as ticks:
+            async for paths in ticks:
+                if self._present_folders() != folders:
+                    return
+                if not all(map(grows_by_lines, paths)) and scan_at:
+                    scan_at = min(scan_at, time.monotonic() + QUIET_SECONDS + 1)
+                if time.monotonic() > scan_at:
+                    settled = await self.catch_up(patient=True)
+                    scan_at = time.monotonic() + (SCAN_SECONDS if settled else QUIET_SECONDS)
+                for path in filter(grows_by_lines, paths):
+                    await self.follow(path)
+
+    def _present_folders(self) -> list[Path]:
+        return [folder for folder in self._folders() if folder.is_dir()]
+
+    def _folders(self) -> list[Path]:
+        """`connect` edits the settings while the daemon runs, so this section is read again."""
+        if (changed_at := _changed_at(self._home.config_file)) != self._config_changed_at:
+            self._config_changed_at = changed_at
+            try:
+                capture = load_settings(self._home).capture
+                self._with.settings = self._with.settings.model_copy(update={"capture": capture})
+            except MemorydError as error:
+                log.warning("settings not reloaded", error=str(error))
+        return [Path(folder).expanduser() for folder in self._with.settings.capture.folders]
+
+    def _load_marks(self) -> dict[str, float]:
+        with suppress(OSError, ValueError, TypeError, AttributeError):
+            return {k: float(at) for k, at in json.loads(self._marks_file.read_bytes()).items()}
+        return {}
+
+
+async def _changes(folders: list[Path], poll_seconds: float) -> AsyncGenerator[list[Path], None]:
+    """The files that changed, or none each time that `poll_seconds` pass."""
+    if folders:
+        from watchfiles import awatch
+
+        try:
+            async for changes in awatch(
+                *folders,
+                watch_filter=None,
+                debounce=500,
+                rust_timeout=max(int(1000 * poll_seconds), 1),
+                yield_on_timeout=True,
+                ignore_permission_denied=True,
+            ):
+                yield sorted({Path(path) for _, path in changes})
+        except (OSError, RuntimeError) as error:  # The system has no watches to spare.
+            log.warning("folders are scanned, not watched", error=str(error))
+    while True:
+        yield []
+        await asyncio.sleep(poll_seconds)
+
+
+def _next_batch(items: Iterator[NewTurn | Unreadable]) -> list[NewTurn]:
+    turns, size = [], 0
+    for item in items:
+        if isinstance(item, Unreadable):
+            log.warning("transcript unreadable", file=item.file, line=item.line, error=item.reason)
+            continue
+        turns.append(item)
+        size += len(item.text)
+        if len(turns) == BATCH_TURNS or size >= BATCH_CHARACTERS:
+            break
+    return turns
+
+
+def _changed_since(folder: Path, mark: float) -> dict[Path, float]:
+    files = find_files([folder]) if folder.is_dir() else []
+    return {file: at for file in files if (at := _changed_at(file)) >= mark}
+
+
+def _changed_at(file: Path) -> float:
+    """0 if there is no such file. A database's changes show first in its log."""
+    times = [0.0]
+    for path in (file, Path(f"{file}-wal")) if file.suffix == ".db" else (file,):
+        with suppress(OSError):
+            times.append(path.stat().st_mtime)
+    return max(times)

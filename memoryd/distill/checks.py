@@ -1,0 +1,177 @@
+"""Checking a chat model's reply against what it was shown."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import cast
+
+from memoryd.distill.prompts import NOTHING, Prompt, Row
+from memoryd.distill.worklog import as_text
+from memoryd.schemas.records import Line, LineKind
+from memoryd.text.identifiers import find_identifiers
+from memoryd.text.quoting import OPENING
+from memoryd.text.tokens import CHARS_PER_TOKEN, count_tokens
+
+_LINE = re.compile(
+    r"(?:\d{1,3}\.)?[-*•`\[ ]{0,6}(?P<ids>t\d{1,18}(?:[, ]{1,2}t\d{1,18}){0,19})[]*`: ]{1,6}"
+    r"(?P<kind>[a-z]{1,12})[*`]{0,2}:\*{0,2} ?(?P<text>.+)",
+    re.IGNORECASE,
+)
+_NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)*")
+# A word's first letters, so that its ending may change, or a character of a script without spaces.
+_STEM = re.compile(r"[\u3040-\u9fff]|(?<![^\W\u3040-\u9fff])[^\W\u3040-\u9fff]{3,5}")
+_LONGEST_LINE = 600
+_LEAST_SUPPORT = 0.5
+_ECHO_WORDS = 8
+_LOOP_LINES = 3
+_LOOP_WORDS = 24
+_USUAL_SCORE = 0.5
+# These matter even when they name nothing.
+_VITAL = ("asked", "failed")
+# A later agent acts on these, so a web page or a file must not be able to dictate them.
+_INTENTS = ("asked", "decided", "open")
+_OUTPUTS = ("result", "error")
+
+
+@dataclass
+class Checked:
+    lines: list[Line]  # The result. After a fault it is the draft.
+    fault: str | None = None
+    kept: list[Line] = field(default_factory=list)
+    restored: list[Line] = field(default_factory=list)
+    dropped: list[tuple[str, str]] = field(default_factory=list)  # Each with its reason.
+
+
+def check(reply: str, prompt: Prompt, *, cut_short: bool = False) -> Checked:
+    """The reply's sound lines, with those of the draft that hold what it left out."""
+    draft = list(prompt.draft)
+    reply = reply.rpartition("</think>")[2].strip()
+    if prompt.kinds == ["open"] and reply.lower().rstrip(".") == NOTHING:
+        return Checked(draft, restored=draft)
+    rows = [" ".join(row.split()) for row in reply.splitlines() if row.strip()]
+    if fault := _fault(rows, prompt, cut_short):
+        return Checked(draft, fault)
+    evidence = _Evidence(prompt)
+    sound: dict[str, Line] = {}
+    dropped = []
+    for row in rows:
+        line = evidence.read(row)
+        if isinstance(line, str):
+            dropped.append((row, line))
+        elif sound.setdefault(line.text, line) is not line:
+            dropped.append((row, "is said twice"))
+    kept, restored = _within_budget(list(sound.values()), draft, prompt.budget)
+    dropped += [(as_text([line]), "has no room") for line in sound.values() if line not in kept]
+    if not kept:
+        return Checked(draft, "the reply has no sound line", dropped=dropped)
+    if set(kept) <= set(draft):  # A copy of part of the draft is no better than all of it.
+        restored = [line for line in draft if line not in kept]
+    lines = sorted(kept + restored, key=lambda line: (line.at, line.turns[-1:]))
+    return Checked(lines, None, kept, restored, dropped)
+
+
+def _fault(rows: Sequence[str], prompt: Prompt, cut_short: bool) -> str | None:
+    """What is wrong with the reply as a whole."""
+    if not rows:
+        return "the reply is empty"
+    text = " ".join(rows)
+    repeats = len(rows) - len(set(rows))
+    if repeats >= max(_LOOP_LINES, len(rows) // 3) or any(map(_loops, rows)):
+        return "the reply loops"
+    if cut_short or len(text) > prompt.reply_tokens * CHARS_PER_TOKEN:
+        return "the reply is too long"
+    echoed = _phrases(text, _ECHO_WORDS) & _phrases(prompt.instructions, _ECHO_WORDS)
+    if echoed or OPENING in text:
+        return "the reply repeats the prompt"
+    return None
+
+
+def _loops(row: str) -> bool:
+    words = len(row.split())
+    return words >= _LOOP_WORDS and len(_phrases(row, 3)) < words / 3
+
+
+def _phrases(text: str, length: int) -> set[tuple[str, ...]]:
+    words = text.lower().split()
+    return {tuple(words[n : n + length]) for n in range(len(words) - length + 1)}
+
+
+class _Evidence:
+    """What the model was shown."""
+
+    def __init__(self, prompt: Prompt) -> None:
+        self._kinds = prompt.kinds
+        self._draft = {line.text: line for line in prompt.draft}
+        self._text = "\n".join(row.text for row in prompt.rows)
+        self._numbers = set(_NUMBER.findall(self._text))
+        self._rows = defaultdict[int, list[Row]](list)
+        for row in prompt.rows:
+            self._rows[row.turns[-1]].append(row)
+
+    def read(self, row: str) -> Line | str:
+        """The line that a row of the reply gives, or why it gives none."""
+        match = _LINE.fullmatch(row)
+        if not match or match["kind"].lower() not in self._kinds:
+            return "is not a line of the log"
+        text = match["text"]
+        if text in self._draft:
+            return self._draft[text]
+        if len(text) > _LONGEST_LINE or not text.isprintable():
+            return "is too long or unprintable"
+        ids = [int(digits) for digits in re.findall(r"\d+", match["ids"])]
+        if not all(turn in self._rows for turn in ids):
+            return "cites a turn that it was not shown"
+        invented = [name for name in find_identifiers(text) if not _holds(self._text, name)]
+        invented += [number for number in _NUMBER.findall(text) if number not in self._numbers]
+        if invented:
+            return f"invents {invented[0]}"
+        cited = [row for turn in ids for row in self._rows[turn]]
+        kind = cast(LineKind, match["kind"].lower())
+        if kind in _INTENTS and all(row.label in _OUTPUTS for row in cited):
+            return "takes an intent from a tool's output"
+        said, known = _stems(text), _stems(" ".join(row.text for row in cited))
+        if not said or len(said & known) < _LEAST_SUPPORT * len(said):
+            return "is not borne out by the turns that it cites"
+        return self._line(kind, text, cited)
+
+    def _line(self, kind: LineKind, text: str, cited: Sequence[Row]) -> Line:
+        turns = {turn for row in cited for turn in row.turns}
+        scores = [line.score for line in self._draft.values() if turns.intersection(line.turns)]
+        at = max(row.at for row in cited)
+        return Line(kind, text, at, max(scores, default=_USUAL_SCORE), tuple(sorted(turns)))
+
+
+def _stems(text: str) -> set[str]:
+    return set(_STEM.findall(text.lower()))
+
+
+def _holds(text: str, name: str) -> bool:
+    """Whether the name is there whole: 2.1 is not in 2.10, nor in 2.1.3."""
+    if name not in text:
+        return False
+    whole = rf"(?<!\w)(?<!\d\.){re.escape(name)}(?!\w|\.\d)"
+    return re.search(whole, text, re.ASCII) is not None
+
+
+def _within_budget(
+    kept: list[Line], draft: Sequence[Line], budget: int
+) -> tuple[list[Line], list[Line]]:
+    """The model's lines and the restored ones. If both cannot fit, the model's give way."""
+    names = {line: set(find_identifiers(line.text)) for line in draft}
+    wanted = set[str]().union(*names.values())
+    held = {line: {name for name in wanted if _holds(line.text, name)} for line in kept}
+    # Last, and so first to go, are those that hold the fewest of the names for their length.
+    kept = sorted(kept, key=lambda line: (-len(held[line]) / len(line.text), -line.score))
+    while kept:
+        missing = wanted.difference(*(held[line] for line in kept))
+        cited = {turn for line in kept for turn in line.turns}
+        restored = []
+        for line in draft:
+            if names[line] & missing or (line.kind in _VITAL and cited.isdisjoint(line.turns)):
+                restored.append(line)
+                missing -= names[line]
+        if count_tokens(as_text(kept + restored)) <= budget:
+            return kept, restored
+        kept.pop()
+    return [], []

@@ -1,0 +1,123 @@
+"""Lines from what the agent did: the commands that failed and passed, and the files it changed."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from memoryd.distill.worklog.calls import Call, read_call
+from memoryd.distill.worklog.outputs import commit_in, failure_in, gist_of
+from memoryd.distill.worklog.quoting import shorten
+from memoryd.schemas.records import Line, Turn
+
+# Past this many turns, that a command passes says little about why it once failed.
+_FIX_WITHIN = 60
+_FILES_TO_A_LINE = 8
+_WEAK_GIST = 0.4
+_REFUSAL_CHARS = 400
+_NAMES_ERROR = re.compile(r"\bE[A-Z]{4,}\b|[a-z]Error\b|(?i:denied|read-only|no space)")
+_WORD = re.compile(r"[^\s\"']+")
+
+
+@dataclass
+class _Failure:
+    turn: int
+    place: int
+    edited: dict[str, None] = field(default_factory=dict)
+    ran: list[str] = field(default_factory=list)
+
+
+def action_lines(turns: Sequence[Turn]) -> Iterator[Line]:
+    """A `fixed` line cites the turn of the failure that it ends, and then its own."""
+    waiting: dict[str | None, Turn] = {}
+    failing: dict[str, _Failure] = {}
+    edits: dict[str, Turn] = {}
+    for place, turn in enumerate(turns):
+        if turn.form == "call":
+            waiting[turn.call_id] = turn
+        elif turn.form == "result":
+            call = read_call(waiting.pop(turn.call_id, None), turn.tool)
+            failing = {c: f for c, f in failing.items() if place - f.place <= _FIX_WITHIN}
+            if call.edits and not turn.failed:
+                edits |= dict.fromkeys(call.edits, turn)
+                for failure in failing.values():
+                    failure.edited |= dict.fromkeys(call.edits)
+            else:
+                yield from _outcome(call, turn, place, failing)
+        elif turn.role == "user":
+            yield from _changed(edits)
+            edits = {}
+    for turn in waiting.values():
+        edits |= dict.fromkeys(read_call(turn, turn.tool).edits, turn)
+    yield from _changed(edits)
+
+
+def _changed(edits: dict[str, Turn]) -> Iterator[Line]:
+    files = list(edits)
+    for start in range(0, len(files), _FILES_TO_A_LINE):
+        names = files[start : start + _FILES_TO_A_LINE]
+        ids = tuple(sorted({edits[name].id for name in names}))
+        at = max(edits[name].at for name in names)
+        yield Line("changed", "Edited " + ", ".join(names), at, 0.5, ids)
+
+
+def _outcome(call: Call, result: Turn, place: int, failing: dict[str, _Failure]) -> Iterator[Line]:
+    if call.only_looks and not result.failed:
+        return
+    # A refused edit changed nothing, and unless it names an error it is the harness's boilerplate.
+    if call.edits and not _NAMES_ERROR.search(result.text[:_REFUSAL_CHARS]):
+        return
+    reports = failure_in(result)
+    for report in reports:
+        # A slip of the agent's (a stale edit, a wrong path) teaches less than a failing command.
+        score = round(report.score * (0.4 if call.only_looks else 1), 3)
+        yield Line("failed", f"{call.label}: {report.text}", result.at, score, (result.id,))
+    if not call.command or call.only_looks:
+        return
+    if reports and not call.command.endswith("…"):  # Scripts that open alike may differ.
+        failing[call.command] = _Failure(result.id, place)
+    elif not (reports or result.failed):
+        if line := _success(call, result, place, failing):
+            yield line
+        for failure in failing.values():
+            failure.ran.append(call.label)
+
+
+def _success(call: Call, result: Turn, place: int, failing: dict[str, _Failure]) -> Line | None:
+    at, cited = result.at, (result.id,)
+    gist = gist_of(result.text)
+    outcome = f": {gist.text}" if gist else ""
+    if commit := commit_in(result.text):
+        return Line("changed", f"Committed {commit}", at, 0.65, cited)
+    if fix := _fix(call, place, failing):
+        how, failed_turn = fix
+        proof = outcome if gist and gist.score > _WEAK_GIST else ""
+        return Line("fixed", how + proof, at, 0.6, (failed_turn, result.id))
+    if call.routine:
+        return None
+    return Line("found", f"Ran {call.label}{outcome}", at, gist.score if gist else 0.25, cited)
+
+
+def _fix(call: Call, place: int, failing: dict[str, _Failure]) -> tuple[str, int] | None:
+    """How a passing command ends an earlier failure: after edits, or by being put differently."""
+    if failure := failing.pop(call.command, None):
+        if call.command.startswith("git "):
+            return None
+        if not failure.edited:  # With more steps between, it is unclear which of them helped.
+            steps = " and ".join(failure.ran) if len(failure.ran) <= 2 else ""
+            return (f"{call.label} passed after running {steps}", failure.turn) if steps else None
+        files = ", ".join(list(failure.edited)[-4:])
+        return f"{call.label} passed after edits to {files}", failure.turn
+    words = set(_WORD.findall(call.command))
+    for command, failure in failing.items():
+        # Only additions count: with a word dropped or swapped, it may be a different job.
+        retried = place - failure.place <= 4 and not failure.edited
+        if retried and set(_WORD.findall(command)) < words and _adds_option(command, call.command):
+            del failing[command]
+            return f"{call.label} worked where `{shorten(command, 60)}` had failed", failure.turn
+    return None
+
+
+def _adds_option(before: str, after: str) -> bool:
+    """Whether a flag, a variable or a step was added, rather than a narrower target."""
+    added = set(_WORD.findall(after)) - set(_WORD.findall(before))
+    return any(word.startswith("-") or "=" in word or word in ("|", "&&") for word in added)

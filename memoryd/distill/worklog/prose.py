@@ -1,0 +1,147 @@
+"""Lines from what the agent said."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from memoryd.distill.worklog import cues
+from memoryd.distill.worklog.quoting import shorten
+from memoryd.distill.worklog.statements import (
+    LONGEST,
+    is_specific,
+    paragraphs,
+    sentences,
+    word_count,
+)
+from memoryd.schemas.records import Line, LineKind, Turn
+from memoryd.text.identifiers import find_identifiers
+
+_READ_CHARS = 40_000
+_SHORT = 60
+_REMARK_WORDS = 10
+_PLAIN_WORD = re.compile(r"[a-zß-ÿ]+(?:'[a-z]+)?,?")
+
+
+class Place(NamedTuple):
+    """Where a message stands among its neighbours, which tells much in any language."""
+
+    replying: bool  # The first after a request or a failure.
+    acted_on: bool  # An edit comes next.
+    closing: bool  # The last before the user speaks: a report.
+    final: bool  # Closing, and nothing was changed after it.
+
+
+class _Statement(NamedTuple):
+    text: str
+    observes: bool  # It says how things are,
+    intends: bool  # or what the agent is about to do, or both.
+
+
+def agent_lines(turn: Turn, place: Place) -> Iterator[Line]:
+    delegated = turn.speaker == "parent agent"
+    weight = 0.7 if delegated or turn.form == "summary" else 1.0
+    text = turn.text[:_READ_CHARS]
+    statements = (s for paragraph in paragraphs(text) for s in _statements(paragraph, place))
+    for n, statement in enumerate(s for s in statements if delegated or _stands_alone(s, place)):
+        kind, score = _judge(statement, place)
+        text = shorten(statement.text, 2 * LONGEST)
+        if delegated:
+            kind, text = "asked", f"Of a subagent: {text}"
+        if n < 2 and statement.observes:
+            score += 0.08 * (place.closing or place.replying or place.acted_on or delegated)
+        score = round(min(weight * score * max(0.97**n, 0.75), 1), 3)
+        yield Line(kind, text, turn.at, score, (turn.id,))
+
+
+def _statements(paragraph: str, place: Place) -> Iterator[_Statement]:
+    """The sentences that say something, each joined to those that lean on it."""
+    groups: list[_Statement] = []
+    for sentence in sentences(paragraph):
+        if not (new := _without_filler(sentence, in_context=place.replying or bool(groups))):
+            continue
+        if groups and _leans(new, groups[-1]):
+            held = groups.pop()
+            text = f"{held.text} {new.text}"
+            new = _Statement(text, held.observes or new.observes, held.intends or new.intends)
+        groups.append(new)
+    return (s for s in groups if word_count(s.text) > (3 if is_specific(s.text) else 6))
+
+
+def _stands_alone(statement: _Statement, place: Place) -> bool:
+    """Whether it is worth reading away from the turns around it."""
+    text, lowered = statement.text, statement.text.lower()
+    telling = (cues.DECISION, cues.DIAGNOSIS, cues.OPEN, cues.FIX, cues.CHANGE)
+    unnamed = cues.POINTING.match(text) and not find_identifiers(text)
+    adrift = unnamed or (len(text) < _SHORT and lowered.endswith((" this.", " that.")))
+    # What points at nothing is saved only by what that very sentence says.
+    said = sentences(text)[0].lower() if adrift else lowered
+    if _explains(said) or any(cue.search(said) for cue in telling):
+        return True
+    if adrift:
+        return False
+    if is_specific(text):
+        return True
+    # A step with no name and no reason is better told by the calls that follow it.
+    return statement.observes and (place.closing or word_count(text) >= _REMARK_WORDS)
+
+
+def _leans(new: _Statement, held: _Statement) -> bool:
+    short = min(len(held.text), len(new.text)) < _SHORT
+    fits = len(held.text) + len(new.text) <= LONGEST
+    return fits and (short or new.intends or bool(cues.DEPENDENT.match(new.text)))
+
+
+def _without_filler(sentence: str, *, in_context: bool) -> _Statement | None:
+    text = sentence
+    if interjection := cues.INTERJECTION.match(text):
+        text = text[interjection.end() :]
+    exclaims = text.endswith(("!", "！")) and word_count(text) < 6 and not is_specific(text)
+    if not text or exclaims or cues.COURTESY.match(text):
+        return None
+    if cues.PRESENTING.match(text) and not is_specific(text):
+        return None
+    if announcement := cues.ANNOUNCEMENT.match(text):
+        action = text[announcement.end() :]
+        # On its own a short announcement is a fragment. After a finding, it is the conclusion.
+        least = 3 if in_context or _explains(action) else 9
+        if cues.LOOKING.match(action) or word_count(action) < least:
+            return None
+        if not cues.DECISION.search(text.lower()):
+            text = action
+    text = cues.TRAILING_LOOK.sub(".", text)
+    first_word = text.partition(" ")[0]
+    if not sentence.startswith(text[:20]) and _PLAIN_WORD.fullmatch(first_word):
+        text = text[0].upper() + text[1:]
+    text = text[:-1] + "." if text.endswith(":") else text
+    return _Statement(text, observes=not announcement, intends=bool(announcement))
+
+
+def _explains(lowered: str) -> int:
+    """How many it gives of a reason and a rejected alternative."""
+    return bool(cues.REASON.search(lowered)) + bool(cues.CONTRAST.search(lowered))
+
+
+def _judge(statement: _Statement, place: Place) -> tuple[LineKind, float]:
+    """Only a choice that is stated as one, or an intention with its reason, scores 0.6."""
+    lowered = statement.text.lower()
+    explains = _explains(lowered)
+    score = 0.25 + 0.12 * is_specific(statement.text) + 0.14 * explains
+    if lowered.endswith(("?", "？")):
+        return "found", score * 0.7
+    if cues.OPEN.search(lowered):
+        return "open" if place.final else "found", score + 0.25
+    sure = not cues.HEDGE.search(lowered)
+    if sure and cues.DECISION.search(lowered):
+        return "decided", score + 0.23
+    if sure and statement.intends and explains:
+        return "decided", score + 0.12 * statement.observes
+    if sure and not statement.observes:
+        return "decided", score - 0.05
+    score += 0.12 * bool(cues.TROUBLE.search(lowered))
+    if cues.DIAGNOSIS.search(lowered):
+        return "found", score + 0.2
+    if sure and cues.FIX.search(lowered):
+        return "fixed", score + 0.1
+    if cues.CHANGE.search(lowered[:80]) and not lowered.startswith(("when ", "if ")):
+        return "changed", score + 0.05
+    return "found", score

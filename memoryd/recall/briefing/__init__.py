@@ -1,0 +1,1 @@
+"""The context: text for an agent's prompt, built with no query."""

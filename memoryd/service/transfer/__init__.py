@@ -1,0 +1,1 @@
+"""Moving a whole store: export, load and migrate."""

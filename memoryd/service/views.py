@@ -1,0 +1,177 @@
+"""Stored records, as the doors show them."""
+
+from collections.abc import Sequence
+
+from memoryd.distill.worklog import as_text
+from memoryd.schemas.records import Category, Distillation, Memory, Ref, Session, Turn
+from memoryd.schemas.replies import (
+    DistillationView,
+    LineView,
+    MemoryView,
+    ProjectView,
+    SessionView,
+    Shown,
+    TurnView,
+)
+from memoryd.store.tables import Tables
+from memoryd.text.labels import label
+from memoryd.text.passages import turn_category
+from memoryd.text.quoting import one_line
+from memoryd.text.times import moment
+
+TITLE_CHARS = 100
+NEIGHBOURING_TURNS = 2
+
+
+class Views:
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+        self._project_names: dict[int, str] = {}
+        self._sessions: dict[int, Session] = {}
+
+    async def shown(self, item: Turn | Memory | Distillation) -> Shown:
+        """An item with its sources or neighbouring turns."""
+        tables = self._tables
+        if isinstance(item, Turn):
+            before, after = await tables.turns.around(item, NEIGHBOURING_TURNS)
+            turn = await self._turn(item)
+            return Shown(item=turn, before=await self.turns(before), after=await self.turns(after))
+        if isinstance(item, Memory):
+            duplicates = await tables.memories.duplicates([item.id])
+            sources = await tables.memories.sources([item.id, *(d.id for d in duplicates)])
+            [memory, *restatements] = await self.memories([item, *duplicates])
+            turns = await self.turns(await tables.turns.get(sources))
+            return Shown(item=memory, sources=[*turns, *restatements])
+        return Shown(item=await self._distillation(item))
+
+    async def projects(self) -> dict[int, ProjectView]:
+        keys = await self._tables.projects.keys()
+        return {
+            project.id: ProjectView(
+                name=project.name,
+                keys=keys.get(project.id, []),
+                sessions=project.sessions,
+                turns=project.turns,
+                memories=project.memories,
+                last_at=None if project.last_at is None else moment(project.last_at),
+            )
+            for project in await self._tables.projects.summaries()
+        }
+
+    async def sessions(self, sessions: Sequence[Session]) -> list[SessionView]:
+        openings = await self._tables.turns.openings([session.id for session in sessions])
+        return [
+            SessionView(
+                id=session.name,
+                project=await self._project_name(session.project_id),
+                agent=session.agent or None,
+                parent=session.parent,
+                started_at=moment(session.started_at),
+                last_at=moment(session.last_at),
+                turns=session.turns,
+                title=one_line(openings[session.id], TITLE_CHARS),
+            )
+            for session in sessions
+        ]
+
+    async def turns(self, turns: Sequence[Turn]) -> list[TurnView]:
+        return [await self._turn(turn) for turn in turns]
+
+    async def memories(self, memories: Sequence[Memory]) -> list[MemoryView]:
+        ids = [memory.id for memory in memories]
+        conflicts = await self._tables.memories.conflicts(ids)
+        uses = await self._tables.accesses.uses(ids)
+        return [
+            await self._memory(m, conflicts.get(m.id, []), uses.get(Ref("memory", m.id), 0))
+            for m in memories
+        ]
+
+    async def distillations(self, distillations: Sequence[Distillation]) -> list[DistillationView]:
+        return [await self._distillation(distillation) for distillation in distillations]
+
+    async def _turn(self, turn: Turn) -> TurnView:
+        session = await self._session(turn.session_id)
+        return TurnView(
+            id=_turn_id(turn.id),
+            project=await self._project_name(session.project_id),
+            session=session.name,
+            agent=session.agent or None,
+            source_id=turn.source_id,
+            role=turn.role,
+            form=turn.form,
+            speaker=turn.speaker,
+            tool=turn.tool,
+            call_id=turn.call_id,
+            failed=turn.failed,
+            label=label(turn_category(turn.role, turn.form, turn.failed), turn.speaker, turn.tool),
+            at=moment(turn.at),
+            text=turn.text,
+        )
+
+    async def _memory(self, memory: Memory, conflicts: list[int], uses: int) -> MemoryView:
+        return MemoryView(
+            id=_memory_id(memory.id),
+            project=await self._project_name(memory.project_id),
+            session=(await self._session(memory.session_id)).name if memory.session_id else None,
+            type=memory.type,
+            reflection_kind=memory.reflection_kind,
+            source=memory.source,
+            state=memory.state,
+            importance=memory.importance,
+            pinned=memory.pinned,
+            doubted=memory.doubted,
+            fallback=memory.fallback,
+            duplicate_of=_memory_id(memory.duplicate_of) if memory.duplicate_of else None,
+            similarity=memory.similarity,
+            superseded_by=_memory_id(memory.superseded_by) if memory.superseded_by else None,
+            conflicts_with=[_memory_id(other) for other in conflicts],
+            uses=uses,
+            label=label(memory.category, detail=memory.reflection_kind),
+            at=moment(memory.at),
+            text=memory.text,
+        )
+
+    async def _distillation(self, distillation: Distillation) -> DistillationView:
+        session = await self._session(distillation.session_id)
+        return DistillationView(
+            id=str(Ref("distillation", distillation.id)),
+            project=await self._project_name(session.project_id),
+            session=session.name,
+            generation=distillation.generation,
+            archived=distillation.archived,
+            importance=distillation.importance,
+            first_turn=_turn_id(distillation.first_turn),
+            last_turn=_turn_id(distillation.last_turn),
+            lines=[
+                LineView(
+                    kind=line.kind,
+                    text=line.text,
+                    at=moment(line.at),
+                    score=line.score,
+                    turns=[_turn_id(turn) for turn in line.turns],
+                )
+                for line in distillation.lines
+            ],
+            ledger=distillation.ledger,
+            label=label(Category.META if distillation.generation else Category.SEGMENT),
+            at=moment(distillation.ended_at),
+            text=as_text(distillation.lines),
+        )
+
+    async def _project_name(self, project_id: int) -> str:
+        if project_id not in self._project_names:
+            self._project_names[project_id] = (await self._tables.projects.get(project_id)).name
+        return self._project_names[project_id]
+
+    async def _session(self, session_id: int) -> Session:
+        if session_id not in self._sessions:
+            [self._sessions[session_id]] = await self._tables.sessions.get([session_id])
+        return self._sessions[session_id]
+
+
+def _turn_id(number: int) -> str:
+    return str(Ref("turn", number))
+
+
+def _memory_id(number: int) -> str:
+    return str(Ref("memory", number))
