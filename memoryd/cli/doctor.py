@@ -19,10 +19,12 @@ def doctor(
 
     It repairs nothing, and works with or without a daemon. It exits 1 if there is a problem.
     """
-    from memoryd.cli.checkup import examine
+    from memoryd.config.log import configure_command_logging
+    from memoryd.doctor.checks import run_checks
 
+    configure_command_logging()
     findings = []
-    for finding in examine():
+    for finding in run_checks():
         findings.append(finding)
         if not as_json:
             output.say(f"{finding.level:8}{finding.check}: {finding.detail}", TONES[finding.level])

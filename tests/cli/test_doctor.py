@@ -29,7 +29,7 @@ def sound_home(tmp_path_factory):
 @pytest.fixture
 def home(sound_home, monkeypatch):
     # Logging is set up for the whole process, which here is the tests' own.
-    monkeypatch.setattr("memoryd.cli.checkup.configure_command_logging", lambda: None)
+    monkeypatch.setattr("memoryd.config.log.configure_command_logging", lambda: None)
     shutil.copytree(sound_home, Home.locate().folder)
     return Home.locate()
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 import shlex
 import shutil
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -11,12 +12,11 @@ from typing import Literal, NamedTuple
 from memoryd.client.connection import connect
 from memoryd.config.home import Home
 from memoryd.config.lock import find_holder
-from memoryd.config.log import configure_command_logging
 from memoryd.config.settings import load_settings
 from memoryd.connect import wiring
 from memoryd.connect.agents import AGENTS
 from memoryd.connect.programs import Programs
-from memoryd.daemon.assembly import open_service
+from memoryd.daemon.assembly import open_store
 from memoryd.models import hub
 from memoryd.models.embedder import EXPORTS, folder_of, load_embedder
 from memoryd.schemas import operations
@@ -27,10 +27,10 @@ from memoryd.schemas.settings import MIB, Settings
 from memoryd.service.backups import database_file
 from memoryd.store.protocol import Damage
 
-LEAST_FREE_BYTES = 100 * MIB
-PATIENCE_SECONDS = 15
+MIN_FREE_BYTES = 100 * MIB
+TIMEOUT_SECONDS = 15
 RESTORE = "stop the daemon and run `memoryd restore`"
-MEND_MODEL = "check embedding.model, and that this machine can download it"
+MODEL_FIX = "check embedding.model, and that this machine can download it"
 
 
 class Finding(NamedTuple):
@@ -40,39 +40,39 @@ class Finding(NamedTuple):
     fix: str | None = None
 
 
-def examine() -> Iterator[Finding]:
-    configure_command_logging()
+def run_checks() -> Iterator[Finding]:
+    """Check this home, or the daemon at MEMORYD_URL. Nothing is repaired."""
     home = Home.locate()
     try:
         settings = load_settings(home)
     except MemorydError as error:
-        # Without them, it is not known which store and model to look at.
+        # The settings name the store and the model, so nothing else can be checked.
         yield Finding("settings", "problem", str(error), "correct it, and run this again")
         return
-    elsewhere = bool(os.environ.get("MEMORYD_URL", "").strip())
+    remote = bool(os.environ.get("MEMORYD_URL", "").strip())
     status = None
     try:
-        if elsewhere or ((holder := find_holder(home)) and holder.role == "daemon"):
+        if remote or ((holder := find_holder(home)) and holder.role == "daemon"):
             status = asyncio.run(_ask_daemon(home, settings))
             yield from _daemon(status)
         else:
             yield Finding("daemon", "warning", "none is running", "start one with `memoryd run`")
     except (MemorydError, OSError) as error:
-        fix = "check MEMORYD_URL and MEMORYD_TOKEN" if elsewhere else "see `memoryd logs`"
+        fix = "check MEMORYD_URL and MEMORYD_TOKEN" if remote else "see `memoryd logs`"
         yield Finding("daemon", "problem", str(error) or "it does not answer", fix)
-    if not elsewhere:
+    if not remote:
         database = database_file(home, settings)
-        yield from _guarded("permissions", _permissions(home, settings, database))
-        yield from _guarded("disk", _disk(database or home.database))
-        yield from _guarded("store", _store(home, settings))
+        yield from _catch_errors("permissions", _permissions(home, settings, database))
+        yield from _catch_errors("disk", _disk(database or home.database))
+        yield from _catch_errors("store", _store(home, settings))
     if status:
         yield _served_model(status)
-    elif not elsewhere:
+    elif not remote:
         yield _model(settings.embedding.model)
-    yield from _guarded("agents", _agents(to_daemon=status is not None))
+    yield from _catch_errors("agents", _agents(to_daemon=status is not None))
 
 
-def _guarded(check: str, findings: Iterable[Finding]) -> Iterator[Finding]:
+def _catch_errors(check: str, findings: Iterable[Finding]) -> Iterator[Finding]:
     try:
         yield from findings
     except (MemorydError, OSError) as error:
@@ -80,7 +80,7 @@ def _guarded(check: str, findings: Iterable[Finding]) -> Iterator[Finding]:
 
 
 async def _ask_daemon(home: Home, settings: Settings) -> Status:
-    async with asyncio.timeout(PATIENCE_SECONDS), connect(home, settings, writes=False) as daemon:
+    async with asyncio.timeout(TIMEOUT_SECONDS), connect(home, settings, writes=False) as daemon:
         return await daemon.call(operations.STATUS, Nothing())
 
 
@@ -131,7 +131,7 @@ def _disk(database: Path) -> Iterator[Finding]:
     folder = next(parent for parent in database.parents if parent.exists())
     free = shutil.disk_usage(folder).free
     detail, fix = f"{free // MIB:,} MiB free in {folder}", "free some space on that disk"
-    if free < LEAST_FREE_BYTES:
+    if free < MIN_FREE_BYTES:
         yield Finding("disk", "problem", detail, fix)
     elif database.exists() and free < database.stat().st_size:
         yield Finding("disk", "warning", f"{detail}, too little for a backup", fix)
@@ -141,8 +141,8 @@ def _disk(database: Path) -> Iterator[Finding]:
 
 def _store(home: Home, settings: Settings) -> Iterator[Finding]:
     async def read() -> list[Damage]:
-        async with open_service(home, settings, mode="read") as service:
-            return await service.check_store()
+        async with open_store(home, settings, time.time, writes=False) as store:
+            return await store.check()
 
     try:
         damage = asyncio.run(read())
@@ -150,7 +150,7 @@ def _store(home: Home, settings: Settings) -> Iterator[Finding]:
         yield Finding("store", "problem", str(error), f"if it is damaged, {RESTORE}")
         return
     if lost := [each for each in damage if not each.derived]:
-        # A bad page may prove to be an index's, and going back to a backup loses what is newer.
+        # Suggest reindex first: the damage may be in an index, and a restore loses newer data.
         fix = f"try `memoryd reindex`, which removes nothing; if this remains, {RESTORE}"
         yield from (Finding("store", "problem", each.detail, fix) for each in lost)
         return
@@ -162,23 +162,23 @@ def _store(home: Home, settings: Settings) -> Iterator[Finding]:
 def _served_model(status: Status) -> Finding:
     model = status.model
     if model.state == "unavailable":
-        return Finding("model", "problem", model.error or f"{model.name} fails", MEND_MODEL)
+        return Finding("model", "problem", model.error or f"{model.name} fails", MODEL_FIX)
     return Finding("model", "ok", f"{model.name} is {model.state}")
 
 
 def _model(name: str) -> Finding:
     try:
         export = EXPORTS.get(name)
-        if not (hub.knows(export, "tokenizer.json") if export else _is_here(name)):
+        if not (hub.knows(export, "tokenizer.json") if export else _is_downloaded(name)):
             fix = "`memoryd run` downloads it; until then, recall is by keyword"
             return Finding("model", "warning", f"{name} is not downloaded", fix)
         load_embedder(name).embed(["Does it work?"])
     except Exception as error:  # Each runtime has errors of its own.
-        return Finding("model", "problem", f"{name} does not load: {error}", MEND_MODEL)
+        return Finding("model", "problem", f"{name} does not load: {error}", MODEL_FIX)
     return Finding("model", "ok", f"{name} loads and runs")
 
 
-def _is_here(model: str) -> bool:
+def _is_downloaded(model: str) -> bool:
     return bool(folder_of(model) or hub.revision(model))
 
 
