@@ -25,7 +25,7 @@ from memoryd.schemas.settings import Settings
 from memoryd.store.search import Floats
 from memoryd.store.sqlite.store import open_sqlite
 from memoryd.store.tables import Tables
-from memoryd.store.turns import Arrival
+from memoryd.store.tables.turns import Arrival
 from memoryd.text.passages import cut_passages, turn_category
 
 MODEL = Settings().embedding.model

@@ -4,7 +4,7 @@ import asyncio
 import sys
 import time
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import lru_cache, partial
 
 from memoryd.capture.watcher import Follower
@@ -20,11 +20,9 @@ from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Clock
 from memoryd.schemas.settings import Settings
 from memoryd.service import Service
-from memoryd.service.backups import SQLITE_SCHEME, backups_of, database_file
 from memoryd.service.core import Mode
-from memoryd.store.protocol import Store
+from memoryd.store.opening import database_file, open_store
 from memoryd.store.search import Probe
-from memoryd.store.sqlite.store import open_sqlite
 from memoryd.workers.consolidation import Consolidation
 from memoryd.workers.decay import Decay
 from memoryd.workers.distillation import Distilling
@@ -118,18 +116,3 @@ def _kept_embedder(name: str) -> Embedder:
 @lru_cache(maxsize=1)
 def _embedder_of(name: str, _tag: str) -> Embedder:
     return load_embedder(name)
-
-
-def open_store(
-    home: Home, settings: Settings, clock: Clock, *, writes: bool
-) -> AbstractAsyncContextManager[Store]:
-    if file := database_file(home, settings):
-        return open_sqlite(file, writes=writes, backups=backups_of(home, settings), clock=clock)
-    url = settings.store.url or ""
-    if not url.startswith(("postgresql://", "postgres://")):
-        raise InvalidInputError(f"store.url must begin with {SQLITE_SCHEME} or postgresql://")
-    try:
-        from memoryd.store.postgres.store import open_postgres
-    except ImportError as error:
-        raise InvalidInputError("a PostgreSQL store needs memoryd's `postgres` extra") from error
-    return open_postgres(url)

@@ -16,7 +16,6 @@ from memoryd.config.settings import load_settings
 from memoryd.connect import wiring
 from memoryd.connect.agents import AGENTS
 from memoryd.connect.programs import Programs
-from memoryd.daemon.assembly import open_store
 from memoryd.models import hub
 from memoryd.models.embedder import EXPORTS, folder_of, load_embedder
 from memoryd.schemas import operations
@@ -24,7 +23,7 @@ from memoryd.schemas.errors import MemorydError
 from memoryd.schemas.replies import Status
 from memoryd.schemas.requests import Nothing
 from memoryd.schemas.settings import MIB, Settings
-from memoryd.service.backups import database_file
+from memoryd.store.opening import database_file, open_store
 from memoryd.store.protocol import Damage
 
 MIN_FREE_BYTES = 100 * MIB

@@ -21,8 +21,8 @@ from memoryd.gateway.wire.turns import Said, read_entry
 from memoryd.schemas.requests import AddTurns, NewTurn, ProjectRef
 from memoryd.service import Service
 from memoryd.service.grants import current_grant
-from memoryd.store.marks import Marked
 from memoryd.store.sql import digest
+from memoryd.store.tables.gateway import Marked
 
 __all__ = ["Capture", "Usage"]
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from memoryd.recall.conflicts import newer_memories
 from memoryd.schemas.records import Memory
 from memoryd.schemas.settings import DecaySettings
-from memoryd.store.projects import GLOBAL_ID
 from memoryd.store.tables import Tables
+from memoryd.store.tables.projects import GLOBAL_ID
 from memoryd.text.conflicts import may_conflict
 from memoryd.text.terms import index_terms, query_terms
 

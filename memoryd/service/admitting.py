@@ -7,7 +7,7 @@ from memoryd.schemas.replies import Status, TokenCreated, Tokens, TokenView
 from memoryd.schemas.requests import CreateToken, Nothing, RevokeToken
 from memoryd.service.grants import Grant, current_grant
 from memoryd.service.operating import Operating
-from memoryd.store.tokens import Token
+from memoryd.store.tables.tokens import Token
 from memoryd.text.times import moment
 
 PREFIX = "memoryd_"

@@ -7,8 +7,8 @@ import structlog
 from memoryd.schemas.errors import MemorydError
 from memoryd.schemas.replies import BackedUp
 from memoryd.schemas.requests import Upkeep
-from memoryd.service.backups import backups_of
 from memoryd.service.core import Core
+from memoryd.store.opening import backups_of
 
 log = structlog.get_logger()
 

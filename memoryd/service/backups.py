@@ -6,25 +6,7 @@ from memoryd.config.home import Home
 from memoryd.config.lock import Holder, try_lock
 from memoryd.schemas.errors import InvalidInputError, MemorydError, NotFoundError
 from memoryd.schemas.settings import Settings
-from memoryd.store.sqlite.backup import Backups
-
-SQLITE_SCHEME = "sqlite:///"
-
-
-def database_file(home: Home, settings: Settings) -> Path | None:
-    """None for a store that is not a file."""
-    url = settings.store.url
-    if not url:
-        return home.database
-    return Path("/", url.removeprefix(SQLITE_SCHEME)) if url.startswith(SQLITE_SCHEME) else None
-
-
-def backups_of(home: Home, settings: Settings) -> Backups | None:
-    """None for a store that is not a file."""
-    if database_file(home, settings) is None:
-        return None
-    folder = home.folder / Path(settings.backup.folder).expanduser()
-    return Backups(folder, settings.backup.keep)
+from memoryd.store.opening import backups_of, database_file
 
 
 def list_backups(home: Home, settings: Settings) -> list[Path]:

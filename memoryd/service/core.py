@@ -27,9 +27,9 @@ from memoryd.schemas.replies import MqttStatus
 from memoryd.schemas.requests import ProjectIdentity, ProjectRef
 from memoryd.schemas.settings import Settings
 from memoryd.service.grants import current_grant
-from memoryd.store.projects import GLOBAL_ID
 from memoryd.store.sql import digest
 from memoryd.store.tables import Tables
+from memoryd.store.tables.projects import GLOBAL_ID
 from memoryd.text.redaction import redact
 from memoryd.workers.worker import Resources
 

@@ -16,12 +16,10 @@ from memoryd.schemas.events import ItemsForgotten
 from memoryd.schemas.records import Memory, Ref, Session, Turn
 from memoryd.schemas.replies import Forgotten
 from memoryd.schemas.requests import Forget, ProjectRef
-from memoryd.service.backups import list_backups
 from memoryd.service.core import Core, redact_key
 from memoryd.service.grants import current_grant
-from memoryd.store.forgetting import Doomed
-from memoryd.store.sqlite.holding import still_holds
 from memoryd.store.tables import Tables
+from memoryd.store.tables.forgetting import Deletion
 from memoryd.text.guard import normalise
 from memoryd.workers.dedup.settling import revive
 from memoryd.workers.harvest import harvest_key
@@ -44,17 +42,17 @@ class Forgetting(Core):
                 await _delete(tables, doomed)
             self._with.publish(ItemsForgotten(reply.turns + reply.memories + reply.distillations))
             reply = reply.model_copy(update={"warning": await self._scrub()})
-        backups = await asyncio.to_thread(self._backups_holding, doomed)
+        backups = [str(file) for file in await self._store.backups_holding(doomed)]
         return reply.model_copy(update={"backups": backups})
 
-    async def _doomed(self, tables: Tables, request: Forget) -> Doomed:
+    async def _doomed(self, tables: Tables, request: Forget) -> Deletion:
         if request.id:
             return await self._with_item(tables, request.id)
         project = await self._project_id(request.project) if request.project else 0
         if request.source_ids:
             known = [await tables.memories.known_as(project, key) for key in request.source_ids]
             found = await tables.memories.get([memory_id for memory_id in known if memory_id])
-            doomed = Doomed(memories=[memory.id for memory in found])
+            doomed = Deletion(memories=[memory.id for memory in found])
         elif request.session:
             doomed = await _with_sessions(tables, await _named(tables, request.session, project))
         elif request.file:
@@ -73,19 +71,19 @@ class Forgetting(Core):
             raise NotFoundError("there is no such project: see `memoryd projects`")
         return project.id
 
-    async def _with_item(self, tables: Tables, public_id: str) -> Doomed:
+    async def _with_item(self, tables: Tables, public_id: str) -> Deletion:
         item = await self._item(tables, public_id)
         if isinstance(item, Memory):  # Its duplicates say the same thing, so they go with it.
             duplicates = await tables.memories.duplicates([item.id])
-            return Doomed(memories=[item.id, *(duplicate.id for duplicate in duplicates)])
+            return Deletion(memories=[item.id, *(duplicate.id for duplicate in duplicates)])
         sessions = await tables.sessions.get([item.session_id])
         if not isinstance(item, Turn):
-            return Doomed(sessions, distillations=[item.id])
+            return Deletion(sessions, distillations=[item.id])
         memories = await tables.memories.drawn_from([item.id])
         distillations = await tables.distillations.of_sessions([item.session_id])
-        return Doomed(sessions, [item.id], memories, distillations)
+        return Deletion(sessions, [item.id], memories, distillations)
 
-    async def _account(self, tables: Tables, request: Forget, doomed: Doomed) -> Forgotten:
+    async def _account(self, tables: Tables, request: Forget, doomed: Deletion) -> Forgotten:
         refs = chain(
             (Ref("turn", n) for n in doomed.turns),
             (Ref("memory", n) for n in doomed.memories),
@@ -116,10 +114,6 @@ class Forgetting(Core):
         except StoreError as error:
             return f"The text may stay in the store's files until the next forget: {error}"
 
-    def _backups_holding(self, doomed: Doomed) -> list[str]:
-        backups = list_backups(self._home, self.settings)
-        return [str(backup) for backup in backups if still_holds(backup, doomed)]
-
 
 async def _named(tables: Tables, name: str, project: int) -> list[Session]:
     sessions = await tables.sessions.named(
@@ -148,7 +142,7 @@ async def _read_from(tables: Tables, path: str, project: int) -> list[Session]:
     return [session for session in sessions if project in (0, session.project_id)]
 
 
-async def _with_sessions(tables: Tables, chosen: Sequence[Session], project: int = 0) -> Doomed:
+async def _with_sessions(tables: Tables, chosen: Sequence[Session], project: int = 0) -> Deletion:
     """The sessions and their subagents', all that was made from them, and a project's memories."""
     sessions: dict[int, Session] = {}
     for session in chosen:
@@ -162,10 +156,10 @@ async def _with_sessions(tables: Tables, chosen: Sequence[Session], project: int
         *await tables.memories.drawn_from(turns),
     }
     distillations = await tables.distillations.of_sessions(ids)
-    return Doomed(list(sessions.values()), turns, sorted(memories), distillations)
+    return Deletion(list(sessions.values()), turns, sorted(memories), distillations)
 
 
-async def _delete(tables: Tables, doomed: Doomed) -> None:
+async def _delete(tables: Tables, doomed: Deletion) -> None:
     projects = await tables.forgetting.projects_of(doomed)
     await _hand_over(tables, doomed.memories)
     await tables.memories.remove(doomed.memories)

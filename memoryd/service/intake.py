@@ -14,7 +14,7 @@ from memoryd.schemas.requests import AddTurns, NewTurn, ProjectRef
 from memoryd.service.core import Core, redact_key
 from memoryd.service.grants import current_grant
 from memoryd.store.tables import Tables
-from memoryd.store.turns import Arrival
+from memoryd.store.tables.turns import Arrival
 from memoryd.text.failures import clip
 from memoryd.text.harness import strip_harness
 from memoryd.text.passages import cut_passages, turn_category

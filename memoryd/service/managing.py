@@ -12,7 +12,7 @@ from memoryd.schemas.requests import Context, ProjectRef
 from memoryd.service.core import for_grant, redact_key
 from memoryd.service.grants import current_grant
 from memoryd.service.injecting import Injecting, cited
-from memoryd.store.edits import StoredEdit
+from memoryd.store.tables.gateway import StoredEdit
 
 EDITS_KEPT_FOR = 90 * DAY
 OPENING_TOKENS = 2500

@@ -7,8 +7,8 @@ from memoryd.schemas.records import Kind
 from memoryd.schemas.replies import Reindexed
 from memoryd.schemas.requests import Upkeep
 from memoryd.service.core import Core
-from memoryd.store.derived import Places, as_indexed
 from memoryd.store.tables import Tables
+from memoryd.store.tables.derived import Places, as_indexed
 from memoryd.workers.dedup.duplicates import build_dedup_context
 
 KINDS: tuple[Kind, ...] = ("memory", "distillation", "turn")

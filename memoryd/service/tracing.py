@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from memoryd.schemas.requests import ProjectRef
 from memoryd.service.core import Core, for_grant, redact_key
-from memoryd.store.marks import Marked
+from memoryd.store.tables.gateway import Marked
 
 
 class Tracing(Core):

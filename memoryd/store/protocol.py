@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from memoryd.store.search import Pool, Probe
 from memoryd.store.tables import Tables
+from memoryd.store.tables.forgetting import Deletion
 
 
 class Damage(NamedTuple):
@@ -40,6 +41,9 @@ class Store(Protocol):
 
     async def backup(self, reason: Reason, now: float) -> Path:
         """Write a checked copy. A store that has tools of its own for this raises, naming them."""
+
+    async def backups_holding(self, deletion: Deletion) -> list[Path]:
+        """The backups that still contain something of what is deleted, oldest first."""
 
     def reindexing(self) -> AbstractAsyncContextManager[bool]:
         """Surrounds a rebuild of what is derived. Gives whether it first had to mend an index."""

@@ -11,7 +11,7 @@ from memoryd.schemas.errors import InvalidInputError, NotFoundError
 from memoryd.schemas.records import DAY, Item
 from memoryd.schemas.requests import Forget
 from memoryd.service.managing import Conversation
-from memoryd.store.edits import StoredEdit
+from memoryd.store.tables.gateway import StoredEdit
 from tests.support.service import files_holding, serve, turn, work_log
 
 SECRET = "zanzibar"

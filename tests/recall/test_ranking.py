@@ -6,7 +6,7 @@ import pytest
 from memoryd.models.embedder import load_embedder
 from memoryd.schemas.records import DAY
 from memoryd.schemas.settings import Settings
-from memoryd.store.accesses import Accesses
+from memoryd.store.tables.usage import Accesses
 from memoryd.text.times import moment
 from tests.support.service import Clock, serve, turn
 

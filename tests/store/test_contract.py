@@ -9,12 +9,12 @@ import psycopg
 import pytest
 
 from memoryd.schemas.records import DAY, Category, Cut, Item, Ref
-from memoryd.store.edits import StoredEdit
-from memoryd.store.passages import Indexed
 from memoryd.store.postgres.connection import STATEMENTS
 from memoryd.store.postgres.store import open_postgres
 from memoryd.store.search import Probe
 from memoryd.store.sql import load_statements
+from memoryd.store.tables.gateway import StoredEdit
+from memoryd.store.tables.passages import Indexed
 from tests.support.service import serve, turn
 
 AXES = np.eye(4, dtype="f")

@@ -8,7 +8,7 @@ from memoryd.schemas.errors import InvalidInputError, MemorydError, StoreError
 from memoryd.schemas.settings import Settings
 from memoryd.schemas.transfer import SHAPES
 from memoryd.service.transfer import migrate as migration
-from memoryd.store.edits import StoredEdit
+from memoryd.store.tables.gateway import StoredEdit
 from tests.support.service import run_sql, serve, turn, work_log
 
 CONTENT = [kind for kind in SHAPES if kind not in ("header", "end")]

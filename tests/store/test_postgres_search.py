@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from memoryd.schemas.records import Category, Cut, Ref
-from memoryd.store.passages import Indexed
 from memoryd.store.postgres import search
 from memoryd.store.postgres.store import open_postgres
 from memoryd.store.search import Probe
+from memoryd.store.tables.passages import Indexed
 
 # With no sort to fall back on, the planner walks the graph, and the walk gives up early.
 SHORT_WALKS = quote("-c enable_sort=off -c hnsw.max_scan_tuples=1")

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from memoryd.schemas.records import Category, Cut, Ref
-from memoryd.store.passages import Indexed
 from memoryd.store.search import Probe
-from memoryd.store.sqlite import index, vectors
+from memoryd.store.sqlite.index import search, vectors
 from memoryd.store.sqlite.store import open_sqlite
+from memoryd.store.tables.passages import Indexed
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ async def test_copies_of_one_text_do_not_shut_out_the_rest(store):
 
 
 async def test_a_common_term_still_counts_though_it_brings_no_candidates(store, monkeypatch):
-    monkeypatch.setattr(index, "MOST_CANDIDATES", 10)
+    monkeypatch.setattr(search, "MOST_CANDIDATES", 10)
     ids = await add(store, ["rare common", *["rare other"] * 5, *["common other"] * 200])
     assert ids[0] in (await store.search(Probe(terms=("rare", "common"), size=1))).ids
 

@@ -20,7 +20,7 @@ from memoryd.gateway.manage.layers import LAST_LAYER, Planner, estimate_tokens
 from memoryd.service import Service
 from memoryd.service.injecting import cited
 from memoryd.service.managing import Conversation
-from memoryd.store.edits import StoredEdit
+from memoryd.store.tables.gateway import StoredEdit
 from memoryd.text.quoting import OPENING
 
 # The share of the room at which to cut. The start of a user's turn is the better moment.

@@ -11,7 +11,7 @@ from memoryd.schemas.transfer import FORMAT, SHAPES
 from memoryd.service.core import Core
 from memoryd.service.views import Views
 from memoryd.store.sql import Row, as_record
-from memoryd.store.transfer import past
+from memoryd.store.tables.transfer import past
 
 PAGE_ROWS = 500
 PAGE_BYTES = 2 * MIB

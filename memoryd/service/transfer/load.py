@@ -14,7 +14,7 @@ from memoryd.schemas.transfer import parse_line
 from memoryd.service.core import Core, redact_key
 from memoryd.service.intake import fit_turn
 from memoryd.store.tables import Tables
-from memoryd.store.transfer import Incoming, LocalKind
+from memoryd.store.tables.transfer import Incoming, LocalKind
 from memoryd.text.harness import strip_harness
 from memoryd.text.passages import cut_passages, turn_category
 from memoryd.text.redaction import redact

@@ -10,15 +10,14 @@ from typing import Any
 
 from memoryd.config.home import Home
 from memoryd.config.lock import Holder, try_lock
-from memoryd.daemon.assembly import open_store
 from memoryd.schemas.errors import InvalidInputError, MemorydError, StoreError
 from memoryd.schemas.requests import Export, ExportKind
 from memoryd.schemas.settings import MIB, Settings, StoreSettings
 from memoryd.schemas.transfer import SHAPES
-from memoryd.service.backups import database_file
 from memoryd.service.transfer.load import load_rows, with_passages
+from memoryd.store.opening import database_file, open_store
 from memoryd.store.protocol import Store
-from memoryd.store.transfer import LOCAL_KINDS, Incoming, LocalKind, past
+from memoryd.store.tables.transfer import LOCAL_KINDS, Incoming, LocalKind, past
 
 BATCH_ROWS = 500
 BATCH_CHARACTERS = 2 * MIB

@@ -25,6 +25,7 @@ from memoryd.store.postgres.search import Search
 from memoryd.store.protocol import Damage, Reason
 from memoryd.store.search import Pool, Probe
 from memoryd.store.tables import Tables
+from memoryd.store.tables.forgetting import Deletion
 
 MOST_CONNECTIONS = 8
 # Statements switch their filters by parameters, which only a plan made for those values sees.
@@ -70,6 +71,9 @@ class PostgresStore:
 
     async def backup(self, reason: Reason, now: float) -> Path:
         raise InvalidInputError("back a PostgreSQL store up with its own tools, such as pg_dump")
+
+    async def backups_holding(self, deletion: Deletion) -> list[Path]:
+        return []  # memoryd makes no backups of PostgreSQL.
 
     @asynccontextmanager
     async def reindexing(self) -> AsyncIterator[bool]:

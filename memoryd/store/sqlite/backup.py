@@ -3,6 +3,7 @@
 All of this blocks. None of it opens the store to write, so it is safe beside the one writer.
 """
 
+import json
 import os
 import re
 import shutil
@@ -18,12 +19,14 @@ from memoryd.schemas.errors import InvalidInputError, StoreError
 from memoryd.store.protocol import Reason
 from memoryd.store.sqlite.connection import (
     CHECK_TERMS,
+    STATEMENTS,
     is_damage,
     read_only_uri,
     require_sound,
     store_errors,
 )
 from memoryd.store.sqlite.migrate import IDENTITY, known_version
+from memoryd.store.tables.forgetting import Deletion
 
 _NAME = re.compile(r"(\d+)-(\d{8}T\d{6}Z)-(manual|scheduled|upgrade|replaced)\.db")
 _STAMP = "%Y%m%dT%H%M%SZ"
@@ -53,6 +56,9 @@ class Backups:
     def latest(self) -> Copy | None:
         """The newest that was checked, which one that a restore replaced was not."""
         return max((copy for copy in self.copies() if copy.reason != "replaced"), default=None)
+
+    def holding(self, deletion: Deletion) -> list[Path]:
+        return [copy.file for copy in self.copies() if _holds(copy.file, deletion)]
 
     def make(self, database: Path, reason: Reason, now: float) -> Path:
         """A file gets a backup's name only once it is whole, checked and on disk."""
@@ -93,6 +99,24 @@ class Backups:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         number = max((copy.number for copy in self.copies()), default=0) + 1
         return self.folder / f"{number:04}-{datetime.fromtimestamp(now, UTC):{_STAMP}}-{reason}.db"
+
+
+def _holds(backup: Path, deletion: Deletion) -> bool:
+    """Whether the backup has any of the deleted items. One that cannot be read is assumed to."""
+    log = backup.with_name(f"{backup.name}-wal")  # A store that a restore replaced may have one.
+    if log.is_file() and log.stat().st_size:
+        return True
+    ids = {
+        "turns": json.dumps(deletion.turns),
+        "memories": json.dumps(deletion.memories),
+        "distillations": json.dumps(deletion.distillations),
+    }
+    try:
+        # Unless it is immutable, even a reader leaves log files beside it.
+        with closing(sqlite3.connect(f"{read_only_uri(backup)}&immutable=1", uri=True)) as db:
+            return bool(db.execute(STATEMENTS["forgetting.holds"], ids).fetchall())
+    except sqlite3.Error:
+        return backup.exists()
 
 
 def _copy(source: Path, draft: Path) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from memoryd.schemas.errors import StoreError
 from memoryd.store.sql import LIST_PARAMETER, Row, load_statements
-from memoryd.store.sqlite.vectors import quantise
+from memoryd.store.sqlite.index.vectors import quantise
 
 STATEMENTS = {
     name: LIST_PARAMETER.sub(r"IN (SELECT value FROM json_each(:\1))", text)

@@ -18,11 +18,12 @@ from memoryd.store.search import Pool, Probe
 from memoryd.store.sqlite.backup import Backups
 from memoryd.store.sqlite.check import find_damage
 from memoryd.store.sqlite.connection import SqliteConnection, connect, store_errors
-from memoryd.store.sqlite.index import Index
+from memoryd.store.sqlite.index.search import Index
 from memoryd.store.sqlite.mending import mend
 from memoryd.store.sqlite.migrate import MIGRATIONS, format_version, migrate
 from memoryd.store.sqlite.writer import Writer
 from memoryd.store.tables import Tables
+from memoryd.store.tables.forgetting import Deletion
 
 READERS = 3
 WRITER_PRAGMAS = """
@@ -77,6 +78,9 @@ class SqliteStore:
         async with self._copying:
             making = self._backup_thread.submit(self._backups.make, self.path, reason, now)
             return await asyncio.wrap_future(making)
+
+    async def backups_holding(self, deletion: Deletion) -> list[Path]:
+        return await asyncio.to_thread(self._backups.holding, deletion) if self._backups else []
 
     @asynccontextmanager
     async def reindexing(self) -> AsyncIterator[bool]:

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from memoryd.schemas.records import Category, Kind, Ref
-from memoryd.store.passages import Indexed, Passages
 from memoryd.store.sql import Connection, Row, Table, digest
+from memoryd.store.tables.passages import Indexed, Passages
 from memoryd.text.passages import cut_passages, turn_category
 
 STEP_ITEMS = 250

@@ -19,12 +19,12 @@ from memoryd.store.search import (
     inverse_frequency,
     length_factor,
 )
-from memoryd.store.sqlite.catalogue import NONE, Catalogue
-from memoryd.store.sqlite.columns import best
 from memoryd.store.sqlite.connection import STATEMENTS, read_only_uri
-from memoryd.store.sqlite.postings import Postings
-from memoryd.store.sqlite.scopes import Scope, Scopes
-from memoryd.store.sqlite.vectors import Vectors
+from memoryd.store.sqlite.index.catalogue import NONE, Catalogue
+from memoryd.store.sqlite.index.columns import best
+from memoryd.store.sqlite.index.postings import Postings
+from memoryd.store.sqlite.index.scopes import Scope, Scopes
+from memoryd.store.sqlite.index.vectors import Vectors
 
 ROWS_AT_ONCE = 4096
 MOST_CANDIDATES = 15_000

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Category, Cut, Memory, Ref, WorkerName
 from memoryd.schemas.requests import Export, ExportKind, LastIds
-from memoryd.store.passages import Indexed, Passages
 from memoryd.store.sql import Connection, Row, Table
+from memoryd.store.tables.passages import Indexed, Passages
 
 # The two columns that order each kind of row which has no id of its own.
 _TEXT_KEYS = {

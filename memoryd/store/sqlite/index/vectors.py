@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memoryd.store.search import Flags, Floats, Ints
-from memoryd.store.sqlite.columns import Column, best
+from memoryd.store.sqlite.index.columns import Column, best
 
 Bytes = NDArray[np.int8]
 Words = NDArray[np.uint64]

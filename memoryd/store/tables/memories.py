@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from memoryd.schemas.records import DAY, Cut, Memory, Ref, State
 from memoryd.schemas.requests import MemoryFilter
 from memoryd.schemas.settings import DecaySettings
-from memoryd.store.passages import Indexed, Passages
 from memoryd.store.sql import Connection, Table, as_parameters, digest
+from memoryd.store.tables.passages import Indexed, Passages
 
 LARGEST_ID = 2**63 - 1
 

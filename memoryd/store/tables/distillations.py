@@ -6,8 +6,8 @@ from dataclasses import astuple, replace
 
 from memoryd.schemas.records import Category, Cut, Distillation, Line, Ref, Session
 from memoryd.schemas.settings import ConsolidationSettings
-from memoryd.store.passages import Indexed, Passages
 from memoryd.store.sql import Connection, Row, Table, as_parameters, as_record
+from memoryd.store.tables.passages import Indexed, Passages
 
 
 class Distillations(Table):

@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from memoryd.schemas.records import Memory, Session
-from memoryd.store.passages import Passages
-from memoryd.store.projects import GLOBAL_ID
 from memoryd.store.sql import Connection, Table
+from memoryd.store.tables.passages import Passages
+from memoryd.store.tables.projects import GLOBAL_ID
 
 
 @dataclass
-class Doomed:
+class Deletion:
     """The ids of all that one `forget` deletes."""
 
     sessions: list[Session] = field(default_factory=list)
@@ -44,24 +44,26 @@ class Forgetting(Table):
         rows = await self._db.run("forgetting.places", ids=memories)
         return {row["id"]: row["superseded_by"] for row in rows}
 
-    async def projects_of(self, doomed: Doomed) -> set[int]:
-        projects = await self._column("project_id", "forgetting.places", ids=doomed.memories)
-        return {*projects, *(session.project_id for session in doomed.sessions)}
+    async def projects_of(self, deletion: Deletion) -> set[int]:
+        projects = await self._column("project_id", "forgetting.places", ids=deletion.memories)
+        return {*projects, *(session.project_id for session in deletion.sessions)}
 
     async def bar(self, memory: Memory, source_ids: Iterable[str]) -> None:
         """Have these keys count as known, so that nothing is stored under them."""
         key = {"project_id": memory.project_id, "id": memory.id}
         await self._db.run_many("forgetting.bar", [key | {"source_id": s} for s in source_ids])
 
-    async def clear_traces(self, doomed: Doomed, projects: Collection[int]) -> None:
+    async def clear_traces(self, deletion: Deletion, projects: Collection[int]) -> None:
         """Drop the edits and error messages that may quote it, and void the work in hand."""
-        sessions = [session.id for session in doomed.sessions]
+        sessions = [session.id for session in deletion.sessions]
         await self._db.run("forgetting.interrupt", sessions=sessions)
         await self._db.run(
             "forgetting.drop_edits", everywhere=GLOBAL_ID in projects, projects=list(projects)
         )
-        await self._db.run("forgetting.drop_shown", memories=doomed.memories)
-        await self._db.run("forgetting.drop_failures", memories=doomed.memories, sessions=sessions)
+        await self._db.run("forgetting.drop_shown", memories=deletion.memories)
+        await self._db.run(
+            "forgetting.drop_failures", memories=deletion.memories, sessions=sessions
+        )
         await self._db.run("forgetting.drop_last_errors")
 
     async def old_outputs(self, before: float, note: str, after: int, limit: int) -> list[int]:

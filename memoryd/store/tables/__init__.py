@@ -1,22 +1,19 @@
 """Every table of a store, on one connection."""
 
-from memoryd.store.accesses import Accesses
-from memoryd.store.derived import Derived
-from memoryd.store.distillations import Distillations
-from memoryd.store.edits import Edits
-from memoryd.store.forgetting import Forgetting
-from memoryd.store.marks import Marks
-from memoryd.store.memories import Memories
-from memoryd.store.passages import Passages
-from memoryd.store.projects import Projects
-from memoryd.store.sessions import Sessions
-from memoryd.store.shown import ShownMemories
-from memoryd.store.spend import Spend
 from memoryd.store.sql import Connection
-from memoryd.store.tokens import Tokens
-from memoryd.store.transfer import Transfer
-from memoryd.store.turns import Turns
-from memoryd.store.workers import Workers
+from memoryd.store.tables.derived import Derived
+from memoryd.store.tables.distillations import Distillations
+from memoryd.store.tables.forgetting import Forgetting
+from memoryd.store.tables.gateway import Edits, Marks
+from memoryd.store.tables.memories import Memories
+from memoryd.store.tables.passages import Passages
+from memoryd.store.tables.projects import Projects
+from memoryd.store.tables.sessions import Sessions
+from memoryd.store.tables.tokens import Tokens
+from memoryd.store.tables.transfer import Transfer
+from memoryd.store.tables.turns import Turns
+from memoryd.store.tables.usage import Accesses, ShownMemories
+from memoryd.store.tables.workers import Spend, Workers
 
 
 class Tables:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memoryd.schemas.records import Category, Cut, Ref, Session, Turn
-from memoryd.store.passages import Indexed, Passages
 from memoryd.store.sql import Connection, Row, Table, as_parameters, digest
+from memoryd.store.tables.passages import Indexed, Passages
 
 MOST_TURNS_IN_A_RUN = 4096
 

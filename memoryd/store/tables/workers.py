@@ -1,9 +1,9 @@
-"""What outlives a restart about the workers: pauses, last runs and failing items."""
+"""The workers' state that outlives a restart: pauses, last runs, failures and tokens spent."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from memoryd.schemas.records import Item, WorkerName
+from memoryd.schemas.records import DAY, Item, WorkerName
 from memoryd.schemas.replies import SetAside
 from memoryd.store.sql import Table
 
@@ -55,3 +55,20 @@ class Workers(Table):
         await self._db.run("workers.erred", name=worker, error=None)
         rows = await self._db.run("workers.retry", worker=worker)
         return [Item(row["kind"], row["item_id"]) for row in rows]
+
+
+class Spend(Table):
+    """The chat model's tokens, by UTC day."""
+
+    async def on_day(self, at: float) -> int:
+        return await self._count("spend.on_day", day=int(at // DAY))
+
+    async def reserve(self, at: float, tokens: int, cap: int) -> bool:
+        """Count the tokens as spent, unless that would pass the day's cap."""
+        day = int(at // DAY)
+        await self._db.run("spend.open_day", day=day)
+        return bool(await self._db.run("spend.reserve", day=day, tokens=tokens, cap=cap))
+
+    async def correct(self, at: float, tokens: int) -> None:
+        """Add the difference between what a call cost and what was reserved for it."""
+        await self._db.run("spend.correct", day=int(at // DAY), tokens=tokens)

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from memoryd.store.search import Flags, Ints, Probe
-from memoryd.store.sqlite.catalogue import Catalogue
-from memoryd.store.sqlite.vectors import Subset, Vectors
+from memoryd.store.sqlite.index.catalogue import Catalogue
+from memoryd.store.sqlite.index.vectors import Subset, Vectors
 
 MOST_KEPT = 12
 

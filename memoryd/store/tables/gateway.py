@@ -1,8 +1,8 @@
-"""The gateway's edits to conversations, kept so that it can replay them identically."""
+"""What the gateway stores: its edits to conversations, and the marks that identify sessions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from memoryd.store.sql import Table, as_parameters
 
@@ -18,6 +18,8 @@ class StoredEdit:
 
 
 class Edits(Table):
+    """Edits are kept so that every later request of a conversation gets the same ones."""
+
     async def on(
         self, conversation: str, anchors: Sequence[int]
     ) -> tuple[dict[int, str], str | None]:
@@ -38,3 +40,27 @@ class Edits(Table):
 
     async def expire(self, before: float) -> None:
         await self._db.run("edits.expire", before=before)
+
+
+class Marked(NamedTuple):
+    project: str
+    session: str
+    node: int
+    """Where in the session the mark was made."""
+
+
+class Marks(Table):
+    """Digests by which the gateway finds the session of a request that names none."""
+
+    async def add(self, session_id: int, marks: Sequence[int], node: int) -> None:
+        rows = [{"mark": mark, "session_id": session_id, "node": node} for mark in marks]
+        await self._db.run_many("marks.add", rows)
+
+    async def find(self, marks: Sequence[int]) -> Marked | None:
+        """What the first of `marks` that is known stands for."""
+        rows = await self._db.run("marks.find", marks=marks)
+        row = min(rows, key=lambda row: marks.index(row["mark"]), default=None)
+        return Marked(row["project"], row["session"], row["node"]) if row else None
+
+    async def delivered(self, sessions: Sequence[int], route: str) -> list[str]:
+        return await self._column("source_id", "marks.delivered", sessions=sessions, route=route)

@@ -6,8 +6,8 @@ from collections import OrderedDict
 import numpy as np
 
 from memoryd.store.search import Ints
-from memoryd.store.sqlite.catalogue import Catalogue
 from memoryd.store.sqlite.connection import STATEMENTS
+from memoryd.store.sqlite.index.catalogue import Catalogue
 
 MOST_KEPT = 4_000_000  # postings
 _ENTRY_COST = 32  # What keeping a term costs besides, in postings.
