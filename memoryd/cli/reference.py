@@ -24,9 +24,10 @@ and remarks to standard error. In a pipe there is no colour, and tabs separate a
 SETTINGS_INTRODUCTION = """# Settings
 
 Settings come from `config.toml`, then from variables named `MEMORYD_<SECTION>__<KEY>`, which win.
-They are read at start-up, and again on [SIGHUP](operating.md#reloading-settings).
+They are read at start-up, and again on [SIGHUP](../guides/operating.md#reloading-settings).
 An unknown setting is an error, and an empty variable counts as unset.
-In a variable, a list is its items between commas, with no brackets or quotes.
+In a variable, write a list as items between commas (`a,b`) or as a JSON array (`["a", "b"]`).
+Use JSON for an empty list, or for an item that holds a comma or begins with `[`.
 This file does what `MEMORYD_BUS__ENABLED=false` does:
 
 ```toml

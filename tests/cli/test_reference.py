@@ -7,7 +7,7 @@ from memoryd.cli.reference import pages
 from memoryd.dashboard.signin import INVITE
 from memoryd.schemas import operations
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "reference"
 
 
 @pytest.mark.parametrize("name", pages())
