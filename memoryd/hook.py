@@ -1,13 +1,13 @@
 """`memoryd-hook [AGENT] [--home DIR]`: hand an agent's event to the daemon, and print its answer.
 
-This runs before every prompt, so it must start at once and can never fail. Importing `json`,
-`socket` or `threading` takes longer than starting Python does: it uses the C modules under them.
+This runs before every prompt, so it must start at once and can never fail. It uses the C modules
+under `socket` and `threading`, which are slow to import.
 """
 
-import _json
 import _socket
 import _thread
 import fcntl
+import json
 import os
 import sys
 import time
@@ -17,12 +17,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    Json = dict[str, Any]
-
-# What is left of the second is for starting Python, and for spooling.
-PATIENCE_SECONDS = 0.7
-LARGEST_EVENT = 32 * 1024 * 1024
-RESENT_AT_ONCE = 20
+# The hook ends within a second. The rest of that is for starting Python, and for spooling.
+TIMEOUT_SECONDS = 0.7
+MAX_EVENT_BYTES = 32 * 1024 * 1024
+RESEND_BATCH = 20
 NOTICE = "memoryd is not answering, so this session starts without its memory. Try `memoryd run`."
 
 
@@ -35,35 +33,35 @@ def main() -> None:
 
 
 def _run(arguments: list[str]) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     agent, home = _read_arguments(arguments)
-    text = _before(deadline, _read_input)
-    event = _parse(text)
+    text = _call_with_deadline(deadline, _read_input)
+    event, _ = json.JSONDecoder(parse_int=float).raw_decode(text)  # `int` refuses long numbers.
     if not isinstance(event["hook_event_name"], str) or not event["session_id"]:
         return
     url = os.environ.get("MEMORYD_URL", "").strip()
     envelope = {"agent": agent, "id": os.urandom(12).hex()}
     if url:
         envelope |= _describe_project(str(event.get("cwd") or ""))
-    labels = "".join(f'"{name}":{_quote(value)},' for name, value in envelope.items())
-    body = f'{{{labels}"event":{text}}}'.encode()
+    # The event is passed on as it came, which is faster than encoding a large one again.
+    body = f'{json.dumps(envelope)[:-1]}, "event": {text}}}'.encode()
     spool_folder = f"{home}/{'outbox' if url else 'spool'}"
 
-    output = _before(deadline, lambda: _post(*_find_daemon(url, home), body))
+    output = _call_with_deadline(deadline, lambda: _post(*_find_daemon(url, home), body))
     if output is not None:
         _print(output)
         if url and os.access(spool_folder, os.F_OK):
-            _before(deadline, lambda: _resend(spool_folder, *_find_daemon(url, home)))
+            _call_with_deadline(deadline, lambda: _resend(spool_folder, *_find_daemon(url, home)))
         return
     if event["hook_event_name"] == "SessionStart":
-        _print(f'{{"systemMessage": {_quote(NOTICE)}}}')
+        _print(json.dumps({"systemMessage": NOTICE}))
     from memoryd import spool
 
     spool.add(spool_folder, envelope, event)
 
 
-def _before(deadline: float, work: "Callable[[], Any]") -> "Any":
-    """What `work` returns, or None if it fails or is late. A thread, as a name lookup can hang."""
+def _call_with_deadline(deadline: float, work: "Callable[[], Any]") -> "Any":
+    """Return `work()`, or None if it fails or is late. It runs in a thread: DNS can hang."""
     results = []
     done = _thread.allocate_lock()
     done.acquire()
@@ -97,29 +95,13 @@ def _read_arguments(arguments: list[str]) -> tuple[str, str]:
 
 def _read_input() -> str:
     with open(0, "rb", closefd=False) as stream:
-        return stream.read(LARGEST_EVENT).decode(errors="replace").lstrip("\ufeff").strip()
+        return stream.read(MAX_EVENT_BYTES).decode(errors="replace").lstrip("\ufeff").strip()
 
 
 def _print(line: str) -> None:
     if line:
         with open(1, "wb", closefd=False) as stream:
             stream.write(line.encode() + b"\n")
-
-
-class _JsonDialect:
-    strict = True
-    object_hook = object_pairs_hook = array_hook = None
-    parse_int = parse_float = parse_constant = float
-
-
-def _parse(text: str) -> "Json":
-    dialect: Any = _JsonDialect
-    value: Json = _json.make_scanner(dialect)(text, 0)[0]
-    return value
-
-
-def _quote(text: str) -> str:
-    return _json.encode_basestring_ascii(text)
 
 
 def _read(path: str) -> str:
@@ -131,7 +113,7 @@ def _read(path: str) -> str:
 
 
 def _find_daemon(url: str, home: str) -> tuple[str, str]:
-    """Its URL and token. This looks at the lock as `memoryd.config.lock` does."""
+    """The daemon's URL and token. This checks the lock as `memoryd.config.lock` does."""
     if url:
         return url, os.environ["MEMORYD_TOKEN"].strip()
     folder = os.open(home, os.O_RDONLY)
@@ -142,7 +124,7 @@ def _find_daemon(url: str, home: str) -> tuple[str, str]:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 # Taking the lock removes an old daemon.json, so this one is the holder's.
-                address = _parse(_read(f"{home}/daemon.json"))
+                address = json.loads(_read(f"{home}/daemon.json"))
                 return address["url"], address["token"]
     finally:
         os.close(folder)
@@ -169,7 +151,7 @@ def _post(url: str, token: str, body: bytes) -> str:
     headers, _, content = reply.decode().partition("\r\n\r\n")
     if headers.split()[1] != "200":
         raise ConnectionError("the daemon did not take the event")
-    return str(_parse(content)["output"])
+    return str(json.loads(content)["output"])
 
 
 def _connect(scheme: str, authority: str) -> _socket.socket:
@@ -194,10 +176,10 @@ def _connect(scheme: str, authority: str) -> _socket.socket:
 
 
 def _resend(folder: str, url: str, token: str) -> None:
-    """A daemon on another machine cannot poll this one's spool."""
+    """Send spooled events to a remote daemon, which cannot read this machine's spool."""
     from memoryd import spool
 
-    for path in spool.waiting(folder)[:RESENT_AT_ONCE]:
+    for path in spool.waiting(folder)[:RESEND_BATCH]:
         _post(url, token, _read(path).encode())
         spool.remove(path)
     os.rmdir(folder)  # Only if it is empty. The next hook then has nothing to look into.
@@ -205,22 +187,12 @@ def _resend(folder: str, url: str, token: str) -> None:
 
 def _describe_project(folder: str) -> dict[str, str]:
     """For a daemon that cannot see this disk: the repository's root, and its origin."""
-    root = folder
-    while root.startswith("/") and not os.access(f"{root}/.git", os.F_OK):
-        root = root.rpartition("/")[0]
-    if not root.startswith("/"):
+    from memoryd import git
+
+    if not (root := folder.startswith("/") and git.find_root(folder)):
         return {"root": folder or "/"}
-    git = f"{root}/.git"
-    if link := _read(git).removeprefix("gitdir:").strip():
-        git = os.path.join(root, link)
-    config = _read(os.path.join(git, _read(f"{git}/commondir"), "config"))
-    section = config.partition('[remote "origin"]')[2].partition("\n[")[0]
-    for line in section.splitlines():
-        name, _, value = line.partition("=")
-        if name.strip() == "url":
-            scheme, separator, rest = value.strip(' \t"').rpartition("://")
-            return {"root": root, "origin": scheme + separator + rest.rpartition("@")[2]}
-    return {"root": root}
+    _, origin = git.find_origin(root)
+    return {"root": root, "origin": origin} if origin else {"root": root}
 
 
 if __name__ == "__main__":

@@ -11,23 +11,23 @@ from contextlib import suppress
 from memoryd.text.harness import strip_harness
 from memoryd.text.redaction import redact
 
-MOST_EVENTS = 2000
-LONGEST_TEXT = 64_000
-_LONGEST_LABEL = 4000
+MAX_EVENTS = 2000
+MAX_TEXT_LENGTH = 64_000
+_MAX_LABEL_LENGTH = 4000
 _LABELS = ("hook_event_name", "session_id", "transcript_path", "cwd", "source", "agent_id")
 _SPEAKERS = {"prompt": "user", "last_assistant_message": "assistant"}
 
 
 def add(folder: str, envelope: dict[str, str], event: dict[str, object]) -> None:
     """Keep what capture needs of an event. When the spool is full, the oldest makes room."""
-    if "tool_name" in event:  # It asked for a fix, which is of no use later.
+    if "tool_name" in event:  # A tool event only asks for advice, which is useless later.
         return
-    kept = {n: redact(v[:_LONGEST_LABEL]) for n in _LABELS if isinstance(v := event.get(n), str)}
+    kept = {n: redact(v[:_MAX_LABEL_LENGTH]) for n in _LABELS if isinstance(v := event.get(n), str)}
     in_transcript = kept.get("transcript_path") and "root" not in envelope
     for name, role in _SPEAKERS.items():
         text = event.get(name)
-        # A text that was cut would not be known for the same turn when the transcript brings it.
-        if isinstance(text, str) and not (in_transcript and len(text) > LONGEST_TEXT):
+        # A long text is left to the transcript: truncated, it would be stored as a second turn.
+        if isinstance(text, str) and not (in_transcript and len(text) > MAX_TEXT_LENGTH):
             kept[name] = redact(strip_harness(_shorten(text), role))
     labels = {name: redact(value) for name, value in envelope.items()}
     content = json.dumps({**labels, "spooled_at": time.time(), "event": kept})
@@ -41,7 +41,7 @@ def add(folder: str, envelope: dict[str, str], event: dict[str, object]) -> None
         os.rename(path, f"{path}.json")
     finally:
         remove(path)
-    for oldest in waiting(folder)[:-MOST_EVENTS]:
+    for oldest in waiting(folder)[:-MAX_EVENTS]:
         remove(oldest)
 
 
@@ -60,6 +60,6 @@ def remove(path: str) -> None:
 
 def _shorten(text: str) -> str:
     """Cut between words, since half of a secret would not be recognised."""
-    if len(text) <= LONGEST_TEXT:
+    if len(text) <= MAX_TEXT_LENGTH:
         return text
-    return text[: max(text.rfind(space, 0, LONGEST_TEXT) for space in " \n") + 1] + "…"
+    return text[: max(text.rfind(space, 0, MAX_TEXT_LENGTH) for space in " \n") + 1] + "…"

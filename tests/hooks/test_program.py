@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from memoryd import spool
+from memoryd.capture.projects import identify, identify_elsewhere
 from tests.support.service import files_holding
 from tests.support.waiting import wait_until
 
@@ -118,17 +119,18 @@ def test_the_spool_is_private_and_redacted(sandbox, cli):
 
 
 def test_the_spool_is_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "MOST_EVENTS", 3)
+    monkeypatch.setattr(spool, "MAX_EVENTS", 3)
     for n in range(5):
         spool.add(str(tmp_path), {"id": str(n)}, {"prompt": "many words " * 10_000})
     kept = [json.loads(file.read_text()) for file in sorted(tmp_path.iterdir())]
     assert [entry["id"] for entry in kept] == ["2", "3", "4"]
-    assert len(kept[0]["event"]["prompt"]) <= spool.LONGEST_TEXT + 1
+    assert len(kept[0]["event"]["prompt"]) <= spool.MAX_TEXT_LENGTH + 1
 
 
 def test_a_remote_daemon_gets_the_project_and_what_it_missed(daemon, tmp_path):
     git = tmp_path / "checkout" / ".git"
     git.mkdir(parents=True)
+    (git / "HEAD").write_text("ref: refs/heads/main\n")
     (git / "config").write_text('[remote "origin"]\n\turl = https://me:pw@git.test/team/till.git\n')
     env = {"MEMORYD_HOME": str(tmp_path / "home"), "MEMORYD_URL": daemon.url}
     cwd = str(git.parent / "src")
@@ -140,8 +142,37 @@ def test_a_remote_daemon_gets_the_project_and_what_it_missed(daemon, tmp_path):
     assert "remote:git.test/team/till" in projects["till"]["keys"]
 
 
+@pytest.mark.parametrize(
+    "config",
+    [
+        '[remote "upstream"]\n\turl = https://me:hunter2@git.test/team/till.git\n',
+        '[Remote  "origin"]\n\tURL = git@git.test:team/till.git ; moved in May\n',
+        '# [remote "origin"]\n[remote "fork"]\nurl = a.test:b/c\n'
+        '[remote "origin"]\nurl = "ssh://git.test/team/till"\n',
+        '[remote "origin"]\n\turl = ../source\n',
+    ],
+    ids=["no origin", "capitals and a comment", "several remotes", "a local clone"],
+)
+def test_the_hook_and_the_daemon_find_the_same_remote(tmp_path, config):
+    source = '[remote "origin"]\n\turl = https://git.test/team/till\n'
+    for name, text in {"checkout": config, "source": source}.items():
+        (git := tmp_path / name / ".git").mkdir(parents=True)
+        (git / "HEAD").write_text("ref: refs/heads/main\n")
+        (git / "config").write_text(text)
+    # With no token nothing is sent, and the event waits in the outbox.
+    env = {"MEMORYD_HOME": str(tmp_path / "home"), "MEMORYD_URL": "http://unused.invalid"}
+
+    send("UserPromptSubmit", env=env, cwd=str(tmp_path / "checkout"), prompt="Hello")
+
+    [file] = spool.waiting(str(tmp_path / "home" / "outbox"))
+    sent = json.loads(Path(file).read_text())
+    remote, local = identify_elsewhere(sent["root"], sent["origin"]), identify(sent["root"])
+    assert remote.keys[0] == local.keys[0] == "remote:git.test/team/till"
+    assert "hunter2" not in sent["origin"]
+
+
 def test_it_imports_only_the_standard_library():
-    code = "import sys; s = set(sys.modules); import memoryd.hook, memoryd.spool; "
+    code = "import sys; s = set(sys.modules); import memoryd.hook, memoryd.spool, memoryd.git; "
     code += "print(*{name.partition('.')[0] for name in set(sys.modules) - s})"
     imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert set(imported) - sys.stdlib_module_names == {"memoryd"}
