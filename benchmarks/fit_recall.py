@@ -13,15 +13,13 @@ import numpy as np
 
 from benchmarks.listwise import Example, fit
 from benchmarks.recall_corpora import Question, build_store, chat_questions, coding_questions
-from memoryd.models.embedder import Embedder, Vector, load_embedder, model_tag
-from memoryd.models.loading import Loading
-from memoryd.recall.candidates import find_candidates
-from memoryd.recall.evidence import Evidence
+from memoryd.models.base import Vector
+from memoryd.models.embedder import Embedder, load_embedder, model_tag
+from memoryd.models.loading import LazyModel
+from memoryd.recall.candidates import find_candidates, scope_of
 from memoryd.recall.query import read_query
-from memoryd.recall.scope import scope_of
 from memoryd.recall.search import Searcher
-from memoryd.recall.signals import score_candidates
-from memoryd.recall.wording import score_passages
+from memoryd.recall.signals import Evidence, score_candidates, score_passages
 from memoryd.schemas.replies import Hit
 from memoryd.schemas.requests import Recall
 from memoryd.schemas.settings import RecallSettings, Settings
@@ -59,7 +57,7 @@ class Remembering:
 @dataclass(frozen=True)
 class Bench:
     store: Store
-    embedder: Loading[Embedder]
+    embedder: LazyModel[Embedder]
     now: float
 
     async def hits(self, request: Recall, weights: RecallSettings) -> list[Hit]:
@@ -179,7 +177,7 @@ def _show(title: str, marks: Marks) -> None:
 async def run(database: Path, corpora: Corpora, picture: Path | None) -> bool:
     async with open_sqlite(database, writes=False) as store:
         model = Settings().embedding.model
-        embedder: Loading[Embedder] = Loading(model, Remembering, 0, lambda _: None, model_tag)
+        embedder: LazyModel[Embedder] = LazyModel(model, Remembering, 0, lambda _: None, model_tag)
         bench = Bench(store, embedder, time.time())
         examples: dict[str, list[Example]] = {}
         for question in (q for questions in corpora.values() for q in questions):

@@ -17,7 +17,8 @@ from memoryd.connect import wiring
 from memoryd.connect.agents import AGENTS
 from memoryd.connect.programs import Programs
 from memoryd.models import hub
-from memoryd.models.embedder import EXPORTS, folder_of, load_embedder
+from memoryd.models.base import EXPORTS, folder_of
+from memoryd.models.embedder import load_embedder
 from memoryd.schemas import operations
 from memoryd.schemas.errors import MemorydError
 from memoryd.schemas.replies import Status

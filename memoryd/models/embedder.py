@@ -1,22 +1,14 @@
 """What an embedder is, which one a model's name calls for, and how its vectors are tagged."""
 
 import hashlib
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
+from memoryd.models.base import EXPORTS, Vector, folder_of, has_extra
 from memoryd.schemas.errors import ModelUnavailableError
 
-Vector = NDArray[np.float32]
-
-# The models that always run on ONNX, and where their exports are published.
-EXPORTS = {"sentence-transformers/all-MiniLM-L6-v2": "Xenova/all-MiniLM-L6-v2"}
 TORCH_WEIGHTS = {".safetensors", ".bin"}
 MODEL_FILES = TORCH_WEIGHTS | {".onnx", ".onnx_data", ".json", ".txt", ".model"}
 SAMPLE_BYTES = 16_384
@@ -49,26 +41,6 @@ def model_tag(model: str) -> str:
 
         return f"{model}@{revision(model)}"
     return model
-
-
-def folder_of(model: str) -> Path | None:
-    """The folder that `model` names, or None if it is a name on the hub."""
-    folder = Path(os.path.expanduser(model))  # noqa: PTH111 - Path's raises for an unknown user.
-    if model and folder.is_dir():
-        return folder
-    if not model or model.startswith(("/", ".", "~")):
-        raise ModelUnavailableError(f"there is no folder {model!r}")
-    return None
-
-
-def has_extra() -> bool:
-    return find_spec("sentence_transformers") is not None
-
-
-def prompt_for(prompts: Mapping[str, str], default: str | None, *, query: bool) -> str:
-    """What a model declares must stand before a query, or before a passage."""
-    names = ("query", default) if query else ("document", "passage", "corpus", default)
-    return next((prompts[name] for name in names if name and prompts.get(name)), "")
 
 
 def _runs_on_onnx(model: str) -> bool:

@@ -17,7 +17,7 @@ Model = TypeVar("Model")
 log = structlog.get_logger()
 
 
-class Loading(Generic[Model]):
+class LazyModel(Generic[Model]):
     def __init__(
         self,
         name: str,
@@ -57,12 +57,12 @@ class Loading(Generic[Model]):
                 daemon=True,
             ).start()
 
-    async def get(self, patience: float | None) -> Model | None:
-        """The model, if it is ready within `patience` seconds. Only a first try is waited for."""
+    async def get(self, timeout: float | None) -> Model | None:  # noqa: ASYNC109 - gives None
+        """The model, if it is ready within `timeout` seconds. Only a first try is waited for."""
         self.start()
         if self._attempt and not self.error:
             with suppress(TimeoutError):
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(timeout):
                     await self._attempt.wait()
         return self.model
 
@@ -93,3 +93,6 @@ class Loading(Generic[Model]):
         if self._attempt:
             self._attempt.set()
         self._attempt = None
+
+
+Loading = LazyModel

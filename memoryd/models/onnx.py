@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 from tokenizers import Tokenizer
 
-from memoryd.models.embedder import EXPORTS, Vector, folder_of, prompt_for
+from memoryd.models.base import EXPORTS, Vector, folder_of, prompt_for
 from memoryd.models.hub import fetch
 from memoryd.schemas.errors import ModelUnavailableError
 

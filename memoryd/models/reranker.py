@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from memoryd.models.embedder import Vector
+from memoryd.models.base import Vector
 
 
 class Reranker(Protocol):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from memoryd.models import hub
-from memoryd.models.embedder import Vector, folder_of, has_extra, prompt_for
+from memoryd.models.base import Vector, folder_of, has_extra, prompt_for
 from memoryd.schemas.errors import ModelUnavailableError
 
 # More than a token stands for, so that cutting a text first costs nothing but saves time.

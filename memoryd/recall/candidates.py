@@ -1,15 +1,46 @@
-"""Gathering the pool: one probe, and another where the first may have missed the answer."""
+"""Fetching the candidate passages for a query from the store, within the request's filters."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from memoryd.recall.dates import Period
-from memoryd.schemas.records import DAY, Category
+from memoryd.recall.query import Period
+from memoryd.schemas.records import DAY, Category, Passage
+from memoryd.schemas.requests import Recall
 from memoryd.schemas.settings import RecallSettings
 from memoryd.store.protocol import Store
 from memoryd.store.search import Pool, Probe
+from memoryd.text.terms import query_terms
+
+
+def scope_of(
+    request: Recall, projects: tuple[int, ...] | None, sessions: tuple[int, ...] | None
+) -> Probe:
+    categories = tuple(
+        category
+        for category in Category
+        if (not request.kinds or category.kind in request.kinds)
+        and (not request.types or category.name.lower() in request.types)
+    )
+    return Probe(
+        projects=projects,
+        sessions=sessions,
+        categories=categories if len(categories) < len(Category) else None,
+        since=request.since.timestamp() if request.since else None,
+        until=request.until.timestamp() if request.until else None,
+        required_terms=query_terms(_path(request.file)) if request.file else (),
+    )
+
+
+def names_file(passage: Passage, file: str | None) -> bool:
+    """The index knows only that a passage has each word of the path. This checks the path."""
+    return file is None or _path(file) in passage.text.replace("\\", "/")
+
+
+def _path(file: str) -> str:
+    return file.replace("\\", "/").removeprefix("./")
+
 
 REACH = 2
 _SIZE = 60

@@ -5,8 +5,8 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from memoryd.recall.dates import without_dates
-from memoryd.recall.evidence import Evidence
+from memoryd.recall.query import without_dates
+from memoryd.recall.signals import Evidence
 from memoryd.store.search import Floats
 from memoryd.text.terms import STOP_WORDS, query_terms
 

@@ -6,35 +6,33 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from memoryd.models.embedder import Embedder, Vector
-from memoryd.models.loading import Loading
+from memoryd.models.base import Vector
+from memoryd.models.embedder import Embedder
+from memoryd.models.loading import LazyModel
 from memoryd.models.reranker import Reranker
 from memoryd.recall.budget import assemble_within_budget
-from memoryd.recall.candidates import find_candidates, first_probe
-from memoryd.recall.conflicts import newer_first, newer_memories
-from memoryd.recall.evidence import Evidence
+from memoryd.recall.candidates import find_candidates, first_probe, names_file
 from memoryd.recall.floor import is_off_topic, is_routine
 from memoryd.recall.query import read_query
-from memoryd.recall.reranking import rerank
-from memoryd.recall.scope import names_file
-from memoryd.recall.shortlist import Parts, shortlist
+from memoryd.recall.ranking import Parts, newer_first, newer_memories, rerank, shortlist
+from memoryd.recall.signals import Evidence
 from memoryd.schemas.records import GLOBAL_PROJECT, Passage, Ref
 from memoryd.schemas.replies import Hit, Recalled
 from memoryd.schemas.requests import Recall
 from memoryd.schemas.settings import Settings
 from memoryd.store.protocol import Store
 from memoryd.store.search import Probe
-from memoryd.text.labels import label
+from memoryd.text.passages import label
 from memoryd.text.times import moment
 
 
 @dataclass(frozen=True)
 class Searcher:
     store: Store
-    embedder: Loading[Embedder]
-    reranker: Loading[Reranker] | None
+    embedder: LazyModel[Embedder]
+    reranker: LazyModel[Reranker] | None
     settings: Settings
-    model_patience: float | None
+    model_timeout: float | None
 
     async def recall(self, request: Recall, scope: Probe, now: float) -> Recalled:
         if request.strict and is_routine(request.query):
@@ -68,7 +66,7 @@ class Searcher:
         return Recalled(hits=[_hit(passage, parts, newer) for passage in chosen], notice=notice)
 
     async def _ready_reranker(self) -> Reranker | None:
-        return await self.reranker.get(self.model_patience) if self.reranker else None
+        return await self.reranker.get(self.model_timeout) if self.reranker else None
 
     async def _reranked(
         self, reranker: Reranker, query: str, ranked: list[Passage], parts: Parts
@@ -98,7 +96,7 @@ class Searcher:
         ]
 
     async def _embed(self, query: str) -> Vector | None:
-        embedder = await self.embedder.get(self.model_patience)
+        embedder = await self.embedder.get(self.model_timeout)
         if embedder is None:
             return None
         vector: Vector = (await asyncio.to_thread(embedder.embed, [query], query=True))[0]

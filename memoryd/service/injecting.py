@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 
+from memoryd.distill.extractors.lessons import describes, errors_of
 from memoryd.recall.briefing.context import memory_line
 from memoryd.schemas.errors import NotFoundError
 from memoryd.schemas.hooks import Hook, HookEvent
@@ -11,7 +12,6 @@ from memoryd.schemas.replies import Hit
 from memoryd.schemas.requests import Context, ProjectRef, Recall
 from memoryd.service.core import parse_id
 from memoryd.service.reading import Reading
-from memoryd.text.fixes import describes, errors_of
 from memoryd.text.harness import strip_harness
 from memoryd.text.quoting import defuse, wrap
 from memoryd.text.tokens import CHARS_PER_TOKEN

@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 
 from memoryd.recall.briefing.context import ContextScope, build_context
-from memoryd.recall.scope import scope_of
+from memoryd.recall.candidates import scope_of
 from memoryd.recall.search import Searcher
 from memoryd.schemas.errors import NotFoundError, StoreError
 from memoryd.schemas.records import Memory, Session

@@ -14,8 +14,7 @@ from memoryd.schemas.replies import (
     TurnView,
 )
 from memoryd.store.tables import Tables
-from memoryd.text.labels import label
-from memoryd.text.passages import turn_category
+from memoryd.text.passages import label, turn_category
 from memoryd.text.quoting import one_line
 from memoryd.text.times import moment
 

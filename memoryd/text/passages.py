@@ -1,4 +1,4 @@
-"""Cutting text into passages, and choosing which of them are worth a vector."""
+"""Cutting text into passages, labelling them, and choosing which of them to embed."""
 
 from collections.abc import Iterator
 
@@ -68,3 +68,13 @@ def _end_of_passage(text: str, start: int) -> int:
         if found >= 0:
             return found + len(mark)
     return start + PASSAGE_CHARS
+
+
+def label(category: Category, speaker: str | None = None, detail: str | None = None) -> str:
+    """`detail` is a turn's tool, or a memory's reflection kind."""
+    name = category.name.lower()
+    if category is Category.REFLECTION and detail:
+        return f"{name}:{detail.title()}"
+    if category in (Category.CALL, Category.RESULT, Category.FAILURE):
+        return f"{detail or 'tool'} {name}"
+    return speaker or name

@@ -84,7 +84,7 @@ class Encoding(Worker):
 
     async def finish(self, memory_id: int) -> None:
         """Do all that one memory needs, for a command that runs with no daemon."""
-        embedder = await self._with.embedder.get(patience=None)
+        embedder = await self._with.embedder.get(timeout=None)
         await self.work([Item("memory", memory_id)])
         if embedder:
             await self._embed(await self._with.store.read.passages.of_items("memory", [memory_id]))

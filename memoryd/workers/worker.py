@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 from memoryd.cpu import Cpu
 from memoryd.models.embedder import Embedder
-from memoryd.models.loading import Loading
+from memoryd.models.loading import LazyModel
 from memoryd.models.reranker import Reranker
 from memoryd.schemas.events import Event, Publish
 from memoryd.schemas.records import Clock, Item, WorkerName
@@ -23,12 +23,12 @@ class Resources:
 
     settings: Settings
     store: Store
-    embedder: Loading[Embedder]
+    embedder: LazyModel[Embedder]
     cpu: Cpu
     clock: Clock
     publish: Publish
     observer: Observer
-    reranker: Loading[Reranker] | None
+    reranker: LazyModel[Reranker] | None
 
 
 # As many nodes as this can embed at once, and as many can distil.

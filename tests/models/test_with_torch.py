@@ -7,7 +7,8 @@ import socket
 import numpy as np
 import pytest
 
-from memoryd.models.embedder import has_extra, load_embedder, model_tag
+from memoryd.models.base import has_extra
+from memoryd.models.embedder import load_embedder, model_tag
 from memoryd.models.reranker import load_reranker
 from memoryd.models.transformers import TransformersEmbedder
 from memoryd.schemas.errors import ModelUnavailableError

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from memoryd.recall.reranking import rerank
+from memoryd.recall.ranking import rerank
 from tests.support.service import serve, turn
 
 

@@ -207,7 +207,7 @@ class NodeSupervisor(Supervisor):
 
     async def _work(self, queue: str) -> None:
         if queue == "passages":  # A node without the model leaves them to those that have it.
-            while not await self._with.embedder.get(patience=None):  # noqa: ASYNC110
+            while not await self._with.embedder.get(timeout=None):  # noqa: ASYNC110
                 await asyncio.sleep(RETRY_SECONDS)
         await self._jobs.work(queue)
 

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from memoryd.distill.worklog import cues
-from memoryd.distill.worklog.calls import Call, read_call
-from memoryd.distill.worklog.intents import PLAN_OPENING, is_plan
-from memoryd.distill.worklog.outputs import failure_in
+from memoryd.distill.worklog.actions import PLAN_OPENING, is_plan
 from memoryd.distill.worklog.statements import word_count
+from memoryd.distill.worklog.tools import ToolCall, failure_in, read_call
 from memoryd.schemas.records import Line, Turn
 
 _MOST_ITEMS = 3
@@ -103,7 +102,7 @@ def _unanswered(turns: Sequence[Turn], lines: Sequence[Line]) -> Iterator[Line]:
             yield replace(line, kind="open", text=_UNANSWERED + line.text)
 
 
-def _runs(turns: Sequence[Turn]) -> Iterator[tuple[Call, Turn, bool]]:
+def _runs(turns: Sequence[Turn]) -> Iterator[tuple[ToolCall, Turn, bool]]:
     """Each command that does something, its result, and whether it passed."""
     waiting: dict[str | None, Turn] = {}
     for turn in turns:

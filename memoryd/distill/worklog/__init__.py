@@ -1,9 +1,8 @@
 """Turns become a work log: what was asked, decided, found, failed, fixed, changed and left open."""
 
-from memoryd.distill.worklog.distilling import as_text, distil, fold, importance
-from memoryd.distill.worklog.history import write_history
 from memoryd.distill.worklog.ledger import build_ledger, merge_ledgers
-from memoryd.distill.worklog.reading import reading_tokens
+from memoryd.distill.worklog.log import as_text, distil, fold, importance, write_history
+from memoryd.distill.worklog.tools import reading_tokens
 
 __all__ = [
     "as_text",

@@ -1,12 +1,11 @@
-"""Lines from what the agent did: the commands that failed and passed, and the files it changed."""
+"""Work-log lines from tool calls: commands that failed or passed, edits, and the agent's plan."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from memoryd.distill.worklog.calls import Call, read_call
-from memoryd.distill.worklog.outputs import commit_in, failure_in, gist_of
-from memoryd.distill.worklog.quoting import shorten
+from memoryd.distill.worklog.statements import shorten
+from memoryd.distill.worklog.tools import ToolCall, commit_in, failure_in, gist_of, read_call
 from memoryd.schemas.records import Line, Turn
 
 # Past this many turns, that a command passes says little about why it once failed.
@@ -60,7 +59,9 @@ def _changed(edits: dict[str, Turn]) -> Iterator[Line]:
         yield Line("changed", "Edited " + ", ".join(names), at, 0.5, ids)
 
 
-def _outcome(call: Call, result: Turn, place: int, failing: dict[str, _Failure]) -> Iterator[Line]:
+def _outcome(
+    call: ToolCall, result: Turn, place: int, failing: dict[str, _Failure]
+) -> Iterator[Line]:
     if call.only_looks and not result.failed:
         return
     # A refused edit changed nothing, and unless it names an error it is the harness's boilerplate.
@@ -82,7 +83,7 @@ def _outcome(call: Call, result: Turn, place: int, failing: dict[str, _Failure])
             failure.ran.append(call.label)
 
 
-def _success(call: Call, result: Turn, place: int, failing: dict[str, _Failure]) -> Line | None:
+def _success(call: ToolCall, result: Turn, place: int, failing: dict[str, _Failure]) -> Line | None:
     at, cited = result.at, (result.id,)
     gist = gist_of(result.text)
     outcome = f": {gist.text}" if gist else ""
@@ -97,7 +98,7 @@ def _success(call: Call, result: Turn, place: int, failing: dict[str, _Failure])
     return Line("found", f"Ran {call.label}{outcome}", at, gist.score if gist else 0.25, cited)
 
 
-def _fix(call: Call, place: int, failing: dict[str, _Failure]) -> tuple[str, int] | None:
+def _fix(call: ToolCall, place: int, failing: dict[str, _Failure]) -> tuple[str, int] | None:
     """How a passing command ends an earlier failure: after edits, or by being put differently."""
     if failure := failing.pop(call.command, None):
         if call.command.startswith("git "):
@@ -121,3 +122,54 @@ def _adds_option(before: str, after: str) -> bool:
     """Whether a flag, a variable or a step was added, rather than a narrower target."""
     added = set(_WORD.findall(after)) - set(_WORD.findall(before))
     return any(word.startswith("-") or "=" in word or word in ("|", "&&") for word in added)
+
+
+PLAN_OPENING = "Left on the plan: "
+
+_PLANS = re.compile(r"todo_?write|write_?todos|update_plan", re.IGNORECASE)
+_STEP = re.compile(r"^(content|step|description|status): (.+)", re.MULTILINE)
+_PURPOSE = re.compile(r"^(?:justification|explanation|instruction): (.{20,})", re.MULTILINE)
+_CONSTANT = re.compile(
+    r"^(?:new\w+: |content: |\+)?((?:export |pub )?(?:const |static )?"
+    r"[A-Z][A-Z\d_]{2,40} = (?:\d[\w.]{0,20}|'[^'\n]{1,60}'|\"[^\"\n]{1,60}\"));?$",
+    re.MULTILINE,
+)
+_OLD_TEXT = re.compile(
+    r"^old_?(?:string|text): .*?(?=^new_?(?:string|text): |\Z)", re.M | re.S | re.I
+)
+_READ_CHARS = 16_000
+
+
+def is_plan(turn: Turn) -> bool:
+    return turn.form == "call" and bool(_PLANS.fullmatch(turn.tool or ""))
+
+
+def intent_lines(turns: Sequence[Turn]) -> Iterator[Line]:
+    failed = {turn.call_id for turn in turns if turn.failed}
+    for turn in turns:
+        if turn.form == "call" and turn.call_id not in failed:
+            yield from _edit_details(turn)
+    plan = next(filter(is_plan, reversed(turns)), None)
+    if plan and (steps := _unfinished(plan.text)):
+        yield Line("open", PLAN_OPENING + shorten("; ".join(steps), 400), plan.at, 0.6, (plan.id,))
+
+
+def _edit_details(call: Turn) -> Iterator[Line]:
+    if not (files := read_call(call, call.tool).edits):
+        return
+    where = ", ".join(file.rpartition("/")[2] for file in files[:3])
+    if purpose := _PURPOSE.search(call.text[-1000:]):
+        yield Line("changed", f"{where}: {shorten(purpose[1], 200)}", call.at, 0.3, (call.id,))
+    text = call.text[:_READ_CHARS]
+    values = _CONSTANT.findall(_OLD_TEXT.sub("", text)) if " = " in text else []
+    if values := [value for value in values if text.count(value) == 1][:4]:
+        settings = ", ".join(f"`{value}`" for value in values)
+        yield Line("changed", f"{where}: set {settings}", call.at, 0.36, (call.id,))
+
+
+def _unfinished(plan: str) -> list[str]:
+    fields = _STEP.findall(plan)
+    steps = [value for name, value in fields if name != "status"]
+    states = [value for name, value in fields if name == "status"]
+    pairs = zip(steps, states, strict=False)
+    return [step.rstrip(".") for step, state in pairs if state in ("pending", "in_progress")]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from heapq import nlargest
 
-from memoryd.distill.worklog.reading import OUTPUT_CHARS, reading_tokens
+from memoryd.distill.worklog.tools import OUTPUT_CHARS, reading_tokens
 from memoryd.schemas.records import Ledger, Turn
 from memoryd.text.identifiers import find_identifiers
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from memoryd.distill.worklog import write_history
 from memoryd.recall.briefing.focus import weigh_focus
 from memoryd.recall.briefing.selection import select_distillations
-from memoryd.recall.standing import what_stands
+from memoryd.recall.briefing.standing import what_stands
 from memoryd.schemas.records import DAY, Memory, Session
 from memoryd.schemas.settings import Settings
 from memoryd.store.tables import Tables

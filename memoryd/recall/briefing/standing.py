@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
-from memoryd.recall.conflicts import newer_memories
+from memoryd.recall.ranking import newer_memories
 from memoryd.schemas.records import Memory
 from memoryd.schemas.settings import DecaySettings
 from memoryd.store.tables import Tables

@@ -1,0 +1,236 @@
+"""Choosing the lines of a work log within a budget, and writing it out for a context."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from heapq import heapify, heappop, heappush, nlargest
+from itertools import groupby
+
+from memoryd.distill.worklog.actions import PLAN_OPENING, action_lines, intent_lines, is_plan
+from memoryd.distill.worklog.ledger import build_ledger, merge_spans, names_in
+from memoryd.distill.worklog.prose import Place, agent_lines, request_lines
+from memoryd.distill.worklog.tools import read_call, reading_tokens
+from memoryd.schemas.records import DAY, Distillation, Ledger, Line, Turn
+from memoryd.text.times import day
+from memoryd.text.tokens import CHARS_PER_TOKEN
+
+_OVERHEAD = len("changed: \n")
+
+
+def distil(turns: Sequence[Turn], budget: int) -> list[Line]:
+    """The lines that stand for a segment, in time order. As text they fit `budget` tokens."""
+    return fold(candidates(turns), budget)
+
+
+def fold(lines: Sequence[Line], budget: int) -> list[Line]:
+    """The best of the lines, in time order. As text they fit `budget` tokens."""
+    selection = Selection(_OVERHEAD)
+    selection.take(lines, budget * CHARS_PER_TOKEN)
+    return selection.in_time_order()
+
+
+def as_text(lines: Sequence[Line]) -> str:
+    return "\n".join(f"{line.kind}: {line.text}" for line in lines)
+
+
+def importance(lines: Sequence[Line]) -> float:
+    """From 0 to 1: the mean of the ten best scores, so that a thin segment counts for little."""
+    return round(sum(nlargest(10, (line.score for line in lines))) / 10, 3)
+
+
+def candidates(turns: Sequence[Turn]) -> list[Line]:
+    """The turns may be of several sessions: a parent's and its subagents'."""
+    ordered = sorted(turns, key=lambda turn: (turn.session_id, turn.id))
+    sessions = groupby(ordered, key=lambda turn: turn.session_id)
+    return [line for _, session in sessions for line in _session_lines(list(session))]
+
+
+def _session_lines(turns: Sequence[Turn]) -> Iterator[Line]:
+    actions = list(action_lines(turns))
+    yield from actions
+    yield from intent_lines(turns)
+    failures = {line.turns[0] for line in actions if line.kind == "failed"}
+    last_change = max((line.turns[-1] for line in actions if line.kind == "changed"), default=0)
+    replying = False
+    for turn, following in zip(turns, [*turns[1:], None], strict=True):
+        if turn.role == "tool":
+            replying = replying or turn.id in failures
+        elif turn.role == "user" and turn.form == "message":
+            yield from request_lines(turn)
+            replying = True
+        else:
+            closing = following is None or following.role == "user"
+            final = closing and turn.id > last_change
+            yield from agent_lines(turn, Place(replying, _is_edit(following), closing, final))
+            replying = False
+
+
+def _is_edit(turn: Turn | None) -> bool:
+    return turn is not None and turn.form == "call" and bool(read_call(turn, turn.tool).edits)
+
+
+# A longer word, a number, or one character of a script that has no spaces.
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]{3,}|\d+")
+_USUAL_LENGTH = 150
+# Requests score highest, but a log of them alone tells no story. Past a share they are worth less.
+_ASKED_SHARE = 0.4
+_CROWDED = 0.4
+
+
+class Selection:
+    """Lines taken best first. One whose words have been said is worth less, so news wins."""
+
+    def __init__(self, overhead: int) -> None:
+        """Each line costs `overhead` characters beside its text."""
+        self._overhead = overhead
+        self._taken: dict[str, Line] = {}
+        self._place: dict[str, int] = {}
+        self._said = set[tuple[str, str]]()
+        self._asked = self._spent = 0  # In characters.
+
+    def take(self, lines: Sequence[Line], room: int) -> None:
+        """Add the best of the lines, up to `room` more characters."""
+        for line in lines:
+            self._place.setdefault(line.text, len(self._place))
+        # Of equal lines the later goes first: it is nearer to how things stand.
+        queue = [(-_worth(line), -line.at, n) for n, line in enumerate(lines)]
+        heapify(queue)
+        whole = self._spent + room
+        while queue:
+            _, age, n = heappop(queue)
+            line = lines[n]
+            cost = len(line.text) + self._overhead
+            if cost > room or line.text in self._taken:
+                continue
+            phrases = _phrases(line.text)
+            news = len(phrases - self._said) / len(phrases) if phrases else 1
+            worth = _worth(line) * (0.3 + 0.7 * news**0.5)
+            if line.kind == "asked" and self._asked > whole * _ASKED_SHARE:
+                worth *= _CROWDED
+            if queue and worth < -queue[0][0]:
+                heappush(queue, (-worth, age, n))
+            elif news or line.kind == "asked":
+                self._taken[line.text] = line
+                self._said |= phrases
+                self._asked += cost * (line.kind == "asked")
+                self._spent += cost
+                room -= cost
+
+    def in_time_order(self) -> list[Line]:
+        lines = self._taken.values()
+        return sorted(lines, key=lambda line: (line.at, line.turns[-1:], self._place[line.text]))
+
+
+def _worth(line: Line) -> float:
+    return line.score * float(min(_USUAL_LENGTH / max(len(line.text), 1), 1) ** 0.2)
+
+
+def _phrases(text: str) -> set[tuple[str, str]]:
+    words = _WORD.findall(text.lower())
+    return set(zip(["", *words], words, strict=False))
+
+
+_LEDGER_SHARE = 0.16
+# A small budget gives the ledger more: a name is the cheapest thing to keep.
+_LEDGER_LEAST_CHARS = 4200
+_LEDGER_MOST_SHARE = 0.28
+_LEDGER_HEADING = "\nOther names in use:"
+# The meta and the newest work are each sure of this much of the log. The rest goes by merit.
+_SURE_SHARE = 0.15
+_NEWEST_LINES = 40
+_RECENCY = 0.1
+_ONE_LINE = 400
+_DATE_CHARS = len("2000-01-01\n")
+
+
+def write_history(distillations: Sequence[Distillation], turns: Sequence[Turn], budget: int) -> str:
+    """The history in at most `budget` tokens. The turns may overlap the distillations."""
+    room = max(budget, 0) * CHARS_PER_TOKEN
+    distillations = sorted(distillations, key=lambda d: (d.ended_at, d.last_turn))
+    ledger = _ledger(distillations, turns)
+    whole_ledger = len(_LEDGER_HEADING) + sum(len(name) + 1 for name in ledger)
+    share = max(room * _LEDGER_SHARE, min(room * _LEDGER_MOST_SHARE, _LEDGER_LEAST_CHARS))
+    ledger_room = min(int(share), whole_ledger)
+    log = _log(distillations, turns, room - ledger_room)
+    # The ledger gets no more when there is room to spare: its tail is noise.
+    return (log + _names(ledger, log, min(room - len(log), int(share)))).lstrip()
+
+
+def _log(distillations: Sequence[Distillation], turns: Sequence[Turn], room: int) -> str:
+    if not (lines := _lines(distillations, turns)):
+        return ""
+    folded = {line.text for d in distillations if d.generation for line in d.lines}
+    # A line is charged the most that it could cost, so each round may leave room for another.
+    selection = Selection(_DATE_CHARS + max(len(_opening(line)) + 1 for line in lines))
+    sure = max(int(room * _SURE_SHARE), min(room // 3, _ONE_LINE))
+    selection.take(lines[-_NEWEST_LINES:], sure)
+    selection.take([line for line in lines if line.text in folded], sure)
+    log = _render(selection.in_time_order())
+    for _ in range(3):
+        selection.take(lines, room - len(log))
+        fuller = _render(selection.in_time_order())
+        if len(fuller) > room:  # A new line can part two that shared a lead-in.
+            break
+        log = fuller
+    return log
+
+
+def _lines(distillations: Sequence[Distillation], turns: Sequence[Turn]) -> list[Line]:
+    """All the lines on offer, in time order, the later scored a little higher."""
+    lines = candidates(turns)
+    fresh = {line.text for line in lines}
+    # Only a session's last plan says what is left.
+    replanned = {turn.session_id for turn in turns if is_plan(turn)}
+    for distillation in reversed(distillations):
+        for line in distillation.lines:
+            plan = line.text.startswith(PLAN_OPENING)
+            if line.text not in fresh and not (plan and distillation.session_id in replanned):
+                lines.append(line)
+            if plan:
+                replanned.add(distillation.session_id)
+    lines.sort(key=lambda line: (line.at, line.turns[-1:]))
+    step = _RECENCY / max(len(lines), 1)
+    return [replace(line, score=line.score * (1 + n * step)) for n, line in enumerate(lines)]
+
+
+def _render(lines: Sequence[Line]) -> str:
+    rows: list[str] = []
+    last = None
+    for line in lines:
+        if last is None or line.at // DAY != last.at // DAY:
+            rows.append(day(line.at))
+        if last and last.at == line.at and _opening(last) == _opening(line):
+            rows.append(f"  {_without_lead_in(line.text, last.text)}")
+        else:
+            rows.append(_opening(line) + line.text)
+        last = line
+    return "\n".join(rows)
+
+
+def _opening(line: Line) -> str:
+    return "".join(f"t{turn} " for turn in line.turns[-1:]) + f"{line.kind}: "
+
+
+def _without_lead_in(text: str, previous: str) -> str:
+    """Each part of a long list repeats its lead-in, which one under the other need not."""
+    colons = [at + 2 for at in range(len(text)) if text.startswith(": ", at)]
+    return text[max((end for end in colons if previous.startswith(text[:end])), default=0) :]
+
+
+def _ledger(distillations: Sequence[Distillation], turns: Sequence[Turn]) -> Ledger:
+    distilled_to = {
+        d.session_id: d.last_turn for d in sorted(distillations, key=lambda d: d.last_turn)
+    }
+    fresh = [turn for turn in turns if turn.id > distilled_to.get(turn.session_id, 0)]
+    spans = [(d.ledger, d.source_tokens) for d in distillations]
+    spans.append((build_ledger(fresh), sum(reading_tokens(t.role, t.text) for t in fresh)))
+    return merge_spans(spans)
+
+
+def _names(ledger: Ledger, log: str, room: int) -> str:
+    shown = names_in(log)
+    text = _LEDGER_HEADING
+    for name in ledger:
+        if name not in shown and len(text) + len(name) < room:
+            text += f" {name}"
+    return text if text != _LEDGER_HEADING else ""

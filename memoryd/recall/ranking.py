@@ -1,0 +1,177 @@
+"""Putting candidates in order: by score, without near-copies, reranked, and newer before older."""
+
+import asyncio
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice, pairwise
+
+import numpy as np
+
+from memoryd.models.reranker import Reranker
+from memoryd.recall.candidates import names_file
+from memoryd.recall.floor import is_clearly_relevant
+from memoryd.recall.signals import Evidence, Signals, score_candidates, score_passages, total
+from memoryd.schemas.records import Category, Passage, Ref
+from memoryd.schemas.requests import Recall
+from memoryd.schemas.settings import RecallSettings
+from memoryd.store.search import Floats, Ints
+from memoryd.store.tables import Tables
+
+_NUMBER = re.compile(r"\d+")
+_TOOL_OUTPUT = (Category.RESULT, Category.FAILURE)
+# In fewer words, a part of another passage may mean its opposite: "use it", "never use it".
+_LONG_ENOUGH = 12
+_MOST_ALIKE = 3
+
+
+class Copies:
+    """Remembers the passages admitted so far."""
+
+    def __init__(self) -> None:
+        self._texts: set[str] = set()
+        self._pairs: set[tuple[str, str]] = set()
+        self._alike: Counter[Ref | str] = Counter()
+
+    def admit(self, passage: Passage) -> bool:
+        """A memory is always admitted: two that look alike may differ in what matters."""
+        words = passage.text.split()
+        text, pairs = " ".join(words), set(pairwise(words))
+        if passage.ref.kind != "memory":
+            # A distillation quotes turns, with a few words of its own.
+            spare = len(pairs) // 4 if passage.ref.kind == "distillation" else 0
+            said = len(words) >= _LONG_ENOUGH and len(pairs - self._pairs) <= spare
+            if said or text in self._texts or self._one_too_many(passage, text):
+                return False
+        self._texts.add(text)
+        self._pairs |= pairs
+        return True
+
+    def _one_too_many(self, passage: Passage, text: str) -> bool:
+        """Of one meta's passages, or of outputs that differ only in their numbers."""
+        if passage.category is Category.META:
+            kind: Ref | str = passage.ref
+        elif passage.category in _TOOL_OUTPUT:
+            kind = _NUMBER.sub("0", text)
+        else:
+            return False
+        self._alike[kind] += 1
+        return self._alike[kind] > _MOST_ALIKE
+
+
+# How many passages beyond the limit are read, since their wording may lift them into it.
+_SPARE = 25
+
+
+class Parts:
+    """Each signal's part of each candidate's score."""
+
+    def __init__(self, ids: Ints, signals: Signals) -> None:
+        self._row_of = {passage_id: row for row, passage_id in enumerate(ids.tolist())}
+        self._signals = signals
+
+    def rows(self, passages: Sequence[Passage]) -> Ints:
+        return np.array([self._row_of[passage.id] for passage in passages], np.int64)
+
+    def add(self, name: str, passages: Sequence[Passage], values: Floats) -> None:
+        column = self._signals.setdefault(name, np.zeros(len(self._row_of), np.float32))
+        column[self.rows(passages)] = values
+
+    def scores(self) -> Floats:
+        return total(self._signals, len(self._row_of))
+
+    def of(self, passage: Passage) -> dict[str, float]:
+        """Empty for a passage that was no candidate."""
+        if (row := self._row_of.get(passage.id)) is None:
+            return {}
+        return {name: round(values.item(row), 4) for name, values in self._signals.items()}
+
+
+async def shortlist(
+    evidence: Evidence,
+    request: Recall,
+    weights: RecallSettings,
+    tables: Tables,
+    now: float,
+    least: int,
+) -> tuple[list[Passage], Parts]:
+    """Best first. It reads on until filters and near-copies leave enough.
+
+    It keeps `least` passages if that is more than the limit, and all it read if there is a budget.
+    """
+    ids = evidence.pool.ids
+    parts = Parts(ids, score_candidates(evidence, weights, now))
+    waiting = np.argsort(-parts.scores(), kind="stable")
+    if request.strict:
+        waiting = waiting[is_clearly_relevant(evidence, weights.strict_floor)[waiting]]
+    ranked: list[Passage] = []
+    copies, size = Copies(), max(request.limit + _SPARE, least)
+    while len(waiting) and len(ranked) < request.limit:
+        passages = await tables.passages.get(ids[waiting[:size]].tolist())
+        waiting, size = waiting[size:], size * 4
+        if not (passages := [p for p in passages if names_file(p, request.file)]):
+            continue
+        rows = parts.rows(passages)
+        signals = await score_passages(passages, rows, evidence, weights, tables)
+        for name, values in signals.items():
+            parts.add(name, passages, values)
+        best = [passages[n] for n in np.argsort(-parts.scores()[rows], kind="stable").tolist()]
+        kept = best if weights.plain else filter(copies.admit, best)
+        ranked += islice(kept, None if request.budget else max(request.limit, least))
+    scores = parts.scores()[parts.rows(ranked)]
+    return [ranked[n] for n in np.argsort(-scores, kind="stable").tolist()], parts
+
+
+# How many times as much the reranker's opinion counts as the score so far.
+_WEIGHT = 2
+
+
+async def rerank(reranker: Reranker, query: str, passages: list[Passage], scores: Floats) -> Floats:
+    """What to add to each score. It is never negative, so no unread passage overtakes these."""
+    if len(passages) < 2:
+        return np.zeros(len(passages), np.float32)
+    judged = await asyncio.to_thread(reranker.score, query, [p.text for p in passages])
+    # Scaled to the spread of the scores so far, since each model has a scale of its own.
+    spread = _WEIGHT * max(float(scores.std()), 1e-3) / max(float(judged.std()), 1e-6)
+    return np.asarray((judged - judged.min()) * spread, np.float32)
+
+
+async def newer_memories(
+    tables: Tables, ids: Sequence[int], until: float = math.inf
+) -> dict[int, list[int]]:
+    """For each memory, the newer ones that conflict with it, newest first."""
+    links = await tables.memories.conflicts(ids) if ids else {}
+    if not links:
+        return {}
+    times = await tables.memories.stated_at(
+        [*links, *(o for os in links.values() for o in os)], until
+    )
+    order = {memory_id: (at, memory_id) for memory_id, at in times.items()}
+    return {
+        memory_id: sorted(
+            (other for other in others if other in order and order[other] > order[memory_id]),
+            key=order.__getitem__,
+            reverse=True,
+        )
+        for memory_id, others in links.items()
+        if memory_id in order
+    }
+
+
+def newer_first(ranked: Sequence[Passage], newer: dict[int, list[int]]) -> list[Passage]:
+    """Move each memory up to just before the first older one that it conflicts with."""
+    memories = {p.ref.id: p for p in reversed(ranked) if p.ref.kind == "memory"}
+    ordered: dict[int, Passage] = {}
+    for passage in ranked:
+        waiting = [passage]
+        while waiting:
+            current = waiting[-1]
+            ahead = newer.get(current.ref.id, []) if current.ref.kind == "memory" else []
+            if due := [
+                memories[m] for m in ahead if m in memories and memories[m].id not in ordered
+            ]:
+                waiting.append(due[0])
+            else:
+                ordered.setdefault(current.id, waiting.pop())
+    return list(ordered.values())
