@@ -18,4 +18,4 @@ def test_the_generated_references_are_current(name):
 def test_the_api_page_lists_every_operation():
     listed = re.findall(r"^\| `(\w+) (/api/\S+)`", (DOCS / "api.md").read_text(), re.MULTILINE)
 
-    assert set(listed) == {(each.method, each.path) for each in (*operations.ALL, INVITE)}
+    assert sorted(listed) == sorted((each.method, each.path) for each in (*operations.ALL, INVITE))
