@@ -73,7 +73,7 @@ def load_statements(package: str) -> dict[str, str]:
 def load_migrations(package: str) -> list[str]:
     """The scripts in a package's `migrations` folder. The nth leads to format n."""
     scripts = sorted((files(package) / "migrations").iterdir(), key=lambda file: file.name)
-    return [file.read_text(encoding="utf-8") for file in scripts]
+    return [file.read_text(encoding="utf-8") for file in scripts if file.name.endswith(".sql")]
 
 
 def refuse_newer(where: object, version: int, newest: int) -> None:

@@ -5,10 +5,10 @@ import json
 
 import pytest
 
-from memoryd.store.sqlite.migrate import MIGRATIONS
 from tests.fixtures.make import FOLDER, content
 from tests.support.service import serve, turn
 
+RELEASED = sorted(file.name.removesuffix(".db.gz") for file in FOLDER.glob("format-*.db.gz"))
 STATES = {"pending", "active", "fading", "archived", "duplicate", "superseded", "hidden"}
 
 
@@ -16,10 +16,10 @@ def unpack(name):
     return gzip.decompress((FOLDER / f"{name}.gz").read_bytes())
 
 
-@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
-async def test_a_store_of_each_format_opens_whole(tmp_path, version):
-    (tmp_path / "memory.db").write_bytes(unpack(f"format-{version}.db"))
-    expected = json.loads(unpack(f"format-{version}.json"))
+@pytest.mark.parametrize("name", RELEASED)
+async def test_a_store_of_each_released_format_opens_whole(tmp_path, name):
+    (tmp_path / "memory.db").write_bytes(unpack(f"{name}.db"))
+    expected = json.loads(unpack(f"{name}.json"))
     assert {memory["state"] for memory in expected["memory"]} == STATES
     assert any(distillation["generation"] for distillation in expected["distillation"])
 

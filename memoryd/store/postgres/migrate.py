@@ -10,7 +10,7 @@ MIGRATIONS = load_migrations(__package__)
 
 
 async def migrate(where: str, session: Session, db: PostgresConnection) -> None:
-    """All in one transaction, so nodes that start together, or are killed, do no harm."""
+    """Apply the missing migrations in one locked transaction, so that nodes can start together."""
     if await _version(where, db) == len(MIGRATIONS):
         return
     try:

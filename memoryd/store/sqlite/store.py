@@ -158,7 +158,7 @@ async def _open_writer(stack: AsyncExitStack, path: Path, version: int) -> aiosq
     await asyncio.to_thread(_create_private, path)
     db = await _open(stack, path, writes=True)
     await db.executescript(WRITER_PRAGMAS)
-    await migrate(db, version)
+    await migrate(path, db, version)
     await SqliteConnection(path, [db]).run("upkeep.clear_changes")
     return db
 
