@@ -70,7 +70,7 @@ class Metrics:
         yield CounterMetricFamily(
             "memoryd_events_dropped", "Events that a slow subscriber missed.", bus.dropped
         )
-        if mqtt := self._service.mqtt:
+        if mqtt := self._service.mqtt():
             yield _gauge("mqtt_connected", "Whether the broker is connected.", mqtt.connected)
             outcomes = {"accepted": mqtt.accepted, "refused": mqtt.refused}
             yield _counters("mqtt_messages", "Inbound MQTT messages.", "outcome", outcomes)

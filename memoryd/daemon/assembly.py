@@ -62,11 +62,12 @@ async def open_service(
         service.follower = Follower(home, resources, service.add_turns)
         if mode == "daemon":
             sys.setswitchinterval(SWITCH_SECONDS)
-            if url := settings.mqtt.url:
+            if settings.mqtt.url:
                 from memoryd.daemon.mqtt import Bridge  # Slow to import, and seldom wanted.
 
-                bridge = Bridge(service, home, url.get_secret_value())
-                await stack.enter_async_context(bridge.running())
+                bridge = Bridge(settings, home, bus, service.add_turns, service.add_memories)
+                service.mqtt = lambda: bridge.status
+                await stack.enter_async_context(in_background(bridge.run()))
             embedder.start()
             await supervisor.start()
             store.anticipate(Probe(model=embedder.tag))  # The first query finds the index loaded.

@@ -5,28 +5,30 @@ import hashlib
 import json
 import socket
 import ssl
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-import aiomqtt
 import structlog
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import CallbackAPIVersion
 
 from memoryd.config.home import Home
-from memoryd.daemon.bus import Subscription
+from memoryd.daemon.bus import Bus, Subscription
 from memoryd.schemas.errors import InvalidInputError, LimitError, MemorydError, StoreError
 from memoryd.schemas.events import Event
 from memoryd.schemas.replies import MqttStatus
 from memoryd.schemas.requests import AddMemories, AddTurns, Remember
-from memoryd.service import Service
+from memoryd.schemas.settings import Settings
 from memoryd.service.validation import parse_body
 
 PORTS = {"mqtt": 1883, "mqtts": 8883}
+BODIES: dict[str, type[Remember | AddTurns]] = {"remember": Remember, "turns": AddTurns}
 AT_LEAST_ONCE = 1
-KEEPALIVE_SECONDS = 30
-FAREWELL_SECONDS = 2
+KEEPALIVE_SECONDS, REPLY_SECONDS, GOODBYE_SECONDS = 30, 10, 2
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 15
 # A broker waits for our acknowledgements, so only messages sent with QoS 0 can pile up.
 WAITING_MESSAGES = 1000
@@ -35,165 +37,205 @@ log = structlog.get_logger()
 
 
 class Bridge:
-    def __init__(self, service: Service, home: Home, url: str) -> None:
-        self._service = service
-        self._settings = settings = service.settings.mqtt
-        self._url = urlsplit(url)
-        self._host = self._url.hostname or ""
-        self._port = self._url.port or PORTS[self._url.scheme]
+    """Joins the bus, and the two ways to write, to the broker that `mqtt.url` names."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        home: Home,
+        bus: Bus,
+        add_turns: Callable[[AddTurns], Awaitable[object]],
+        add_memories: Callable[[AddMemories], Awaitable[object]],
+    ) -> None:
+        self._mqtt, self._limits, self._bus = settings.mqtt, settings.limits, bus
+        self._add_turns, self._add_memories = add_turns, add_memories
+        self._url = urlsplit(self._mqtt.url.get_secret_value() if self._mqtt.url else "")
         # The broker keeps our messages under this name, so it must outlive a restart.
-        place = f"{socket.gethostname()} {home.folder} {settings.prefix}"
-        self._id = settings.client_id or f"memoryd{_digest(place.encode(errors='replace'))[:16]}"
-        self._status_topic = f"{settings.prefix}/status"
-        self._inboxes = {
-            f"{settings.prefix}/in/remember": self._remember,
-            f"{settings.prefix}/in/turns": self._add_turns,
-        }
-        self._stopping = asyncio.Event()
+        place = f"{socket.gethostname()} {home.folder} {self._mqtt.prefix}".encode(errors="replace")
+        self._id = self._mqtt.client_id or f"memoryd{_digest(place)[:16]}"
+        self._status_topic = f"{self._mqtt.prefix}/status"
+        inboxes = {f"{self._mqtt.prefix}/in/{name}": body for name, body in BODIES.items()}
+        self._inboxes = inboxes if self._mqtt.inbound else {}
         broker = f"{self._url.scheme}://{self._url.netloc.rpartition('@')[2]}"
-        service.mqtt = self._status = MqttStatus(broker=broker, inbound=settings.inbound)
+        self._status = MqttStatus(broker=broker, inbound=self._mqtt.inbound)
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        with self._service.bus.subscribe(Event) as events:
-            task = asyncio.create_task(self._stay_connected(events))
-            try:
-                yield
-            finally:
-                self._stopping.set()
-                if self._status.connected:
-                    await asyncio.wait([task], timeout=FAREWELL_SECONDS)
-                task.cancel()
-                await asyncio.gather(task, return_exceptions=True)
+    @property
+    def status(self) -> MqttStatus:
+        return self._status
 
-    def _report(self, **changes: object) -> None:
-        self._service.mqtt = self._status = self._status.model_copy(update=changes)
-
-    async def _stay_connected(self, events: Subscription) -> None:
-        now = asyncio.get_running_loop().time
+    async def run(self) -> None:
+        """Stay connected until cancelled, reconnecting with back-off."""
         pause = FIRST_PAUSE_SECONDS
-        while not self._stopping.is_set():
-            began = now()
-            try:
-                await self._visit(events)
-            except Exception as error:  # Whatever it was, it must end only this connection.
-                reason = str(error) or type(error).__name__
-                if reason != self._status.error:
-                    log.warning("mqtt disconnected", broker=self._status.broker, error=reason)
-                self._report(connected=False, error=reason)
-                if now() - began > LONGEST_PAUSE_SECONDS:
+        with self._bus.subscribe(Event) as events:
+            while True:
+                began = time.monotonic()
+                try:
+                    await self._run_connection(events)
+                except Exception as error:  # Whatever it was, it must end only this connection.
+                    reason = str(error) or type(error).__name__
+                    if reason != self._status.error:
+                        log.warning("mqtt disconnected", broker=self._status.broker, error=reason)
+                    self._report(error=reason)
+                if time.monotonic() - began > LONGEST_PAUSE_SECONDS:
                     pause = FIRST_PAUSE_SECONDS
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._stopping.wait(), pause)
-                pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
-
-    async def _visit(self, events: Subscription) -> None:
-        """One connection, until it fails or the daemon stops."""
-        tls = await asyncio.to_thread(self._tls) if self._url.scheme == "mqtts" else None
-        client = self._client(tls)
-        # aiomqtt acknowledges on arrival. Only paho, beneath it, can wait for the commit.
-        client._client.manual_ack_set(True)
-        try:
-            async with client:
-                if self._settings.inbound:
-                    await self._subscribe(client)
-                await client.publish(self._status_topic, "online", AT_LEAST_ONCE, retain=True)
-                self._report(connected=True, error=None)
-                log.info("mqtt connected", broker=self._status.broker)
-                await self._exchange(client, events)
-                # A broker sends the will only for a client that vanishes.
-                await client.publish(self._status_topic, "offline", AT_LEAST_ONCE, retain=True)
-        finally:
-            client._client.disconnect()  # aiomqtt leaves the socket open if no answer came.
-
-    def _client(self, tls: ssl.SSLContext | None) -> aiomqtt.Client:
-        settings, url = self._settings, self._url
-        password = settings.password.get_secret_value() if settings.password else None
-        return aiomqtt.Client(
-            self._host,
-            self._port,
-            username=settings.username or unquote(url.username or "") or None,
-            password=password or unquote(url.password or "") or None,
-            identifier=self._id,
-            clean_session=not settings.inbound,
-            will=aiomqtt.Will(self._status_topic, "offline", AT_LEAST_ONCE, retain=True),
-            keepalive=KEEPALIVE_SECONDS,
-            max_queued_incoming_messages=WAITING_MESSAGES,
-            tls_context=tls,
-        )
-
-    def _tls(self) -> ssl.SSLContext:
-        ca_file = self._settings.ca_file
-        try:
-            return ssl.create_default_context(cafile=ca_file and Path(ca_file).expanduser())
-        except OSError as error:
-            raise InvalidInputError(f"mqtt.ca_file {ca_file}: {error.strerror}") from error
-
-    async def _subscribe(self, client: aiomqtt.Client) -> None:
-        for topic in self._inboxes:
-            [answer] = await client.subscribe(topic, AT_LEAST_ONCE)
-            if getattr(answer, "is_failure", False):
-                raise MemorydError(f"the broker does not allow a subscription to {topic}")
-
-    async def _exchange(self, client: aiomqtt.Client, events: Subscription) -> None:
-        jobs = (self._listen(client), self._announce(client, events), self._stopping.wait())
-        tasks = [asyncio.create_task(job) for job in jobs]
-        try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-        for task in done:
-            task.result()
-
-    async def _announce(self, client: aiomqtt.Client, events: Subscription) -> None:
-        # On Python 3.11, a publish that is just ending swallows a cancellation.
-        while (task := asyncio.current_task()) and not task.cancelling():
-            event = await anext(events)
-            topic = f"{self._settings.prefix}/events/{event.name()}"
-            await client.publish(topic, json.dumps(asdict(event)), AT_LEAST_ONCE)
-
-    async def _listen(self, client: aiomqtt.Client) -> None:
-        """With inbound off nothing arrives, but this is still what notices a lost connection."""
-        async for message in client.messages:
-            # An empty payload is how a retained message is cleared.
-            if self._settings.inbound and message.topic.value in self._inboxes and message.payload:
-                await self._take(message.topic.value, message.payload)
-            client._client.ack(message.mid, message.qos)
-
-    async def _take(self, topic: str, body: bytes) -> None:
-        """Returns once the message is stored, or is known to be one that never can be."""
-        limit = self._service.settings.limits.request_bytes
-        pause = FIRST_PAUSE_SECONDS
-        while True:
-            try:
-                if len(body) > limit:
-                    raise LimitError("the message's size in bytes", "request_bytes", limit)
-                await self._inboxes[topic](body)
-            except StoreError as error:
-                log.warning("mqtt message waits for the store", topic=topic, error=str(error))
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
-                continue
-            except Exception as error:
-                # Only our own errors are known to quote nothing from the message.
-                reason = str(error) if isinstance(error, MemorydError) else type(error).__name__
-                log.warning("mqtt message refused", topic=topic, error=reason)
-                self._report(refused=self._status.refused + 1, refusal=f"{topic}: {reason}")
-            else:
-                self._report(accepted=self._status.accepted + 1)
-            return
 
-    async def _remember(self, body: bytes) -> None:
-        asked = await asyncio.to_thread(parse_body, body, Remember, self._service.settings.limits)
-        source_id = asked.source_id or f"mqtt:{await asyncio.to_thread(_digest, body)}"
-        memory = asked.model_copy(update={"source": "mqtt", "source_id": source_id})
-        await self._service.add_memories(AddMemories(memories=[memory]))
+    def _report(self, **changes: object) -> None:
+        self._status = self._status.model_copy(update=changes)
 
-    async def _add_turns(self, body: bytes) -> None:
-        asked = await asyncio.to_thread(parse_body, body, AddTurns, self._service.settings.limits)
-        await self._service.add_turns(asked)
+    def _connect(self) -> Client:
+        """Open the socket and ask to log in. This blocks, so it runs in a thread."""
+        mqtt, url = self._mqtt, self._url
+        client = Client(CallbackAPIVersion.VERSION2, self._id, not mqtt.inbound, manual_ack=True)
+        client.will_set(self._status_topic, "offline", AT_LEAST_ONCE, retain=True)
+        if username := mqtt.username or unquote(url.username or ""):
+            password = mqtt.password.get_secret_value() if mqtt.password else None
+            client.username_pw_set(username, password or unquote(url.password or "") or None)
+        if url.scheme == "mqtts":
+            try:
+                ca_file = mqtt.ca_file and Path(mqtt.ca_file).expanduser()
+                client.tls_set_context(ssl.create_default_context(cafile=ca_file))
+            except OSError as error:
+                raise InvalidInputError(f"mqtt.ca_file {mqtt.ca_file}: {error.strerror}") from error
+        client.connect(url.hostname or "", url.port or PORTS[url.scheme], KEEPALIVE_SECONDS)
+        return client
+
+    async def _run_connection(self, events: Subscription) -> None:
+        """Use one connection until it fails. If cancelled, publish `offline` and disconnect."""
+        link = _Connection(await asyncio.to_thread(self._connect))
+        jobs = (link.keep_alive(), self._send(link, events), self._receive(link))
+        tasks = [asyncio.create_task(job) for job in jobs]
+        try:
+            try:
+                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                done.pop().result()  # A job ends only by failing.
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+        except asyncio.CancelledError:
+            if self._status.connected:  # A broker sends the will only for a client that vanishes.
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(GOODBYE_SECONDS):
+                        await link.publish(self._status_topic, "offline", retain=True)
+                        link.client.disconnect()
+            raise
+        finally:
+            link.close()
+            self._report(connected=False)
+
+    async def _send(self, link: "_Connection", events: Subscription) -> None:
+        """Once logged in, subscribe, publish `online`, and then publish each event."""
+        await link.reply_to(0)
+        for topic in self._inboxes:
+            if await link.reply_to(link.client.subscribe(topic, AT_LEAST_ONCE)[1]):
+                raise MemorydError(f"the broker does not allow a subscription to {topic}")
+        await link.publish(self._status_topic, "online", retain=True)
+        self._report(connected=True, error=None)
+        log.info("mqtt connected", broker=self._status.broker)
+        async for event in events:
+            topic = f"{self._mqtt.prefix}/events/{event.name()}"
+            await link.publish(topic, json.dumps(asdict(event)))
+
+    async def _receive(self, link: "_Connection") -> None:
+        """Acknowledge each message once it is stored, or is known to be one that never can be."""
+        while message := await link.messages.get():
+            pause, topic = FIRST_PAUSE_SECONDS, message.topic
+            # An empty payload is how a retained message is cleared.
+            while topic in self._inboxes and message.payload:
+                try:
+                    await self._store(self._inboxes[topic], message.payload)
+                    self._report(accepted=self._status.accepted + 1)
+                except StoreError as error:
+                    log.warning("mqtt message waits for the store", topic=topic, error=str(error))
+                    await asyncio.sleep(pause)
+                    pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+                    continue
+                except Exception as error:
+                    # Only our own errors are known to quote nothing from the message.
+                    reason = str(error) if isinstance(error, MemorydError) else type(error).__name__
+                    log.warning("mqtt message refused", topic=topic, error=reason)
+                    self._report(refused=self._status.refused + 1, refusal=f"{topic}: {reason}")
+                break
+            link.client.ack(message.mid, message.qos)
+
+    async def _store(self, kind: type[Remember | AddTurns], body: bytes) -> None:
+        limits = self._limits
+        if len(body) > limits.request_bytes:
+            raise LimitError("the message's size in bytes", "request_bytes", limits.request_bytes)
+        asked = await asyncio.to_thread(lambda: parse_body(body, kind, limits))
+        if isinstance(asked, AddTurns):
+            await self._add_turns(asked)
+        else:
+            source_id = asked.source_id or f"mqtt:{await asyncio.to_thread(_digest, body)}"
+            memory = asked.model_copy(update={"source": "mqtt", "source_id": source_id})
+            await self._add_memories(AddMemories(memories=[memory]))
+
+
+class _Connection:
+    """Drives a connected paho client from the event loop, so its callbacks need no locks."""
+
+    def __init__(self, client: Client) -> None:
+        self.client, self._loop = client, asyncio.get_running_loop()
+        self.messages: asyncio.Queue[MQTTMessage] = asyncio.Queue(WAITING_MESSAGES)
+        self._replies: asyncio.Queue[tuple[int, bool]] = asyncio.Queue()
+        self._lost: asyncio.Future[str] = self._loop.create_future()
+        reply = self._replies.put_nowait
+        client.on_connect = lambda _c, _u, _f, code, _p: (
+            self._fail(code) if code.is_failure else reply((0, False))
+        )
+        client.on_subscribe = lambda _c, _u, mid, codes, _p: reply((mid, codes[0].is_failure))
+        client.on_publish = lambda _c, _u, mid, _code, _p: reply((mid, False))
+        client.on_message = lambda _c, _u, message: self._queue(message)
+        client.on_socket_close = lambda *_: self.close()
+        if not (opened := client.socket()):
+            raise ConnectionError("the connection to the broker was lost")
+        self._socket = opened
+        self._loop.add_reader(opened, self._read)
+
+    async def reply_to(self, message_id: int | None) -> bool:
+        """Wait for the broker's reply, and say whether it is a refusal. The login's id is 0."""
+        async with asyncio.timeout(REPLY_SECONDS):
+            while (reply := await self._replies.get())[0] != message_id:
+                pass  # It answers a request that was cancelled.
+        return reply[1]
+
+    async def publish(self, topic: str, payload: str, *, retain: bool = False) -> None:
+        await self.reply_to(self.client.publish(topic, payload, AT_LEAST_ONCE, retain).mid)
+
+    async def keep_alive(self) -> None:
+        """Send pings, and whatever a full socket held back. Raises when the connection is lost."""
+        while not self._lost.done():
+            self.client.loop_write()
+            self.client.loop_misc()
+            await asyncio.wait([self._lost], timeout=1)
+        raise ConnectionError(self._lost.result())
+
+    def close(self) -> None:
+        self._fail("the connection to the broker was lost")
+        if self._socket.fileno() >= 0:
+            self._loop.remove_reader(self._socket)
+            self._socket.close()
+
+    def _read(self) -> None:
+        try:
+            self.client.loop_read()
+            # TLS may hold bytes that it has decrypted, of which the event loop knows nothing.
+            while isinstance(tls := self.client.socket(), ssl.SSLSocket) and tls.pending():
+                self.client.loop_read()
+        except Exception as error:
+            self._fail(error)
+
+    def _queue(self, message: MQTTMessage) -> None:
+        if self.messages.full():
+            log.warning("mqtt message dropped", waiting=WAITING_MESSAGES)
+        else:
+            self.messages.put_nowait(message)
+
+    def _fail(self, reason: object) -> None:
+        if not self._lost.done():
+            self._lost.set_result(str(reason))
 
 
 def _digest(data: bytes) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Literal
@@ -56,7 +56,7 @@ class Core:
         self._mode = mode
         self._stopping = False
         self.follower: Follower | None = None
-        self.mqtt: MqttStatus | None = None
+        self.mqtt: Callable[[], MqttStatus | None] = lambda: None
         self.side_requests: Counter[str] = Counter()
 
     @property

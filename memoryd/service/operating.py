@@ -31,7 +31,7 @@ class Operating(Core):
             counts=await tables.projects.counts(),
             model=self._with.embedder.status,
             llm=await self._with.observer.status(),
-            mqtt=self.mqtt,
+            mqtt=self.mqtt(),
             set_aside=await tables.workers.set_aside(SET_ASIDE_SHOWN),
             side_requests=dict(self.side_requests),
         )

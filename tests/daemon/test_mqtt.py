@@ -11,7 +11,10 @@ import pytest
 
 from memoryd.config.home import Home
 from memoryd.config.settings import load_settings
+from memoryd.daemon.bus import Bus
+from memoryd.daemon.mqtt import Bridge
 from memoryd.schemas.errors import InvalidInputError, StoreError
+from memoryd.schemas.settings import Settings
 from tests.support.broker import Broker
 from tests.support.requiring import require
 from tests.support.service import files_holding, serve, turn, work_log
@@ -117,10 +120,19 @@ async def test_a_message_stays_with_the_broker_until_it_is_stored(tmp_path, brok
         tries.put_nowait(request)
         raise StoreError("the disk is full")
 
-    async with bridged(tmp_path, broker, inbound=True) as app:
-        app.service.add_memories = full_disk
+    settings = Settings(mqtt={"url": broker.url, "inbound": True})
+    home = Home.locate({"MEMORYD_HOME": str(tmp_path / "home")})
+    bridge = Bridge(settings, home, Bus(settings.bus), full_disk, full_disk)
+    async with listening(broker, "memoryd/status") as client:
+        running = asyncio.create_task(bridge.run())
+        assert await heard(client) == ("memoryd/status", "online")
         await send(broker, "remember", RULE)
         assert await tries.get() == await tries.get()
+        running.cancel()
+        assert await heard(client) == ("memoryd/status", "offline")
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    assert (bridge.status.connected, bridge.status.accepted) == (False, 0)
     # More than a broker sends before it waits for acknowledgements.
     await send(broker, "turns", *({"turns": [each]} for each in work_log(30)))
     async with bridged(tmp_path, broker, inbound=True) as app:

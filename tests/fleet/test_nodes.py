@@ -61,7 +61,7 @@ async def test_roles_pauses_and_events_span_nodes(node):
 
 
 async def test_each_event_is_given_to_one_mqtt_bridge(node, monkeypatch):
-    monkeypatch.setattr("memoryd.daemon.mqtt.Bridge.running", lambda _: AsyncExitStack())
+    monkeypatch.setattr("memoryd.daemon.mqtt.Bridge.run", lambda _: asyncio.Event().wait())
     bridged = {"server": API, "mqtt": {"url": "mqtt://127.0.0.1"}}
     async with node("a", **bridged) as a, node("b", **bridged) as b, node("c", server=API) as c:
         await a.service._supervisor._beat()  # It learns of the others.
