@@ -1,26 +1,39 @@
-"""Importing transcripts: finding the files, and sending their turns in batches."""
+"""Importing: finding the files, and sending their turns and memories in batches."""
 
 import asyncio
 import os
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from pydantic import BaseModel, ConfigDict
 
 from memoryd.capture.transcripts import Unreadable, read_transcript
+from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError, LimitError, NotFoundError
-from memoryd.schemas.replies import TurnsAdded
-from memoryd.schemas.requests import AddTurns, NewTurn
+from memoryd.schemas.operations import Operation, ReplyT, RequestT
+from memoryd.schemas.replies import MemoryView, TurnsAdded
+from memoryd.schemas.requests import AddMemories, AddTurns, NewTurn, Remember
 from memoryd.schemas.settings import MIB, Limits
 
 _BATCH_TURNS = 500
+_BATCH_MEMORIES = 100
 _BATCH_BYTES = 2 * MIB
 _ENVELOPE_BYTES = 64
 _CANDIDATES = ("*.jsonl", "*.ndjson", "*.json", "opencode*.db")
 _SUFFIXES = {Path(pattern).suffix for pattern in _CANDIDATES}
 _NO_TRANSCRIPTS = {".git", "node_modules", "tool-results"}
 _FAULTS_PER_FILE = 100
+
+
+class ServiceCall(Protocol):
+    """Calls the service, in the daemon or in this process."""
+
+    async def __call__(
+        self, operation: Operation[RequestT, ReplyT], request: RequestT
+    ) -> ReplyT: ...
 
 
 class ImportReport(BaseModel):
@@ -44,7 +57,7 @@ class _Batch:
     turns: list[NewTurn] = field(default_factory=list)
     size: int = 0
     finished: list[Path] = field(default_factory=list)
-    """Files of which nothing is left to send after this batch."""
+    """Files whose last turn is in this batch or an earlier one."""
 
 
 def find_files(paths: Sequence[Path], also: Sequence[str] = ()) -> list[Path]:
@@ -83,6 +96,86 @@ def _walk(root: Path, also: Sequence[str]) -> Iterator[Path]:
     yield from (Path(error.filename) for error in closed)
 
 
+async def import_all(
+    files: Sequence[Path],
+    call: ServiceCall,
+    *,
+    named: Sequence[Path],
+    stored_memories: Callable[[], Awaitable[list[MemoryView]]],
+    limits: Limits,
+    project: str | None,
+    dry_run: bool,
+    on_progress: Callable[[Path], None],
+) -> ImportReport:
+    """Import the transcripts among `files`, then the files of memories.
+
+    `named` holds the paths that the user gave. An export can set rules for every project, so one
+    that was only found in a folder is refused.
+    """
+    from memoryd.capture import memory_files  # Loads the Markdown parser, which is slow.
+
+    stores = [file for file in files if memory_files.is_store_export(file)]
+    notes = [file for file in files if file not in stores and memory_files.holds_memories(file)]
+    report = await import_files(
+        [file for file in files if file not in stores and file not in notes],
+        partial(call, operations.ADD_TURNS),
+        limits=limits,
+        project=project,
+        dry_run=dry_run,
+        on_progress=on_progress,
+    )
+    # Importing a store's own Markdown export must add nothing to it.
+    exports = {file for file in notes if memory_files.is_markdown_export(file, limits)}
+    stored = {_memory_key(memory) for memory in await stored_memories()} if exports else set()
+    for file in notes:
+        items = memory_files.read_memories(file, limits, project, named=file in named)
+        memories = []
+        for item in await asyncio.to_thread(list[Remember | Unreadable | str], items):
+            if isinstance(item, str):
+                report.warnings.append(item)
+            elif isinstance(item, Unreadable):
+                report.unreadable.append(item)
+            elif file in exports and _memory_key(item) in stored:
+                report.known += 1
+            else:
+                memories.append(item)
+        await _send_memories(file, memories, call, report, dry_run)
+        report.files += 1
+        on_progress(file)
+    for file in stores:
+        report.unreadable.append(Unreadable(file=str(file), reason=memory_files.NOT_NAMED))
+        on_progress(file)
+    return report
+
+
+def _memory_key(memory: Remember | MemoryView) -> tuple[str | None, ...]:
+    project = memory.project if isinstance(memory.project, str) else memory.project.name
+    return project, memory.type, memory.reflection_kind, memory.text
+
+
+async def _send_memories(
+    file: Path, memories: list[Remember], call: ServiceCall, report: ImportReport, dry_run: bool
+) -> None:
+    batches = [
+        memories[start : start + _BATCH_MEMORIES]
+        for start in range(0, len(memories), _BATCH_MEMORIES)
+    ]
+    while batches:
+        batch = batches.pop(0)
+        try:
+            added = await call(
+                operations.ADD_MEMORIES, AddMemories(memories=batch, dry_run=dry_run)
+            )
+        except (InvalidInputError, LimitError) as error:
+            if len(batch) > 1:  # One at a time, so that the rest go in.
+                batches[:0] = [[memory] for memory in batch]
+            else:
+                report.unreadable.append(Unreadable(file=str(file), reason=str(error)))
+        else:
+            report.memories += added.stored
+            report.known += added.skipped
+
+
 async def import_files(
     files: Sequence[Path],
     send: Callable[[AddTurns], Awaitable[TurnsAdded]],
@@ -92,7 +185,7 @@ async def import_files(
     dry_run: bool = False,
     on_progress: Callable[[Path], None] | None = None,
 ) -> ImportReport:
-    """Send the files' turns in order. `on_progress` hears of a file once all of it is in."""
+    """Send the transcripts' turns in order, calling `on_progress` as each file is done."""
     report = ImportReport(files=len(files))
     batches = _batches(files, report, limits, project)
     loop = asyncio.get_running_loop()

@@ -1,30 +1,26 @@
-"""Importing files that hold memories rather than conversations."""
+"""Reading files that hold memories: rules files, Markdown exports and LanceDB exports."""
 
-import asyncio
+import hashlib
 import json
 import re
-from collections.abc import Awaitable, Callable, Container, Iterator
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
-from memoryd.capture.formats import lancedb
-from memoryd.capture.importer import ImportReport
-from memoryd.capture.markdown_files import is_markdown, read_markdown
+from memoryd.capture.formats import lancedb, markdown_export, rules
+from memoryd.capture.projects import identify
 from memoryd.capture.records import read_records
 from memoryd.capture.transcripts import Unreadable, is_sidecar
 from memoryd.schemas.errors import InvalidInputError, LimitError
-from memoryd.schemas.replies import MemoriesAdded
-from memoryd.schemas.requests import AddMemories, Remember
+from memoryd.schemas.requests import Remember
 from memoryd.schemas.settings import KIB, Limits
 
-BATCH = 100
+NOT_NAMED = "an export is imported only when it is named"
 _HEAD_BYTES = 4 * KIB
 _EXPORT_HEADER = re.compile(r'\s*\{\s*"kind":\s*"header",\s*"memoryd_export"')
-
-Send = Callable[[AddMemories], Awaitable[MemoriesAdded]]
-Said = tuple[str, str | None, str | None, str]
-"""A memory's project name, type, reflection kind and text."""
 
 
 def holds_memories(file: Path) -> bool:
@@ -49,65 +45,28 @@ def _head(file: Path) -> str:
     return head.decode(json.detect_encoding(head), "ignore")
 
 
-async def import_memory_file(
-    file: Path,
-    send: Send,
-    report: ImportReport,
-    limits: Limits,
-    project: str | None,
-    *,
-    dry_run: bool,
-    named: bool = True,
-    held: Container[Said] = (),
-) -> None:
-    """`held` is what the store has, so that its own export adds nothing to it."""
-    report.files += 1
-    items = (
-        read_markdown(file, limits, project, named=named)
-        if is_markdown(file)
-        else _read_export(file, report, limits, project)
-    )
-    memories: list[Remember] = []
-    for item in await asyncio.to_thread(lambda: list(items)):
-        if isinstance(item, Unreadable):
-            report.unreadable.append(item)
-        elif _said(item) in held:
-            report.known += 1
-        else:
-            memories.append(item)
-    batches = [memories[start : start + BATCH] for start in range(0, len(memories), BATCH)]
-    while batches:
-        batch = batches.pop(0)
-        try:
-            added = await send(AddMemories(memories=batch, dry_run=dry_run))
-        except (InvalidInputError, LimitError) as error:
-            if len(batch) > 1:  # One at a time, so that the rest go in.
-                batches[:0] = [[memory] for memory in batch]
-            else:
-                report.unreadable.append(Unreadable(file=str(file), reason=str(error)))
-        else:
-            report.memories += added.stored
-            report.known += added.skipped
+def read_memories(
+    file: Path, limits: Limits, project: str | None, *, named: bool
+) -> Iterator[Remember | Unreadable | str]:
+    """A file's memories, what in it is unreadable, and warnings as strings."""
+    if is_markdown(file):
+        return read_markdown(file, limits, project, named=named)
+    return _read_lancedb(file, limits, project)
 
 
-def _said(memory: Remember) -> Said:
-    project = memory.project if isinstance(memory.project, str) else memory.project.name
-    return project, memory.type, memory.reflection_kind, memory.text
-
-
-def _read_export(
-    file: Path, report: ImportReport, limits: Limits, project: str | None
-) -> Iterator[Remember]:
-    def fault(reason: str) -> None:
-        report.unreadable.append(Unreadable(file=str(file), reason=reason))
-
+def _read_lancedb(
+    file: Path, limits: Limits, project: str | None
+) -> Iterator[Remember | Unreadable | str]:
+    fault = partial(Unreadable, file=str(file))
     document = next((record.value for record in read_records(file, limits)), None)
     if not isinstance(document, dict) or not lancedb.is_export(document):
-        fault(str(document) if isinstance(document, Exception) else "not a whole export")
+        yield fault(
+            reason=str(document) if isinstance(document, Exception) else "not a whole export"
+        )
         return
     rows = document["memories"]
     if len(rows) == lancedb.EXPORT_CAP:
-        report.warnings.append(
+        yield (
             f"{file} has exactly {len(rows):,} rows, where its exporter stops without saying so."
             " Some memories may be missing from it."
         )
@@ -116,9 +75,11 @@ def _read_export(
         try:
             memories = [Remember(**fields) for fields in lancedb.read_row(row, project)]
         except ValidationError as error:
-            fault(f"row {number}: {error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}")
+            yield fault(
+                reason=f"row {number}: {error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}"
+            )
         except ValueError as error:
-            fault(f"row {number}: {error}")
+            yield fault(reason=f"row {number}: {error}")
         else:
             yield from (memory for memory in memories if not _is_finished(memory, finished))
 
@@ -126,3 +87,66 @@ def _read_export(
 def _is_finished(memory: Remember, finished: dict[tuple[str, str], float]) -> bool:
     done_at = finished.get((str(memory.project), memory.text))
     return done_at is not None and (memory.at is None or memory.at.timestamp() <= done_at)
+
+
+def is_markdown(file: Path) -> bool:
+    return file.suffix.lower() in (".md", ".markdown")
+
+
+def is_markdown_export(file: Path, limits: Limits) -> bool:
+    try:
+        return is_markdown(file) and markdown_export.is_export(_read_text(file, limits))
+    except (OSError, InvalidInputError, LimitError):
+        return False  # Reading it reports why.
+
+
+def read_markdown(
+    file: Path, limits: Limits, project: str | None, *, named: bool
+) -> Iterator[Remember | Unreadable]:
+    """`named` says that the user chose this very file, rather than a folder that holds it."""
+    try:
+        text = _read_text(file, limits)
+    except (OSError, InvalidInputError, LimitError) as error:
+        yield Unreadable(file=str(file), reason=getattr(error, "strerror", None) or str(error))
+        return
+    entries: Iterator[tuple[int, dict[str, Any] | ValueError]]
+    if not markdown_export.is_export(text):
+        entries = ((r.line, {"text": r.text, "type": r.type}) for r in rules.read_rules(text))
+    elif named:
+        entries = markdown_export.read(text)
+    else:
+        # An export can set rules for every project, which a cloned repository must not do.
+        yield Unreadable(file=str(file), reason=NOT_NAMED)
+        return
+    here = {"project": identify(file.absolute().parent), "source": "import"}
+    for line, fields in entries:
+        if isinstance(fields, ValueError):
+            yield Unreadable(file=str(file), line=line, reason=str(fields))
+            continue
+        said = json.dumps([fields["text"], fields.get("type"), fields.get("reflection_kind")])
+        source_id = f"markdown:{hashlib.sha256(said.encode()).hexdigest()[:16]}"
+        chosen = {"project": project} if project else {}
+        try:
+            yield Remember.model_validate({**here, **fields, **chosen, "source_id": source_id})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            reason = f"{problem['loc'][0]}: {problem['msg']}"
+            yield Unreadable(file=str(file), line=line, reason=reason)
+
+
+def _read_text(file: Path, limits: Limits) -> str:
+    if not file.is_file():
+        raise InvalidInputError("not a regular file")
+    if file.stat().st_size > limits.line_bytes:
+        raise LimitError("the Markdown file", "line_bytes", limits.line_bytes)
+    data = file.read_bytes()
+    encoding = json.detect_encoding(data)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        text = data.decode(encoding, "replace")
+        if encoding == "utf-8" and text.replace("\ufffd", "").isascii():
+            text = data.decode("cp1252", "replace")
+    if "\0" in text:
+        raise InvalidInputError("not a text file")
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

@@ -21,12 +21,12 @@ class Unreadable(BaseModel):
 
     file: Text
     line: int | None = None
-    """None where the fault is not one line's."""
+    """None if the error concerns the whole file."""
     reason: Text
 
 
 class Transcript:
-    """One file's reading so far. Feed it the file's records in order, now or as they come."""
+    """Detects a file's format and converts its records, which are fed in order, to turns."""
 
     def __init__(self, path: Path, *, limits: Limits, project: str | None = None) -> None:
         self._path = path
@@ -37,7 +37,7 @@ class Transcript:
         self._unclaimed = False
 
     @property
-    def foreign(self) -> bool:
+    def unknown_format(self) -> bool:
         """Whether it has held JSON objects, but none of a known format."""
         return self._unclaimed and self._reader is None
 
@@ -49,11 +49,11 @@ class Transcript:
             yield Unreadable(file=str(self._path), line=record.line, reason=reason)
             return
         if self._reader is None:
-            claimant = next((reader for reader in READERS if reader.claims(value)), None)
-            if claimant is None:
+            reader_class = next((reader for reader in READERS if reader.claims(value)), None)
+            if reader_class is None:
                 self._unclaimed = True
                 return
-            self._reader = claimant(self._path, self._limits, self._project)
+            self._reader = reader_class(self._path, self._limits, self._project)
         try:
             yield from self._reader.feed(value, self._position)
         except ValidationError as error:
@@ -80,7 +80,7 @@ def read_transcript(
     except OSError as error:
         yield Unreadable(file=str(path), reason=error.strerror or str(error))
     # Agents' folders are full of other JSON documents, but JSON lines were meant as a transcript.
-    if transcript.foreign and path.suffix.lower() != ".json":
+    if transcript.unknown_format and path.suffix.lower() != ".json":
         yield Unreadable(file=str(path), reason="not a transcript in a known format")
 
 

@@ -1,4 +1,4 @@
-"""The `memoryd` command: its groups, and how a failure leaves it."""
+"""The `memoryd` command: its groups of commands, and how it reports errors and exits."""
 
 import io
 import os
@@ -15,26 +15,22 @@ import typer
 from memoryd.cli import (
     backups,
     connect,
-    curating,
     daemon,
     doctor,
     forget,
-    history,
-    mcp,
     memories,
-    migrate,
     output,
     projects,
     recall,
     service,
     tokens,
-    ui,
+    transfer,
     workers,
 )
 from memoryd.schemas.errors import MemorydError
 
 INTERRUPTED = 130
-TIDY_SECONDS = 2
+CLEANUP_SECONDS = 2
 
 app = typer.Typer(
     name="memoryd",
@@ -49,18 +45,14 @@ for group in (
     tokens,
     service,
     connect,
-    history,
+    transfer,
     recall,
     memories,
-    migrate,
     forget,
-    curating,
     projects,
     workers,
     doctor,
     backups,
-    ui,
-    mcp,
 ):
     app.add_typer(group.commands)
 
@@ -101,7 +93,7 @@ def main() -> None:
 
 
 def _exit(code: int) -> None:
-    """A thread that is still loading a model would abort if Python tidied up under it."""
+    """Exit. Skip Python's shutdown while a model is loading, since that thread would abort."""
     if any(thread.name == "model loading" for thread in threading.enumerate()):
         with suppress(OSError):
             sys.stdout.flush()
@@ -110,8 +102,8 @@ def _exit(code: int) -> None:
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
-    """Tidy up, but not for long: an interrupt can leave a thread that nothing will ever stop."""
-    deadline = threading.Timer(TIDY_SECONDS, os._exit, [INTERRUPTED])
+    """Handle Ctrl-C, forcing the exit if clean-up hangs on a thread that cannot be stopped."""
+    deadline = threading.Timer(CLEANUP_SECONDS, os._exit, [INTERRUPTED])
     deadline.daemon = True
     deadline.start()
     raise KeyboardInterrupt

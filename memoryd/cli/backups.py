@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from memoryd.cli import output
-from memoryd.cli.calls import Json, call, own_home
+from memoryd.cli.common import Json, call, local_home
 from memoryd.config.settings import load_settings
 from memoryd.schemas import operations
 
@@ -26,7 +26,7 @@ def backups() -> None:
     """List the backups, oldest first."""
     from memoryd.service.backups import list_backups
 
-    home = own_home("store")
+    home = local_home("store")
     files = list_backups(home, load_settings(home))
     for file in files:
         output.say(str(file))
@@ -43,7 +43,7 @@ def restore(
     """Go back to a backup, keeping the store that it replaces. Stop the daemon first."""
     from memoryd.service.backups import restore_backup
 
-    home = own_home("store")
+    home = local_home("store")
     used, replaced = restore_backup(home, load_settings(home), file, time.time())
     output.say(f"Restored {used}.")
     if replaced:

@@ -1,5 +1,6 @@
-"""Commands that plug memoryd into an agent, and take it out again."""
+"""Commands that plug memoryd into an agent: connect, disconnect and mcp."""
 
+import asyncio
 import os
 import shlex
 import sys
@@ -9,7 +10,8 @@ from urllib.parse import urlsplit
 
 import typer
 
-from memoryd.cli import history, output, service
+from memoryd.cli import output, service, transfer
+from memoryd.cli.common import Project, current_project, open_connection
 from memoryd.config.home import Home
 from memoryd.config.lock import find_holder
 from memoryd.config.settings import load_settings
@@ -142,6 +144,14 @@ def _offer_import(folder: Path, *, agreed: bool) -> None:
     if not agreed and output.is_terminal(sys.stdin) and output.is_terminal(sys.stdout):
         agreed = typer.confirm(output.inert(f"Import the past sessions in {folder}?"), default=True)
     if agreed:
-        history.import_([folder])
+        transfer.import_([folder])
     else:
         output.say(f"`memoryd import {shlex.quote(str(folder))}` adds its past sessions.")
+
+
+@commands.command()
+def mcp(project: Project = None) -> None:
+    """Serve MCP on standard input and output, until the client closes them."""
+    from memoryd.mcp.stdio import serve
+
+    asyncio.run(serve(open_connection, lambda: current_project(project)))

@@ -1,16 +1,20 @@
-"""Commands for the daemon's process: run and logs."""
+"""Commands for the daemon: run, logs and ui."""
 
+import asyncio
 import os
 import signal
 import sys
+import webbrowser
 from typing import Annotated, Literal
 
 import typer
 
 from memoryd.cli import log_file, output
-from memoryd.cli.calls import announce_wait, own_home
+from memoryd.cli.common import announce_wait, local_home, open_connection
 from memoryd.config.home import Home
 from memoryd.config.settings import load_settings
+from memoryd.dashboard.signin import CODE_SECONDS, INVITE, Invite
+from memoryd.schemas.errors import MemorydError
 from memoryd.schemas.records import WorkerName
 
 commands = typer.Typer()
@@ -51,7 +55,7 @@ def logs(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines.")] = False,
 ) -> None:
     """Print the daemon's log."""
-    file = own_home("log").log_file
+    file = local_home("log").log_file
     if not file.exists():
         output.note(f"There is no log at {file} yet: `memoryd run` writes it.")
     last = min(lines, sys.maxsize)
@@ -70,3 +74,28 @@ def _print_event(event: log_file.Event) -> None:
     output.say(f"{time} {level:<7} {name}  {fields}".rstrip(), tones.get(level, "red"))
     if exception:
         output.say(str(exception), "dim")
+
+
+@commands.command()
+def ui(
+    only_print: Annotated[
+        bool, typer.Option("--print", help="Print the link, and open no browser.")
+    ] = False,
+) -> None:
+    """Open the dashboard in a browser, signed in."""
+    link = asyncio.run(_link())
+    if not only_print and webbrowser.open(link):
+        output.note("Opened the dashboard. If you do not see it, run `memoryd ui --print`.")
+    else:
+        output.say(link)
+        output.note(f"This link signs in one browser, within {CODE_SECONDS} seconds.")
+
+
+async def _link() -> str:
+    from memoryd.client.http import Client
+
+    async with open_connection(writes=False) as connection:
+        if not isinstance(connection, Client):
+            raise MemorydError("the dashboard needs the daemon: start it with `memoryd run`")
+        invitation = await connection.call(INVITE, Invite())
+        return connection.locate()[0] + invitation.path

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from memoryd.cli import output
-from memoryd.cli.calls import Json, call
+from memoryd.cli.common import Json, call
 from memoryd.config.home import Home
 from memoryd.config.settings import load_settings
 from memoryd.schemas import operations
@@ -49,8 +49,8 @@ def forget(
 
 
 def _from_file(file: str, project: str | None) -> dict[str, object]:
-    """A rules file's memories are known by their words, so it is read as an import reads it."""
-    from memoryd.capture.markdown_files import is_markdown, read_markdown
+    """What to forget for a file. A rules file is read again, since its ids hash its text."""
+    from memoryd.capture.memory_files import is_markdown, read_markdown
 
     if not file:  # An unset shell variable must not stand for the current folder.
         raise typer.BadParameter("--file is empty")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from memoryd.cli import output
-from memoryd.cli.calls import Everywhere, Json, Project, call, scope
+from memoryd.cli.common import Everywhere, Json, Project, call, scope
 from memoryd.schemas import operations
 
 commands = typer.Typer()

@@ -5,7 +5,7 @@ from typing import Annotated, get_args
 import typer
 
 from memoryd.cli import output
-from memoryd.cli.calls import Everywhere, ItemId, Json, Project, call, project_here, scope
+from memoryd.cli.common import Everywhere, ItemId, Json, Project, call, current_project, scope
 from memoryd.schemas import operations
 from memoryd.schemas.records import Kind
 from memoryd.schemas.replies import DistillationView, Hit, MemoryView, TurnView
@@ -94,7 +94,7 @@ def context(
     reply = call(
         operations.CONTEXT,
         as_json,
-        project=project_here(project),
+        project=current_project(project),
         session=session,
         budget=budget,
         as_of=as_of,

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from memoryd.cli import output
-from memoryd.cli.calls import Json, call, own_home
+from memoryd.cli.common import Json, call, local_home
 from memoryd.config.token import current_token, rotate_token
 from memoryd.schemas import operations
 
@@ -25,7 +25,7 @@ def _token(
 ) -> None:
     """Print the daemon's own token, or create, list and revoke named ones."""
     if context.invoked_subcommand is None:
-        home = own_home("token")
+        home = local_home("token")
         output.say(rotate_token(home) if rotate else current_token(home))
     elif rotate:
         raise typer.BadParameter("--rotate is for the daemon's own token, and takes no command")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from memoryd.cli import output
-from memoryd.cli.calls import Json, call, open_connection
+from memoryd.cli.common import Json, call, open_connection
 from memoryd.cli.output import count
 from memoryd.config.lock import RETRY_SECONDS
 from memoryd.schemas import operations

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from memoryd.capture.folders import usual_folders
+from memoryd.capture.formats import usual_folders
 from memoryd.config.home import Home
 from memoryd.connect import receipts
 from memoryd.connect.agents.common import Agent, Env

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from memoryd.capture.importer import find_files
-from memoryd.capture.markdown_files import read_markdown
+from memoryd.capture.memory_files import read_markdown
 from memoryd.capture.transcripts import Unreadable, read_transcript
 from memoryd.schemas.requests import NewTurn
 from memoryd.schemas.settings import Limits

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from memoryd.capture.markdown_files import read_markdown
+from memoryd.capture.memory_files import read_markdown
 from memoryd.schemas.settings import Limits
 
 RULES = (

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from memoryd.capture.folders import usual_folders
+from memoryd.capture.formats import usual_folders
 from memoryd.capture.projects import identify
 
 

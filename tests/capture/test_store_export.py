@@ -2,12 +2,11 @@ import json
 
 import pytest
 
-from memoryd.capture import store_export
-from memoryd.capture.importer import ImportReport
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.requests import Export
 from memoryd.schemas.settings import Limits
 from memoryd.service.transfer import export as exporting
+from memoryd.service.transfer import file as store_export
 from tests.support.service import files_holding, serve, turn, work_log
 
 TURNS = [*work_log(30), turn("gone", "The vault is behind the zebra painting.", session="s2")]
@@ -36,10 +35,9 @@ async def export(app, meanwhile=None):
 
 
 async def load(app, lines, send=None):
-    file, report = app.home.folder.parent / "store.jsonl", ImportReport()
+    file = app.home.folder.parent / "store.jsonl"
     file.write_text("\n".join(lines) + "\n")
-    await store_export.load_export(file, send or app.service.load, report, Limits(), dry_run=False)
-    return report
+    return await store_export.load_export(file, send or app.service.load, Limits(), dry_run=False)
 
 
 @pytest.mark.usefixtures("each_store")

@@ -1,4 +1,7 @@
-"""One reader for each format of transcript."""
+"""The formats of transcript. To add one, write a `Reader` and list it in `READERS`."""
+
+from collections.abc import Mapping
+from pathlib import Path
 
 from memoryd.capture.formats.api import ApiReader
 from memoryd.capture.formats.claude_code import ClaudeCodeReader
@@ -17,3 +20,17 @@ READERS: tuple[type[Reader], ...] = (
     ApiReader,
     ClaudeCodeReader,
 )
+
+
+def usual_folders(env: Mapping[str, str]) -> dict[str, Path]:
+    """Each agent's transcript folder, whether or not it exists, going by `env` alone."""
+    home = env.get("HOME") or env.get("USERPROFILE")
+    folders = {}
+    for reader in READERS:
+        if reader.agent and reader.usual_folder:
+            variable, default, subfolder = reader.usual_folder
+            if moved := env.get(variable):
+                folders[reader.agent] = Path(moved, subfolder)
+            elif home:
+                folders[reader.agent] = Path(home, default, subfolder)
+    return dict(sorted(folders.items()))

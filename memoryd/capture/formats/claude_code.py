@@ -31,6 +31,7 @@ _SIDE_AGENTS = ("acompact", "aprompt_suggestion")
 
 class ClaudeCodeReader(Reader):
     agent = "claude-code"
+    usual_folder = ("CLAUDE_CONFIG_DIR", ".claude", "projects")
 
     def __init__(self, path: Path, limits: Limits, project: str | None = None) -> None:
         super().__init__(path, limits, project)

@@ -26,6 +26,7 @@ _REFUSAL = re.compile(r"failed |execution error|aborted|[\w ]{1,30} (?:rejected|
 
 class CodexReader(Reader):
     agent = "codex"
+    usual_folder = ("CODEX_HOME", ".codex", "sessions")
     _has_header = False
     _remote: str | None = None
 

@@ -16,6 +16,7 @@ _LONGEST_PATH = 1024
 
 class GeminiReader(Reader):
     agent = "gemini"
+    usual_folder = ("GEMINI_CLI_HOME", "", ".gemini/tmp")
 
     @staticmethod
     def claims(record: Json) -> bool:

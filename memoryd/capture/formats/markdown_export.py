@@ -12,7 +12,7 @@ MARK = "<!-- memoryd export, version 1 -->"
 
 _STANDING = ("pending", "active", "fading")
 _DETAILS = {"at", "importance", "pinned", "fallback"}
-# What would pass for markup of ours or HTML, drive a terminal, or be trimmed by an editor.
+# Escaped: what could be read as an entity or HTML, control a terminal, or be trimmed on saving.
 _UNSAFE = re.compile(
     r"&(?=#)|<(?=[A-Za-z/!?])|[^\S\n]$"
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff]",
@@ -70,7 +70,10 @@ def read(text: str) -> Iterator[tuple[int, dict[str, Any] | ValueError]]:
 
 
 def _entries(text: str) -> Iterator[tuple[int, str]]:
-    """Each line at the margin, with the indented lines under it."""
+    """Each line at the margin, with the indented lines under it.
+
+    This is not CommonMark, which would join a line that the user adds to the item above it.
+    """
     entries: list[tuple[int, list[str]]] = []
     for number, line in enumerate(map(str.rstrip, text.split("\n")), start=1):
         if entries and entries[-1][1] and (not line or line.startswith("  ")):

@@ -9,6 +9,7 @@ from memoryd.schemas.settings import Limits
 
 class OpenCodeReader(Reader):
     agent = "opencode"
+    usual_folder = ("XDG_DATA_HOME", ".local/share", "opencode")
 
     def __init__(self, path: Path, limits: Limits, project: str | None = None) -> None:
         super().__init__(path, limits, project)

@@ -10,6 +10,7 @@ from memoryd.capture.formats.values import Json, blocks, is_failure, mapping, mo
 
 class PiReader(Reader):
     agent = "pi"
+    usual_folder = ("PI_CODING_AGENT_DIR", ".pi/agent", "sessions")
     _copied_before: datetime | None = None
 
     @staticmethod

@@ -18,15 +18,18 @@ _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Reader(ABC):
-    """Turns one file's records into turns. Keep it, and it can be fed what is appended later."""
+    """Converts one file's records to turns. It keeps state, so it can follow a growing file."""
 
     agent: ClassVar[str | None] = None
+    usual_folder: ClassVar[tuple[str, str, str] | None] = None
+    """The variable that names the agent's folder, its default under the user's home, and the
+    subfolder that holds the transcripts."""
 
     def __init__(self, path: Path, limits: Limits, project: str | None = None) -> None:
         self.path = path
         self.limits = limits
         self.project: ProjectRef | None = project
-        # Agents name a file after its session, which stands in for a header that is broken.
+        # Agents put the session's id in the file's name. It is used if the header is broken.
         named = _UUID.search(path.name)
         self.session = named[0] if named else path.stem
         self.parent: str | None = None
@@ -43,12 +46,12 @@ class Reader(ABC):
         """The turns of the next record. `position` counts records, broken ones too, from 1."""
 
     def locate(self, folder: str, remote: str | None = None) -> None:
-        """Settle the project on the first folder named, so that a later `cd` moves nothing."""
+        """Set the project from the session's first folder. A later `cd` does not change it."""
         if self.project is None and folder:
             self.project = identify(folder, remote)
 
     def set_time(self, *candidates: object) -> None:
-        """Take the first that is a time. With none, turns keep the time of the one before."""
+        """Use the first candidate that parses as a time, or else keep the previous time."""
         self.at = next(filter(None, map(moment, candidates)), self.at)
 
     def set_session(self, session: str, parent: str = "") -> None:

@@ -14,13 +14,12 @@ NAMES = ("AGENTS.md", "CLAUDE.md", "MEMORY.md")
 
 _PARSER = MarkdownIt("commonmark").enable("table").disable("inline")
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(?:[\w-]+:.*?\n)?(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
-_MARKER = re.compile(r"\A\s*(?:[-*+]|\d+[.)])")
 _DIRECTIVE = re.compile(
     r"\b(?:always|never|must|should|prefer|avoid|do not|don['\u2019]t|make sure)\b"
     r"|(?:^|[.:] )\W{0,3}(?:use|run|keep|no|only|ask|add|write|check|read)\b",
     re.IGNORECASE | re.MULTILINE,
 )
-_LONGEST_CONTEXT = 300
+_MAX_CONTEXT_LENGTH = 300
 _SHORT_ITEM_WORDS = 4
 
 
@@ -52,7 +51,7 @@ def read_rules(text: str) -> Iterator[Rule]:
             yield from _section(section, _context(headings), lines)
             section = []
             headings = {tag: title for tag, title in headings.items() if tag < block.tag}
-            headings[block.tag] = block.children[0].content.rstrip(":")[:_LONGEST_CONTEXT]
+            headings[block.tag] = block.children[0].content.rstrip(":")[:_MAX_CONTEXT_LENGTH]
         elif block.type != "hr" and not _is_comment(block):
             section.append(block)
     yield from _section(section, _context(headings), lines)
@@ -77,7 +76,7 @@ def _section(blocks: list[SyntaxTreeNode], heading: str, lines: list[str]) -> li
         announced = bool(rules) and rules[-1].parts[-1].rstrip("*_").endswith(":")
         introduced = previous == "paragraph"
         lead = rules[-1].parts if introduced and announced else []
-        if block.type == "bullet_list" and _divides(block, lead, lines):
+        if block.type == "bullet_list" and _items_are_rules(block, lead, lines):
             if lead:
                 rules.pop()
             rules += [
@@ -94,12 +93,12 @@ def _section(blocks: list[SyntaxTreeNode], heading: str, lines: list[str]) -> li
     return rules
 
 
-def _divides(bullets: SyntaxTreeNode, lead: list[str], lines: list[str]) -> bool:
+def _items_are_rules(bullets: SyntaxTreeNode, lead: list[str], lines: list[str]) -> bool:
     """Whether each item is a rule. A list of names or paths belongs to what introduces it."""
     words = len(_source(bullets, lines).split()) - len(bullets.children)
     if not lead:
         return words > len(bullets.children)
-    fits = sum(map(len, lead)) <= _LONGEST_CONTEXT
+    fits = sum(map(len, lead)) <= _MAX_CONTEXT_LENGTH
     return fits and words > _SHORT_ITEM_WORDS * len(bullets.children)
 
 
@@ -112,5 +111,5 @@ def _source(node: SyntaxTreeNode, lines: list[str]) -> str:
 
 
 def _item(item: SyntaxTreeNode, lines: list[str]) -> str:
-    first, _, rest = _MARKER.sub("", _source(item, lines)).partition("\n")
+    first, _, rest = _source(item, lines).lstrip().removeprefix(item.markup).partition("\n")
     return f"{first}\n{textwrap.dedent(rest)}".strip()

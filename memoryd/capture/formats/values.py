@@ -1,4 +1,4 @@
-"""Taking values out of JSON whose shape nobody promised. A wrong shape reads as empty."""
+"""Reading values from untrusted JSON. A value of the wrong type reads as empty."""
 
 import re
 from datetime import UTC, datetime

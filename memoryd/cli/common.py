@@ -27,7 +27,7 @@ Everywhere = Annotated[bool, typer.Option("--all", "-a", help="Look in every pro
 ItemId = Annotated[str, typer.Argument(metavar="ID", help="An id such as t12, m3 or d7.")]
 
 
-def project_here(name: str | None) -> ProjectRef:
+def current_project(name: str | None) -> ProjectRef:
     from memoryd.capture.projects import identify
 
     try:
@@ -39,18 +39,18 @@ def project_here(name: str | None) -> ProjectRef:
 def scope(name: str | None, everywhere: bool) -> ProjectRef | None:
     if everywhere and name is not None:
         raise typer.BadParameter("choose either --project or --all")
-    return None if everywhere else project_here(name)
+    return None if everywhere else current_project(name)
 
 
 def request(kind: type[RequestT], **fields: object) -> RequestT:
-    """A field of None takes its default. A value that does not fit is wrong usage."""
+    """Build a request. None means the field's default, and a bad value is a usage error."""
     try:
         return validate(kind, {name: value for name, value in fields.items() if value is not None})
     except InvalidInputError as error:
         raise typer.BadParameter(str(error)) from error
 
 
-def own_home(wanted: str) -> Home:
+def local_home(wanted: str) -> Home:
     if os.environ.get("MEMORYD_URL"):
         raise InvalidInputError(f"MEMORYD_URL names another daemon, whose {wanted} is in its home")
     return Home.locate()

@@ -1,30 +1,25 @@
-"""Commands that move history in and out: import and export."""
+"""Commands that move data in and out: import, export and migrate."""
 
 import asyncio
 import os
 import sys
-from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from memoryd.cli import output
-from memoryd.cli.calls import open_connection, request
+from memoryd.cli.common import local_home, open_connection, request
 from memoryd.cli.output import count
-from memoryd.client.connection import Connection
 from memoryd.config.home import Home
 from memoryd.config.settings import load_settings
 from memoryd.schemas import operations
 from memoryd.schemas.errors import NotFoundError
-from memoryd.schemas.replies import MemoryView
-from memoryd.schemas.requests import Export, ExportKind, ListSessions
+from memoryd.schemas.requests import ListSessions
 
 if TYPE_CHECKING:
     from memoryd.capture.importer import ImportReport
-
-MOST_KEYS = 16  # As many as a ProjectIdentity takes.
 
 commands = typer.Typer()
 
@@ -83,8 +78,45 @@ def export(
     asyncio.run(_export_markdown(project) if form == "markdown" else _export())
 
 
+@commands.command()
+def migrate(
+    to: Annotated[
+        str,
+        typer.Option(
+            metavar="URL", help="An empty store: `postgresql://…` or `sqlite:///ABSOLUTE/PATH`."
+        ),
+    ],
+) -> None:
+    """Copy the store into another, and check the copy. Stop every daemon first.
+
+    The store stays as it is. If the copy is interrupted, run this again to resume it.
+    """
+    from memoryd.config.log import configure_command_logging
+    from memoryd.service.transfer.migrate import migrate_store
+
+    configure_command_logging()
+    home = local_home("store")
+    settings = load_settings(home)
+    with output.progress() as bar:
+        task = bar.add_task("Copying", total=None)
+
+        def show(done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total)
+
+        target, counts = asyncio.run(migrate_store(home, settings, to, show))
+    output.say(
+        f"Copied {count(counts['turn'], 'turn')}, {count(counts['memory'], 'memory', 'memories')},"
+        f" {count(counts['distillation'], 'distillation')} and {count(counts['token'], 'token')}"
+        f" to {target}. Counts and checksums agree."
+    )
+    output.say("Vectors are made again once a daemon runs; keywords find everything meanwhile.")
+    output.say(
+        f"To use it, set `store.url` in {home.config_file}, or MEMORYD_STORE__URL, to that URL."
+    )
+
+
 def _usual_folders() -> list[Path]:
-    from memoryd.capture.folders import usual_folders
+    from memoryd.capture.formats import usual_folders
 
     usual = usual_folders(os.environ)
     present = {agent: folder for agent, folder in usual.items() if folder.is_dir()}
@@ -99,54 +131,32 @@ def _usual_folders() -> list[Path]:
 async def _import(
     files: list[Path], named: list[Path], project: str | None, dry_run: bool
 ) -> tuple["ImportReport", bool]:
-    from memoryd.capture.importer import ImportReport, import_files
-    from memoryd.capture.markdown_files import is_export
-    from memoryd.capture.memory_files import holds_memories, import_memory_file, is_store_export
-    from memoryd.capture.store_export import load_export
-    from memoryd.capture.transcripts import Unreadable
+    """Returns the report, and whether a daemon took the import."""
+    from memoryd.capture.importer import import_all
+    from memoryd.capture.memory_files import is_store_export
+    from memoryd.service.transfer import file as export_file
 
     limits = load_settings(Home.locate()).limits
-    stores = [file for file in files if is_store_export(file)]
-    files = [file for file in files if file not in stores]
-    # An export sets rules for every project, which a file found in a folder must not do.
-    whole = next((file for file in stores if file in named), None)
-    if whole and (len(named) > 1 or project):
+    store = next((file for file in files if file in named and is_store_export(file)), None)
+    if store and (len(named) > 1 or project):
         raise typer.BadParameter("an export is imported by itself, and without --project")
-    notes = [file for file in files if holds_memories(file)]
     async with open_connection(writes=True) as connection:
-        if whole:
-            report = ImportReport()
+        if store:
             load = partial(connection.call, operations.LOAD)
-            await load_export(whole, load, report, limits, dry_run=dry_run)
+            report = await export_file.load_export(store, load, limits, dry_run=dry_run)
             return report, connection.to_daemon
         with output.progress() as bar:
             task = bar.add_task(f"Importing {count(len(files), 'file')}", total=len(files))
-            report = await import_files(
-                [file for file in files if file not in notes],
-                partial(connection.call, operations.ADD_TURNS),
+            report = await import_all(
+                files,
+                connection.call,
+                named=named,
+                stored_memories=partial(export_file.stored_memories, connection.call),
                 limits=limits,
                 project=project,
                 dry_run=dry_run,
                 on_progress=lambda _: bar.advance(task),
             )
-            send = partial(connection.call, operations.ADD_MEMORIES)
-            exports = {file for file in notes if is_export(file, limits)}
-            stored = await _memories(connection) if exports else []
-            held = {(m.project, m.type, m.reflection_kind, m.text) for m in stored}
-            for file in notes:
-                await import_memory_file(
-                    file,
-                    send,
-                    report,
-                    limits,
-                    project,
-                    dry_run=dry_run,
-                    named=file in named,
-                    held=held if file in exports else (),
-                )
-                bar.advance(task)
-        reason = "an export is imported only when it is named"
-        report.unreadable += [Unreadable(file=str(file), reason=reason) for file in stores]
         return report, connection.to_daemon
 
 
@@ -170,37 +180,18 @@ def _print_report(report: "ImportReport", dry_run: bool) -> None:
 
 
 async def _export() -> None:
+    from memoryd.service.transfer import file as export_file
+
     async with open_connection(writes=False) as connection:
-        wanted: Export | None = Export()
-        while wanted:
-            page = await connection.call(operations.EXPORT, wanted)
-            # As JSON first, so that a row is the same from a daemon and from this process.
-            for row in page.model_dump(mode="json")["rows"]:
-                output.say_json(row)
-            wanted = page.next
+        async for row in export_file.rows(connection.call):
+            output.say_json(row)
 
 
 async def _export_markdown(project: str | None) -> None:
-    from memoryd.capture.formats import markdown_export
+    from memoryd.service.transfer import file as export_file
 
     async with open_connection(writes=False) as connection:
-        keys = {row["name"]: row["keys"][:MOST_KEYS] async for row in _rows(connection, "project")}
-        if project is not None and project not in keys:
-            raise NotFoundError(f"there is no project {project}; `memoryd projects` lists them")
-        memories = [m for m in await _memories(connection) if project in (None, m.project)]
-    for line in markdown_export.write(memories, keys):
+        lines = await export_file.markdown_lines(connection.call, project)
+    for line in lines:
         sys.stdout.buffer.write(f"{line}\n".encode())  # UTF-8, whatever the locale.
     sys.stdout.buffer.flush()
-
-
-async def _memories(connection: Connection) -> list[MemoryView]:
-    return [MemoryView.model_validate(row) async for row in _rows(connection, "memory")]
-
-
-async def _rows(connection: Connection, kind: ExportKind) -> AsyncIterator[dict[str, Any]]:
-    wanted: Export | None = Export(kind=kind)
-    while wanted and wanted.kind == kind:
-        page = await connection.call(operations.EXPORT, wanted)
-        for row in page.rows:
-            yield row
-        wanted = page.next
