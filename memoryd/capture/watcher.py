@@ -6,24 +6,26 @@ changed after a saved mark, so nothing is missed while the daemon is down or an 
 
 import asyncio
 import json
+import os
 import time
-from collections import OrderedDict
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import aclosing, suppress
 from pathlib import Path
+from typing import Protocol
 
 import structlog
+from cachetools import LRUCache
 
 from memoryd.capture.importer import find_files, may_be_transcript
 from memoryd.capture.tail import Tail, grows_by_lines
 from memoryd.capture.transcripts import Unreadable
 from memoryd.config.home import Home, write_private
 from memoryd.config.settings import load_settings
-from memoryd.schemas.errors import MemorydError
+from memoryd.cpu import Cpu
+from memoryd.schemas.errors import InvalidInputError, MemorydError, StoreError
 from memoryd.schemas.replies import TurnsAdded
 from memoryd.schemas.requests import AddTurns, NewTurn
-from memoryd.schemas.settings import MIB
-from memoryd.workers.worker import Resources
+from memoryd.schemas.settings import MIB, Settings
 
 MOST_TAILS = 256
 BATCH_TURNS = 500
@@ -36,25 +38,32 @@ TIMESTAMP_SLACK_SECONDS = 2
 log = structlog.get_logger()
 
 
-class Follower:
+class Resources(Protocol):
+    settings: Settings
+    cpu: Cpu
+
+
+class Watcher:
     def __init__(
-        self, home: Home, resources: Resources, send: Callable[[AddTurns], Awaitable[TurnsAdded]]
+        self,
+        home: Home,
+        resources: Resources,
+        send: Callable[[AddTurns], Awaitable[TurnsAdded]],
+        report: Callable[[str, Exception], None],
     ) -> None:
-        self._home, self._with, self._send = home, resources, send
+        """`report` is told of a folder or file that fails while the others go on."""
+        self._home, self._resources, self._send, self._report = home, resources, send, report
+        self._unknown_homes: set[str] = set()
         self._marks_file = home.folder / "following.json"
         self._config_changed_at = _changed_at(home.config_file)
-        self._tails: OrderedDict[Path, Tail] = OrderedDict()
-        self._read_at: dict[Path, float] = {}
-        self._unquiet = False
+        self._tails: LRUCache[Path, Tail] = LRUCache(MOST_TAILS)
+        self._read_at: LRUCache[Path, float] = LRUCache(MOST_TAILS)
+        self._postponed = False
         self._reading, self._scanning = asyncio.Lock(), asyncio.Lock()
 
     async def run(self) -> None:
         while True:
-            try:
-                await self._watch()
-            except (MemorydError, OSError) as error:
-                log.warning("live capture interrupted", error=str(error))
-                await asyncio.sleep(self._with.settings.workers.poll_seconds)
+            await self._watch()
 
     async def follow(self, path: Path) -> None:
         """Take in what is new in one transcript."""
@@ -62,58 +71,66 @@ class Follower:
             if not (may_be_transcript(path) and await asyncio.to_thread(path.is_file)):
                 return
             # If this fails, the tail is not put back, and the next reading starts from the top.
-            tail = self._tails.pop(path, None) or Tail(path, self._with.settings.limits)
+            tail = self._tails.pop(path, None) or Tail(path, self._resources.settings.limits)
             changed_at, items = _changed_at(path), tail.read()
             try:
-                while turns := await self._with.cpu.run(lambda: _next_batch(items)):
+                while turns := await self._resources.cpu.run(lambda: _next_batch(items)):
                     await self._send(AddTurns(turns=turns))
             except OSError as error:
                 log.warning("transcript unreadable", file=str(path), error=error.strerror)
                 return
             self._tails[path], self._read_at[path] = tail, changed_at
-            if len(self._tails) > MOST_TAILS:
-                self._read_at.pop(self._tails.popitem(last=False)[0])
 
-    async def catch_up(self, *, patient: bool = False) -> bool:
-        """Take in all that changed since the last scan. False if a file was left to go quiet."""
+    async def catch_up(self, *, wait_for_quiet: bool = False) -> bool:
+        """Take in all that changed since the last scan. False if a busy file was postponed."""
         async with self._scanning:
             folders, marks = self._folders(), self._load_marks()
             # A new folder's history is left to `import`: it is followed from when it was named.
             named_at = (self._config_changed_at or time.time()) - TIMESTAMP_SLACK_SECONDS
-            updated, self._unquiet = {}, False
+            updated, self._postponed = {}, False
             for folder in folders:
                 mark = marks.get(str(folder), named_at)
-                updated[str(folder)] = await self._scan(folder, mark, patient)
+                updated[str(folder)] = await self._scan(folder, mark, wait_for_quiet)
             if updated != marks:
                 await asyncio.to_thread(write_private, self._marks_file, json.dumps(updated))
-            return not self._unquiet
+            return not self._postponed
 
-    async def _scan(self, folder: Path, mark: float, patient: bool) -> float:
-        """Returns the next mark."""
+    async def _scan(self, folder: Path, mark: float, wait_for_quiet: bool) -> float:
+        """Read the files that changed since the time `mark`, and return the next mark."""
         started = time.time()
         changed = await asyncio.to_thread(_changed_since, folder, min(mark, started))
         next_mark = max(min(mark, started), started - TIMESTAMP_SLACK_SECONDS) if changed else mark
         for path, changed_at in changed.items():
-            if patient and not grows_by_lines(path) and changed_at > started - QUIET_SECONDS:
-                next_mark, self._unquiet = min(next_mark, changed_at), True
+            if wait_for_quiet and not grows_by_lines(path) and changed_at > started - QUIET_SECONDS:
+                next_mark, self._postponed = min(next_mark, changed_at), True
             elif self._read_at.get(path) != changed_at:
-                await self.follow(path)
+                await self._follow_or_report(path)
         return next_mark
 
     async def _watch(self) -> None:
-        """Until the folders to watch are others."""
+        """Capture changes until the list of folders changes, or the watch must be renewed."""
         folders, scan_at = self._present_folders(), 0.0
-        async with aclosing(_changes(folders, self._with.settings.workers.poll_seconds)) as ticks:
+        async with aclosing(
+            _changes(folders, self._resources.settings.workers.poll_seconds)
+        ) as ticks:
             async for paths in ticks:
                 if self._present_folders() != folders:
                     return
                 if not all(map(grows_by_lines, paths)) and scan_at:
                     scan_at = min(scan_at, time.monotonic() + QUIET_SECONDS + 1)
                 if time.monotonic() > scan_at:
-                    settled = await self.catch_up(patient=True)
+                    settled = await self.catch_up(wait_for_quiet=True)
                     scan_at = time.monotonic() + (SCAN_SECONDS if settled else QUIET_SECONDS)
                 for path in filter(grows_by_lines, paths):
-                    await self.follow(path)
+                    await self._follow_or_report(path)
+
+    async def _follow_or_report(self, path: Path) -> None:
+        try:
+            await self.follow(path)
+        except StoreError:  # No fault of the file: the scan must not move its mark past it.
+            raise
+        except Exception as error:
+            self._report("live capture", error)
 
     def _present_folders(self) -> list[Path]:
         return [folder for folder in self._folders() if folder.is_dir()]
@@ -124,10 +141,18 @@ class Follower:
             self._config_changed_at = changed_at
             try:
                 capture = load_settings(self._home).capture
-                self._with.settings = self._with.settings.model_copy(update={"capture": capture})
+                self._resources.settings = self._resources.settings.model_copy(
+                    update={"capture": capture}
+                )
             except MemorydError as error:
                 log.warning("settings not reloaded", error=str(error))
-        return [Path(folder).expanduser() for folder in self._with.settings.capture.folders]
+        folders = list(map(os.path.expanduser, self._resources.settings.capture.folders))
+        unknown = {folder for folder in folders if folder.startswith("~")}
+        for folder in unknown - self._unknown_homes:
+            problem = InvalidInputError("capture.folders names a user who has no home folder")
+            self._report(f"live capture of {folder}", problem)
+        self._unknown_homes = unknown
+        return [Path(folder) for folder in folders if folder not in unknown]
 
     def _load_marks(self) -> dict[str, float]:
         with suppress(OSError, ValueError, TypeError, AttributeError):
@@ -150,6 +175,11 @@ async def _changes(folders: list[Path], poll_seconds: float) -> AsyncGenerator[l
                 ignore_permission_denied=True,
             ):
                 yield sorted({Path(path) for _, path in changes})
+        except ExceptionGroup:
+            # watchfiles gives up at a name that is not UTF-8. A new watch begins with a scan.
+            log.info("watch renewed")
+            await asyncio.sleep(min(poll_seconds, 1))
+            return
         except (OSError, RuntimeError) as error:  # The system has no watches to spare.
             log.warning("folders are scanned, not watched", error=str(error))
     while True:
@@ -176,7 +206,7 @@ def _changed_since(folder: Path, mark: float) -> dict[Path, float]:
 
 
 def _changed_at(file: Path) -> float:
-    """0 if there is no such file. A database's changes show first in its log."""
+    """When the file, or a database's write-ahead log, last changed. 0 if it is missing."""
     times = [0.0]
     for path in (file, Path(f"{file}-wal")) if file.suffix == ".db" else (file,):
         with suppress(OSError):

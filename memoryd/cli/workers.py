@@ -164,6 +164,12 @@ def _print_workers(status: Status) -> None:
     if status.side_requests:
         output.say("\nSide requests that the gateway passed on:")
         output.table(("reasons", "requests"), list(status.side_requests.items()))
+    if status.failed_tasks:
+        output.say("\nBackground tasks that have failed since the daemon started:", "yellow")
+        output.table(
+            ("task", "failures", "last failure", "error"),
+            [(each.name, each.count, each.when, each.error) for each in status.failed_tasks],
+        )
     if status.set_aside:
         output.say("\nSet aside, until `memoryd retry`:", "yellow")
         output.table(

@@ -1,18 +1,19 @@
 """Putting the service together, for the daemon or for one command."""
 
-import asyncio
 import sys
 import time
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from functools import lru_cache, partial
 
-from memoryd.capture.watcher import Follower
+from memoryd.capture.watcher import Watcher
 from memoryd.config.home import Home
 from memoryd.config.token import own_gateway_headers
 from memoryd.cpu import Cpu
+from memoryd.daemon import notify
 from memoryd.daemon.bus import Bus
-from memoryd.daemon.supervisor import Supervisor
+from memoryd.daemon.supervisor import Dispatcher, LocalDispatcher, Supervisor
+from memoryd.daemon.tasks import Tasks
 from memoryd.models.embedder import Embedder, load_embedder, model_tag
 from memoryd.models.loading import Loading
 from memoryd.models.reranker import load_reranker
@@ -23,14 +24,10 @@ from memoryd.service import Service
 from memoryd.service.core import Mode
 from memoryd.store.opening import database_file, open_store
 from memoryd.store.search import Probe
-from memoryd.workers.consolidation import Consolidation
-from memoryd.workers.decay import Decay
-from memoryd.workers.distillation import Distilling
-from memoryd.workers.encoding import Encoding
 from memoryd.workers.observer import Observer
+from memoryd.workers.table import WORKERS
 from memoryd.workers.worker import Resources
 
-WORKERS = (Encoding, Distilling, Consolidation, Decay)
 # A query takes the interpreter's lock many times, and by default could wait 5 ms for each.
 SWITCH_SECONDS = 0.0005
 
@@ -57,9 +54,12 @@ async def open_service(
         resources = Resources(
             settings, store, embedder, cpu, clock, bus.publish, observer, reranker
         )
-        supervisor = await stack.enter_async_context(_supervising(home, resources, bus, mode))
+        tasks = await stack.enter_async_context(Tasks(settings.workers.backoff_seconds))
+        dispatcher = await stack.enter_async_context(_dispatcher(home, resources, bus, tasks, mode))
+        workers = [worker(resources) for worker in WORKERS]
+        supervisor = Supervisor(workers, resources, bus, tasks, dispatcher)
         service = Service(home, resources, supervisor, bus, mode)
-        service.follower = Follower(home, resources, service.add_turns)
+        service.follower = Watcher(home, resources, service.add_turns, tasks.report)
         if mode == "daemon":
             sys.setswitchinterval(SWITCH_SECONDS)
             if settings.mqtt.url:
@@ -67,46 +67,30 @@ async def open_service(
 
                 bridge = Bridge(settings, home, bus, service.add_turns, service.add_memories)
                 service.mqtt = lambda: bridge.status
-                await stack.enter_async_context(in_background(bridge.run()))
+                tasks.keep("mqtt", bridge.run)
             embedder.start()
             await supervisor.start()
             store.anticipate(Probe(model=embedder.tag))  # The first query finds the index loaded.
             if settings.server.only != "workers":
-                await stack.enter_async_context(in_background(service.follower.run()))
-            await stack.enter_async_context(in_background(service.keep_backed_up()))
+                tasks.keep("live capture", service.follower.run)
+            tasks.keep("backups", service.keep_backed_up)
+            tasks.keep("watchdog", notify.feed_watchdog)
         await stack.enter_async_context(service.serving_hooks(home.spool))
         yield service
 
 
-@asynccontextmanager
-async def _supervising(
-    home: Home, resources: Resources, bus: Bus, mode: Mode
-) -> AsyncIterator[Supervisor]:
-    """One process has a file to itself. On a server, it is one node among any number."""
-    settings, workers = resources.settings, [worker(resources) for worker in WORKERS]
-    if settings.store.url and not database_file(home, settings):
-        from memoryd.daemon.fleet.supervisor import join_fleet
+def _dispatcher(
+    home: Home, resources: Resources, bus: Bus, tasks: Tasks, mode: Mode
+) -> AbstractAsyncContextManager[Dispatcher]:
+    """On SQLite one process runs the workers. On PostgreSQL it is one node of a fleet."""
+    settings, daemon = resources.settings, mode == "daemon"
+    if (url := settings.store.url) and not database_file(home, settings):
+        from memoryd.daemon.fleet.dispatcher import join_fleet
 
-        async with join_fleet(settings.store.url, workers, resources, bus, mode) as supervisor:
-            yield supervisor
-    elif settings.server.only and mode == "daemon":
+        return join_fleet(url, resources, bus, tasks, daemon=daemon, writes=mode != "read")
+    if settings.server.only and daemon:
         raise InvalidInputError("--only needs a PostgreSQL store, where other nodes do the rest")
-    else:
-        supervisor = Supervisor(workers, resources, bus)
-        try:
-            yield supervisor
-        finally:
-            await supervisor.stop()
-
-
-@asynccontextmanager
-async def in_background(job: Coroutine[None, None, None]) -> AsyncIterator[None]:
-    task = asyncio.create_task(job)
-    try:
-        yield
-    finally:
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
+    return nullcontext(LocalDispatcher(tasks))
 
 
 def _kept_embedder(name: str) -> Embedder:

@@ -18,7 +18,7 @@ class Subscription:
         self._arrived = asyncio.Event()
 
     def offer(self, event: Event) -> bool:
-        """Whether the oldest event was dropped. A subscriber that falls behind holds up nobody."""
+        """Queue an event without waiting. Returns whether the oldest was dropped to make room."""
         full = len(self._events) == self._events.maxlen
         self.dropped += full
         self._events.append(event)
@@ -51,7 +51,7 @@ class Bus:
                 self.relay(event)
 
     def receive(self, event: Event, *, adopted: bool) -> None:
-        """Another node's event reaches only those who listen everywhere, unless it is adopted."""
+        """Deliver an event. Unless `adopted` as this node's, only `everywhere` listeners get it."""
         for subscription in self._subscriptions:
             if isinstance(event, subscription.types) and (adopted or subscription.everywhere):
                 self.dropped += subscription.offer(event)

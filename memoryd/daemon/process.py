@@ -20,7 +20,7 @@ from memoryd.config.lock import RETRY_SECONDS, Holder, Lock, try_lock
 from memoryd.config.log import configure_daemon_logging
 from memoryd.config.token import Address, current_token, read_address, write_address
 from memoryd.daemon import notify
-from memoryd.daemon.assembly import in_background, open_service
+from memoryd.daemon.assembly import open_service
 from memoryd.daemon.listening import Listener, listen, protection
 from memoryd.daemon.reload import Reloader
 from memoryd.schemas.errors import MemorydError
@@ -59,10 +59,7 @@ async def _serve(
     local, *public = listeners
     url = local.url
     loop = asyncio.get_running_loop()
-    async with (
-        open_service(home, settings, mode="daemon") as service,
-        in_background(notify.feed_watchdog()),
-    ):
+    async with open_service(home, settings, mode="daemon") as service:
         reloader = Reloader(home, service)
 
         def on_hangup() -> None:

@@ -27,7 +27,7 @@ async def apply_retention(resources: Resources) -> None:
 
 
 async def _drop_outputs(resources: Resources, before: float) -> int:
-    """The long search is a reader's. Writes are in batches, so that capture carries on."""
+    """Search on a read connection and write in batches, so that capture is not held up."""
     store, dropped, after = resources.store, 0, 0
     while ids := await store.read.forgetting.old_outputs(before, NOTE, after, BATCH):
         async with store.write() as tables:

@@ -1,14 +1,17 @@
 """The timers that drive polling and decay."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from datetime import UTC, datetime
+from functools import partial
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.interval import IntervalTrigger
 
-Job = Callable[[], Awaitable[None]]
+from memoryd.daemon.tasks import Job, Tasks
+
+# By name, each job and the seconds between its runs.
+Timers = Mapping[str, tuple[Job, float]]
 
 CLOCK_CHECK_SECONDS = 5.0
 
@@ -21,27 +24,27 @@ class _FromNow(IntervalTrigger):  # type: ignore[misc]
         return due
 
 
-async def _follow_clock(scheduler: AsyncIOScheduler) -> None:
-    """Run the jobs that a clock set back has left too far ahead. Sleep does not use that clock."""
-    while True:
-        await asyncio.sleep(CLOCK_CHECK_SECONDS)
-        now = datetime.now(UTC)
-        for job in scheduler.get_jobs():
-            if job.next_run_time > now + job.trigger.interval:
-                job.modify(next_run_time=now)
+def schedule(tasks: Tasks, timers: Timers) -> None:
+    """Run each job at its interval, until the tasks are cancelled."""
+    tasks.keep("schedule", partial(_run_scheduler, tasks, timers))
 
 
-@contextmanager
-def schedule(jobs: Iterable[tuple[Job, float]]) -> Iterator[None]:
-    """Run each job every so many seconds."""
+async def _run_scheduler(tasks: Tasks, timers: Timers) -> None:
+    async def run(name: str) -> None:
+        job, _ = timers[name]
+        await asyncio.wait([tasks.spawn(name, job())])  # Waiting keeps runs from overlapping.
+
     # By default a job that is a second late, as after a suspend, would be skipped.
     scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
-    for job, seconds in jobs:
-        scheduler.add_job(job, _FromNow(seconds=seconds, timezone=UTC))
+    for name, (_, seconds) in timers.items():
+        scheduler.add_job(run, _FromNow(seconds=seconds, timezone=UTC), args=[name])
     scheduler.start()
-    following = asyncio.create_task(_follow_clock(scheduler))
     try:
-        yield
+        while True:  # If the clock is set back, jobs are left far in the future: run them now.
+            await asyncio.sleep(CLOCK_CHECK_SECONDS)
+            now = datetime.now(UTC)
+            for job in scheduler.get_jobs():
+                if job.next_run_time > now + job.trigger.interval:
+                    job.modify(next_run_time=now)
     finally:
-        following.cancel()
         scheduler.shutdown(wait=False)

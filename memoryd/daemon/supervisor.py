@@ -1,17 +1,21 @@
-"""Hosts the workers: wakes them, and restarts one that crashes while the others go on."""
+"""Hosts the workers: wakes them on events and timers, and reports on them.
+
+A dispatcher decides where a woken worker runs: in this process, or on any node of a fleet.
+"""
 
 import asyncio
 from collections import deque
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import count
+from typing import Protocol, get_args
 
-import structlog
-
-from memoryd.daemon.bus import Bus, Subscription
+from memoryd.daemon.bus import Bus
 from memoryd.daemon.retention import apply_retention
-from memoryd.daemon.runner import Runner, backoff, describe
-from memoryd.daemon.schedule import Job, schedule
+from memoryd.daemon.runner import Runner
+from memoryd.daemon.schedule import Timers, schedule
+from memoryd.daemon.tasks import Tasks
 from memoryd.schemas.errors import StoreError
 from memoryd.schemas.records import Item, WorkerName
 from memoryd.schemas.replies import NodeStatus, WorkerState, WorkerStatus
@@ -20,10 +24,69 @@ from memoryd.workers.worker import Resources, Worker
 
 SAMPLE_SECONDS = 30
 MOST_SAMPLES = 720
-# Each adds work only for those after it, so backlogs counted in this order miss none in transit.
-FLOW: tuple[WorkerName, ...] = ("distillation", "consolidation", "encoding", "decay")
 
-log = structlog.get_logger()
+Runners = Mapping[WorkerName, Runner]
+
+
+class Dispatcher(Protocol):
+    def attach(self, runners: Runners, timers: Timers, on_progress: Callable[[], None]) -> None:
+        """Take what there is to run. `on_progress` is for batches that other nodes finish."""
+
+    async def start(self) -> None:
+        """Start the timers, and begin to take work. It may be called again."""
+
+    async def dispatch(self, runner: Runner) -> None:
+        """Have the worker's backlog drained."""
+
+    async def hasten(self, runner: Runner, item: Item) -> None:
+        """Do an item that a caller waits for, if it might otherwise be held up."""
+
+    def announce_progress(self) -> None:
+        """Tell any other nodes that a batch was finished here."""
+
+    async def states(self) -> dict[WorkerName, WorkerState]: ...
+
+    async def nodes(self) -> list[NodeStatus]: ...
+
+
+class LocalDispatcher:
+    """Runs every worker in this process, and restarts one that crashes while the others go on."""
+
+    def __init__(self, tasks: Tasks) -> None:
+        self._tasks = tasks
+        self._started = False
+
+    def attach(self, runners: Runners, timers: Timers, on_progress: Callable[[], None]) -> None:
+        self._runners, self._timers = runners, timers
+
+    async def start(self) -> None:
+        if not self._started:
+            self._started = True
+            schedule(self._tasks, self._timers)
+
+    async def dispatch(self, runner: Runner) -> None:
+        for crashes in count(1):
+            try:
+                await runner.drain()
+                return
+            except Exception as error:
+                await runner.back_off(error, crashes)
+
+    async def hasten(self, runner: Runner, item: Item) -> None:
+        """Nothing to do: the event that stored the item has woken the worker."""
+
+    def announce_progress(self) -> None:
+        """There are no other nodes."""
+
+    async def states(self) -> dict[WorkerName, WorkerState]:
+        usual: WorkerState = "running" if self._started else "stopped"
+        return {
+            name: "restarting" if runner.crash else "blocked" if runner.blocked else usual
+            for name, runner in self._runners.items()
+        }
+
+    async def nodes(self) -> list[NodeStatus]:
+        return []
 
 
 class Progress:
@@ -32,62 +95,55 @@ class Progress:
     def __init__(self) -> None:
         self.made = asyncio.Event()
 
-    async def wait(self, patience: float) -> None:
+    async def wait(self, timeout: float) -> None:  # noqa: ASYNC109
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
-                await self.made.wait()
+            await asyncio.wait_for(self.made.wait(), timeout)
 
 
 class Supervisor:
-    def __init__(self, workers: Sequence[Worker], resources: Resources, bus: Bus) -> None:
-        self.running = False
+    def __init__(
+        self,
+        workers: Sequence[Worker],
+        resources: Resources,
+        bus: Bus,
+        tasks: Tasks,
+        dispatcher: Dispatcher,
+    ) -> None:
+        self.tasks = tasks
         self.samples: deque[tuple[float, int]] = deque(maxlen=MOST_SAMPLES)
-        self._with = resources
-        self._bus = bus
-        self._runners = {w.name: Runner(w, resources, self._worked) for w in workers}
+        self._resources, self._bus, self._dispatcher = resources, bus, dispatcher
+        self._runners = {w.name: Runner(w, resources, self._batch_done) for w in workers}
         self._alarms = {worker.name: asyncio.Event() for worker in workers}
-        self._crashes: dict[WorkerName, str] = {}
         self._progress = Progress()
-        self._tasks: list[asyncio.Task[None]] = []
-        self._stack = ExitStack()
+        self._started = False
+        polls = {f"poll {w.name}": (partial(self._poll, w.name), w.poll_seconds) for w in workers}
+        interval = resources.settings.retention.interval_seconds
+        retention = partial(apply_retention, resources), interval
+        dispatcher.attach(self._runners, {**polls, "retention": retention}, self.note_progress)
 
     @property
     def busy(self) -> bool:
         return any(runner.busy for runner in self._runners.values())
 
     async def start(self) -> None:
-        if self.running:
+        """Run the workers until the tasks are cancelled, which rolls back the batches in hand."""
+        await self._dispatcher.start()
+        if self._started:
             return
-        self.running = True
-        polls = []
-        for name, runner in self._runners.items():
-            events = self._stack.enter_context(self._bus.subscribe(*runner.worker.wakes_on))
-            self._tasks.append(asyncio.create_task(self._listen(name, events)))
-            self._tasks.append(asyncio.create_task(self._supervise(name)))
-            polls.append((partial(self._poll, name), runner.worker.poll_seconds))
-        retention = self._with.settings.retention.interval_seconds
-        chores: list[tuple[Job, float]] = [
-            (self.sample_backlog, SAMPLE_SECONDS),
-            (partial(apply_retention, self._with), retention),
-        ]
-        self._stack.enter_context(schedule([*polls, *chores]))
-        self.wake()
-
-    async def stop(self) -> None:
-        """Cancel the batches in hand, which rolls them back."""
-        self.running = False
-        self._stack.close()
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._started = True
+        for name in self._runners:
+            self.tasks.keep(f"{name} events", partial(self._listen, name))
+            self.tasks.keep(name, partial(self._dispatch, name))
+        schedule(self.tasks, {"backlog samples": (self.sample_backlog, SAMPLE_SECONDS)})
 
     def wake(self, name: WorkerName | None = None) -> None:
-        """An event and the poll timer both end here, so the two paths cannot drift apart."""
+        """Wake one worker, or all. Events and the poll timer both come through here."""
         for alarm in [self._alarms[name]] if name else self._alarms.values():
             alarm.set()
 
     async def hasten(self, name: WorkerName, item: Item) -> None:
-        """Someone is waiting for this item. Alone, the worker is already on its way to it."""
+        """Say that a caller is waiting for this item."""
+        await self._dispatcher.hasten(self._runners[name], item)
 
     async def retry(self, name: WorkerName) -> int:
         items = await self._runners[name].retry()
@@ -99,71 +155,46 @@ class Supervisor:
         self._progress = Progress()
 
     def next_progress(self) -> Progress:
-        """Ask for this before looking at the store, and no progress can slip by unnoticed."""
+        """Call this before reading the store, so that no batch can finish unnoticed in between."""
         return self._progress
 
     async def statuses(self) -> dict[WorkerName, WorkerStatus]:
-        backlogs = {name: await self._runners[name].worker.backlog() for name in FLOW}
-        stored = await self._with.store.read.workers.states()
+        backlogs = {name: await runner.worker.backlog() for name, runner in self._runners.items()}
+        stored = await self._resources.store.read.workers.states()
+        states = await self._dispatcher.states()
         return {
             name: WorkerStatus(
-                state="paused" if stored[name].paused else state,
+                state="paused" if stored[name].paused else states[name],
                 backlog=backlogs[name],
                 set_aside=stored[name].set_aside,
                 last_run=moment(at) if (at := stored[name].last_run) else None,
-                last_error=self._crashes.get(name, stored[name].last_error),
+                last_error=self._runners[name].crash or stored[name].last_error,
             )
-            for name, state in (await self._states()).items()
+            for name in get_args(WorkerName)
         }
 
     async def nodes(self) -> list[NodeStatus]:
-        return []
+        return await self._dispatcher.nodes()
 
     async def sample_backlog(self) -> None:
-        with suppress(StoreError):  # The workers report that.
+        with suppress(StoreError):  # The workers meet the same error, and report it.
             backlogs = [await runner.worker.backlog() for runner in self._runners.values()]
-            self.samples.append((self._with.clock(), sum(backlogs)))
+            self.samples.append((self._resources.clock(), sum(backlogs)))
 
-    async def _states(self) -> dict[WorkerName, WorkerState]:
-        states: dict[WorkerName, WorkerState] = {}
-        for name, runner in self._runners.items():
-            if name in self._crashes:
-                states[name] = "restarting"
-            elif runner.worker.blocked and not runner.busy:
-                states[name] = "blocked"
-            else:
-                states[name] = "running" if self.running else "stopped"
-        return states
-
-    def _worked(self) -> None:
+    def _batch_done(self) -> None:
         self.note_progress()
+        self._dispatcher.announce_progress()
 
     async def _poll(self, name: WorkerName) -> None:
         self.wake(name)
 
-    async def _listen(self, name: WorkerName, events: Subscription) -> None:
-        async for _ in events:
-            self.wake(name)
+    async def _listen(self, name: WorkerName) -> None:
+        with self._bus.subscribe(*self._runners[name].worker.wakes_on) as events:
+            self.wake(name)  # For what was stored before this subscription.
+            async for _ in events:
+                self.wake(name)
 
-    async def _supervise(self, name: WorkerName) -> None:
-        alarm, crashes = self._alarms[name], 0
-        while await alarm.wait():
-            alarm.clear()
-            self._crashes.pop(name, None)
-            try:
-                await self._runners[name].drain()
-                crashes = 0
-            except Exception as error:
-                crashes += 1
-                pause = backoff(self._with.settings.workers.backoff_seconds, crashes)
-                self._crashes[name] = describe(error)
-                await self._note_crash(name, error, pause)
-                await asyncio.sleep(pause)
-                alarm.set()
-
-    async def _note_crash(self, name: WorkerName, error: Exception, pause: float) -> None:
-        cause = str(error) if isinstance(error, StoreError) else type(error).__name__
-        log.error("worker crashed", worker=name, error=cause, restart_in=pause)
-        with suppress(StoreError):  # The store may be the very cause.
-            async with self._with.store.write() as tables:
-                await tables.workers.note_error(name, describe(error))
+    async def _dispatch(self, name: WorkerName) -> None:
+        while await self._alarms[name].wait():
+            self._alarms[name].clear()
+            await self._dispatcher.dispatch(self._runners[name])

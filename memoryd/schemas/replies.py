@@ -321,6 +321,14 @@ class MqttStatus(Reply):
     """Why the last one was refused."""
 
 
+class TaskFailure(Reply):
+    name: str
+    error: str
+    """The latest one."""
+    count: int
+    when: datetime
+
+
 class Status(Reply):
     version: str
     store: str
@@ -337,6 +345,8 @@ class Status(Reply):
     """The first hundred."""
     side_requests: dict[str, int] = {}
     """Those that the gateway has passed on since the daemon started, by their reasons."""
+    failed_tasks: list[TaskFailure] = []
+    """The background tasks that have failed since the daemon started."""
 
 
 class Waited(Reply):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from memoryd.capture.exclusion import is_excluded
-from memoryd.capture.watcher import Follower
+from memoryd.capture.watcher import Watcher
 from memoryd.config.home import Home
 from memoryd.daemon.bus import Bus
 from memoryd.daemon.supervisor import Supervisor
@@ -55,7 +55,7 @@ class Core:
         self._supervisor = supervisor
         self._mode = mode
         self._stopping = False
-        self.follower: Follower | None = None
+        self.follower: Watcher | None = None
         self.mqtt: Callable[[], MqttStatus | None] = lambda: None
         self.side_requests: Counter[str] = Counter()
 

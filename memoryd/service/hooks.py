@@ -42,13 +42,12 @@ class Hooks(Injecting, Intake, Operating):
     async def serving_hooks(self, spool_folder: Path) -> AsyncIterator[None]:
         """A daemon polls the spool, beginning at once."""
         self._spool, self._spool_lock, self._captures = spool_folder, asyncio.Lock(), set()
-        polls = []
         if self._mode == "daemon":
-            polls.append((self._poll_spool, self._with.settings.workers.poll_seconds))
+            poll = self._poll_spool, self._with.settings.workers.poll_seconds
+            schedule(self._supervisor.tasks, {"spool": poll})
             await self._poll_spool()
         try:
-            with schedule(polls):
-                yield
+            yield
         finally:
             for task in self._captures:
                 task.cancel()

@@ -27,6 +27,7 @@ class Operating(Core):
             version=version("memoryd"),
             store=self._store.description,
             workers=await self._supervisor.statuses(),
+            failed_tasks=self._supervisor.tasks.failures(),
             nodes=await self._supervisor.nodes(),
             counts=await tables.projects.counts(),
             model=self._with.embedder.status,

@@ -14,7 +14,7 @@ from memoryd.store.tables import Tables
 from memoryd.text.harness import strip_harness
 from memoryd.text.passages import cut_passages
 from memoryd.text.redaction import redact
-from memoryd.workers.encoding import Encoding
+from memoryd.workers.encoding import EncodingWorker
 
 # Word of another node's progress can be lost, so a verdict is looked for at least this often.
 LOOK_SECONDS = 0.5
@@ -123,7 +123,7 @@ class Remembering(Core):
         if self._mode == "daemon":
             deadline += self._with.settings.dedup.verdict_seconds
         else:
-            await Encoding(self._with).finish(memory.id)
+            await EncodingWorker(self._with).finish(memory.id)
         while True:
             progress = self._supervisor.next_progress()
             [memory] = await tables.memories.get([memory.id]) or [memory]

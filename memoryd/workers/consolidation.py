@@ -14,7 +14,7 @@ def meta_budget(tokens: int) -> int:
     return min(max(tokens // 4, 1024), 8192)
 
 
-class Consolidation(Worker):
+class ConsolidationWorker(Worker):
     name = "consolidation"
     wakes_on = (SegmentDistilled,)
     lanes = SESSION_LANES
@@ -30,26 +30,26 @@ class Consolidation(Worker):
 
     async def work(self, items: list[Item]) -> None:
         due = await self._due()
-        for session in await self._with.store.read.sessions.get([item.id for item in items]):
+        for session in await self._resources.store.read.sessions.get([item.id for item in items]):
             if session.id in due:
                 await self._fold(session, due[session.id])
 
     async def _due(self) -> dict[int, int]:
-        settings = self._with.settings.consolidation
-        return await self._with.store.read.distillations.foldable(settings)
+        settings = self._resources.settings.consolidation
+        return await self._resources.store.read.distillations.foldable(settings)
 
     async def _fold(self, session: Session, threshold: int) -> None:
-        store, cpu = self._with.store, self._with.cpu
+        store, cpu = self._resources.store, self._resources.cpu
         metas, segments = await store.read.distillations.current([session.id])
         # Exactly a threshold's worth, so the result is the same however far behind the worker is.
-        folded = segments[: -self._with.settings.consolidation.keep][:threshold]
+        folded = segments[: -self._resources.settings.consolidation.keep][:threshold]
         parts = await store.read.distillations.get(metas + folded)
         if not folded or len(parts) != len(metas + folded):
             return
         source = [line for part in parts for line in part.lines]
         budget = meta_budget(count_tokens(worklog.as_text(source)))
         extracted = await cpu.run(lambda: worklog.fold(source, budget))
-        lines = await self._with.observer.fold(source, extracted, budget)
+        lines = await self._resources.observer.fold(source, extracted, budget)
         meta = await cpu.run(lambda: _meta(parts, lines))
         text = worklog.as_text(meta.lines)
         cuts = await cpu.run(lambda: cut_passages(text, Category.META))
@@ -60,7 +60,7 @@ class Consolidation(Worker):
                 return  # Another node took the lane over, and has folded them.
             await tables.distillations.archive(metas + folded)
             ref = await tables.distillations.save(meta, text, cuts)
-        self._with.publish(SegmentsFolded(str(ref), len(folded)))
+        self._resources.publish(SegmentsFolded(str(ref), len(folded)))
 
 
 def _meta(parts: Sequence[Distillation], lines: Sequence[Line]) -> Distillation:

@@ -10,12 +10,12 @@ from memoryd.workers.worker import Lane, Worker
 BATCH = 5000
 
 
-class Decay(Worker):
+class DecayWorker(Worker):
     name = "decay"
 
     @property
     def poll_seconds(self) -> float:
-        return self._with.settings.decay.interval_seconds
+        return self._resources.settings.decay.interval_seconds
 
     async def backlog(self) -> int:
         return len(await self._due())
@@ -26,10 +26,10 @@ class Decay(Worker):
     async def work(self, items: list[Item]) -> None:
         due = await self._due()
         states = {item.id: due[item.id] for item in items if item.id in due}
-        async with self._with.store.write() as tables:
+        async with self._resources.store.write() as tables:
             await tables.memories.set_states(states)
-        self._with.publish(MemoriesDecayed(len(states)))
+        self._resources.publish(MemoriesDecayed(len(states)))
 
     async def _due(self) -> dict[int, State]:
-        memories = self._with.store.read.memories
-        return await memories.decayed(self._with.settings.decay, self._with.clock())
+        memories = self._resources.store.read.memories
+        return await memories.decayed(self._resources.settings.decay, self._resources.clock())

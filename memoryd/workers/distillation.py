@@ -16,7 +16,7 @@ def segment_budget(tokens: int) -> int:
     return min(max(math.ceil(10 * math.sqrt(tokens)), 256), 4096)
 
 
-class Distilling(Worker):
+class DistillationWorker(Worker):
     name = "distillation"
     wakes_on = (TurnsStored, ItemsForgotten)
     lanes = SESSION_LANES
@@ -32,11 +32,13 @@ class Distilling(Worker):
         return [Item("segment", turn_id) for key, turn_id in due.items() if lane.holds(key)][:1]
 
     async def work(self, items: list[Item]) -> None:
-        for session in await self._with.store.read.sessions.of_turns([item.id for item in items]):
+        for session in await self._resources.store.read.sessions.of_turns(
+            [item.id for item in items]
+        ):
             await self._distil(session)
 
     async def step_over(self, tables: Tables, item: Item) -> None:
-        size = self._with.settings.distillation.segment_tokens
+        size = self._resources.settings.distillation.segment_tokens
         for session in await tables.sessions.of_turns([item.id]):
             turns, _ = await tables.turns.segment(session, size)
             await tables.sessions.advance(session, turns[-1].id, sealed=True)
@@ -48,26 +50,26 @@ class Distilling(Worker):
             await tables.sessions.restart(session.id)
 
     async def _due(self) -> dict[int, int]:
-        settings = self._with.settings.distillation
-        return await self._with.store.read.sessions.undistilled(
-            settings.segment_tokens, settings.idle_seconds, self._with.clock()
+        settings = self._resources.settings.distillation
+        return await self._resources.store.read.sessions.undistilled(
+            settings.segment_tokens, settings.idle_seconds, self._resources.clock()
         )
 
     async def _distil(self, session: Session) -> None:
-        store, cpu = self._with.store, self._with.cpu
-        size = self._with.settings.distillation.segment_tokens
+        store, cpu = self._resources.store, self._resources.cpu
+        size = self._resources.settings.distillation.segment_tokens
         turns, full = await store.read.turns.segment(session, size)
         if not turns:  # They were forgotten meanwhile.
             return
         budget = segment_budget(_tokens(turns))
         extracted = await cpu.run(lambda: worklog.distil(turns, budget))
-        lines = await self._with.observer.observe(turns, extracted, budget)
+        lines = await self._resources.observer.observe(turns, extracted, budget)
         # A short last segment is redone with the turns after it, and keeps its id.
         redone = await store.read.distillations.unsealed(session)
         segment = await cpu.run(lambda: _segment(redone, turns, lines))
         text = worklog.as_text(lines)
         cuts = await cpu.run(lambda: cut_passages(text, Category.SEGMENT))
-        harvest = await gather_harvest(self._with, session, turns, extracted)
+        harvest = await gather_harvest(self._resources, session, turns, extracted)
         async with store.write() as tables:
             if list(map(_progress, await tables.sessions.get([session.id]))) != [
                 _progress(session)
@@ -76,8 +78,8 @@ class Distilling(Worker):
             if not await tables.sessions.advance(session, segment.last_turn, sealed=full):
                 return
             ref = await tables.distillations.save(segment, text, cuts)
-            await store_harvest(tables, harvest, self._with.settings.reflection)
-        self._with.publish(SegmentDistilled(str(ref), len(turns)))
+            await store_harvest(tables, harvest, self._resources.settings.reflection)
+        self._resources.publish(SegmentDistilled(str(ref), len(turns)))
 
 
 def _progress(session: Session) -> tuple[int, int]:

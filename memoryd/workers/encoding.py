@@ -1,4 +1,4 @@
-"""Encoding: settles new memories, and embeds passages.
+"""Encoding: checks new memories for duplicates, and embeds passages.
 
 Passages are cut and indexed by keyword in the transaction that stores their item, so that all
 that is acknowledged can be found at once. What is slow is left to this worker.
@@ -17,13 +17,13 @@ from memoryd.schemas.records import Item, Passage
 from memoryd.workers.dedup.settling import settle
 from memoryd.workers.worker import LANES, Lane, Resources, Worker, lanes_holding
 
-# Small enough that a new memory does not wait long for its verdict.
+# Small enough that a new memory does not wait long for its duplicate check.
 BATCH = 32
 MEMORY_LANE = Lane("memories")
 PASSAGE_LANES = tuple(Lane("passages", number, LANES) for number in range(LANES))
 
 
-class Encoding(Worker):
+class EncodingWorker(Worker):
     name = "encoding"
     wakes_on = (
         TurnsStored,
@@ -41,21 +41,21 @@ class Encoding(Worker):
 
     @property
     def blocked(self) -> bool:
-        return self._with.embedder.error is not None
+        return self._resources.embedder.error is not None
 
     async def backlog(self) -> int:
-        tables = self._with.store.read
-        unembedded = await tables.passages.count_unembedded(self._with.embedder.tag)
+        tables = self._resources.store.read
+        unembedded = await tables.passages.count_unembedded(self._resources.embedder.tag)
         return len(await tables.memories.pending()) + unembedded
 
     async def waiting_lanes(self) -> list[Lane]:
-        tables = self._with.store.read
-        head = await tables.passages.unembedded(self._with.embedder.tag, BATCH * LANES)
+        tables = self._resources.store.read
+        head = await tables.passages.unembedded(self._resources.embedder.tag, BATCH * LANES)
         lanes = lanes_holding(PASSAGE_LANES, (passage_id // BATCH for passage_id in head))
         return [MEMORY_LANE, *lanes] if await tables.memories.pending() else lanes
 
     async def take(self, lane: Lane) -> list[Item]:
-        tables, embedder = self._with.store.read, self._with.embedder
+        tables, embedder = self._resources.store.read, self._resources.embedder
         if embedder.model:
             self._awaiting_model.clear()
         pending = [] if lane.queue == "passages" else await tables.memories.pending()
@@ -63,7 +63,7 @@ class Encoding(Worker):
             return [Item("memory", memory_id) for memory_id in pending[:BATCH]]
         if lane.queue == "memories":
             return []
-        # Ids are dealt out a batch at a time, so that a few new passages need only one job.
+        # Consecutive ids share a lane, a batch at a time, so a few new passages need one job.
         passages = await tables.passages.unembedded(
             embedder.tag, BATCH, lane=lane.number, lanes=lane.of, run=BATCH
         )
@@ -76,28 +76,32 @@ class Encoding(Worker):
         if items[0].kind == "passage":
             await self._embed(ids)
             return
-        for memory in await self._with.store.read.memories.get(ids):
+        for memory in await self._resources.store.read.memories.get(ids):
             try:
-                await settle(self._with, memory)
+                await settle(self._resources, memory)
             except ModelUnavailableError:
                 self._awaiting_model.add(memory.id)
 
     async def finish(self, memory_id: int) -> None:
         """Do all that one memory needs, for a command that runs with no daemon."""
-        embedder = await self._with.embedder.get(timeout=None)
+        embedder = await self._resources.embedder.get(timeout=None)
         await self.work([Item("memory", memory_id)])
         if embedder:
-            await self._embed(await self._with.store.read.passages.of_items("memory", [memory_id]))
+            await self._embed(
+                await self._resources.store.read.passages.of_items("memory", [memory_id])
+            )
 
     async def _embed(self, ids: list[int]) -> None:
-        embedder = self._with.embedder.model
+        embedder = self._resources.embedder.model
         if embedder is None:
             raise ModelUnavailableError("the embedding model is not loaded")
-        passages = await self._with.store.read.passages.get(ids)
-        vectors = await self._with.cpu.map(lambda p: embedder.embed([_meaning(p)])[0], passages)
+        passages = await self._resources.store.read.passages.get(ids)
+        vectors = await self._resources.cpu.map(
+            lambda p: embedder.embed([_meaning(p)])[0], passages
+        )
         by_passage = {p.id: vector for p, vector in zip(passages, vectors, strict=True)}
-        async with self._with.store.write(derived=True) as tables:
-            await tables.passages.set_vectors(self._with.embedder.tag, by_passage)
+        async with self._resources.store.write(derived=True) as tables:
+            await tables.passages.set_vectors(self._resources.embedder.tag, by_passage)
 
 
 def _meaning(passage: Passage) -> str:

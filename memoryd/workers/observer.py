@@ -1,4 +1,4 @@
-"""The optional chat model as observer and reflector. It improves on an extractive draft."""
+"""Asks the optional chat model to improve the lines that were extracted by rule."""
 
 from collections.abc import Callable, Sequence
 
@@ -31,14 +31,14 @@ class Observer:
     async def observe(
         self, turns: Sequence[Turn], extracted: list[Line], budget: int
     ) -> list[Line]:
-        """A segment's lines."""
+        """The lines that summarise a segment's turns."""
         lines, _ = await self._improve(
             extracted, lambda size: prompts.to_observe(turns, extracted, budget, size)
         )
         return lines
 
     async def fold(self, source: Sequence[Line], extracted: list[Line], budget: int) -> list[Line]:
-        """A meta's lines."""
+        """The lines that summarise several segments."""
         lines, _ = await self._improve(
             extracted, lambda size: prompts.to_fold(source, extracted, budget, size)
         )

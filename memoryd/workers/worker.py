@@ -31,7 +31,7 @@ class Resources:
     reranker: LazyModel[Reranker] | None
 
 
-# As many nodes as this can embed at once, and as many can distil.
+# The most nodes that can embed, or distil, at the same time.
 LANES = 16
 
 
@@ -58,18 +58,18 @@ def lanes_holding(lanes: Iterable[Lane], keys: Iterable[int]) -> list[Lane]:
 
 
 class Worker(ABC):
-    """The store is the queue: a backlog is a query, and results commit with their progress."""
+    """A worker's backlog is a query on the store, and its results commit with its progress."""
 
     name: ClassVar[WorkerName]
     wakes_on: ClassVar[tuple[type[Event], ...]] = ()
     lanes: ClassVar[tuple[Lane, ...]] = (WHOLE,)
 
     def __init__(self, resources: Resources) -> None:
-        self._with = resources
+        self._resources = resources
 
     @property
     def poll_seconds(self) -> float:
-        return self._with.settings.workers.poll_seconds
+        return self._resources.settings.workers.poll_seconds
 
     @property
     def blocked(self) -> bool:
@@ -93,7 +93,7 @@ class Worker(ABC):
         """Do the items. Doing one again, after a crash or a failure, must be harmless."""
 
     async def step_over(self, tables: Tables, item: Item) -> None:  # noqa: B027
-        """Let what is behind an item go on, in the transaction that sets the item aside."""
+        """Skip a failed item so that later ones can run, in the transaction that sets it aside."""
 
     async def put_back(self, tables: Tables, item: Item) -> None:  # noqa: B027
         """Undo `step_over`, in the transaction that retries the item."""

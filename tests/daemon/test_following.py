@@ -69,6 +69,23 @@ async def test_excluded_projects_and_private_text_are_never_stored(tmp_path, fol
     assert files_holding(tmp_path / "home", "pelican") == []
 
 
+async def test_a_folder_of_an_unknown_user_is_shown_and_the_others_are_followed(tmp_path, folder):
+    capture = {"folders": ["~no_such_user/logs", str(folder)]}
+    async with serve(tmp_path / "home", capture=capture, workers={"poll_seconds": 0.1}) as app:
+        append(folder / "s1.jsonl", record(1, "count the teapots"))
+        [failure] = (await app.until(lambda status: status.counts.turns)).failed_tasks
+        assert (failure.name, failure.count) == ("live capture of ~no_such_user/logs", 1)
+
+
+async def test_a_file_name_that_is_not_utf8_does_not_stop_capture(tmp_path, folder):
+    capture = {"folders": [str(folder)]}
+    async with serve(tmp_path / "home", capture=capture, workers={"poll_seconds": 0.1}) as app:
+        for number, name in enumerate((b"before", b"caf\xe9", b"after"), start=1):
+            append(folder / f"{os.fsdecode(name)}.jsonl", record(number, f"turn {number}"))
+            status = await app.until(lambda status, number=number: status.counts.turns == number)
+        assert status.failed_tasks == []
+
+
 @pytest.mark.parametrize("value", ["diary, notes", '["diary", "notes"]'])
 def test_a_variable_gives_a_list_in_either_form(value):
     assert CaptureSettings(exclude=value).exclude == ("diary", "notes")

@@ -2,14 +2,14 @@ import pytest
 from structlog.testing import capture_logs
 
 from memoryd.daemon import assembly
-from memoryd.workers.decay import Decay
+from memoryd.workers.decay import DecayWorker
 from tests.support.service import run_sql, serve, turn
 
 QUICK = {"backoff_seconds": 0.01}
 
 
 async def test_a_crashed_worker_restarts_with_back_off_while_others_go_on(tmp_path, monkeypatch):
-    class Crashing(Decay):
+    class Crashing(DecayWorker):
         broken, starts = True, 0
 
         async def take(self, lane):
@@ -81,3 +81,13 @@ async def test_a_pause_survives_a_restart(tmp_path):
         assert (worker.state, worker.backlog, status.counts.distillations) == ("paused", 1, 0)
         await app.call("resume", worker="distillation")
         await app.until(lambda status: status.counts.distillations == 1)
+
+
+async def test_a_worker_needs_no_row_in_the_store(tmp_path):
+    async with serve(tmp_path, mode="write") as app:
+        pass
+    run_sql(app.home.database, "DELETE FROM workers")
+    async with serve(tmp_path) as app:
+        await app.add(turn(1, "fix the login test"))
+        assert (await app.wait()).workers["distillation"].last_run
+        assert (await app.call("pause", worker="decay")).state == "paused"

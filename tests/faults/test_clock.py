@@ -7,6 +7,7 @@ import pytest
 from apscheduler.schedulers import base
 
 from memoryd.daemon import schedule
+from memoryd.daemon.tasks import Tasks
 from memoryd.schemas.records import DAY
 from tests.support.chat import Answer, chat_server
 from tests.support.service import serve, work_log
@@ -65,7 +66,8 @@ async def test_polling_goes_on(monkeypatch, jump):
         polls.put_nowait(None)
 
     monkeypatch.setattr(schedule, "CLOCK_CHECK_SECONDS", 0.05)
-    with schedule.schedule([(poll, 0.02)]):
+    async with Tasks() as tasks:
+        schedule.schedule(tasks, {"poll": (poll, 0.02)})
         await polls.get()
         for module in (base, schedule):
             monkeypatch.setattr(module, "datetime", Jumped)

@@ -5,13 +5,12 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from memoryd.daemon import assembly
-from memoryd.daemon.fleet import supervisor
+from memoryd.daemon import assembly, supervisor
 from memoryd.schemas.errors import InvalidInputError, MemorydError
 from memoryd.schemas.events import Event, MemorySettled
 from memoryd.schemas.records import Item
-from memoryd.workers.decay import Decay
-from memoryd.workers.distillation import Distilling
+from memoryd.workers.decay import DecayWorker
+from memoryd.workers.distillation import DistillationWorker
 from memoryd.workers.worker import WHOLE
 from tests.support.service import serve, work_log
 
@@ -64,7 +63,7 @@ async def test_each_event_is_given_to_one_mqtt_bridge(node, monkeypatch):
     monkeypatch.setattr("memoryd.daemon.mqtt.Bridge.run", lambda _: asyncio.Event().wait())
     bridged = {"server": API, "mqtt": {"url": "mqtt://127.0.0.1"}}
     async with node("a", **bridged) as a, node("b", **bridged) as b, node("c", server=API) as c:
-        await a.service._supervisor._beat()  # It learns of the others.
+        await a.service._supervisor._dispatcher._beat()  # It learns of the others.
         with (
             a.service.bus.subscribe(Event) as to_a,
             b.service.bus.subscribe(Event) as to_b,
@@ -120,7 +119,7 @@ async def test_scheduled_work_runs_once_for_all_nodes(node, monkeypatch):
 
 
 async def test_a_crashed_job_is_tried_again(node, monkeypatch):
-    class Crashing(Decay):
+    class Crashing(DecayWorker):
         broken = True
 
         async def take(self, lane):
@@ -144,7 +143,7 @@ async def test_a_segment_made_by_two_nodes_at_once_is_saved_once(node):
     async with node("a", mode="write") as app:
         await app.add(*work_log(3))
         app.clock.now += 86400
-        worker = Distilling(app.service._with)
+        worker = DistillationWorker(app.service._with)
         items = await worker.take(WHOLE)
         assert items == [Item("segment", 1)]
         await asyncio.gather(worker.work(items), worker.work(items))

@@ -160,7 +160,8 @@ VALUES (:conversation, :kind, :length, :anchor, :at, :body);
 INSERT INTO spend (day, tokens) VALUES (:day, :tokens);
 
 -- name: write_pause
-UPDATE workers SET paused = :paused WHERE name = :name;
+INSERT INTO workers (name, paused) VALUES (:name, :paused)
+ON CONFLICT (name) DO UPDATE SET paused = excluded.paused;
 
 -- name: add_passages
 UPDATE sessions SET passages = passages + :passages WHERE id = :id RETURNING passages, project_id;

@@ -5,13 +5,16 @@ SELECT w.*, (
 FROM workers w;
 
 -- name: set_paused
-UPDATE workers SET paused = :paused WHERE name = :name;
+INSERT INTO workers (name, paused) VALUES (:name, :paused)
+ON CONFLICT (name) DO UPDATE SET paused = excluded.paused;
 
 -- name: ran
-UPDATE workers SET last_run = :at WHERE name = :name;
+INSERT INTO workers (name, last_run) VALUES (:name, :at)
+ON CONFLICT (name) DO UPDATE SET last_run = excluded.last_run;
 
 -- name: erred
-UPDATE workers SET last_error = :error WHERE name = :name;
+INSERT INTO workers (name, last_error) VALUES (:name, :error)
+ON CONFLICT (name) DO UPDATE SET last_error = excluded.last_error;
 
 -- name: fail
 INSERT INTO failures (worker, kind, item_id, attempts, set_aside, error)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 from memoryd.schemas.records import DAY, Item, WorkerName
 from memoryd.schemas.replies import SetAside
@@ -11,15 +12,17 @@ from memoryd.store.sql import Table
 @dataclass(frozen=True)
 class WorkerState:
     name: WorkerName
-    paused: bool
-    last_run: float | None
-    last_error: str | None
-    set_aside: int
+    paused: bool = False
+    last_run: float | None = None
+    last_error: str | None = None
+    set_aside: int = 0
 
 
 class Workers(Table):
     async def states(self) -> dict[WorkerName, WorkerState]:
-        return {state.name: state for state in await self._records(WorkerState, "workers.states")}
+        """Every worker's state. A worker has no row until there is something to record."""
+        rows = {state.name: state for state in await self._records(WorkerState, "workers.states")}
+        return {name: rows.get(name, WorkerState(name)) for name in get_args(WorkerName)}
 
     async def set_paused(self, worker: WorkerName, paused: bool) -> None:
         await self._db.run("workers.set_paused", name=worker, paused=paused)

@@ -1,0 +1,9 @@
+"""Every worker. To add one, list its class here and its name in `schemas.records.WorkerName`."""
+
+from memoryd.workers.consolidation import ConsolidationWorker
+from memoryd.workers.decay import DecayWorker
+from memoryd.workers.distillation import DistillationWorker
+from memoryd.workers.encoding import EncodingWorker
+
+# Each makes work only for those after it, so backlogs counted in this order miss none in transit.
+WORKERS = (DistillationWorker, ConsolidationWorker, EncodingWorker, DecayWorker)
