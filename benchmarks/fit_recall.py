@@ -81,7 +81,7 @@ class Bench:
         pool = await find_candidates(self.store, probe, query.period, request.limit, unit)
         evidence, rows = Evidence(pool, query), np.arange(len(pool))
         passages = await self.store.read.passages.get(pool.ids.tolist())
-        signals = score_candidates(evidence, unit, self.now)
+        signals = score_candidates(evidence, unit)
         signals |= await score_passages(passages, rows, evidence, unit, self.store.read)
         return Example(
             signals=np.column_stack([signals.get(name, np.zeros(len(pool))) for name in FITTED]),

@@ -118,6 +118,8 @@ class Query:
     terms: tuple[str, ...]
     period: Period | None
     identifiers: tuple[str, ...]
+    now: float
+    half_life_days: float
 
 
 def read_query(text: str, weights: RecallSettings, now: float) -> Query:
@@ -127,6 +129,8 @@ def read_query(text: str, weights: RecallSettings, now: float) -> Query:
         terms=query_terms(text) if weights.bm25 else (),
         period=find_period(text, now) if weights.date else None,
         identifiers=_identifiers(text) if weights.identifier else (),
+        now=now,
+        half_life_days=weights.half_life_days,
     )
 
 

@@ -93,7 +93,6 @@ async def shortlist(
     request: Recall,
     weights: RecallSettings,
     tables: Tables,
-    now: float,
     least: int,
 ) -> tuple[list[Passage], Parts]:
     """Best first. It reads on until filters and near-copies leave enough.
@@ -101,7 +100,7 @@ async def shortlist(
     It keeps `least` passages if that is more than the limit, and all it read if there is a budget.
     """
     ids = evidence.pool.ids
-    parts = Parts(ids, score_candidates(evidence, weights, now))
+    parts = Parts(ids, score_candidates(evidence, weights))
     waiting = np.argsort(-parts.scores(), kind="stable")
     if request.strict:
         waiting = waiting[is_clearly_relevant(evidence, weights.strict_floor)[waiting]]

@@ -53,7 +53,7 @@ class Searcher:
             return Recalled(hits=[], notice=notice)
 
         to_rerank = self.settings.reranker.candidates if reranker else 0
-        ranked, parts = await shortlist(evidence, request, weights, tables, now, to_rerank)
+        ranked, parts = await shortlist(evidence, request, weights, tables, to_rerank)
         if reranker:
             ranked = await self._reranked(reranker, query.text, ranked, parts)
         until = math.inf if scope.until is None else scope.until

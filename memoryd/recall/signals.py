@@ -5,9 +5,9 @@ To add one, write its function, list it in `SIGNALS`, and give it a weight in `R
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -131,8 +131,6 @@ def _of_best(values: Floats) -> Floats:
 
 
 Signals = dict[str, Floats]
-Measure = Callable[[], NDArray[Any] | None]
-"""A signal's value for each passage, or None if the query gives it nothing to go by."""
 
 _ABOUT_THE_USER = re.compile(
     r"\b(?:the user|did I|I (?:said|asked|told|wanted|mentioned))\b", re.IGNORECASE
@@ -141,45 +139,21 @@ _ABOUT_THE_USER = re.compile(
 _FULL_LENGTH = 40
 
 
-def score_candidates(evidence: Evidence, weights: RecallSettings, now: float) -> Signals:
-    """Each signal's part of each candidate's score."""
-    pool = evidence.pool
-    measures: dict[str, Measure] = {
-        "similarity": lambda: evidence.similarity,
-        "bm25": lambda: evidence.bm25,
-        "recency": lambda: _recency(pool, weights.half_life_days, now),
-        "tier": lambda: pool.categories >= Category.META,
-        "neighbours": evidence.neighbours,
-        # Whoever gives a keyword or two wants the passage that has them, not the one beside it.
-        "window": lambda: evidence.window() if len(evidence.query.terms) > 2 else None,
-        "episode": evidence.episode,
-        "session": evidence.session,
-        "opening": lambda: evidence.in_turn * (pool.positions <= 2) / np.maximum(pool.positions, 1),
-        "speaker": lambda: _speaker(evidence),
-        "role": lambda: _role(evidence),
-        "length": lambda: _length(pool),
-        "date": lambda: _date(evidence),
-    }
-    return weigh(measures, weights)
-
-
-def weigh(measures: Mapping[str, Measure], weights: RecallSettings) -> Signals:
-    """A signal of weight 0 is not measured."""
-    return {
-        name: (weight * values).astype(np.float32)
-        for name, measure in measures.items()
-        if (weight := getattr(weights, name)) and (values := measure()) is not None
-    }
-
-
 def total(signals: Signals, count: int) -> Floats:
     return sum(signals.values(), np.zeros(count, np.float32))
 
 
-def _recency(pool: Pool, half_life_days: float, now: float) -> Floats:
-    age = np.maximum(now - pool.at, 0) / DAY
+def _recency(evidence: Evidence) -> Floats:
+    age = np.maximum(evidence.query.now - evidence.pool.at, 0) / DAY
+    half_life_days = evidence.query.half_life_days
     recency: Floats = np.exp(-math.log(2) * age / half_life_days).astype(np.float32)
     return recency
+
+
+def _opening(evidence: Evidence) -> NDArray[Any]:
+    """Favour the first passages of a session, which state its subject."""
+    positions = evidence.pool.positions
+    return np.asarray(evidence.in_turn * (positions <= 2) / np.maximum(positions, 1))
 
 
 def _speaker(evidence: Evidence) -> Floats | None:
@@ -201,8 +175,9 @@ def _role(evidence: Evidence) -> Floats:
     return merits[evidence.pool.categories]
 
 
-def _length(pool: Pool) -> Floats:
+def _length(evidence: Evidence) -> Floats:
     """A short turn seldom says much. A memory is short by design."""
+    pool = evidence.pool
     lengths = np.where(pool.categories >= Category.FACT, _FULL_LENGTH, pool.lengths)
     shortfall: Floats = np.log((np.minimum(lengths, _FULL_LENGTH) + 3) / (_FULL_LENGTH + 3))
     return shortfall
@@ -227,24 +202,13 @@ _NAME = re.compile(r' (?:(?<=[a-z] )[A-Z][a-z]|"\w)')
 _QUESTION = re.compile(r"\?(?!\S)|\uff1f")
 
 
-async def score_passages(
-    passages: Sequence[Passage],
-    rows: Ints,
-    evidence: Evidence,
-    weights: RecallSettings,
-    tables: Tables,
-) -> Signals:
-    """`rows` are the passages' places in the pool."""
-    query = evidence.query
-    uses = await tables.accesses.uses([p.ref.id for p in passages]) if weights.cognitive else {}
-    counts = np.array([uses.get(passage.ref, 0) for passage in passages])
-    measures: dict[str, Measure] = {
-        "cognitive": lambda: counts / (counts + 2),
-        "identifier": lambda: _verbatim(passages, query.identifiers),
-        "reply": lambda: _reply(passages, rows, evidence),
-        "answer": lambda: _answer(passages, query.text),
-    }
-    return weigh(measures, weights)
+class Shortlist(NamedTuple):
+    """The best candidates, whose text and use counts have been read from the store."""
+
+    evidence: Evidence
+    passages: Sequence[Passage]
+    rows: Ints  # Each passage's row in the pool.
+    uses: Ints
 
 
 def _verbatim(passages: Sequence[Passage], identifiers: Sequence[str]) -> Floats | None:
@@ -279,3 +243,68 @@ def _answer(passages: Sequence[Passage], query: str) -> Floats:
     dated = np.array([bool(_TIME.search(f" {p.text.lower()}")) for p in passages], np.float32)
     # Whatever the question, a passage that says when is more likely to report something.
     return dated if _ASKS_WHEN.match(query) else dated * np.float32(0.25)
+
+
+class PoolSignal(NamedTuple):
+    """A signal that needs no text, and so is measured for every candidate."""
+
+    measure: Callable[[Evidence], NDArray[Any] | None]
+
+
+class ShortlistSignal(NamedTuple):
+    """A signal that needs rows from the store, and so is measured for the best candidates only."""
+
+    measure: Callable[[Shortlist], NDArray[Any] | None]
+
+
+# A measure returns a value for each passage, or None if the signal does not apply to the query.
+SIGNALS: dict[str, PoolSignal | ShortlistSignal] = {
+    "similarity": PoolSignal(lambda e: e.similarity),
+    "bm25": PoolSignal(lambda e: e.bm25),
+    "recency": PoolSignal(_recency),
+    "tier": PoolSignal(lambda e: e.pool.categories >= Category.META),
+    "neighbours": PoolSignal(Evidence.neighbours),
+    # Whoever gives a keyword or two wants the passage that has them, not the one beside it.
+    "window": PoolSignal(lambda e: e.window() if len(e.query.terms) > 2 else None),
+    "episode": PoolSignal(Evidence.episode),
+    "session": PoolSignal(Evidence.session),
+    "opening": PoolSignal(_opening),
+    "speaker": PoolSignal(_speaker),
+    "role": PoolSignal(_role),
+    "length": PoolSignal(_length),
+    "date": PoolSignal(_date),
+    "cognitive": ShortlistSignal(lambda s: s.uses / (s.uses + 2)),
+    "identifier": ShortlistSignal(lambda s: _verbatim(s.passages, s.evidence.query.identifiers)),
+    "reply": ShortlistSignal(lambda s: _reply(s.passages, s.rows, s.evidence)),
+    "answer": ShortlistSignal(lambda s: _answer(s.passages, s.evidence.query.text)),
+}
+
+
+def score_candidates(evidence: Evidence, weights: RecallSettings) -> Signals:
+    """Return the weighted values of each pool signal, for every candidate."""
+    return _weigh(PoolSignal, evidence, weights)
+
+
+async def score_passages(
+    passages: Sequence[Passage],
+    rows: Ints,
+    evidence: Evidence,
+    weights: RecallSettings,
+    tables: Tables,
+) -> Signals:
+    """Return the weighted values of each shortlist signal, for the passages at `rows`."""
+    uses = await tables.accesses.uses([p.ref.id for p in passages]) if weights.cognitive else {}
+    counts = np.array([uses.get(passage.ref, 0) for passage in passages])
+    return _weigh(ShortlistSignal, Shortlist(evidence, passages, rows, counts), weights)
+
+
+def _weigh(
+    kind: type[PoolSignal | ShortlistSignal], given: Any, weights: RecallSettings
+) -> Signals:
+    return {
+        name: (weight * values).astype(np.float32)
+        for name, signal in SIGNALS.items()
+        if isinstance(signal, kind)
+        and (weight := getattr(weights, name))
+        and (values := signal.measure(given)) is not None
+    }

@@ -6,9 +6,10 @@ All of it is stored as pending memories, and so passes the dedup guard like any 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from memoryd.distill import extractors
-from memoryd.distill.extractors import Finding
+from memoryd.distill.extractors import EXTRACTORS, Extractor, Finding
 from memoryd.schemas.records import (
     Line,
     Memory,
@@ -33,9 +34,7 @@ LATER_TOKENS = 200_000
 class Harvest:
     session: Session
     ended_at: float
-    lasting: list[Finding]
-    rules: list[Finding] = field(default_factory=list)
-    directives: list[Finding] = field(default_factory=list)
+    findings: dict[Extractor, list[Finding]] = field(default_factory=dict)
     open_work: list[Finding] = field(default_factory=list)
     fallback: bool = False
     closed: list[int] = field(default_factory=list)
@@ -46,18 +45,17 @@ async def gather_harvest(
 ) -> Harvest:
     tables, cpu = resources.store.read, resources.cpu
     ended_at = max(turn.at for turn in turns)
-    harvest = Harvest(session, ended_at, await cpu.run(lambda: extractors.lasting(turns, lines)))
+    harvest = Harvest(session, ended_at)
+    for extractor in EXTRACTORS:
+        if extractor.in_subagents or not session.parent:
+            harvest.findings[extractor] = await cpu.run(partial(extractor.find, turns, lines))
     earlier = await tables.memories.open_work(session.project_id, ended_at, MOST_OPEN_WORK)
     stated = await tables.memories.stated_at([memory.id for memory in earlier])
     items = [(memory.text, stated.get(memory.id, memory.at)) for memory in earlier]
     done = await cpu.run(lambda: extractors.completed(items, turns))
     harvest.closed = [memory.id for memory, is_done in zip(earlier, done, strict=True) if is_done]
-    if session.parent:  # No user speaks in a subagent's session, and its parent picks up after it.
-        return harvest
-
-    harvest.rules = await cpu.run(lambda: extractors.rules(turns))
-    harvest.directives = await cpu.run(lambda: extractors.preferences(turns))
-    if not await tables.turns.after(session.id, turns[-1].id, 1):
+    # Only a session's last segment leaves work open, and a subagent's goes back to its parent.
+    if not session.parent and not await tables.turns.after(session.id, turns[-1].id, 1):
         extracted = await cpu.run(lambda: extractors.open_work(turns, lines))
         left, harvest.fallback = await resources.observer.reflect(turns, extracted)
         # A segment that is redone judges afresh what it had left open.
@@ -89,15 +87,16 @@ async def store_harvest(tables: Tables, harvest: Harvest, settings: ReflectionSe
     [session] = await tables.sessions.get([harvest.session.id])  # Its project may have merged.
     for memory_id in harvest.closed:
         await tables.memories.close(memory_id, harvest.ended_at)
-    for finding in harvest.lasting:
-        await _add(tables, session, finding)
-    for finding in harvest.rules:
-        await _add(tables, session, finding, "inherit")
-    for finding in harvest.directives:
-        normal = normalise(finding.text)
-        turns = await tables.memories.note_directive(session.project_id, normal, finding.turns[-1])
-        if len(turns) >= settings.repeat_sessions:
-            await _add(tables, session, finding, "inherit", sources=turns)
+    for extractor, findings in harvest.findings.items():
+        for finding in findings:
+            turns: Sequence[int] = ()
+            if extractor.must_repeat:
+                turns = await tables.memories.note_directive(
+                    session.project_id, normalise(finding.text), finding.turns[-1]
+                )
+                if len(turns) < settings.repeat_sessions:
+                    continue
+            await _add(tables, session, finding, extractor.reflection_kind, sources=turns)
     for finding in harvest.open_work:
         await _add(tables, session, finding, "derive", fallback=harvest.fallback)
 

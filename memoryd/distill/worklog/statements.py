@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from markdown_it import MarkdownIt
+
 _FOLDERS = re.compile(r"(?<![\w:/.~\])>}*-])(?:/[\w.@-]+){2,40}/(?=[\w.@\[\]-]+/[\w.@\[\]-])")
 _NOISE = re.compile(r"\x1b\[[0-9;?]{0,20}[a-zA-Z]|</?\w{0,20}error>|[=_─━⎯-]{4,}|[┃│]")
 _CLOCK = re.compile(r"^\[?[\dT-]{0,11} ?\d\d:\d\d:\d\d[\d.,Z]*\]? ")
@@ -44,9 +46,11 @@ def error_reports(errors: Sequence[str]) -> list[str]:
 
 LONGEST = 360
 
-_FENCE = re.compile(r"^[ \t]*```.*$", re.MULTILINE)
-_BULLET = re.compile(r"(?:[-*+•]|\d{1,2}[.)])\s+(?:\[[ xX]\] )?")
-_HEADING = re.compile(r"#{1,6} +(.+)|\*\*([^*]+)\*\*:?")
+# Only the block structure is parsed, so that the words stay exactly as they were written.
+_MARKDOWN = MarkdownIt("zero", {"maxNesting": 100}).enable(["fence", "heading", "hr", "list"])
+_MARKDOWN.disable("inline").parse("a\nb")  # The first parse builds tables, and is not thread-safe.
+_CHECKBOX = re.compile(r"^\[[ xX]\] ")
+_BOLD_HEADING = re.compile(r"\*\*([^*]+)\*\*:?")
 _DECORATION = re.compile(r"\*\*|[\u2600-\u27bf\U0001f300-\U0001faff]\ufe0f? ?")
 _SENTENCE_END = re.compile(
     r"(?<=[.!?])(?<!\b[a-z]\.[a-zB]\.)(?<!\b[a-z]\.)(?<!\bvs\.)(?<!\.\.\.)"
@@ -102,28 +106,34 @@ def word_count(text: str) -> int:
 
 
 def _lines(text: str) -> Iterator[tuple[str, str]]:
-    """Each line with its role. Of fenced code, only a short snippet is worth quoting."""
-    for n, part in enumerate(_FENCE.split(text)):
-        if n % 2:
-            if 0 < len(code := " ".join(part.split())) <= _SHORT_CODE:
-                yield "code", f"`{code}`"
-            continue
-        for raw in part.split("\n"):
-            role, line = _role(" ".join(raw.split()))
-            if line := _DECORATION.sub("", _LOCAL_LINK.sub(r"\1", line)).strip():
-                yield role, line
+    """Yield each line with its role: heading, item, text, or code if the code block is short."""
+    role = "text"
+    for token in _MARKDOWN.parse(text):
+        if (
+            token.type == "fence"
+            and 0 < len(code := " ".join(token.content.split())) <= _SHORT_CODE
+        ):
+            yield "code", f"`{code}`"
+        elif token.type == "inline":
+            for raw in token.content.split("\n"):
+                role, line = _refine_role(role, " ".join(raw.split()))
+                if line := _DECORATION.sub("", _LOCAL_LINK.sub(r"\1", line)).strip():
+                    yield role, line
+                role = "text"
+        elif token.type != "paragraph_open":
+            role = {"heading_open": "heading", "list_item_open": "item"}.get(token.type, "text")
 
 
-def _role(line: str) -> tuple[str, str]:
-    """What a line is, and its words without the mark that says so."""
-    if heading := _HEADING.fullmatch(line):
-        topic = heading[1] or heading[2]
-        return "heading", "" if topic.rstrip("*").endswith("!") else topic  # A cheer is no topic.
+def _refine_role(role: str, line: str) -> tuple[str, str]:
+    """Read a bold line as a heading, and a table row or a "•" line as a list item."""
+    if role == "item":
+        return role, _CHECKBOX.sub("", line)
+    if role == "heading" or _BOLD_HEADING.fullmatch(line):
+        topic = line if role == "heading" else _BOLD_HEADING.sub(r"\1", line)
+        return "heading", "" if topic.rstrip("*").endswith("!") else topic  # "Done!" is no topic.
     if _RULE.fullmatch(line):
         return "text", ""
-    if bullet := _BULLET.match(line):
-        return "item", line[bullet.end() :]
-    return ("item", line.strip("| ")) if line.startswith("|") else ("text", line)
+    return ("item", line.strip("|• ")) if line.startswith(("|", "• ")) else ("text", line)
 
 
 def _listed(lead: str, items: list[str]) -> Iterator[str]:
