@@ -44,7 +44,7 @@ class Checked:
 
 
 def check(reply: str, prompt: Prompt, *, cut_short: bool = False) -> Checked:
-    """The reply's sound lines, with those of the draft that hold what it left out."""
+    """Keep the reply's valid lines, and restore the draft's lines whose facts it left out."""
     draft = list(prompt.draft)
     reply = reply.rpartition("</think>")[2].strip()
     if prompt.kinds == ["open"] and reply.lower().rstrip(".") == NOTHING:
@@ -72,7 +72,7 @@ def check(reply: str, prompt: Prompt, *, cut_short: bool = False) -> Checked:
 
 
 def _fault(rows: Sequence[str], prompt: Prompt, cut_short: bool) -> str | None:
-    """What is wrong with the reply as a whole."""
+    """Return the reason to reject the whole reply, if there is one."""
     if not rows:
         return "the reply is empty"
     text = " ".join(rows)
@@ -98,7 +98,7 @@ def _phrases(text: str, length: int) -> set[tuple[str, ...]]:
 
 
 class _Evidence:
-    """What the model was shown."""
+    """Checks each line of a reply against the rows that the model was shown."""
 
     def __init__(self, prompt: Prompt) -> None:
         self._kinds = prompt.kinds
@@ -110,7 +110,7 @@ class _Evidence:
             self._rows[row.turns[-1]].append(row)
 
     def read(self, row: str) -> Line | str:
-        """The line that a row of the reply gives, or why it gives none."""
+        """Parse a row of the reply into a line, or return the reason to drop it."""
         match = _LINE.fullmatch(row)
         if not match or match["kind"].lower() not in self._kinds:
             return "is not a line of the log"
@@ -157,7 +157,7 @@ def _holds(text: str, name: str) -> bool:
 def _within_budget(
     kept: list[Line], draft: Sequence[Line], budget: int
 ) -> tuple[list[Line], list[Line]]:
-    """The model's lines and the restored ones. If both cannot fit, the model's give way."""
+    """Return the model's lines to keep and the draft's to restore. The draft's have priority."""
     names = {line: set(find_identifiers(line.text)) for line in draft}
     wanted = set[str]().union(*names.values())
     held = {line: {name for name in wanted if _holds(line.text, name)} for line in kept}

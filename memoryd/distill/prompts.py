@@ -64,7 +64,7 @@ class Prompt:
 
     @property
     def reply_tokens(self) -> int:
-        """Ids take room too, and a model's tokens are often shorter than a budget's."""
+        """The reply's limit: twice the budget, as ids take room and models' tokens are shorter."""
         return 2 * self.budget
 
 
@@ -116,7 +116,7 @@ def _line_rows(lines: Sequence[Line]) -> list[Row]:
 
 
 def _fit(rows: Sequence[Row], room: int) -> list[Row]:
-    """Short rows stay whole and long ones share the rest. Of too many, the newest are shown."""
+    """Shorten rows to fit `room` characters, cutting the longest and dropping the oldest."""
     rows = rows[max(len(rows) - room // _LEAST_ROW, 0) :]
     fitted = {}
     for done, n in enumerate(sorted(range(len(rows)), key=lambda n: len(rows[n].text))):
@@ -129,7 +129,7 @@ def _fit(rows: Sequence[Row], room: int) -> list[Row]:
 
 
 def _ends(text: str, limit: int) -> str:
-    """The text on one line, so that it cannot pass for another row. Its middle goes if need be."""
+    """Put the text on one line, so that it cannot pose as a row, and cut its middle to fit."""
     if len(text) <= limit:
         return " ".join(text.split())
     half = (limit - len(" … ")) // 2

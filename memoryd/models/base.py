@@ -31,6 +31,6 @@ def has_extra() -> bool:
 
 
 def prompt_for(prompts: Mapping[str, str], default: str | None, *, query: bool) -> str:
-    """What a model declares must stand before a query, or before a passage."""
+    """Return the prefix that a model declares for queries, or for passages."""
     names = ("query", default) if query else ("document", "passage", "corpus", default)
     return next((prompts[name] for name in names if name and prompts.get(name)), "")

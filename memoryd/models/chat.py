@@ -1,4 +1,4 @@
-"""A chat model within its bounds: a daily cap, a few retries, and a rest when it fails."""
+"""Calling a chat model, with a daily token cap, retries, and a cooldown after a failure."""
 
 from asyncio import sleep
 from collections.abc import Callable
@@ -12,8 +12,8 @@ from memoryd.store.protocol import Store
 FIRST_PAUSE_SECONDS = 0.25
 # A worker waits no longer than this for a retry. It goes on without the model instead.
 LONGEST_PAUSE_SECONDS = 10.0
-FIRST_REST_SECONDS = 60.0
-LONGEST_REST_SECONDS = 3600.0
+FIRST_COOLDOWN_SECONDS = 60.0
+MAX_COOLDOWN_SECONDS = 3600.0
 # Fewer than prose has, because code and other scripts take more tokens.
 _BYTES_PER_TOKEN = 3
 
@@ -26,16 +26,16 @@ class Chat:
     ) -> None:
         self._headers = headers
         self._settings, self._store, self._clock = settings, store, clock
-        self._rest_seconds = FIRST_REST_SECONDS
-        self._rests_from = self._rests_until = 0.0
+        self._cooldown = FIRST_COOLDOWN_SECONDS
+        self._cooldown_start = self._cooldown_end = 0.0
 
     @property
     def resting(self) -> bool:
-        """Whether it failed too lately to be asked again. A clock set back ends the rest."""
-        return self._rests_from <= self._clock() < self._rests_until
+        """Whether the cooldown after a failure still runs. Setting the clock back ends it."""
+        return self._cooldown_start <= self._clock() < self._cooldown_end
 
     async def ask(self, prompt: Prompt) -> Completion:
-        """The model's reply, or a `ChatError`."""
+        """Return the model's reply, or raise `ChatError`."""
         at, size = self._clock(), len((prompt.instructions + prompt.data).encode())
         estimate = size // _BYTES_PER_TOKEN + prompt.reply_tokens
         retries = 0
@@ -51,24 +51,24 @@ class Chat:
                 if not error.billed:
                     await self._correct(at, -estimate)
                 pause = max(
-                    error.wait, min(FIRST_PAUSE_SECONDS * 2**retries, LONGEST_PAUSE_SECONDS)
+                    error.retry_after, min(FIRST_PAUSE_SECONDS * 2**retries, LONGEST_PAUSE_SECONDS)
                 )
                 spent = retries >= self._settings.retries
-                if spent or not error.passing or pause > LONGEST_PAUSE_SECONDS:
-                    self._rest(error.wait)
+                if spent or not error.retryable or pause > LONGEST_PAUSE_SECONDS:
+                    self._start_cooldown(error.retry_after)
                     raise
                 retries += 1
                 await sleep(pause)
             else:
                 await self._correct(at, (completion.tokens or estimate) - estimate)
-                self._rest_seconds = FIRST_REST_SECONDS
+                self._cooldown = FIRST_COOLDOWN_SECONDS
                 return completion
 
     async def _correct(self, at: float, tokens: int) -> None:
         async with self._store.write() as tables:
             await tables.spend.correct(at, tokens)
 
-    def _rest(self, asked: float) -> None:
-        self._rests_from = self._clock()
-        self._rests_until = self._rests_from + max(self._rest_seconds, min(asked, DAY))
-        self._rest_seconds = min(2 * self._rest_seconds, LONGEST_REST_SECONDS)
+    def _start_cooldown(self, retry_after: float) -> None:
+        self._cooldown_start = self._clock()
+        self._cooldown_end = self._cooldown_start + max(self._cooldown, min(retry_after, DAY))
+        self._cooldown = min(2 * self._cooldown, MAX_COOLDOWN_SECONDS)

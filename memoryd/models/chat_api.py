@@ -17,7 +17,7 @@ from memoryd.text.redaction import redact
 
 REPLY_BYTES = MIB
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_RETRYABLE = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,15 @@ class Completion:
 
 
 class ChatError(Exception):
-    """The message holds nothing that the server sent, which might quote a prompt or a key."""
+    """A failed request. Its message never quotes the server, which might echo a prompt or key."""
 
     def __init__(
-        self, message: str, *, passing: bool = False, billed: bool = False, wait: float = 0
+        self, message: str, *, retryable: bool = False, billed: bool = False, retry_after: float = 0
     ) -> None:
         super().__init__(message)
-        self.passing = passing  # Whether another try may do better.
+        self.retryable = retryable  # Whether another try may do better.
         self.billed = billed  # Whether the model may have run.
-        self.wait = wait  # The seconds that the server asked for.
+        self.retry_after = retry_after  # The seconds that the server asked for.
 
 
 async def complete(
@@ -109,8 +109,8 @@ async def _post(
             if (status := response.status_code) != HTTPStatus.OK:
                 raise ChatError(
                     f"the server answered HTTP {status}",
-                    passing=status in _PASSING or status >= HTTPStatus.INTERNAL_SERVER_ERROR,
-                    wait=_retry_after(response.headers.get("retry-after", ""), clock()),
+                    retryable=status in _RETRYABLE or status >= HTTPStatus.INTERNAL_SERVER_ERROR,
+                    retry_after=_retry_after(response.headers.get("retry-after", ""), clock()),
                 )
             async for chunk in response.aiter_raw():
                 data += chunk
@@ -121,10 +121,10 @@ async def _post(
             f"no reply within llm.timeout_seconds ({seconds:g} s)", billed=True
         ) from None
     except httpx2.ConnectError:
-        raise ChatError("cannot connect to llm.url", passing=True) from None
+        raise ChatError("cannot connect to llm.url", retryable=True) from None
     except httpx2.HTTPError as error:
         message = f"the request failed ({type(error).__name__})"
-        raise ChatError(message, passing=True, billed=True) from None
+        raise ChatError(message, retryable=True, billed=True) from None
     except (httpx2.InvalidURL, ValueError, OSError, ImportError) as error:
         message = f"check llm.url, llm.api_key and any proxy ({type(error).__name__})"
         raise ChatError(message) from None
@@ -132,7 +132,7 @@ async def _post(
 
 
 def _retry_after(header: str, now: float) -> float:
-    """The header gives seconds or a date."""
+    """Parse a Retry-After header, which is seconds or a date, into seconds from now."""
     with suppress(ValueError):
         return max(0, float(header))
     with suppress(ValueError, OverflowError):
@@ -158,7 +158,7 @@ def _read_anthropic(reply: Any) -> Completion:
 
 
 def _clean(text: str) -> str:
-    """JSON can carry half a surrogate pair, which no store can."""
+    """Redact a reply and replace lone surrogates, which JSON allows and the stores do not."""
     return redact(text.encode(errors="replace").decode())
 
 

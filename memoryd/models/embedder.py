@@ -16,7 +16,7 @@ SAMPLE_BYTES = 16_384
 
 class Embedder(Protocol):
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vector:
-        """A row of length 1 for each text. Some models read a query and a passage differently."""
+        """Return a unit vector for each text. Some models embed queries differently."""
 
 
 def load_embedder(model: str) -> Embedder:
@@ -31,7 +31,7 @@ def load_embedder(model: str) -> Embedder:
 
 
 def model_tag(model: str) -> str:
-    """Vectors are compared only under one tag. It changes when the model's files do."""
+    """Return the tag stored with a model's vectors. It changes when the model's files do."""
     if model in EXPORTS:
         return model
     with suppress(OSError, ModelUnavailableError):  # Loading will say what is wrong.
@@ -58,7 +58,7 @@ def _model_files(folder: Path) -> list[Path]:
 
 
 def _fingerprint(folder: Path) -> str:
-    """Weights are too large to read at each start. The sample is for copies that keep no time."""
+    """Hash each file's name, size, time and a sample: whole weights are too slow to read."""
     digest = hashlib.sha256()
     for file in _model_files(folder):
         stat = file.stat()

@@ -9,7 +9,7 @@ log = structlog.get_logger()
 
 
 def fetch(repository: str, name: str) -> Path:
-    """A cached file costs no request, so a start never waits on the network."""
+    """Return a file's path, downloading it only if it is not cached."""
     cached = try_to_load_from_cache(repository, name)
     if isinstance(cached, str):
         return Path(cached)
@@ -18,7 +18,7 @@ def fetch(repository: str, name: str) -> Path:
 
 
 def repositories(model: str) -> list[str]:
-    """Where sentence-transformers may look for a model, whose owner can be left out."""
+    """List the repositories that a name may mean, since its owner can be left out."""
     return [model] if "/" in model else [f"sentence-transformers/{model}", model]
 
 

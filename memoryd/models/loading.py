@@ -58,7 +58,7 @@ class LazyModel(Generic[Model]):
             ).start()
 
     async def get(self, timeout: float | None) -> Model | None:  # noqa: ASYNC109 - gives None
-        """The model, if it is ready within `timeout` seconds. Only a first try is waited for."""
+        """Return the model, or None if it is not ready in time. A retry is never waited for."""
         self.start()
         if self._attempt and not self.error:
             with suppress(TimeoutError):

@@ -73,7 +73,7 @@ def _files(folder: Path) -> tuple[Path, Path]:
 
 
 def _pooling(folder: Path) -> str:
-    """A model that does more than this runtime can is refused, rather than run wrongly."""
+    """Return the model's pooling mode, or raise if it needs a step that this runtime lacks."""
     config = _read(folder / "1_Pooling/config.json") or {"pooling_mode": "mean"}
     modes = [config.get("pooling_mode")]
     modes += [key for key, on in config.items() if key.startswith("pooling_mode_") and on]

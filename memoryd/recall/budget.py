@@ -31,7 +31,7 @@ def assemble_within_budget(
 
 
 def _best_part(passage: Passage, size: int, terms: tuple[str, ...]) -> Passage:
-    """Of the parts that hold the most terms, the last: it begins nearest to them."""
+    """Cut the passage to `size` characters, keeping the part with the most query terms."""
     text, wanted = passage.text, set(terms)
     starts = [found.start() for found in _SENTENCE_START.finditer(text)]
     held = {n: len(wanted.intersection(index_terms(text[n : n + size]))) for n in starts}

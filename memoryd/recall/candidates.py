@@ -17,6 +17,7 @@ from memoryd.text.terms import query_terms
 def scope_of(
     request: Recall, projects: tuple[int, ...] | None, sessions: tuple[int, ...] | None
 ) -> Probe:
+    """Turn a request's filters into a `Probe`, the store's search request."""
     categories = tuple(
         category
         for category in Category
@@ -34,7 +35,7 @@ def scope_of(
 
 
 def names_file(passage: Passage, file: str | None) -> bool:
-    """The index knows only that a passage has each word of the path. This checks the path."""
+    """Whether the passage contains the path. The index only knows that it has each word of it."""
     return file is None or _path(file) in passage.text.replace("\\", "/")
 
 
@@ -49,6 +50,7 @@ _COLUMNS = ("ids", "item_ids", "categories", "sessions", "positions", "at", "len
 
 
 def first_probe(probe: Probe, limit: int, weights: RecallSettings) -> Probe:
+    """Set how many matches the main search returns, and how many neighbours of each."""
     reach = REACH if weights.neighbours or weights.window or weights.reply else 0
     return replace(probe, size=max(_SIZE, 2 * limit), reach=reach)
 
@@ -56,6 +58,7 @@ def first_probe(probe: Probe, limit: int, weights: RecallSettings) -> Probe:
 async def find_candidates(
     store: Store, probe: Probe, period: Period | None, limit: int, weights: RecallSettings
 ) -> Pool:
+    """Search the store, and again if one category crowds the results or a period is named."""
     probe = first_probe(probe, limit, weights)
     pool = await store.search(probe)
     if weights.plain:
@@ -75,7 +78,7 @@ async def find_candidates(
 
 
 def _crowding_category(pool: Pool, size: int) -> int | None:
-    """The category of what looks like one passage, repeated until it fills half the probe."""
+    """Return the category of a group of look-alike passages that fills half the results."""
     matched = pool.matches.sum(axis=1)
     shapes = ((matched << 24) + (pool.lengths << 8) + pool.categories)[matched > 0]
     found, counts = np.unique(shapes, return_counts=True)

@@ -1,4 +1,4 @@
-"""Telling a query that something stored is about from one that nothing is."""
+"""The relevance floor: returning nothing when nothing stored is about the query."""
 
 import re
 
@@ -44,7 +44,7 @@ def relevance(evidence: Evidence) -> Floats:
 
 
 def is_clearly_relevant(evidence: Evidence, floor: float) -> NDArray[np.bool_]:
-    """A paraphrase shares no terms with the query, so it passes if its meaning stands out."""
+    """Mark the candidates that reach the floor, or are much more similar than the rest."""
     similarity = np.nan_to_num(evidence.pool.similarity)
     background = float(np.sort(similarity)[-3]) if len(similarity) >= 3 else 0
     stands_out = similarity >= max(floor * _NEARLY, background + _CLEAR_LEAD)
@@ -52,6 +52,7 @@ def is_clearly_relevant(evidence: Evidence, floor: float) -> NDArray[np.bool_]:
 
 
 def is_off_topic(evidence: Evidence, floor: float) -> bool:
+    """Whether even the best candidate is below the floor."""
     if evidence.unembedded.all():
         floor /= 2  # Keywords alone undervalue a paraphrase.
     chance = 0.45 + 0.55 * min(len(evidence.pool) / _MANY, 1)
@@ -60,7 +61,7 @@ def is_off_topic(evidence: Evidence, floor: float) -> bool:
 
 
 def _asks_about_a_stored_time(evidence: Evidence) -> bool:
-    """Whether its only subject is a time, as in "what did we do yesterday?"."""
+    """Whether the query asks only about a period ("what did we do yesterday?") that has matches."""
     period, at = evidence.query.period, evidence.pool.at
     if not period or not ((period.since <= at) & (at < period.until)).any():
         return False
@@ -68,7 +69,7 @@ def _asks_about_a_stored_time(evidence: Evidence) -> bool:
 
 
 def is_routine(query: str) -> bool:
-    """Whether it names no subject, like "continue" or "run the tests"."""
+    """Whether the query names no subject, like "continue" or "run the tests"."""
     return _has_only(_ROUTINE, query) and not _ASKS_HOW.search(query)
 
 

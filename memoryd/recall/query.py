@@ -50,7 +50,7 @@ class Period(NamedTuple):
 
 
 def find_period(query: str, now: float) -> Period | None:
-    """Without a year, a date is the latest such that has begun."""
+    """Return the period that an English query names. A date with no year is the latest so far."""
     text, today = " ".join(query.lower().split()), moment(now).date()
     for form in _CALENDAR:
         if found := form.search(text):
@@ -62,7 +62,7 @@ def find_period(query: str, now: float) -> Period | None:
 
 
 def without_dates(query: str) -> str:
-    """The rest of the query, in lower case."""
+    """Return the query in lower case, with its dates removed."""
     text = " ".join(query.lower().split())
     for form in (*_CALENDAR, _WEEKDAY, _AGO, _UNIT, _NEAR):
         text = form.sub(" ", text)
@@ -123,7 +123,7 @@ class Query:
 
 
 def read_query(text: str, weights: RecallSettings, now: float) -> Query:
-    """What only a signal of weight 0 would use is left out."""
+    """Parse a query, skipping any part that only a signal of weight 0 would use."""
     return Query(
         text=text,
         terms=query_terms(text) if weights.bm25 else (),
@@ -135,7 +135,7 @@ def read_query(text: str, weights: RecallSettings, now: float) -> Query:
 
 
 def _identifiers(text: str) -> tuple[str, ...]:
-    """`app.py:12` gives both the file and the place, so that the very line ranks first."""
+    """Return the query's identifiers. `app.py:12` gives both `app.py` and `app.py:12`."""
     names = find_identifiers(text)[:_MOST_IDENTIFIERS]
     places = [re.match(_LINE_NUMBER, text.partition(name)[2]) for name in names]
     exact = [name + place[0] for name, place in zip(names, places, strict=True) if place]

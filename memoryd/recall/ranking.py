@@ -26,8 +26,8 @@ _LONG_ENOUGH = 12
 _MOST_ALIKE = 3
 
 
-class Copies:
-    """Remembers the passages admitted so far."""
+class RepeatFilter:
+    """Rejects passages that only repeat those that it has already admitted."""
 
     def __init__(self) -> None:
         self._texts: set[str] = set()
@@ -35,7 +35,7 @@ class Copies:
         self._alike: Counter[Ref | str] = Counter()
 
     def admit(self, passage: Passage) -> bool:
-        """A memory is always admitted: two that look alike may differ in what matters."""
+        """Whether to keep the passage. Memories are always kept, as small differences matter."""
         words = passage.text.split()
         text, pairs = " ".join(words), set(pairwise(words))
         if passage.ref.kind != "memory":
@@ -49,7 +49,7 @@ class Copies:
         return True
 
     def _one_too_many(self, passage: Passage, text: str) -> bool:
-        """Of one meta's passages, or of outputs that differ only in their numbers."""
+        """Count passages of one meta, or outputs that differ only in numbers, against a cap."""
         if passage.category is Category.META:
             kind: Ref | str = passage.ref
         elif passage.category in _TOOL_OUTPUT:
@@ -64,8 +64,8 @@ class Copies:
 _SPARE = 25
 
 
-class Parts:
-    """Each signal's part of each candidate's score."""
+class ScoreTable:
+    """What each signal contributes to each candidate's score."""
 
     def __init__(self, ids: Ints, signals: Signals) -> None:
         self._row_of = {passage_id: row for row, passage_id in enumerate(ids.tolist())}
@@ -82,7 +82,7 @@ class Parts:
         return total(self._signals, len(self._row_of))
 
     def of(self, passage: Passage) -> dict[str, float]:
-        """Empty for a passage that was no candidate."""
+        """Return the passage's score by signal, or nothing if it was not a candidate."""
         if (row := self._row_of.get(passage.id)) is None:
             return {}
         return {name: round(values.item(row), 4) for name, values in self._signals.items()}
@@ -94,18 +94,18 @@ async def shortlist(
     weights: RecallSettings,
     tables: Tables,
     least: int,
-) -> tuple[list[Passage], Parts]:
-    """Best first. It reads on until filters and near-copies leave enough.
+) -> tuple[list[Passage], ScoreTable]:
+    """Return the best passages in order, reading more until enough pass the filters.
 
     It keeps `least` passages if that is more than the limit, and all it read if there is a budget.
     """
     ids = evidence.pool.ids
-    parts = Parts(ids, score_candidates(evidence, weights))
+    parts = ScoreTable(ids, score_candidates(evidence, weights))
     waiting = np.argsort(-parts.scores(), kind="stable")
     if request.strict:
         waiting = waiting[is_clearly_relevant(evidence, weights.strict_floor)[waiting]]
     ranked: list[Passage] = []
-    copies, size = Copies(), max(request.limit + _SPARE, least)
+    repeats, size = RepeatFilter(), max(request.limit + _SPARE, least)
     while len(waiting) and len(ranked) < request.limit:
         passages = await tables.passages.get(ids[waiting[:size]].tolist())
         waiting, size = waiting[size:], size * 4
@@ -116,7 +116,7 @@ async def shortlist(
         for name, values in signals.items():
             parts.add(name, passages, values)
         best = [passages[n] for n in np.argsort(-parts.scores()[rows], kind="stable").tolist()]
-        kept = best if weights.plain else filter(copies.admit, best)
+        kept = best if weights.plain else filter(repeats.admit, best)
         ranked += islice(kept, None if request.budget else max(request.limit, least))
     scores = parts.scores()[parts.rows(ranked)]
     return [ranked[n] for n in np.argsort(-scores, kind="stable").tolist()], parts
@@ -127,7 +127,7 @@ _WEIGHT = 2
 
 
 async def rerank(reranker: Reranker, query: str, passages: list[Passage], scores: Floats) -> Floats:
-    """What to add to each score. It is never negative, so no unread passage overtakes these."""
+    """Return what the cross-encoder adds to each score: never negative, so these stay on top."""
     if len(passages) < 2:
         return np.zeros(len(passages), np.float32)
     judged = await asyncio.to_thread(reranker.score, query, [p.text for p in passages])
@@ -139,7 +139,7 @@ async def rerank(reranker: Reranker, query: str, passages: list[Passage], scores
 async def newer_memories(
     tables: Tables, ids: Sequence[int], until: float = math.inf
 ) -> dict[int, list[int]]:
-    """For each memory, the newer ones that conflict with it, newest first."""
+    """Map each memory to the newer ones that conflict with it, newest first."""
     links = await tables.memories.conflicts(ids) if ids else {}
     if not links:
         return {}

@@ -1,4 +1,4 @@
-"""Recall: candidates, then their scores, then the hits that fit the budget."""
+"""Running a recall: find candidates, rank them, and return the hits that fit the budget."""
 
 import asyncio
 import math
@@ -14,7 +14,7 @@ from memoryd.recall.budget import assemble_within_budget
 from memoryd.recall.candidates import find_candidates, first_probe, names_file
 from memoryd.recall.floor import is_off_topic, is_routine
 from memoryd.recall.query import read_query
-from memoryd.recall.ranking import Parts, newer_first, newer_memories, rerank, shortlist
+from memoryd.recall.ranking import ScoreTable, newer_first, newer_memories, rerank, shortlist
 from memoryd.recall.signals import Evidence
 from memoryd.schemas.records import GLOBAL_PROJECT, Passage, Ref
 from memoryd.schemas.replies import Hit, Recalled
@@ -69,7 +69,7 @@ class Searcher:
         return await self.reranker.get(self.model_timeout) if self.reranker else None
 
     async def _reranked(
-        self, reranker: Reranker, query: str, ranked: list[Passage], parts: Parts
+        self, reranker: Reranker, query: str, ranked: list[Passage], parts: ScoreTable
     ) -> list[Passage]:
         read = ranked[: self.settings.reranker.candidates]
         scores = np.array([sum(parts.of(passage).values()) for passage in read], np.float32)
@@ -80,7 +80,7 @@ class Searcher:
     async def _unmatched_newer(
         self, ranked: list[Passage], newer: dict[int, list[int]], request: Recall, scope: Probe
     ) -> list[Passage]:
-        """The newer sides of conflicts that the query missed, where the filters allow them."""
+        """Fetch the newer memories that conflict with a hit but did not match the query."""
         missing = {m for later in newer.values() for m in later} - set(_memory_ids(ranked))
         if not missing or scope.sessions is not None:
             return []
@@ -114,7 +114,7 @@ def _memory_ids(passages: list[Passage]) -> list[int]:
     return [passage.ref.id for passage in passages if passage.ref.kind == "memory"]
 
 
-def _hit(passage: Passage, parts: Parts, newer: dict[int, list[int]]) -> Hit:
+def _hit(passage: Passage, parts: ScoreTable, newer: dict[int, list[int]]) -> Hit:
     signals = parts.of(passage)
     later = newer.get(passage.ref.id, []) if passage.ref.kind == "memory" else []
     return Hit(

@@ -26,7 +26,10 @@ _EPISODE_PEAKS = 30
 
 
 class Evidence:
-    """A memory or distillation has no neighbours, so it stands in for its own."""
+    """Measurements of how well each candidate matches the query, shared by the signals.
+
+    A memory or distillation has no neighbouring passages, so it counts as its own neighbour.
+    """
 
     def __init__(self, pool: Pool, query: Query) -> None:
         self.pool, self.query = pool, query
@@ -36,7 +39,7 @@ class Evidence:
         known = pool.similarity[~self.unembedded]
         self._typical = float(known.mean()) if len(known) else 0.0
         self.similarity: Floats = np.where(self.unembedded, self._typical, pool.similarity)
-        # Passages of different sessions, and those of no turn, are far apart on this line.
+        # One number for each passage, such that only neighbours in a session are close.
         self._places = np.where(
             self.in_turn, (pool.sessions << 32) + pool.positions, -(pool.ids << 10)
         )
@@ -45,7 +48,7 @@ class Evidence:
 
     @cached_property
     def named_speakers(self) -> list[str]:
-        """In the order that the query names them."""
+        """The speakers whom the query names, in the order that it names them."""
         speakers = {self.pool.speaker_names[n] for n in set(self.pool.speakers.tolist())} - {""}
         words = _WORD.findall(self.query.text) if speakers else []
         # "Will" may be a name, but "will" is not.
@@ -58,7 +61,7 @@ class Evidence:
 
     @cached_property
     def idf(self) -> Floats:
-        """A speaker's name is not a keyword: it is mostly said by the others."""
+        """Each query term's IDF. A speaker's name gets 0, since it is mostly others who say it."""
         names = query_terms(" ".join(self.named_speakers))
         telling = np.array([term not in names for term in self.query.terms], np.bool_)
         return self.pool.idf * telling if telling.any() else self.pool.idf
@@ -91,13 +94,13 @@ class Evidence:
         return self._rows[offset]
 
     def neighbours(self) -> Floats:
-        """What came before counts most, since a reply seldom repeats its subject."""
+        """Score the passages around each. Earlier ones count most: they give a reply's subject."""
         padded = np.append(self.closeness, np.float32(0))
         around = sum(s * padded[self.rows_at(n)] for n, s in ((-2, 0.3), (-1, 0.55), (1, 0.15)))
         return np.where(self.in_turn, around, self.closeness)
 
     def window(self) -> Floats:
-        """The query's terms that the passage lacks and its neighbours have."""
+        """Score the query terms that the passage lacks and its neighbours have."""
         matches = self.pool.matches
         padded = np.vstack([matches, np.zeros_like(matches[:1])])
         narrow = matches | padded[self.rows_at(-1)]
@@ -107,7 +110,7 @@ class Evidence:
         return gained
 
     def session(self) -> Floats:
-        """The best similarity in the passage's session, and the terms found anywhere in it."""
+        """Score the passage's session, by its best similarity and the query terms in it."""
         groups = np.where(self.in_turn, self.pool.sessions, -self.pool.ids)[self._order]
         begins = np.append(True, groups[1:] != groups[:-1])
         starts = np.flatnonzero(begins)
@@ -118,7 +121,7 @@ class Evidence:
         return scores
 
     def episode(self) -> Floats:
-        """How near the passage is to the best matches."""
+        """Score how near the passage is to the best matches in its session."""
         peaks = np.argsort(-self.strength)[:_EPISODE_PEAKS]
         heights = np.exp(3 * (self.strength - self.strength.max()))
         distances = np.minimum(np.abs(self._places[:, None] - self._places[peaks]), 500)
@@ -157,7 +160,7 @@ def _opening(evidence: Evidence) -> NDArray[Any]:
 
 
 def _speaker(evidence: Evidence) -> Floats | None:
-    """The first that the query names is its subject. A memory may be about anyone."""
+    """Favour turns by a speaker whom the query names, most of all the first. Memories score 1."""
     if not (named := evidence.named_speakers):
         return None
     shares = dict.fromkeys(named, 0.6) | {named[0]: 1.0}
@@ -166,7 +169,7 @@ def _speaker(evidence: Evidence) -> Floats | None:
 
 
 def _role(evidence: Evidence) -> Floats:
-    """Tool traffic matches many queries and answers few."""
+    """Penalise tool calls and results. Favour the user's words if the query asks about them."""
     merits = np.zeros(max(Category) + 1, np.float32)
     merits[[Category.CALL, Category.RESULT]] = -0.8, -0.4
     if _ABOUT_THE_USER.search(evidence.query.text):
@@ -176,7 +179,7 @@ def _role(evidence: Evidence) -> Floats:
 
 
 def _length(evidence: Evidence) -> Floats:
-    """A short turn seldom says much. A memory is short by design."""
+    """Penalise short turns, which seldom say much. Memories are exempt."""
     pool = evidence.pool
     lengths = np.where(pool.categories >= Category.FACT, _FULL_LENGTH, pool.lengths)
     shortfall: Floats = np.log((np.minimum(lengths, _FULL_LENGTH) + 3) / (_FULL_LENGTH + 3))
@@ -184,7 +187,7 @@ def _length(evidence: Evidence) -> Floats:
 
 
 def _date(evidence: Evidence) -> Floats | None:
-    """1 within the period, fading over the days around it: slowly after, as news is told late."""
+    """Score 1 within the query's period, fading before it and, more slowly, after it."""
     if not (period := evidence.query.period):
         return None
     early, late = (period.since - evidence.pool.at) / DAY, (evidence.pool.at - period.until) / DAY
@@ -212,6 +215,7 @@ class Shortlist(NamedTuple):
 
 
 def _verbatim(passages: Sequence[Passage], identifiers: Sequence[str]) -> Floats | None:
+    """Score the share of the query's identifiers that each passage contains exactly."""
     if not identifiers:
         return None
     held = [[_holds(passage.text, name) for name in identifiers] for passage in passages]
@@ -220,12 +224,12 @@ def _verbatim(passages: Sequence[Passage], identifiers: Sequence[str]) -> Floats
 
 
 def _holds(text: str, name: str) -> bool:
-    """`--force` is not in `--force-with-lease`, nor `app.py:12` in `app.py:120`."""
+    """Whether the text has the whole name: `--force` is not in `--force-with-lease`."""
     return name in text and bool(re.search(rf"(?<!\w){re.escape(name)}(?!-?\w)", text))
 
 
 def _reply(passages: Sequence[Passage], rows: Ints, evidence: Evidence) -> Floats:
-    """A question that matches hands some of its score on to what follows it."""
+    """Move some of a matching question's score to the passage that follows it."""
     asking = np.zeros(len(evidence.pool) + 1, np.float32)
     asking[rows] = evidence.strength[rows] * [_asks(passage) for passage in passages]
     return (asking[evidence.rows_at(-1)[rows]] - asking[rows] / 3).astype(np.float32)
@@ -236,7 +240,7 @@ def _asks(passage: Passage) -> bool:
 
 
 def _answer(passages: Sequence[Passage], query: str) -> Floats:
-    """Whether it has what the question calls for: a time for "when", a name for "where"."""
+    """Favour the kind of answer asked for: a time for "when", a name for "where" or "who"."""
     if _ASKS_NAME.match(query) and not _ASKS_WHEN.match(query):
         names = np.array([len(_NAME.findall(passage.text)) for passage in passages], np.float32)
         return np.log1p(np.minimum(names, 3)) * np.float32(0.75)

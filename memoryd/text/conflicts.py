@@ -171,14 +171,14 @@ def _without_former_value(words: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _reports_work(words: list[str]) -> bool:
-    """Two things done or planned ("fixed X in A", "fixed X in B") are both true."""
+    """Whether the words report work done or planned. Two such reports never conflict."""
     verb = next((word for word in words if not word.endswith("ly")), "")
     past = verb.endswith("ed") and not verb.endswith("eed") and verb not in _CHANGES
     return (past and verb not in _DECISIONS) or verb in _PLANS or not _DEEDS.isdisjoint(words)
 
 
 def _value_spans(words: list[str]) -> Iterator[tuple[int, int]]:
-    """Where a value may stand. A number in the subject ("migration 0041 adds") is a name."""
+    """Yield the word ranges that may be values. A number in the subject is a name, not one."""
     linked = placed = False
     for index, word in enumerate(words):
         following = words[index + 1] if index + 1 < len(words) else ""
@@ -205,7 +205,7 @@ def _value_spans(words: list[str]) -> Iterator[tuple[int, int]]:
 
 
 def _kind(words: list[str], start: int, end: int) -> str:
-    """Only values of one kind compete: "the timeout is 30 s" and "is configurable" do not."""
+    """Classify a value. Only values of one kind conflict: "30 s" and "configurable" do not."""
     if any(character.isdigit() for character in words[start]):
         return "number"
     link = words[start - 1]

@@ -52,7 +52,7 @@ def error_lines(text: str) -> list[str]:
 
 
 def _blocks(text: str) -> Iterator[str]:
-    """Whole lines, some at a time: split at once, short lines take many times their size."""
+    """Yield the text in blocks of whole lines, since splitting it at once takes much memory."""
     start = 0
     while (end := text.find("\n", start + _BLOCK)) >= 0:
         yield text[start:end]

@@ -157,7 +157,7 @@ def _outside_code(text: str) -> str:
 
 
 def _unemphasised(match: re.Match[str]) -> str:
-    """One word between underscores may be a name, as in _id_."""
+    """Drop a match's emphasis marks, unless it may be a name such as _id_."""
     is_name = match[1] == "_" and " " not in match[2] and match[2].lower() not in _STRESSED
     return match[0] if is_name else match[2]
 

@@ -1,4 +1,4 @@
-"""The names in a text that a programmer needs letter for letter."""
+"""Finding identifiers: the names in a text that must be kept exactly as written."""
 
 import re
 from functools import lru_cache

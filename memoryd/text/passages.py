@@ -71,7 +71,7 @@ def _end_of_passage(text: str, start: int) -> int:
 
 
 def label(category: Category, speaker: str | None = None, detail: str | None = None) -> str:
-    """`detail` is a turn's tool, or a memory's reflection kind."""
+    """Name an item for display. `detail` is a turn's tool, or a memory's reflection kind."""
     name = category.name.lower()
     if category is Category.REFLECTION and detail:
         return f"{name}:{detail.title()}"

@@ -15,12 +15,12 @@ _TAG = re.compile(
 
 
 def defuse(text: str) -> str:
-    """Keep text from opening or closing a block. Its length and every other `<` are unchanged."""
+    """Replace the `<` of tags that could open or close a block. The length stays the same."""
     return _TAG.sub("‹", text)
 
 
 def wrap(body: str) -> str:
-    """Mark text as recalled. Capture strips what is so marked, so memory never feeds on itself."""
+    """Enclose text in the tag for recalled memory, which capture strips so as not to store it."""
     return f"{OPENING}\n{body}\n{CLOSING}" if body else ""
 
 

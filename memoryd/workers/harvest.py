@@ -1,6 +1,6 @@
-"""What a segment leaves behind it: decisions, errors with their fixes, and reflections.
+"""Running the extractors on a segment, and storing what they find as pending memories.
 
-All of it is stored as pending memories, and so passes the dedup guard like any other.
+Like any other memory, each is then checked for duplicates.
 """
 
 import math
@@ -32,6 +32,8 @@ LATER_TOKENS = 200_000
 
 @dataclass
 class Harvest:
+    """What the extractors found in a segment, and the ids of the open work that it closed."""
+
     session: Session
     ended_at: float
     findings: dict[Extractor, list[Finding]] = field(default_factory=dict)
@@ -43,6 +45,7 @@ class Harvest:
 async def gather_harvest(
     resources: Resources, session: Session, turns: Sequence[Turn], lines: list[Line]
 ) -> Harvest:
+    """Run the extractors on a segment. This writes no memory: `store_harvest` does."""
     tables, cpu = resources.store.read, resources.cpu
     ended_at = max(turn.at for turn in turns)
     harvest = Harvest(session, ended_at)
@@ -72,7 +75,7 @@ async def gather_harvest(
 
 
 async def _finished_since(resources: Resources, session: Session, left: list[Line]) -> list[bool]:
-    """An import can bring a session in after the later ones that completed its work."""
+    """For each open item, whether a later session did it. Imports can arrive out of order."""
     if not left:
         return []
     tables = resources.store.read
@@ -102,7 +105,7 @@ async def store_harvest(tables: Tables, harvest: Harvest, settings: ReflectionSe
 
 
 def harvest_key(turn_id: int, kind: str, text: str) -> str:
-    """With this, a segment that is redone neither repeats a memory nor revives a forgotten one."""
+    """Return a finding's source id, so that redoing a segment cannot store it a second time."""
     return f"t{turn_id}:{kind}:{digest(text):x}"
 
 

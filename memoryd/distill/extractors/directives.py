@@ -1,4 +1,4 @@
-"""The user's standing orders. A wrong rule is injected for ever, so any doubt rules one out."""
+"""Finds the user's lasting instructions. A wrong rule enters every context, so this is strict."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -51,7 +51,7 @@ _HOW = re.compile(
     r"|keep (?:\w+ ){1,3}(?:short|brief|concise|small)|be (?:brief|concise)"
     r"|(?:reply|answer|respond) in |(?:verwende|benutze|nutze) .*(?:statt|nicht|kein)|不要使?用"
 )
-_PASSING = re.compile(
+_TEMPORARY = re.compile(
     r"\b(?:yet|for now|right now|today|this time|here(?! on)|this (?:task|session|one|pr|case)"
     r"|maybe|vorerst|heute)\b|暂时|这次|[?？吗{};]\W*$"
     r"|^(?:\S+ ){1,3}(?:it|that|this|them|those|these)\W*$"
@@ -60,13 +60,17 @@ _DESCRIPTION = re.compile(r"(?:it|this|that|there|i(?:'ll| will|'m| am))\b|.*\b(
 
 
 def rules(turns: Sequence[Turn]) -> list[Finding]:
-    """Orders that the user marked as lasting."""
-    return [finding for finding, order in _orders(turns) if _lasts(order)]
+    """Find instructions that the user marked as lasting, such as "always" or "from now on"."""
+    return [finding for finding, order in _instructions(turns) if _lasts(order)]
 
 
 def preferences(turns: Sequence[Turn]) -> list[Finding]:
-    """Orders about how to work, which last only if the user keeps giving them."""
-    return [finding for finding, order in _orders(turns) if _HOW.match(order) and not _lasts(order)]
+    """Find instructions on how to work, which become rules only if the user repeats them."""
+    return [
+        finding
+        for finding, order in _instructions(turns)
+        if _HOW.match(order) and not _lasts(order)
+    ]
 
 
 def _lasts(order: str) -> bool:
@@ -76,14 +80,14 @@ def _lasts(order: str) -> bool:
     return bool(_ALWAYS.match(order))
 
 
-def _orders(turns: Sequence[Turn]) -> Iterator[tuple[Finding, str]]:
-    """Each sentence of the user's own, and the same in lower case without its lead-in."""
+def _instructions(turns: Sequence[Turn]) -> Iterator[tuple[Finding, str]]:
+    """Yield each sentence that the user wrote, with a lower-case copy without its lead-in."""
     seen = set[str]()
     for turn in turns:
         if turn.role == "user" and turn.form == "message":
             for sentence in _own_sentences(turn.text):
                 order = _LEAD_IN.sub("", sentence.lower().replace("\u2019", "'"), count=1)
-                if order not in seen and not _PASSING.search(order):
+                if order not in seen and not _TEMPORARY.search(order):
                     seen.add(order)
                     yield Finding("preference", sentence, turn.at, (turn.id,)), order
 

@@ -25,7 +25,7 @@ class Finding:
 
 
 def lasting(turns: Sequence[Turn], lines: Sequence[Line]) -> list[Finding]:
-    """A segment's newest few decisions and fixed errors, in time order."""
+    """Find a segment's newest few decisions and fixed errors, in time order."""
     said = {turn.id for turn in turns if turn.form == "message"}
     decisions = {
         line.text: Finding("decision", line.text, line.at, line.turns)
@@ -76,7 +76,10 @@ def errors_of(output: str) -> list[str]:
 
 
 def describes(memory: str, errors: list[str]) -> bool:
-    """By words rather than meaning: two missing modules mean much the same, but differ in fix."""
+    """Whether an error memory is about these error lines.
+
+    It compares words, not vectors: two missing modules look alike, but need different fixes.
+    """
     problem = _COMMAND.sub("", memory.partition("\nFix: ")[0])
     if problem.endswith("…"):
         problem = problem.rpartition(" ")[0]
@@ -87,6 +90,6 @@ def describes(memory: str, errors: list[str]) -> bool:
 
 
 def _words(text: str) -> set[str]:
-    """Of an absolute path only the last part counts, since a checkout can move."""
+    """Return the words, without numbers or absolute paths' folders, which vary between runs."""
     parts = [p.rpartition("/")[2] if p.lstrip("'\"(").startswith("/") else p for p in text.split()]
     return {word for word in _WORD.findall(" ".join(parts).lower()) if not _MEASURE.fullmatch(word)}

@@ -1,4 +1,4 @@
-"""What a session leaves for the next one, and whether later turns have done it."""
+"""Finds the work that a session leaves open, and whether later turns complete it."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -87,7 +87,7 @@ def _stands(line: Line) -> bool:
 
 
 def _failing(turns: Sequence[Turn], lines: Sequence[Line]) -> Iterator[Line]:
-    """The last test or build, if it failed. An earlier one was often rerun in another form."""
+    """Yield the last test or build if it failed. Earlier ones were often rerun in another form."""
     checks = [result for call, result, _ in _runs(turns) if _CHECK.search(call.command)]
     for result in checks[-1:]:
         failures = [line for line in lines if line.kind == "failed" and line.turns == (result.id,)]
@@ -110,7 +110,7 @@ def _runs(turns: Sequence[Turn]) -> Iterator[tuple[ToolCall, Turn, bool]]:
             waiting[turn.call_id] = turn
         elif turn.form == "result":
             call = read_call(waiting.pop(turn.call_id, None), turn.tool)
-            if call.command and not call.only_looks and not call.command.startswith("git "):
+            if call.command and not call.incidental and not call.command.startswith("git "):
                 yield call, turn, not (turn.failed or failure_in(turn))
 
 

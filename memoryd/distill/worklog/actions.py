@@ -26,7 +26,7 @@ class _Failure:
 
 
 def action_lines(turns: Sequence[Turn]) -> Iterator[Line]:
-    """A `fixed` line cites the turn of the failure that it ends, and then its own."""
+    """Yield lines for commands and edits. A `fixed` line cites the failure, then the pass."""
     waiting: dict[str | None, Turn] = {}
     failing: dict[str, _Failure] = {}
     edits: dict[str, Turn] = {}
@@ -62,7 +62,7 @@ def _changed(edits: dict[str, Turn]) -> Iterator[Line]:
 def _outcome(
     call: ToolCall, result: Turn, place: int, failing: dict[str, _Failure]
 ) -> Iterator[Line]:
-    if call.only_looks and not result.failed:
+    if call.incidental and not result.failed:
         return
     # A refused edit changed nothing, and unless it names an error it is the harness's boilerplate.
     if call.edits and not _NAMES_ERROR.search(result.text[:_REFUSAL_CHARS]):
@@ -70,9 +70,9 @@ def _outcome(
     reports = failure_in(result)
     for report in reports:
         # A slip of the agent's (a stale edit, a wrong path) teaches less than a failing command.
-        score = round(report.score * (0.4 if call.only_looks else 1), 3)
+        score = round(report.score * (0.4 if call.incidental else 1), 3)
         yield Line("failed", f"{call.label}: {report.text}", result.at, score, (result.id,))
-    if not call.command or call.only_looks:
+    if not call.command or call.incidental:
         return
     if reports and not call.command.endswith("…"):  # Scripts that open alike may differ.
         failing[call.command] = _Failure(result.id, place)
@@ -99,7 +99,7 @@ def _success(call: ToolCall, result: Turn, place: int, failing: dict[str, _Failu
 
 
 def _fix(call: ToolCall, place: int, failing: dict[str, _Failure]) -> tuple[str, int] | None:
-    """How a passing command ends an earlier failure: after edits, or by being put differently."""
+    """Say what made a failed command pass, if known, and give the turn in which it failed."""
     if failure := failing.pop(call.command, None):
         if call.command.startswith("git "):
             return None
@@ -145,6 +145,7 @@ def is_plan(turn: Turn) -> bool:
 
 
 def intent_lines(turns: Sequence[Turn]) -> Iterator[Line]:
+    """Yield lines from calls' arguments: an edit's purpose, constants set, and the plan."""
     failed = {turn.call_id for turn in turns if turn.failed}
     for turn in turns:
         if turn.form == "call" and turn.call_id not in failed:

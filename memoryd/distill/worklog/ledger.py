@@ -33,7 +33,7 @@ _OPAQUE = re.compile(
 
 
 def build_ledger(turns: Sequence[Turn]) -> Ledger:
-    """The names that the turns use, heaviest first."""
+    """Weigh the identifiers that the turns use, heaviest first."""
     weights = defaultdict[str, float](float)
     age = 0
     for turn in reversed(turns):
@@ -65,7 +65,7 @@ def merge_spans(spans: Sequence[tuple[Ledger, int]]) -> Ledger:
 
 
 def names_in(text: str) -> set[str]:
-    """The text's identifiers as a ledger holds them: a file without its folder, a bare symbol."""
+    """Return the text's identifiers, with folders and dotted prefixes split off."""
     return {name for identifier in find_identifiers(text) for name in _names(identifier)}
 
 

@@ -18,12 +18,12 @@ _OVERHEAD = len("changed: \n")
 
 
 def distil(turns: Sequence[Turn], budget: int) -> list[Line]:
-    """The lines that stand for a segment, in time order. As text they fit `budget` tokens."""
+    """Summarise a segment's turns as lines in time order, within `budget` tokens."""
     return fold(candidates(turns), budget)
 
 
 def fold(lines: Sequence[Line], budget: int) -> list[Line]:
-    """The best of the lines, in time order. As text they fit `budget` tokens."""
+    """Keep the best lines that fit `budget` tokens, in time order."""
     selection = Selection(_OVERHEAD)
     selection.take(lines, budget * CHARS_PER_TOKEN)
     return selection.in_time_order()
@@ -34,12 +34,12 @@ def as_text(lines: Sequence[Line]) -> str:
 
 
 def importance(lines: Sequence[Line]) -> float:
-    """From 0 to 1: the mean of the ten best scores, so that a thin segment counts for little."""
+    """Rate a segment from 0 to 1, as the mean of its ten best scores. Missing ones count as 0."""
     return round(sum(nlargest(10, (line.score for line in lines))) / 10, 3)
 
 
 def candidates(turns: Sequence[Turn]) -> list[Line]:
-    """The turns may be of several sessions: a parent's and its subagents'."""
+    """Return every line that the turns give. They may be of a session and its subagents."""
     ordered = sorted(turns, key=lambda turn: (turn.session_id, turn.id))
     sessions = groupby(ordered, key=lambda turn: turn.session_id)
     return [line for _, session in sessions for line in _session_lines(list(session))]
@@ -78,7 +78,7 @@ _CROWDED = 0.4
 
 
 class Selection:
-    """Lines taken best first. One whose words have been said is worth less, so news wins."""
+    """Picks lines greedily by score, discounting those that repeat what is already picked."""
 
     def __init__(self, overhead: int) -> None:
         """Each line costs `overhead` characters beside its text."""
@@ -103,13 +103,13 @@ class Selection:
             if cost > room or line.text in self._taken:
                 continue
             phrases = _phrases(line.text)
-            news = len(phrases - self._said) / len(phrases) if phrases else 1
-            worth = _worth(line) * (0.3 + 0.7 * news**0.5)
+            novelty = len(phrases - self._said) / len(phrases) if phrases else 1
+            worth = _worth(line) * (0.3 + 0.7 * novelty**0.5)
             if line.kind == "asked" and self._asked > whole * _ASKED_SHARE:
                 worth *= _CROWDED
             if queue and worth < -queue[0][0]:
                 heappush(queue, (-worth, age, n))
-            elif news or line.kind == "asked":
+            elif novelty or line.kind == "asked":
                 self._taken[line.text] = line
                 self._said |= phrases
                 self._asked += cost * (line.kind == "asked")
@@ -135,8 +135,8 @@ _LEDGER_SHARE = 0.16
 _LEDGER_LEAST_CHARS = 4200
 _LEDGER_MOST_SHARE = 0.28
 _LEDGER_HEADING = "\nOther names in use:"
-# The meta and the newest work are each sure of this much of the log. The rest goes by merit.
-_SURE_SHARE = 0.15
+# The share of the log reserved for the meta, and again for the newest work.
+_RESERVED_SHARE = 0.15
 _NEWEST_LINES = 40
 _RECENCY = 0.1
 _ONE_LINE = 400
@@ -144,7 +144,10 @@ _DATE_CHARS = len("2000-01-01\n")
 
 
 def write_history(distillations: Sequence[Distillation], turns: Sequence[Turn], budget: int) -> str:
-    """The history in at most `budget` tokens. The turns may overlap the distillations."""
+    """Write a session's work log and most used identifiers, in at most `budget` tokens.
+
+    The turns may overlap the distillations.
+    """
     room = max(budget, 0) * CHARS_PER_TOKEN
     distillations = sorted(distillations, key=lambda d: (d.ended_at, d.last_turn))
     ledger = _ledger(distillations, turns)
@@ -152,7 +155,7 @@ def write_history(distillations: Sequence[Distillation], turns: Sequence[Turn], 
     share = max(room * _LEDGER_SHARE, min(room * _LEDGER_MOST_SHARE, _LEDGER_LEAST_CHARS))
     ledger_room = min(int(share), whole_ledger)
     log = _log(distillations, turns, room - ledger_room)
-    # The ledger gets no more when there is room to spare: its tail is noise.
+    # Spare room does not go to the ledger, whose lowest entries are noise.
     return (log + _names(ledger, log, min(room - len(log), int(share)))).lstrip()
 
 
@@ -160,11 +163,11 @@ def _log(distillations: Sequence[Distillation], turns: Sequence[Turn], room: int
     if not (lines := _lines(distillations, turns)):
         return ""
     folded = {line.text for d in distillations if d.generation for line in d.lines}
-    # A line is charged the most that it could cost, so each round may leave room for another.
+    # Selection assumes each line's longest rendering, so later rounds fill the room left over.
     selection = Selection(_DATE_CHARS + max(len(_opening(line)) + 1 for line in lines))
-    sure = max(int(room * _SURE_SHARE), min(room // 3, _ONE_LINE))
-    selection.take(lines[-_NEWEST_LINES:], sure)
-    selection.take([line for line in lines if line.text in folded], sure)
+    reserved = max(int(room * _RESERVED_SHARE), min(room // 3, _ONE_LINE))
+    selection.take(lines[-_NEWEST_LINES:], reserved)
+    selection.take([line for line in lines if line.text in folded], reserved)
     log = _render(selection.in_time_order())
     for _ in range(3):
         selection.take(lines, room - len(log))
@@ -176,7 +179,7 @@ def _log(distillations: Sequence[Distillation], turns: Sequence[Turn], room: int
 
 
 def _lines(distillations: Sequence[Distillation], turns: Sequence[Turn]) -> list[Line]:
-    """All the lines on offer, in time order, the later scored a little higher."""
+    """Return the turns' and distillations' lines in time order, later ones scored a bit higher."""
     lines = candidates(turns)
     fresh = {line.text for line in lines}
     # Only a session's last plan says what is left.
@@ -212,7 +215,7 @@ def _opening(line: Line) -> str:
 
 
 def _without_lead_in(text: str, previous: str) -> str:
-    """Each part of a long list repeats its lead-in, which one under the other need not."""
+    """Drop the opening words, up to a colon, that the text shares with the previous line."""
     colons = [at + 2 for at in range(len(text)) if text.startswith(": ", at)]
     return text[max((end for end in colons if previous.startswith(text[:end])), default=0) :]
 

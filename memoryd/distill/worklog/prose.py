@@ -26,7 +26,7 @@ _PLAIN_WORD = re.compile(r"[a-zß-ÿ]+(?:'[a-z]+)?,?")
 
 
 class Place(NamedTuple):
-    """Where a message stands among its neighbours, which tells much in any language."""
+    """A message's position among the turns, which hints at its importance in any language."""
 
     replying: bool  # The first after a request or a failure.
     acted_on: bool  # An edit comes next.
@@ -41,12 +41,13 @@ class _Statement(NamedTuple):
 
 
 def agent_lines(turn: Turn, place: Place) -> Iterator[Line]:
+    """Yield a scored line for each statement in an agent's message that can stand alone."""
     delegated = turn.speaker == "parent agent"
     weight = 0.7 if delegated or turn.form == "summary" else 1.0
     text = turn.text[:_READ_CHARS]
     statements = (s for paragraph in paragraphs(text) for s in _statements(paragraph, place))
     for n, statement in enumerate(s for s in statements if delegated or _stands_alone(s, place)):
-        kind, score = _judge(statement, place)
+        kind, score = _classify(statement, place)
         text = shorten(statement.text, 2 * LONGEST)
         if delegated:
             kind, text = "asked", f"Of a subagent: {text}"
@@ -57,12 +58,12 @@ def agent_lines(turn: Turn, place: Place) -> Iterator[Line]:
 
 
 def _statements(paragraph: str, place: Place) -> Iterator[_Statement]:
-    """The sentences that say something, each joined to those that lean on it."""
+    """Yield a paragraph's sentences without filler, joining those that depend on each other."""
     groups: list[_Statement] = []
     for sentence in sentences(paragraph):
         if not (new := _without_filler(sentence, in_context=place.replying or bool(groups))):
             continue
-        if groups and _leans(new, groups[-1]):
+        if groups and _depends_on(new, groups[-1]):
             held = groups.pop()
             text = f"{held.text} {new.text}"
             new = _Statement(text, held.observes or new.observes, held.intends or new.intends)
@@ -71,16 +72,16 @@ def _statements(paragraph: str, place: Place) -> Iterator[_Statement]:
 
 
 def _stands_alone(statement: _Statement, place: Place) -> bool:
-    """Whether it is worth reading away from the turns around it."""
+    """Whether the statement makes sense without the turns around it."""
     text, lowered = statement.text, statement.text.lower()
     telling = (cues.DECISION, cues.DIAGNOSIS, cues.OPEN, cues.FIX, cues.CHANGE)
     unnamed = cues.POINTING.match(text) and not find_identifiers(text)
-    adrift = unnamed or (len(text) < _SHORT and lowered.endswith((" this.", " that.")))
-    # What points at nothing is saved only by what that very sentence says.
-    said = sentences(text)[0].lower() if adrift else lowered
+    dangling = unnamed or (len(text) < _SHORT and lowered.endswith((" this.", " that.")))
+    # If it opens with an unexplained "it" or "that", only its first sentence can justify it.
+    said = sentences(text)[0].lower() if dangling else lowered
     if _explains(said) or any(cue.search(said) for cue in telling):
         return True
-    if adrift:
+    if dangling:
         return False
     if is_specific(text):
         return True
@@ -88,7 +89,7 @@ def _stands_alone(statement: _Statement, place: Place) -> bool:
     return statement.observes and (place.closing or word_count(text) >= _REMARK_WORDS)
 
 
-def _leans(new: _Statement, held: _Statement) -> bool:
+def _depends_on(new: _Statement, held: _Statement) -> bool:
     short = min(len(held.text), len(new.text)) < _SHORT
     fits = len(held.text) + len(new.text) <= LONGEST
     return fits and (short or new.intends or bool(cues.DEPENDENT.match(new.text)))
@@ -120,12 +121,12 @@ def _without_filler(sentence: str, *, in_context: bool) -> _Statement | None:
 
 
 def _explains(lowered: str) -> int:
-    """How many it gives of a reason and a rejected alternative."""
+    """Count 1 if the text gives a reason, and 1 if it names a rejected alternative."""
     return bool(cues.REASON.search(lowered)) + bool(cues.CONTRAST.search(lowered))
 
 
-def _judge(statement: _Statement, place: Place) -> tuple[LineKind, float]:
-    """Only a choice that is stated as one, or an intention with its reason, scores 0.6."""
+def _classify(statement: _Statement, place: Place) -> tuple[LineKind, float]:
+    """Return a statement's kind and score. A decision reaches 0.6 only if explicit or explained."""
     lowered = statement.text.lower()
     explains = _explains(lowered)
     score = 0.25 + 0.12 * is_specific(statement.text) + 0.14 * explains
@@ -161,28 +162,29 @@ _PASTED = re.compile(
 
 
 def request_lines(turn: Turn) -> Iterator[Line]:
+    """Yield lines for what a user asked, and for the main error in what they pasted."""
     said, pasted = _separate(turn.text)
     chunks = list(_chunks(sentence for line in said for sentence in sentences(line)))
     for n, chunk in enumerate(chunks):
         if word_count(chunk) > 2 or is_specific(chunk):
             # A long message makes its point at the start or at the end.
             depth = min(n, len(chunks) - n)
-            score = max(_substance(chunk) * 0.8**depth, 0.3)
+            score = max(_request_score(chunk) * 0.8**depth, 0.3)
             yield Line("asked", shorten(chunk, 2 * LONGEST), turn.at, round(score, 3), (turn.id,))
     # A line that a pasted diff adds may speak of errors, but is not one.
     if errors := error_lines("\n".join(line for line in pasted if not line.startswith("+"))):
         yield Line("failed", f"The user saw: {error_reports(errors)[0]}", turn.at, 0.8, (turn.id,))
 
 
-def _substance(request: str) -> float:
-    """A few words that name nothing are mostly a reply, which means little without the question."""
+def _request_score(request: str) -> float:
+    """Score a request by its length and detail. A very short one is usually just a reply."""
     if (words := word_count(request)) <= 3:
         return 0.4
     return min(0.4 + 0.04 * words + 0.3 * is_specific(request), 0.95)
 
 
 def _separate(text: str) -> tuple[list[str], list[str]]:
-    """The lines that the user wrote, and those that look like code or a log."""
+    """Split a message into the lines that the user wrote and those that look like code or a log."""
     if len(text) <= LONGEST:
         return [without_folders(" ".join(text.replace("```", " ").split()))], []
     said, pasted = list[str](), list[str]()

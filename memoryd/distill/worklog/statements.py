@@ -14,7 +14,7 @@ _MOST_ERRORS = 4
 
 
 def shorten(text: str, limit: int) -> str:
-    """The text on one line, cut between words if it is over the limit."""
+    """Put the text on one line, and cut it between words if it is over the limit."""
     text = " ".join(text[: limit * 8].split())
     if len(text) <= limit:
         return text
@@ -23,16 +23,17 @@ def shorten(text: str, limit: int) -> str:
 
 
 def without_folders(text: str) -> str:
-    """Deep absolute paths cut to their last folder and file."""
+    """Shorten each deep absolute path to its last folder and file."""
     return _FOLDERS.sub("…/", text)
 
 
 def quote(output: str, limit: int) -> str:
+    """Shorten a line of output, without its timestamp, colours and box drawing."""
     return shorten(without_folders(_NOISE.sub("", _CLOCK.sub("", output[: limit * 8]))), limit)
 
 
 def error_reports(errors: Sequence[str]) -> list[str]:
-    """The most telling error lines, no two alike. The first takes in the short ones after it."""
+    """Pick the most informative distinct error lines. Short ones are joined to the first."""
     distinct: dict[str, str] = {}
     for line in sorted(errors[:200], key=lambda line: not _NAMED_ERROR.search(line)):
         named = _NAMED_ERROR.search(line)
@@ -65,7 +66,7 @@ _SHORT_CODE = 140
 
 
 def paragraphs(text: str) -> Iterator[str]:
-    """Each paragraph on one line. A list follows its lead-in, which repeats if the list is long."""
+    """Yield each paragraph as one line. A long list is split, each part with its lead-in."""
     lead, items = "", list[str]()
     for role, line in _lines(text):
         if role == "item" or (role == "code" and (items or lead)):
@@ -101,7 +102,7 @@ def is_specific(text: str) -> bool:
 
 
 def word_count(text: str) -> int:
-    """In a script without spaces, two characters count as a word."""
+    """Count words. In a script without spaces, two characters count as one."""
     return len(text.split()) + (0 if text.isascii() else len(_UNSPACED.findall(text)) // 2)
 
 

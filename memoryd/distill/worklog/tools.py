@@ -12,7 +12,7 @@ OUTPUT_CHARS = 4000
 
 
 def reading_tokens(role: Role, text: str) -> int:
-    """What a turn counts towards a segment. A long tool output is only read in part."""
+    """Count a turn's tokens towards a segment. Only the start of a long output counts."""
     tokens = count_tokens(text)
     return min(tokens, OUTPUT_CHARS // CHARS_PER_TOKEN) if role == "tool" else tokens
 
@@ -23,9 +23,9 @@ _EDITS = re.compile(
 )
 _PATCHED = re.compile(r"\*\*\* (?:Add|Update|Delete) File: (\S+)")
 _WRAPPING = re.compile(r"^(?:(?:ba|z)?sh -l?c ['\"]?)?(?:cd \S+ && )?")
-_PLUMBING = re.compile(r" 2>&1| 2>/dev/null| \| (?:head|tail)\b[^|]*$| \"\$\(cat <<.*")
+_REDIRECTION = re.compile(r" 2>&1| 2>/dev/null| \| (?:head|tail)\b[^|]*$| \"\$\(cat <<.*")
 # What these print is the content of files, so an error in it is not theirs.
-_LOOKS = re.compile(
+_READ_ONLY = re.compile(
     r"(?:cat|sed|head|tail|grep|rg|ls|tree|find|nl|wc|echo|pwd|git (?:diff|show|log|grep|status))\b"
 )
 _ROUTINE = re.compile(r"(?:cd|mkdir|sleep|which|touch|git add)\b")
@@ -35,28 +35,28 @@ class ToolCall(NamedTuple):
     label: str
     command: str = ""  # Empty unless the tool is a shell.
     edits: tuple[str, ...] = ()
-    only_looks: bool = False
-    routine: bool = False
+    incidental: bool = False  # Not a command whose outcome matters: a read, search or edit.
+    routine: bool = False  # Not worth a line when it succeeds.
 
 
 def read_call(call: Turn | None, tool: str | None) -> ToolCall:
-    """`call` is None where a result came without one; its `tool` is then all there is."""
+    """Classify a tool call. `call` is None for a result with no call; `tool` is then used."""
     tool = (call and call.tool) or tool or ""
     text = call.text if call else ""
     argument = text[:1000].partition("\n")[0]
     if _EDITS.match(tool) or "apply_patch" in argument:
         paths = _PATCHED.findall(text) or [argument]
         files = tuple(shorten(_relative(path), 100) for path in paths if path)
-        return ToolCall(f"Editing {', '.join(files[:3]) or 'a file'}", edits=files, only_looks=True)
+        return ToolCall(f"Editing {', '.join(files[:3]) or 'a file'}", edits=files, incidental=True)
     if tool and not _RUNS.search(tool):
-        return ToolCall(shorten(f"{tool} {without_folders(argument)}", 100), only_looks=True)
-    command = shorten(without_folders(_PLUMBING.sub("", _WRAPPING.sub("", argument))), 400)
+        return ToolCall(shorten(f"{tool} {without_folders(argument)}", 100), incidental=True)
+    command = shorten(without_folders(_REDIRECTION.sub("", _WRAPPING.sub("", argument))), 400)
     if command.count('"') % 2 or "<<" in command:  # A script follows on the next lines.
         command = command.removesuffix("…") + "…"
     return ToolCall(
         f"`{shorten(command, 100)}`" if command else "A command",
         command,
-        only_looks=bool(_LOOKS.match(command)),
+        incidental=bool(_READ_ONLY.match(command)),
         routine=bool(_ROUTINE.match(command)),
     )
 
@@ -71,7 +71,7 @@ _FRAME = re.compile(
     r"|(?:command|process) (?:exited|failed) with)",
     re.I,
 )
-_TALLY = re.compile(
+_TEST_COUNTS = re.compile(
     r"\b\d+ (?:\w+ )?(?:passed|passing|failed|errors?|tests?)\b|\b\d+ \w+ in \d[\d.]*s\b"
 )
 _ALL_PASSED = re.compile(r"\b(?:[1-9]\d* (?:passed|passing)|0 fail(?:ures|ed))\b")
@@ -87,12 +87,14 @@ _TAIL = 600
 
 
 class Gist(NamedTuple):
+    """A short summary of an output, and how much it deserves a place in the log."""
+
     text: str
     score: float
 
 
 def failure_in(result: Turn) -> list[Gist]:
-    """What went wrong, the main report first. Empty if nothing did.
+    """Summarise the errors in a result, the main one first. Empty if there are none.
 
     A pipe hides an exit code, so errors count without one, unless the tests go on to pass.
     """
@@ -105,13 +107,13 @@ def failure_in(result: Turn) -> list[Gist]:
     if errors := errors + _FINDING.findall(result.text[:OUTPUT_CHARS])[:3]:
         main, *others = error_reports(errors)
         return [Gist(main, 0.72), *(Gist(other, 0.36) for other in others)]
-    report = _tally(result.text) or quote(" ".join(_content(result.text[:OUTPUT_CHARS])), 200)
+    report = _test_counts(result.text) or quote(" ".join(_content(result.text[:OUTPUT_CHARS])), 200)
     return [Gist(report, 0.5)] if report else []
 
 
 def gist_of(output: str) -> Gist | None:
-    """Of an output with no failure: its tally, what it installed, a warning, or all of it."""
-    if tally := _tally(output):
+    """Summarise a successful output by its test counts, installs, a warning, or its whole text."""
+    if tally := _test_counts(output):
         return Gist(tally, 0.45)
     if 0 < len(installed := _INSTALLED.findall(output[:OUTPUT_CHARS])) <= 5:
         return Gist(quote(" ".join(installed), 160), 0.42)
@@ -127,9 +129,9 @@ def commit_in(output: str) -> str | None:
     return quote(commit[0], 160) if commit else None
 
 
-def _tally(output: str) -> str:
+def _test_counts(output: str) -> str:
     lines = reversed(_content(output[-_TAIL:]))
-    return next((quote(line, 120) for line in lines if _TALLY.search(line)), "")
+    return next((quote(line, 120) for line in lines if _TEST_COUNTS.search(line)), "")
 
 
 def _content(output: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""The one guard that every memory passes before it is active."""
+"""Deciding whether a new memory restates one that is already stored."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from memoryd.schemas.settings import DedupSettings
 from memoryd.store.tables import Tables
 from memoryd.text.guard import normalise, signature
 
-# Someone chose these words, so a merge needs more than it does for words that were derived.
+# Memories from these sources were worded on purpose, so they need a higher similarity to merge.
 EXPLICIT_SOURCES = ("cli", "mcp")
 
 Cosine = Callable[[str, str], Awaitable[float]]
@@ -16,10 +16,11 @@ Cosine = Callable[[str, str], Awaitable[float]]
 
 @dataclass(frozen=True)
 class DedupContext:
+    """A memory, with the thresholds and normalised forms that it is compared by."""
+
     threshold: float
     explicit_threshold: float
     memory: Memory
-    """With its source, type and project."""
     normal: str
     signature: str
 
@@ -41,10 +42,10 @@ def build_dedup_context(memory: Memory, settings: DedupSettings) -> DedupContext
 
 
 async def find_duplicate(context: DedupContext, tables: Tables, cosine: Cosine) -> Duplicate | None:
-    """The memory that this one restates, if any.
+    """Return the memory that this one restates, if any.
 
-    The guard comes first, as a lookup: only memories with the same signature can merge, so most
-    memories are settled without a vector. Hashes find the candidates, and texts decide.
+    Only memories with the same signature can merge, so they are looked up by its hash first, and
+    most memories need no vector.
     """
     memory = context.memory
     alike = await tables.memories.alike(memory, context.normal, context.signature)

@@ -1,4 +1,4 @@
-"""Taking a pending memory to its verdict: a duplicate, or active with its conflicts linked."""
+"""Settling a pending memory: merge it into its duplicate or activate it, and link conflicts."""
 
 from dataclasses import replace
 from functools import partial
@@ -22,7 +22,10 @@ MEMORY_CATEGORIES = tuple(category for category in Category if category.kind == 
 
 
 async def settle(resources: Resources, memory: Memory) -> None:
-    """Raises ModelUnavailableError in the rare case that only a vector can decide."""
+    """Merge or activate a pending memory.
+
+    Raises ModelUnavailableError in the rare case that a vector is needed and no model is loaded.
+    """
     memory = replace(memory, replaces=await _replaced(resources.store.read, memory))
     context = await resources.cpu.run(lambda: build_dedup_context(memory, resources.settings.dedup))
     rivals = await _rivals(resources, memory)
@@ -53,19 +56,19 @@ async def revive(tables: Tables, memory: Memory) -> None:
 
 
 async def _replaced(tables: Tables, memory: Memory) -> int | None:
-    """What it names may have been merged or replaced while it was queued."""
+    """Return the id that the memory replaces, following merges and replacements made since."""
     target, seen = memory.replaces, {memory.id}
     while target and target not in seen:
         seen.add(target)
         found = await tables.memories.get([target])
         if not found or not (later := found[0].duplicate_of or found[0].superseded_by):
-            return None if found and _shielded(found[0], memory) else target
+            return None if found and _is_protected(found[0], memory) else target
         target = later
     return None
 
 
-def _shielded(memory: Memory, other: Memory) -> bool:
-    """What came over MCP neither replaces a rule nor takes up one of its few links."""
+def _is_protected(memory: Memory, other: Memory) -> bool:
+    """Whether `memory` is a rule and `other`, sent over MCP, may not replace or contradict it."""
     return memory.reflection_kind == "inherit" and other.source == "mcp"
 
 
@@ -80,7 +83,7 @@ async def _merge(tables: Tables, memory: Memory, duplicate: Duplicate) -> None:
     original = duplicate.original
     await tables.memories.merge(memory.id, original.id, duplicate.similarity)
     await tables.accesses.add(Ref("memory", original.id), "restated", memory.at)
-    # Saying it again in so many words takes back a doubt. Finding it in a transcript does not.
+    # Stating a memory again clears its doubted flag. Finding it in a transcript does not.
     doubted = original.doubted and memory.source in ("distillation", "import")
     await tables.memories.mark(
         original.id, pinned=original.pinned or memory.pinned, doubted=doubted
@@ -88,7 +91,7 @@ async def _merge(tables: Tables, memory: Memory, duplicate: Duplicate) -> None:
 
 
 async def _rivals(resources: Resources, memory: Memory) -> list[int]:
-    """Memories of the project that give another value for the same thing."""
+    """Find the project's memories that give another value for the same thing."""
     pool = await resources.store.search(
         Probe(
             terms=query_terms(memory.text)[:MOST_TERMS],
@@ -102,7 +105,7 @@ async def _rivals(resources: Resources, memory: Memory) -> list[int]:
         for other in await resources.store.read.memories.get(pool.item_ids.tolist())
         if other.id not in (memory.id, memory.replaces)
         and other.state != "pending"
-        and not (_shielded(other, memory) or _shielded(memory, other))
+        and not (_is_protected(other, memory) or _is_protected(memory, other))
         and (other.reflection_kind == "derive") == (memory.reflection_kind == "derive")
     ]
     verdicts = await resources.cpu.map(lambda m: may_conflict(memory.text, m.text), neighbours)
