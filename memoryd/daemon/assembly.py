@@ -15,7 +15,7 @@ from memoryd.daemon.bus import Bus
 from memoryd.daemon.supervisor import Dispatcher, LocalDispatcher, Supervisor
 from memoryd.daemon.tasks import Tasks
 from memoryd.models.embedder import Embedder, load_embedder, model_tag
-from memoryd.models.loading import Loading
+from memoryd.models.loading import LazyModel
 from memoryd.models.reranker import load_reranker
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Clock
@@ -44,10 +44,10 @@ async def open_service(
         bus = Bus(settings.bus)
         model = settings.embedding
         load = load_embedder if mode == "daemon" else _kept_embedder
-        embedder = Loading(model.model, load, model.retry_seconds, bus.publish, model_tag)
+        embedder = LazyModel(model.model, load, model.retry_seconds, bus.publish, model_tag)
         reranker = None
         if name := settings.reranker.model:
-            reranker = Loading(name, load_reranker, model.retry_seconds, bus.publish)
+            reranker = LazyModel(name, load_reranker, model.retry_seconds, bus.publish)
         cpu = Cpu()
         headers = partial(own_gateway_headers, home, settings.llm.url)
         observer = Observer(settings.llm, store, cpu, clock, headers)

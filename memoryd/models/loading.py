@@ -93,6 +93,3 @@ class LazyModel(Generic[Model]):
         if self._attempt:
             self._attempt.set()
         self._attempt = None
-
-
-Loading = LazyModel
