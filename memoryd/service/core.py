@@ -50,7 +50,7 @@ class Core:
     ) -> None:
         self.bus = bus
         self._home = home
-        self._with = resources
+        self.resources = self._with = resources
         self._store = resources.store
         self._supervisor = supervisor
         self._mode = mode

@@ -7,7 +7,7 @@ import pytest
 
 from memoryd.daemon import assembly, supervisor
 from memoryd.schemas.errors import InvalidInputError, MemorydError
-from memoryd.schemas.events import Event, MemorySettled
+from memoryd.schemas.events import MemorySettled
 from memoryd.schemas.records import Item
 from memoryd.workers.decay import DecayWorker
 from memoryd.workers.distillation import DistillationWorker
@@ -62,22 +62,33 @@ async def test_roles_pauses_and_events_span_nodes(node):
 async def test_each_event_is_given_to_one_mqtt_bridge(node, monkeypatch):
     monkeypatch.setattr("memoryd.daemon.mqtt.Bridge.run", lambda _: asyncio.Event().wait())
     bridged = {"server": API, "mqtt": {"url": "mqtt://127.0.0.1"}}
-    async with node("a", **bridged) as a, node("b", **bridged) as b, node("c", server=API) as c:
-        await a.service._supervisor._dispatcher._beat()  # It learns of the others.
+
+    async def given_to_bridges():
+        """Each node publishes one event."""
         with (
-            a.service.bus.subscribe(Event) as to_a,
-            b.service.bus.subscribe(Event) as to_b,
+            a.service.bus.subscribe(MemorySettled) as to_a,
+            b.service.bus.subscribe(MemorySettled) as to_b,
             a.service.bus.subscribe(MemorySettled, everywhere=True) as all_a,
             b.service.bus.subscribe(MemorySettled, everywhere=True) as all_b,
         ):
-            await a.until(lambda status: status.model.state == "ready")
             for app, name in ((a, "m1"), (b, "m2"), (c, "m3")):
                 app.service.bus.publish(MemorySettled(name, None))
-            async with asyncio.timeout(30):
-                for heard in (all_a, all_b) * 3:
-                    await anext(heard)
-            given = [e.id for e in (*to_a._events, *to_b._events) if isinstance(e, MemorySettled)]
-            assert sorted(given) == ["m1", "m2", "m3"]
+            for heard in (all_a, all_b) * 3:
+                await anext(heard)
+        given = []
+        for events in (to_a, to_b):
+            events.offer(end := MemorySettled("end", None))
+            while (event := await anext(events)) != end:
+                given.append(event.id)
+        return sorted(given)
+
+    async with node("a", **bridged) as a, node("b", **bridged) as b, node("c", server=API) as c:
+        await a.until(lambda status: status.model.state == "ready")
+        async with asyncio.timeout(30):
+            # Until its next heartbeat, the first node does not know of the second one's bridge.
+            while await given_to_bridges() != ["m1", "m2", "m3"]:  # noqa: ASYNC110
+                await asyncio.sleep(0.1)
+        assert await given_to_bridges() == ["m1", "m2", "m3"]
 
 
 async def test_another_model_is_refused_only_while_a_node_lives(node, tmp_path):
@@ -143,7 +154,7 @@ async def test_a_segment_made_by_two_nodes_at_once_is_saved_once(node):
     async with node("a", mode="write") as app:
         await app.add(*work_log(3))
         app.clock.now += 86400
-        worker = DistillationWorker(app.service._with)
+        worker = DistillationWorker(app.service.resources)
         items = await worker.take(WHOLE)
         assert items == [Item("segment", 1)]
         await asyncio.gather(worker.work(items), worker.work(items))

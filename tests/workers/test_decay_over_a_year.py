@@ -1,4 +1,6 @@
+from memoryd.daemon.runner import Runner
 from memoryd.schemas.records import DAY
+from memoryd.workers.decay import DecayWorker
 from tests.support.service import serve
 
 TEXTS = ("Invoices are numbered yearly", "Refunds need a manager", "The logo is teal")
@@ -9,7 +11,8 @@ async def live_a_year(folder, *, decay_every_hours):
     async with serve(folder) as memoryd:
         pinned, used, _ = [(await memoryd.remember(text)).id for text in TEXTS]
         await memoryd.call("pin", id=pinned)
-        decay = memoryd.service._supervisor._runners["decay"]
+        resources = memoryd.service.resources
+        decay = Runner(DecayWorker(resources), resources, lambda: None)
         for hour in range(1, 365 * 24 + 1):
             memoryd.clock.now += 3600
             if hour % (30 * 24) == 0:
