@@ -1,4 +1,4 @@
-"""What a store must provide. Workers, recall and the service know no more of it than this."""
+"""The interface of a store, which is all that the code above this package may rely on."""
 
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -12,7 +12,7 @@ from memoryd.store.tables.forgetting import Deletion
 class Damage(NamedTuple):
     detail: str
     derived: bool
-    """Whether it is only in what can be rebuilt from the rest."""
+    """Whether `memoryd reindex` can repair it."""
 
 
 Reason = Literal["manual", "scheduled", "upgrade", "replaced"]
@@ -30,11 +30,12 @@ class Store(Protocol):
     def write(self, *, derived: bool = False) -> AbstractAsyncContextManager[Tables]:
         """One transaction. It is on disk when the block ends, or undone if the block raises.
 
-        Transactions take turns, but a `derived` one decides nothing and may run beside others.
+        Transactions run one at a time. A `derived` one writes only what can be recomputed, such as
+        vectors, and may run concurrently.
         """
 
     def anticipate(self, probe: Probe) -> None:
-        """A hint that this probe will follow, once it has its vector. It returns at once."""
+        """Start on a search in the background, while the caller embeds the query."""
 
     async def search(self, probe: Probe) -> Pool:
         """The passages nearest to the probe, and their neighbours."""
@@ -46,7 +47,7 @@ class Store(Protocol):
         """The backups that still contain something of what is deleted, oldest first."""
 
     def reindexing(self) -> AbstractAsyncContextManager[bool]:
-        """Surrounds a rebuild of what is derived. Gives whether it first had to mend an index."""
+        """A context for rebuilding derived data. Yields whether an index had to be repaired."""
 
     async def scrub(self) -> str | None:
         """Clear deleted text out of indexes and free space, or say what that would take."""

@@ -1,4 +1,4 @@
-"""The question that recall puts to a store, and the candidates that it gets back."""
+"""A search query (`Probe`), the candidates that a store returns (`Pool`), and BM25's formulas."""
 
 from dataclasses import dataclass
 
@@ -61,8 +61,8 @@ class Pool:
         return len(self.ids)
 
 
-def inverse_frequency(holding: Ints, total: int) -> Floats:
-    idf: Floats = np.log1p((np.maximum(total - holding, 0) + 0.5) / (holding + 0.5))
+def inverse_frequency(containing: Ints, total: int) -> Floats:
+    idf: Floats = np.log1p((np.maximum(total - containing, 0) + 0.5) / (containing + 0.5))
     return idf.astype(np.float32)
 
 

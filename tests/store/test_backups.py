@@ -24,8 +24,11 @@ def halt(*_):
     threading.Event().wait()
 """
 IN_BACKUP = """
-from memoryd.store.sqlite import backup
-backup._check = halt
+def connect(file, *args, real=sqlite3.connect, **options):
+    if str(file).endswith(".unfinished"):  # The copy is written, and about to be checked.
+        halt()
+    return real(file, *args, **options)
+sqlite3.connect = connect
 """
 IN_MIGRATION = """
 from memoryd.store.sqlite.migrate import MIGRATIONS

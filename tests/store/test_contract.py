@@ -2,19 +2,24 @@
 
 import asyncio
 import re
+import time
 from contextlib import suppress
 
 import numpy as np
 import psycopg
 import pytest
 
+from memoryd.config.home import Home
 from memoryd.schemas.records import DAY, Category, Cut, Item, Ref
+from memoryd.schemas.settings import Settings
+from memoryd.store.opening import open_store
 from memoryd.store.postgres.connection import STATEMENTS
 from memoryd.store.postgres.store import open_postgres
 from memoryd.store.search import Probe
 from memoryd.store.sql import load_statements
 from memoryd.store.tables.gateway import StoredEdit
 from memoryd.store.tables.passages import Indexed
+from tests.support import service
 from tests.support.service import serve, turn
 
 AXES = np.eye(4, dtype="f")
@@ -27,8 +32,11 @@ async def app(each_store, tmp_path):
 
 
 @pytest.fixture
-def store(app):
-    return app.service._store
+async def store(each_store, tmp_path):
+    settings = Settings(store={"url": service.store_urls[tmp_path]})
+    home = Home.locate({"MEMORYD_HOME": str(tmp_path)})
+    async with open_store(home, settings, time.time, writes=True) as store:
+        yield store
 
 
 async def add(store, item, *texts, category=Category.USER, project=1, session=1, at=0.0):
@@ -127,10 +135,10 @@ async def test_writes_take_turns(store):
     assert sum(await asyncio.gather(*(spend() for _ in range(10)))) == 3
 
 
-async def test_the_gateway_gets_back_its_edits_and_marks(app, store):
-    await app.add(turn(1, "hello"))
+async def test_the_gateway_gets_back_its_edits_and_marks(store):
     anchors = [0, -(2**63), 2**63 - 1]
     async with store.write() as tables:
+        await tables.sessions.add((await tables.projects.ensure("shop")).id, "pi", "s1", None)
         await tables.edits.save("talk", StoredEdit("injection", 1, anchors[1], "old"), 5)
         await tables.edits.save("talk", StoredEdit("injection", 1, anchors[1], "new"), 6)
         await tables.edits.save("talk", StoredEdit("injection", 2, 99, "another branch"), 6)
@@ -144,12 +152,12 @@ async def test_the_gateway_gets_back_its_edits_and_marks(app, store):
     assert await store.read.edits.on("talk", anchors) == ({}, None)
 
 
-async def test_a_failing_item_is_set_aside_until_it_is_retried(app, store):
+async def test_a_failing_item_is_set_aside_until_it_is_retried(store):
     item = Item("memory", 1)
-    order = list((await app.call("status")).workers)
+    order = list(await store.read.workers.states())
     async with store.write() as tables:
         assert [await tables.workers.fail("encoding", item, "odd", 2) for _ in "ab"] == [1, 2]
-    workers = (await app.call("status")).workers
+    workers = await store.read.workers.states()
     assert (workers["encoding"].set_aside, list(workers)) == (1, order)
     async with store.write() as tables:
         assert await tables.workers.retry("encoding") == [item]
@@ -177,10 +185,10 @@ async def test_a_nul_stops_neither_a_write_nor_a_search(app):
     assert "otter" in (await app.recall("otter"))[0].text
 
 
-async def test_the_last_moment_of_a_day_is_counted_in_it(app, store):
-    await app.add(turn(1, "late", at=20_000 * DAY - 0.25), turn(2, "early", at=20_000 * DAY))
-    rows = await store.read.projects._db.run("projects.growth", everywhere=True, projects=[])
-    assert [row["day_number"] for row in rows] == [19_999, 20_000]
+async def test_the_last_moment_of_a_day_is_counted_in_it(store, tmp_path):
+    async with serve(tmp_path, mode="write") as app:
+        await app.add(turn(1, "late", at=20_000 * DAY - 0.25), turn(2, "early", at=20_000 * DAY))
+    assert await store.read.projects.growth(None) == [(19_999 * DAY, 1, 0), (20_000 * DAY, 1, 0)]
 
 
 async def test_reindexing_a_sound_store_corrects_nothing(app):

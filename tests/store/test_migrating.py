@@ -8,6 +8,7 @@ from memoryd.schemas.errors import InvalidInputError, MemorydError, StoreError
 from memoryd.schemas.settings import Settings
 from memoryd.schemas.transfer import SHAPES
 from memoryd.service.transfer import migrate as migration
+from memoryd.store.sqlite.store import open_sqlite
 from memoryd.store.tables.gateway import StoredEdit
 from tests.support.service import run_sql, serve, turn, work_log
 
@@ -67,10 +68,10 @@ async def test_a_store_goes_to_postgres_and_back_unchanged(tmp_path, source, pos
         await app.call("forget", id="t5")
         await app.wait()
         await app.call("pause", worker="decay")
-        async with app.service._store.write() as tables:
-            await tables.edits.save("talk", StoredEdit("cut", 1, -5, "{}"), app.clock())
-            await tables.marks.add(1, [-7, 2**62], 3)
-            await tables.spend.reserve(app.clock(), 40, 100)
+    async with open_sqlite(tmp_path / "source.db", writes=True) as store, store.write() as tables:
+        await tables.edits.save("talk", StoredEdit("cut", 1, -5, "{}"), app.clock())
+        await tables.marks.add(1, [-7, 2**62], 3)
+        await tables.spend.reserve(app.clock(), 40, 100)
     run_sql(tmp_path / "source.db", TOKEN)
     before, file = await content(tmp_path, source), (tmp_path / "source.db").read_bytes()
 

@@ -31,7 +31,7 @@ async def add(store, category, texts, matrix=()):
 
 
 async def test_a_filter_finds_passages_that_hold_only_a_common_term(store, monkeypatch):
-    monkeypatch.setattr(search, "MOST_CANDIDATES", 10)
+    monkeypatch.setattr(search, "MAX_CANDIDATES", 10)
     await add(store, Category.USER, ["rare"] * 8 + ["common"] * 20)
     wanted = await add(store, Category.ASSISTANT, ["common"])
     probe = Probe(terms=("rare", "common"), size=5, categories=(Category.ASSISTANT,))

@@ -3,7 +3,7 @@ import pytest
 
 from memoryd.schemas.records import Category, Cut, Ref
 from memoryd.store.search import Probe
-from memoryd.store.sqlite.index import search, vectors
+from memoryd.store.sqlite.index import caches, search, vectors
 from memoryd.store.sqlite.store import open_sqlite
 from memoryd.store.tables.passages import Indexed
 
@@ -50,7 +50,7 @@ async def test_copies_of_one_text_do_not_shut_out_the_rest(store):
 
 
 async def test_a_common_term_still_counts_though_it_brings_no_candidates(store, monkeypatch):
-    monkeypatch.setattr(search, "MOST_CANDIDATES", 10)
+    monkeypatch.setattr(search, "MAX_CANDIDATES", 10)
     ids = await add(store, ["rare common", *["rare other"] * 5, *["common other"] * 200])
     assert ids[0] in (await store.search(Probe(terms=("rare", "common"), size=1))).ids
 
@@ -63,3 +63,12 @@ async def test_a_kept_scope_follows_what_is_added_and_removed(store):
     async with store.write() as tables:
         await tables.passages.remove("turn", [1])
     assert len(await store.search(probe)) == 0
+
+
+async def test_terms_are_found_though_their_postings_do_not_fit_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(caches, "MAX_POSTINGS", 40)
+    async with open_sqlite(tmp_path / "small.db", writes=True) as store:
+        for batches in (1, 2, 3):
+            await add(store, ["cache", "queue"] * 5)
+            for term in ("cache", "queue", "queue"):
+                assert len(await store.search(Probe(terms=(term,)))) == 5 * batches

@@ -25,7 +25,7 @@ CONNECTING = {
     "keepalives_count": 3,
     "tcp_user_timeout": 15_000,
 }
-MOST_INDEXED_DIMENSIONS = 4000  # pgvector's limit.
+MAX_INDEXED_DIMENSIONS = 4000  # pgvector's limit.
 VECTOR_INDEX = sql.SQL(
     "CREATE INDEX IF NOT EXISTS {name} ON vectors"
     " USING hnsw ((vector::halfvec({dimensions})) halfvec_cosine_ops) WHERE model = {model}"
@@ -45,7 +45,7 @@ STATEMENTS = {name: _in_dialect(text) for name, text in _SOURCES.items()}
 
 @contextmanager
 def store_errors(where: str) -> Iterator[None]:
-    """Tell a failure of the store as a whole from a fault in one statement's data."""
+    """Turn failures of the database into StoreError. Errors in a statement's data pass through."""
     try:
         yield
     except errors.ProgramLimitExceeded as error:
@@ -60,15 +60,15 @@ def store_errors(where: str) -> Iterator[None]:
 
 
 def first_line(error: Exception) -> str:
-    """The lines after it may quote a statement's values."""
+    """The first line of the message. Later ones may quote stored text."""
     return str(error).strip().partition("\n")[0]
 
 
 class PostgresConnection:
     def __init__(
-        self, where: str, lend: Callable[[], AbstractAsyncContextManager[Session]]
+        self, where: str, acquire: Callable[[], AbstractAsyncContextManager[Session]]
     ) -> None:
-        self._where, self._lend = where, lend
+        self._where, self._acquire = where, acquire
 
     async def run(self, statement: str, /, **parameters: Any) -> Sequence[Row]:
         text = STATEMENTS[statement]
@@ -97,10 +97,10 @@ class PostgresConnection:
             await self.run("upkeep.advance_ids", table=table, last=last)
 
     async def _index_vectors(self, model: str, dimensions: int) -> None:
-        """An index needs a width, so a model's is made when its first vectors come."""
+        """Create a model's HNSW index with its first vectors, which give the dimensions."""
         name = f"vectors_of_{abs(digest(model)):x}"
         [index] = await self.run("upkeep.exists", name=name)
-        if not index["present"] and dimensions <= MOST_INDEXED_DIMENSIONS:
+        if not index["present"] and dimensions <= MAX_INDEXED_DIMENSIONS:
             await self.run("upkeep.lock")
             parts = {"name": sql.Identifier(name), "dimensions": dimensions, "model": model}
             async with self._session() as session:
@@ -109,7 +109,7 @@ class PostgresConnection:
     @asynccontextmanager
     async def _session(self) -> AsyncIterator[Session]:
         with store_errors(self._where):
-            async with self._lend() as session:
+            async with self._acquire() as session:
                 yield session
 
 

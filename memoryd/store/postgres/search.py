@@ -2,38 +2,37 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
+from cachetools import TTLCache
 
 from memoryd.store.postgres.connection import PostgresConnection
 from memoryd.store.search import BM25_B, BM25_K1, Floats, Ints, Pool, Probe, inverse_frequency
 from memoryd.store.sql import Row
 
 EXACT_UP_TO = 15_000
-MOST_CANDIDATES = 4000
-# Counting reads every passage concerned, and in a large scope a minute changes the counts little.
-KEPT_FROM = 5000
-KEPT_SECONDS = 60
-MOST_KEPT = 100
+MAX_CANDIDATES = 4000
+# Term statistics take a scan to count and change slowly in a large scope, so those are cached.
+CACHE_FROM_PASSAGES = 5000
+CACHE_SECONDS = 60
+CACHE_SIZE = 100
 
 
 @dataclass
 class _Statistics:
     total: int
     mean_length: float
-    counted_at: float = field(default_factory=time.monotonic)
-    holding: dict[str, int] = field(default_factory=dict)
+    frequencies: dict[str, int] = field(default_factory=dict)
 
 
 class Search:
     def __init__(self, db: PostgresConnection) -> None:
         self._db = db
-        self._kept: dict[tuple[int, ...] | None, _Statistics] = {}
+        self._cache: TTLCache[object, _Statistics] = TTLCache(CACHE_SIZE, CACHE_SECONDS)
 
     async def __call__(self, probe: Probe) -> Pool:
         scope, terms = _scope(probe), [_lexeme(term) for term in probe.terms]
@@ -46,29 +45,26 @@ class Search:
         return _pool(rows, idf, statistics.mean_length)
 
     async def _statistics(self, probe: Probe, scope: dict[str, Any]) -> _Statistics:
-        kept = self._kept.get(probe.projects)
-        if kept and time.monotonic() < kept.counted_at + KEPT_SECONDS:
-            return kept
+        if cached := self._cache.get(probe.projects):
+            return cached
         [row] = await self._db.run("search.size", **scope)
         statistics = _Statistics(row["total"], row["mean_length"])
-        if len(self._kept) >= MOST_KEPT:
-            self._kept.clear()
-        if statistics.total >= KEPT_FROM:
-            self._kept[probe.projects] = statistics
+        if statistics.total >= CACHE_FROM_PASSAGES:
+            self._cache[probe.projects] = statistics
         return statistics
 
     async def _by_terms(
         self, terms: list[str], scope: dict[str, Any], statistics: _Statistics
     ) -> tuple[Floats, Sequence[Row]]:
         """The best by BM25 among the passages that hold one of the rarer terms."""
-        if unknown := [term for term in terms if term not in statistics.holding]:
+        if unknown := [term for term in terms if term not in statistics.frequencies]:
             counted = await self._db.run("search.frequencies", terms=unknown, **scope)
-            statistics.holding |= {row["term"]: row["count"] for row in counted}
-        counts = np.array([statistics.holding[term] for term in terms], np.int64)
+            statistics.frequencies |= {row["term"]: row["count"] for row in counted}
+        counts = np.array([statistics.frequencies[term] for term in terms], np.int64)
         idf = inverse_frequency(counts, statistics.total)
         rare, postings = [], 0
         for n in np.argsort(counts, kind="stable"):
-            if postings < scope["size"] or postings + counts[n] <= MOST_CANDIDATES:
+            if postings < scope["size"] or postings + counts[n] <= MAX_CANDIDATES:
                 rare.append(terms[n])
                 postings += counts[n]
         if not rare:
@@ -93,10 +89,10 @@ class Search:
     ) -> Sequence[Row]:
         if probe.vector is None:
             return []
-        # The graph would be searched at length for the few passages that a narrow filter leaves.
+        # The HNSW index is slow to find the few passages that a narrow filter leaves.
         if statistics.total > EXACT_UP_TO and not (probe.sessions or probe.required_terms):
             rows = await self._db.run("search.nearest", **scope)
-            # A walk of the graph gives up at some point, with whatever it has met in the scope.
+            # An HNSW scan can stop early with too few rows. The exact search then takes over.
             if len(rows) == probe.size:
                 return rows
         return await self._db.run("search.nearest_exactly", **scope)

@@ -27,8 +27,8 @@ from memoryd.store.search import Pool, Probe
 from memoryd.store.tables import Tables
 from memoryd.store.tables.forgetting import Deletion
 
-MOST_CONNECTIONS = 8
-# Statements switch their filters by parameters, which only a plan made for those values sees.
+MAX_CONNECTIONS = 8
+# Parameters switch a statement's filters on and off, so a generic plan would be slow.
 # The timeout frees the write lock of a node that froze.
 SESSION_SETTINGS = b"""
     SET plan_cache_mode = force_custom_plan;
@@ -49,22 +49,22 @@ class PostgresStore:
         self._reads = PostgresConnection(where, pool.connection)
         self.read = Tables(self._reads)
         self._search = Search(self._reads)
-        self._turn = asyncio.Lock()
+        self._write_lock = asyncio.Lock()
 
     @asynccontextmanager
     async def write(self, *, derived: bool = False) -> AsyncIterator[Tables]:
-        """One at a time across all nodes, as on SQLite: that is what makes dedup hold."""
+        """Writes run one at a time across all nodes, as on SQLite. Deduplication relies on it."""
         # Writers of this node queue here, so that they do not take up every connection.
-        turn = nullcontext() if derived else self._turn
+        lock = nullcontext() if derived else self._write_lock
         with store_errors(self._where):
-            async with turn, self._pool.connection() as session, session.transaction():
-                db = _on(self._where, session)
+            async with lock, self._pool.connection() as session, session.transaction():
+                db = _statements_on(self._where, session)
                 if not derived:
                     await db.run("upkeep.lock")
                 yield Tables(db)
 
     def anticipate(self, probe: Probe) -> None:
-        pass  # A search runs its two halves side by side.
+        pass  # Nothing to gain: the keyword and vector searches run concurrently.
 
     async def search(self, probe: Probe) -> Pool:
         return await self._search(probe)
@@ -77,7 +77,7 @@ class PostgresStore:
 
     @asynccontextmanager
     async def reindexing(self) -> AsyncIterator[bool]:
-        yield False  # PostgreSQL mends its own indexes, with REINDEX.
+        yield False  # PostgreSQL repairs its own indexes, with REINDEX.
 
     async def scrub(self) -> str | None:
         return "PostgreSQL keeps deleted rows in its files until VACUUM FULL is run."
@@ -95,13 +95,13 @@ async def open_postgres(url: str) -> AsyncIterator[PostgresStore]:
     options: dict[str, Any] = {"autocommit": True, "row_factory": dict_row, **CONNECTING}
     with store_errors(where):  # Connecting once, outside the pool, gives the reason if it fails.
         async with await Session.connect(url, **options) as session:
-            await migrate(where, session, _on(where, session))
+            await migrate(where, session, _statements_on(where, session))
             version = session.info.server_version
     pool: AsyncConnectionPool[Session] = AsyncConnectionPool(
         url,
         kwargs=options,
         min_size=1,
-        max_size=MOST_CONNECTIONS,
+        max_size=MAX_CONNECTIONS,
         open=False,
         configure=_configure,
         check=AsyncConnectionPool.check_connection,
@@ -120,7 +120,7 @@ async def _configure(session: Session) -> None:
     await session.execute(SESSION_SETTINGS)
 
 
-def _on(where: str, session: Session) -> PostgresConnection:
+def _statements_on(where: str, session: Session) -> PostgresConnection:
     return PostgresConnection(where, lambda: nullcontext(session))
 
 

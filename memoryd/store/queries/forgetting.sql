@@ -21,7 +21,7 @@ ON CONFLICT DO NOTHING;
 UPDATE sessions SET revision = revision + 1 WHERE id IN (:sessions);
 
 -- name: drop_edits
--- An edit can quote whatever its project sees. It is kept only if it is known to be another's.
+-- An edit may quote any memory of its project, so only those of other projects are kept.
 DELETE FROM edits WHERE :everywhere = 1 OR conversation NOT IN (
     SELECT agent || ' ' || name FROM sessions GROUP BY agent, name
     HAVING max(CASE WHEN project_id IN (:projects) THEN 1 ELSE 0 END) = 0
@@ -48,7 +48,7 @@ SELECT 1 AS held WHERE EXISTS (SELECT 1 FROM turns WHERE id IN (:turns))
     OR EXISTS (SELECT 1 FROM distillations WHERE id IN (:distillations));
 
 -- name: old_outputs
--- A segment that was set aside has been passed without being distilled.
+-- A segment that kept failing was skipped, so its turns are not distilled.
 SELECT t.id FROM turns t
 WHERE t.id > :after AND t.form = 'result' AND t.at < :before AND t.text <> :note AND EXISTS (
     SELECT 1 FROM distillations d

@@ -30,11 +30,11 @@ from memoryd.store.tables.forgetting import Deletion
 
 _NAME = re.compile(r"(\d+)-(\d{8}T\d{6}Z)-(manual|scheduled|upgrade|replaced)\.db")
 _STAMP = "%Y%m%dT%H%M%SZ"
-_DRAFT = ".unfinished"
+_UNFINISHED = ".unfinished"
 
 
 class Copy(NamedTuple):
-    number: int  # The order is not left to the time, as a clock can be set back.
+    number: int  # Backups are ordered by this, since a clock can be set back.
     at: float
     reason: str
     file: Path
@@ -54,45 +54,45 @@ class Backups:
         )
 
     def latest(self) -> Copy | None:
-        """The newest that was checked, which one that a restore replaced was not."""
+        """The newest backup. Stores that a restore replaced do not count: they are unchecked."""
         return max((copy for copy in self.copies() if copy.reason != "replaced"), default=None)
 
     def holding(self, deletion: Deletion) -> list[Path]:
         return [copy.file for copy in self.copies() if _holds(copy.file, deletion)]
 
     def make(self, database: Path, reason: Reason, now: float) -> Path:
-        """A file gets a backup's name only once it is whole, checked and on disk."""
-        with _failing_to(f"write a backup in {self.folder}"):
+        """Write a backup and prune old ones. It gets its name only once checked and on disk."""
+        with _os_errors(f"write a backup in {self.folder}"):
             file = self._next_file(reason, now)
-            with _draft(self.folder / _DRAFT) as draft:
-                with store_errors(database), _blaming_the_folder(self.folder):
-                    _copy(database, draft)
-                    _check(draft)
-                _publish(draft, file)
+            with _temporary(self.folder / _UNFINISHED) as temporary:
+                with store_errors(database), _folder_errors(self.folder):
+                    _copy(database, temporary)
+                    _check(temporary)
+                _publish(temporary, file)
             for old in [copy for copy in self.copies() if copy.reason == reason][: -self.keep]:
                 old.file.unlink()
         return file
 
     def restore(self, backup: Path, database: Path, now: float) -> Path | None:
         """Put `backup` in place of a store that nothing has open. Returns where that one went."""
-        with _failing_to(f"restore {backup}"):
+        with _os_errors(f"restore {backup}"):
             database.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with _draft(_beside(database, _DRAFT)) as draft:
-                _copy_checked(backup, draft)
+            with _temporary(_with_suffix(database, _UNFINISHED)) as temporary:
+                _copy_checked(backup, temporary)
                 replaced = self._set_aside(database, now) if database.exists() else None
                 # Left in place, the old log would be played into the restored file.
                 _remove_logs(database)
-                _publish(draft, database)
+                _publish(temporary, database)
         return replaced
 
     def _set_aside(self, database: Path, now: float) -> Path:
-        """Byte for byte and with its log, so that it works however damaged the store is."""
+        """Copy the store and its log byte for byte, which works however damaged it is."""
         file = self._next_file("replaced", now)
         for suffix in ("-wal", ""):
-            if (source := _beside(database, suffix)).exists():
-                with _draft(self.folder / _DRAFT) as draft:
-                    shutil.copyfile(source, draft)
-                    _publish(draft, _beside(file, suffix))
+            if (source := _with_suffix(database, suffix)).exists():
+                with _temporary(self.folder / _UNFINISHED) as temporary:
+                    shutil.copyfile(source, temporary)
+                    _publish(temporary, _with_suffix(file, suffix))
         return file
 
     def _next_file(self, reason: Reason, now: float) -> Path:
@@ -119,35 +119,35 @@ def _holds(backup: Path, deletion: Deletion) -> bool:
         return backup.exists()
 
 
-def _copy(source: Path, draft: Path) -> None:
-    """One snapshot, with no free pages: text that was deleted is not carried along."""
+def _copy(source: Path, temporary: Path) -> None:
+    """Copy one snapshot, leaving out free pages, which may hold deleted text."""
     with closing(sqlite3.connect(read_only_uri(source), uri=True, timeout=10)) as db:
-        db.execute("VACUUM INTO ?", [str(draft)])
+        db.execute("VACUUM INTO ?", [str(temporary)])
 
 
-def _check(draft: Path) -> None:
-    with closing(sqlite3.connect(draft)) as db:
+def _check(temporary: Path) -> None:
+    with closing(sqlite3.connect(temporary)) as db:
         [(verdict,)] = db.execute("PRAGMA integrity_check(1)")
         require_sound(verdict)
         db.execute(CHECK_TERMS)
 
 
-def _copy_checked(backup: Path, draft: Path) -> None:
+def _copy_checked(backup: Path, temporary: Path) -> None:
     if not backup.is_file():
         raise InvalidInputError(f"there is no backup {backup}; `memoryd backups` lists them")
     try:
-        _copy(backup, draft)
-        with closing(sqlite3.connect(draft)) as db:
+        _copy(backup, temporary)
+        with closing(sqlite3.connect(temporary)) as db:
             if not known_version(backup, *db.execute(IDENTITY).fetchone()):
                 raise InvalidInputError(f"{backup} is empty. The store was not changed.")
-        _check(draft)
+        _check(temporary)
     except sqlite3.DatabaseError as error:
         fault = "is damaged, or is not a backup" if is_damage(error) else "cannot be copied"
         raise StoreError(f"{backup} {fault}: {error}. The store was not changed.") from error
 
 
 @contextmanager
-def _draft(file: Path) -> Iterator[Path]:
+def _temporary(file: Path) -> Iterator[Path]:
     """An empty private file. Its name is fixed, so one that a crash left is cleared by the next."""
     file.unlink(missing_ok=True)
     _remove_logs(file)
@@ -158,9 +158,9 @@ def _draft(file: Path) -> Iterator[Path]:
         file.unlink(missing_ok=True)
 
 
-def _publish(draft: Path, file: Path) -> None:
-    _sync(draft)
-    draft.replace(file)
+def _publish(temporary: Path, file: Path) -> None:
+    _sync(temporary)
+    temporary.replace(file)
     _sync(file.parent)
 
 
@@ -174,16 +174,16 @@ def _sync(path: Path) -> None:
 
 def _remove_logs(database: Path) -> None:
     for suffix in ("-wal", "-shm", "-journal"):
-        _beside(database, suffix).unlink(missing_ok=True)
+        _with_suffix(database, suffix).unlink(missing_ok=True)
 
 
-def _beside(file: Path, suffix: str) -> Path:
+def _with_suffix(file: Path, suffix: str) -> Path:
     return file.with_name(file.name + suffix)
 
 
 @contextmanager
-def _blaming_the_folder(folder: Path) -> Iterator[None]:
-    """A backup that does not fit is no fault of the store."""
+def _folder_errors(folder: Path) -> Iterator[None]:
+    """Report a failure to write, such as a full disk, as the backup folder's."""
     try:
         yield
     except sqlite3.OperationalError as error:
@@ -193,7 +193,7 @@ def _blaming_the_folder(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _failing_to(action: str) -> Iterator[None]:
+def _os_errors(action: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

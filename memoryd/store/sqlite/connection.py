@@ -20,7 +20,7 @@ STATEMENTS = {
 }
 # Older releases of SQLite leave this index out of `PRAGMA integrity_check`.
 CHECK_TERMS = "INSERT INTO passage_terms (passage_terms) VALUES ('integrity-check')"
-WAY_BACK = (
+DAMAGE_ADVICE = (
     "It is damaged. `memoryd reindex` mends a damaged index; if that fails too, stop the daemon"
     " and run `memoryd restore`, which goes back to the last backup and keeps this file."
 )
@@ -28,13 +28,13 @@ WAY_BACK = (
 
 @contextmanager
 def store_errors(path: Path) -> Iterator[None]:
-    """Tell a failure of the store as a whole from a fault in one statement's data."""
+    """Turn failures of the database into StoreError. Errors in a statement's data pass through."""
     try:
         yield
     except (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.ProgrammingError):
         raise
     except sqlite3.DatabaseError as error:
-        advice = f". {WAY_BACK}" if is_damage(error) else ""
+        advice = f". {DAMAGE_ADVICE}" if is_damage(error) else ""
         # A quota or a cap on a file's size is reported as no more than an I/O error.
         if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_IOERR_WRITE:
             advice = ". Is the disk full?"

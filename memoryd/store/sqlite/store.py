@@ -16,10 +16,9 @@ from memoryd.schemas.records import Clock
 from memoryd.store.protocol import Damage, Reason
 from memoryd.store.search import Pool, Probe
 from memoryd.store.sqlite.backup import Backups
-from memoryd.store.sqlite.check import find_damage
 from memoryd.store.sqlite.connection import SqliteConnection, connect, store_errors
 from memoryd.store.sqlite.index.search import Index
-from memoryd.store.sqlite.mending import mend
+from memoryd.store.sqlite.integrity import find_damage, repair_indexes
 from memoryd.store.sqlite.migrate import MIGRATIONS, format_version, migrate
 from memoryd.store.sqlite.writer import Writer
 from memoryd.store.tables import Tables
@@ -56,12 +55,12 @@ class SqliteStore:
         self._backups = backups
         # One thread, as a backup goes on to its end even if its caller is cancelled.
         self._backup_thread = ThreadPoolExecutor(1, "backup")
-        self._copying = asyncio.Lock()
-        self._reindexing = asyncio.Lock()
+        self._backup_lock = asyncio.Lock()
+        self._reindex_lock = asyncio.Lock()
 
     @asynccontextmanager
     async def write(self, *, derived: bool = False) -> AsyncIterator[Tables]:
-        async with self._writable().unit():
+        async with self._writable().transaction():
             yield self._tables
 
     def anticipate(self, probe: Probe) -> None:
@@ -75,18 +74,18 @@ class SqliteStore:
     async def backup(self, reason: Reason, now: float) -> Path:
         if not (self._backups and self._writer):
             raise StoreError("the store was not opened for backups")
-        async with self._copying:
-            making = self._backup_thread.submit(self._backups.make, self.path, reason, now)
-            return await asyncio.wrap_future(making)
+        async with self._backup_lock:
+            future = self._backup_thread.submit(self._backups.make, self.path, reason, now)
+            return await asyncio.wrap_future(future)
 
     async def backups_holding(self, deletion: Deletion) -> list[Path]:
         return await asyncio.to_thread(self._backups.holding, deletion) if self._backups else []
 
     @asynccontextmanager
     async def reindexing(self) -> AsyncIterator[bool]:
-        async with self._reindexing:
-            async with self._writable().alone() as db:
-                mended = await mend(db)
+        async with self._reindex_lock:
+            async with self._writable().exclusive() as db:
+                mended = await repair_indexes(db)
             async with self.write():
                 await self._writes.run("derived.drop_stray_terms")
                 await self._writes.run("derived.drop_broken_vectors")
@@ -100,7 +99,7 @@ class SqliteStore:
     async def scrub(self) -> None:
         async with self.write():
             await self._writes.run("upkeep.merge_terms")
-        async with self._copying:  # The log cannot be emptied while a backup reads it.
+        async with self._backup_lock:  # The log cannot be emptied while a backup reads it.
             await self._writable().checkpoint()
 
     async def check(self) -> list[Damage]:

@@ -19,9 +19,9 @@ from memoryd.store.sqlite.connection import store_errors
 
 @dataclass
 class _Group:
-    """The units of work that share one transaction, and so one wait for the disk."""
+    """The writes that share one SQLite transaction, and so one fsync. Each has a savepoint."""
 
-    unfinished: bool = False  # The last unit raised or was cancelled, and is yet to be undone.
+    unfinished: bool = False  # The last write raised or was cancelled, and is yet to be undone.
     error: StoreError | None = None
 
 
@@ -34,13 +34,13 @@ class Writer:
         self._commits: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
-    async def unit(self) -> AsyncIterator[None]:
+    async def transaction(self) -> AsyncIterator[None]:
         """All that the block writes is durable when it ends, and none of it if it raises."""
         async with self._lock:
             await self._undo_unfinished()
             begins = self._group is None
             group = self._group = self._group or _Group()
-            # The lock is fair, so this commits after the units that already wait for it. As a
+            # The lock is fair, so this commits after the writes that already wait for it. As a
             # task of its own, it also tidies up after a caller that is cancelled.
             try:
                 if begins:
@@ -58,7 +58,7 @@ class Writer:
             raise group.error
 
     async def checkpoint(self) -> None:
-        """Move the log into the database, and empty it."""
+        """Move the write-ahead log into the database, and empty it."""
         async with self._lock:
             await self._end_group()
             with store_errors(self._path):
@@ -67,7 +67,7 @@ class Writer:
             raise StoreError(f"a long read of {self._path} keeps its log from being emptied")
 
     @asynccontextmanager
-    async def alone(self) -> AsyncIterator[aiosqlite.Connection]:
+    async def exclusive(self) -> AsyncIterator[aiosqlite.Connection]:
         """The connection itself, outside any transaction, while all other writes wait."""
         async with self._lock:
             await self._end_group()

@@ -1,38 +1,34 @@
-"""Bringing passages, terms, wanted vectors and hashes back in line with the items."""
+"""Reindexing: recomputing passages, terms and hashes from the stored items."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from memoryd.schemas.records import Category, Kind, Ref
-from memoryd.store.sql import Connection, Row, Table, digest
-from memoryd.store.tables.passages import Indexed, Passages
+from memoryd.store.sql import Row, digest
+from memoryd.store.tables.passages import Indexed, ItemTable
 from memoryd.text.passages import cut_passages, turn_category
 
-STEP_ITEMS = 250
-STEP_CHARACTERS = 250_000
+BATCH_ITEMS = 250
+BATCH_CHARACTERS = 250_000
 
 _COMPARED = ("category", "project_id", "session_id", "speaker", "at", "start", "stop", "length")
 
 
 @dataclass
 class Places:
-    """How far a pass over the turns has come in each session."""
+    """The last passage position that a reindex has reached in each session."""
 
     last: dict[int, int] = field(default_factory=dict)
     # A session's passages ascend by id, so once one is replaced, all that follow must be.
     replacing: set[int] = field(default_factory=set)
 
 
-class Derived(Table):
-    def __init__(self, connection: Connection, passages: Passages) -> None:
-        super().__init__(connection)
-        self._passages = passages
-
+class Derived(ItemTable):
     async def step(self, kind: Kind, after: int) -> list[int]:
-        """The ids of as many of the following items as one transaction should take."""
-        ids, room = [], STEP_CHARACTERS
-        for row in await self._db.run(f"derived.{kind}_sizes", after=after, limit=STEP_ITEMS):
+        """The ids of the next batch of items, small enough for one transaction."""
+        ids, room = [], BATCH_CHARACTERS
+        for row in await self._db.run(f"derived.{kind}_sizes", after=after, limit=BATCH_ITEMS):
             ids.append(row["id"])
             if (room := room - row["size"]) <= 0:
                 break
@@ -48,7 +44,7 @@ class Derived(Table):
     async def renew(
         self, kind: Kind, ids: Sequence[int], items: Sequence[Indexed], places: Places
     ) -> int:
-        """Passages that are right keep their vectors. Says how many items had wrong ones."""
+        """Replace wrong passages, leaving right ones their vectors. Counts the items changed."""
         stored: dict[int, list[Row]] = defaultdict(list)
         for row in await self._db.run("derived.passages", kind=kind, ids=ids):
             stored[row["item_id"]].append(row)
@@ -56,7 +52,7 @@ class Derived(Table):
         new = []
         for item in items:
             rows, session = stored[item.ref.id], item.session_id
-            if _agree(item, rows) and not (kind == "turn" and session in places.replacing):
+            if _up_to_date(item, rows) and not (kind == "turn" and session in places.replacing):
                 del stored[item.ref.id]
                 kept += [
                     {"id": row["id"], "terms": " ".join(cut.terms), "embed": cut.embed}
@@ -83,7 +79,7 @@ class Derived(Table):
         return len(stored)
 
     async def set_hashes(self, forms: Mapping[int, tuple[str, str]]) -> None:
-        """Each memory's normal form and signature, by its id."""
+        """Store the hashes of each memory's normal form and signature, given by its id."""
         rows = [
             {"id": key, "normal_hash": digest(normal), "signature_hash": digest(signature)}
             for key, (normal, signature) in forms.items()
@@ -106,7 +102,7 @@ def as_indexed(kind: Kind, row: Row) -> Indexed:
     return Indexed(Ref(kind, row["id"]), category, cuts, *place, speaker=row["speaker"])
 
 
-def _agree(item: Indexed, rows: Sequence[Row]) -> bool:
+def _up_to_date(item: Indexed, rows: Sequence[Row]) -> bool:
     shared = (item.category, item.project_id, item.session_id, item.speaker, item.at)
-    due = [(*shared, cut.start, cut.stop, len(cut.terms)) for cut in item.cuts]
-    return due == [tuple(row[column] for column in _COMPARED) for row in rows]
+    expected = [(*shared, cut.start, cut.stop, len(cut.terms)) for cut in item.cuts]
+    return expected == [tuple(row[column] for column in _COMPARED) for row in rows]

@@ -1,4 +1,4 @@
-"""Distillations: the segments of generation 0, and the metas that fold them."""
+"""Distillations: summaries of segments (generation 0), and the metas that consolidate them."""
 
 import json
 from collections.abc import Sequence
@@ -6,15 +6,11 @@ from dataclasses import astuple, replace
 
 from memoryd.schemas.records import Category, Cut, Distillation, Line, Ref, Session
 from memoryd.schemas.settings import ConsolidationSettings
-from memoryd.store.sql import Connection, Row, Table, as_parameters, as_record
-from memoryd.store.tables.passages import Indexed, Passages
+from memoryd.store.sql import Row, as_parameters, as_record
+from memoryd.store.tables.passages import Indexed, ItemTable
 
 
-class Distillations(Table):
-    def __init__(self, connection: Connection, passages: Passages) -> None:
-        super().__init__(connection)
-        self._passages = passages
-
+class Distillations(ItemTable):
     async def save(self, distillation: Distillation, text: str, cuts: Sequence[Cut]) -> Ref:
         """Store it in place of the one with its id, or under a new id if that is 0."""
         if distillation.id:
@@ -43,7 +39,7 @@ class Distillations(Table):
         return [_decode(row) for row in await self._db.run("distillations.get", ids=ids)]
 
     async def unsealed(self, session: Session) -> int:
-        """The id of the session's short last segment, or 0."""
+        """The id of the session's last segment if that is not yet full, or 0."""
         place = {"session_id": session.id, "sealed_to": session.sealed_to}
         return max(await self._column("id", "distillations.unsealed", **place), default=0)
 
@@ -57,7 +53,7 @@ class Distillations(Table):
         return await self._column("id", "distillations.of_sessions", sessions=sessions)
 
     async def covering(self, session_id: int, first: int, last: int) -> list[int]:
-        """Those that stand for any of the turns from `first` to `last`."""
+        """The distillations that cover any of the turns from `first` to `last`."""
         span = {"session_id": session_id, "first": first, "last": last}
         return await self._column("id", "distillations.covering", **span)
 
@@ -65,7 +61,7 @@ class Distillations(Table):
         return await self._column("id", "distillations.until", sessions=sessions, until=until)
 
     async def foldable(self, settings: ConsolidationSettings) -> dict[int, int]:
-        """The sessions that are due a fold, each with its threshold."""
+        """The sessions that are due for consolidation, each with its threshold."""
         rows = await self._db.run("distillations.foldable", **settings.model_dump())
         return {row["id"]: row["due"] for row in rows}
 

@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from memoryd.schemas.records import Memory, Session
-from memoryd.store.sql import Connection, Table
-from memoryd.store.tables.passages import Passages
+from memoryd.store.tables.passages import ItemTable
 from memoryd.store.tables.projects import GLOBAL_ID
 
 
@@ -14,17 +13,13 @@ class Deletion:
     """The ids of all that one `forget` deletes."""
 
     sessions: list[Session] = field(default_factory=list)
-    """Those that lose turns or distillations."""
+    """The sessions that lose turns or distillations."""
     turns: list[int] = field(default_factory=list)
     memories: list[int] = field(default_factory=list)
     distillations: list[int] = field(default_factory=list)
 
 
-class Forgetting(Table):
-    def __init__(self, connection: Connection, passages: Passages) -> None:
-        super().__init__(connection)
-        self._passages = passages
-
+class Forgetting(ItemTable):
     async def files(self) -> list[tuple[str, int]]:
         """Each transcript, with each session that has turns from it."""
         return [(row["file"], row["session_id"]) for row in await self._db.run("forgetting.files")]
@@ -36,7 +31,7 @@ class Forgetting(Table):
         return await self._column("id", "forgetting.turns_of", sessions=sessions)
 
     async def memories_of(self, sessions: Sequence[int], project_id: int = 0) -> list[int]:
-        """Those of the sessions, and all those of the project."""
+        """The ids of the sessions' memories, and of all the project's."""
         scope = {"sessions": sessions, "project_id": project_id}
         return await self._column("id", "forgetting.memories_of", **scope)
 
@@ -49,12 +44,12 @@ class Forgetting(Table):
         return {*projects, *(session.project_id for session in deletion.sessions)}
 
     async def bar(self, memory: Memory, source_ids: Iterable[str]) -> None:
-        """Have these keys count as known, so that nothing is stored under them."""
+        """Mark these source ids as already seen, so that no memory is stored under them again."""
         key = {"project_id": memory.project_id, "id": memory.id}
         await self._db.run_many("forgetting.bar", [key | {"source_id": s} for s in source_ids])
 
     async def clear_traces(self, deletion: Deletion, projects: Collection[int]) -> None:
-        """Drop the edits and error messages that may quote it, and void the work in hand."""
+        """Delete edits and errors that may quote the items, and invalidate work in progress."""
         sessions = [session.id for session in deletion.sessions]
         await self._db.run("forgetting.interrupt", sessions=sessions)
         await self._db.run(
@@ -72,7 +67,7 @@ class Forgetting(Table):
         return await self._column("id", "forgetting.old_outputs", **page)
 
     async def drop_outputs(self, ids: Sequence[int], note: str, tokens: int) -> None:
-        """The rows stay, since lines and memories lead back to them."""
+        """Replace tool results with `note`. The rows stay, since other items refer to them."""
         await self._passages.remove("turn", ids)
         await self._db.run("forgetting.blank_outputs", ids=ids, note=note, tokens=tokens)
         # A short last segment would be redone with later turns, and now without its outputs.

@@ -11,7 +11,7 @@ from memoryd.store.sql import Table, as_parameters
 class StoredEdit:
     kind: Literal["injection", "cut"]
     length: int
-    """Of the history that it was made on, in messages."""
+    """The number of messages in the history that was edited."""
     anchor: int
     """That history's checksum."""
     body: str
@@ -23,7 +23,7 @@ class Edits(Table):
     async def on(
         self, conversation: str, anchors: Sequence[int]
     ) -> tuple[dict[int, str], str | None]:
-        """The injections, by length, and the last cut that were made on this very history."""
+        """The injections (by history length) and the last cut whose checksums match `anchors`."""
         places = [
             row
             for row in await self._db.run("edits.places", conversation=conversation)
@@ -57,7 +57,7 @@ class Marks(Table):
         await self._db.run_many("marks.add", rows)
 
     async def find(self, marks: Sequence[int]) -> Marked | None:
-        """What the first of `marks` that is known stands for."""
+        """The session of the first of `marks` that is stored."""
         rows = await self._db.run("marks.find", marks=marks)
         row = min(rows, key=lambda row: marks.index(row["mark"]), default=None)
         return Marked(row["project"], row["session"], row["node"]) if row else None

@@ -7,17 +7,13 @@ from collections.abc import Sequence
 from memoryd.schemas.records import DAY, Cut, Memory, Ref, State
 from memoryd.schemas.requests import MemoryFilter
 from memoryd.schemas.settings import DecaySettings
-from memoryd.store.sql import Connection, Table, as_parameters, digest
-from memoryd.store.tables.passages import Indexed, Passages
+from memoryd.store.sql import as_parameters, digest
+from memoryd.store.tables.passages import Indexed, ItemTable
 
 LARGEST_ID = 2**63 - 1
 
 
-class Memories(Table):
-    def __init__(self, connection: Connection, passages: Passages) -> None:
-        super().__init__(connection)
-        self._passages = passages
-
+class Memories(ItemTable):
     async def add(
         self,
         memory: Memory,
@@ -69,7 +65,7 @@ class Memories(Table):
         return await self._column("id", "memories.pending")
 
     async def alike(self, memory: Memory, normal: str, signature: str) -> list[Memory]:
-        """Settled memories of the same project and type, with either form hashing the same."""
+        """Deduplicated memories of its project and type, with the same normal form or signature."""
         return await self._records(
             Memory,
             "memories.alike",
@@ -142,7 +138,7 @@ class Memories(Table):
         return {row["id"]: max(row["at"], row["restated_at"]) for row in rows}
 
     async def standing(self, projects: Sequence[int], until: float) -> list[Memory]:
-        """Those that are settled, and were neither merged nor superseded by `until`."""
+        """Memories that passed deduplication, and were not merged or superseded by `until`."""
         return await self._records(Memory, "memories.standing", projects=projects, until=until)
 
     async def decayed(
@@ -152,7 +148,7 @@ class Memories(Table):
         projects: Sequence[int] | None = None,
         only: int | None = None,
     ) -> dict[int, State]:
-        """The state due at `now` to each memory that is in another."""
+        """The new state of each memory whose state should have changed by `now`."""
         rows = await self._db.run(
             "memories.decayed",
             now=now,
@@ -166,7 +162,7 @@ class Memories(Table):
         return {row["id"]: row["due"] for row in rows}
 
     async def review(self, memory_id: int, settings: DecaySettings, now: float) -> None:
-        """Give one memory its due state now, rather than at the next run of decay."""
+        """Update one memory's state now, rather than at the next run of decay."""
         await self.set_states(await self.decayed(settings, now, only=memory_id))
 
     async def listed(

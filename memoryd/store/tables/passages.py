@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from memoryd.schemas.records import Category, Cut, Kind, Passage, Ref
 from memoryd.store.search import Floats
-from memoryd.store.sql import Table
+from memoryd.store.sql import Connection, Table
 
 
 class Indexed(NamedTuple):
@@ -79,7 +79,7 @@ class Passages(Table):
     async def unembedded(
         self, model: str, limit: int, *, lane: int = 0, lanes: int = 1, run: int = 1
     ) -> list[int]:
-        """Those in one lane, when ids are dealt out to `lanes` in runs of `run`."""
+        """Passages that lack this model's vector, from one shard: `id // run % lanes == lane`."""
         wanted = {"model": model, "limit": limit, "lane": lane, "lanes": lanes, "run": run}
         return await self._column("passage_id", "passages.unembedded", **wanted)
 
@@ -89,3 +89,11 @@ class Passages(Table):
     async def set_vectors(self, model: str, vectors: Mapping[int, Floats]) -> None:
         rows = [{"id": key, "model": model, "vector": vector} for key, vector in vectors.items()]
         await self._db.run_many("passages.set_vector", rows)
+
+
+class ItemTable(Table):
+    """A table whose changes must also add or remove passages."""
+
+    def __init__(self, connection: Connection, passages: Passages) -> None:
+        super().__init__(connection)
+        self._passages = passages

@@ -31,7 +31,7 @@ class Projects(Table):
         if isinstance(ref, str):
             found = await self._records(Project, "projects.named", name=ref, alias=_alias(ref))
             return found[0] if found else None
-        return await self._at(ref.keys) or await self._unplaced(ref.name)
+        return await self._by_keys(ref.keys) or await self._without_folder(ref.name)
 
     async def ensure(self, ref: ProjectRef) -> Project:
         """Find the project or add it, and note any new place where it lives."""
@@ -80,7 +80,7 @@ class Projects(Table):
         [row] = await self._db.run("projects.counts_in", projects=projects)
         return Counts(**{name: row[name] for name in Counts.model_fields})
 
-    async def _at(self, keys: tuple[str, ...]) -> Project | None:
+    async def _by_keys(self, keys: tuple[str, ...]) -> Project | None:
         known: dict[Project, set[str]] = defaultdict(set)
         for row in await self._db.run("projects.sharing_keys", keys=keys):
             known[as_record(Project, row)].add(row["key"])
@@ -92,8 +92,8 @@ class Projects(Table):
                     return project
         return None
 
-    async def _unplaced(self, name: str) -> Project | None:
-        """A project that was only ever named belongs to the first folder of that name."""
+    async def _without_folder(self, name: str) -> Project | None:
+        """The project of this name, if it has no folder yet: the first such folder claims it."""
         project = await self.find(name)
         if project is None or project.name == GLOBAL_PROJECT:
             return None

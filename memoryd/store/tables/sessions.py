@@ -15,7 +15,7 @@ class Sessions(Table):
         return await self._records(Session, "sessions.of_turns", turns=turns)
 
     async def known_as(self, project_id: int, agent: str, name: str) -> list[Session]:
-        """There are several only where projects were merged."""
+        """The agent's sessions of this name. There are several only after a merge of projects."""
         identity = {"project_id": project_id, "agent": agent, "name": name}
         return await self._records(Session, "sessions.known_as", **identity)
 

@@ -17,7 +17,7 @@ class Token(NamedTuple):
 
 class Tokens(Table):
     async def add(self, token: Token, secret: str) -> bool:
-        """Whether its name was free."""
+        """Store the token. Returns False if its name is taken."""
         added = await self._db.run(
             "tokens.add",
             name=token.name,

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Category, Cut, Memory, Ref, WorkerName
 from memoryd.schemas.requests import Export, ExportKind, LastIds
-from memoryd.store.sql import Connection, Row, Table
-from memoryd.store.tables.passages import Indexed, Passages
+from memoryd.store.sql import Row
+from memoryd.store.tables.passages import Indexed, ItemTable
 
 # The two columns that order each kind of row which has no id of its own.
 _TEXT_KEYS = {
@@ -22,7 +22,7 @@ _KEYS = _TEXT_KEYS | {
     "conflict": ("memory_id", "other_id"),
 }
 
-# What a migration takes and an export leaves out, each with a key that is below its first row's.
+# Rows that `memoryd migrate` copies but an export omits, each with a key to start paging from.
 LocalKind = Literal["token", "token_project", "mark", "edit", "spend", "pause"]
 LOCAL_KINDS: dict[LocalKind, dict[str, object]] = {
     "token": {"name": ""},
@@ -50,19 +50,15 @@ class Progress(NamedTuple):
 
 
 def past(place: Export, row: Row) -> Export:
-    """The place in an export that follows this row."""
+    """The export cursor that follows this row."""
     first, second = _KEYS.get(place.kind, ("id", None))
     moved = {"after": row[first], "then": second and row[second], "lines": place.lines + 1}
     return place.model_copy(update=moved)
 
 
-class Transfer(Table):
-    def __init__(self, connection: Connection, passages: Passages) -> None:
-        super().__init__(connection)
-        self._passages = passages
-
+class Transfer(ItemTable):
     async def last_ids(self) -> LastIds:
-        """Parents are read last, so that every row within the limits has its own among them."""
+        """Each table's highest id. Parent tables are read last, so that no row lacks its parent."""
         return LastIds(**{table: await self._db.last_id(table) for table in LastIds.model_fields})
 
     async def read(self, place: Export, limit: int) -> Sequence[Row]:
@@ -86,7 +82,7 @@ class Transfer(Table):
         return None
 
     async def begin(self, digest: str, last_ids: LastIds, holding: Sequence[WorkerName]) -> None:
-        """Set the export's ids aside, so that what arrives meanwhile takes later ones."""
+        """Reserve the export's ids, so that rows added during the load get higher ones."""
         for table, last in last_ids:
             await self._db.advance_ids(table, last)
         load = {"digest": digest, "last_turn": last_ids.turns, "holding": " ".join(holding)}
@@ -105,8 +101,8 @@ class Transfer(Table):
             raise InvalidInputError(f"the export lacks the line of session {missing.pop()}")
         # Rows may have been merged into a project that was made after the export began.
         projects = {row.values.get("project_id") for row in rows} - {None}
-        stand_ins = [{"id": number, "name": f"project-{number}"} for number in projects]
-        await self._db.run_many("transfer.write_project", stand_ins)
+        placeholders = [{"id": number, "name": f"project-{number}"} for number in projects]
+        await self._db.run_many("transfer.write_project", placeholders)
 
     async def write(self, kind: ExportKind | LocalKind, rows: Sequence[Incoming]) -> None:
         await self._db.run_many(f"transfer.write_{kind}", [row.values for row in rows])
@@ -122,11 +118,11 @@ class Transfer(Table):
             )
 
     async def sessions_out_of_step(self, last_turn: int) -> list[int]:
-        """Those that were distilled further while the export was being taken."""
+        """Sessions that were distilled further while the export was being taken."""
         return await self._column("id", "transfer.sessions_out_of_step", last_turn=last_turn)
 
     async def stranded_memories(self) -> list[Memory]:
-        """Those that gave way to a memory that the export does not have."""
+        """Memories merged into or superseded by one that the export does not have."""
         return await self._records(Memory, "transfer.stranded_memories")
 
     async def _index_turns(self, rows: Sequence[Incoming]) -> None:

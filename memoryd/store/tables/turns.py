@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memoryd.schemas.records import Category, Cut, Ref, Session, Turn
-from memoryd.store.sql import Connection, Row, Table, as_parameters, digest
-from memoryd.store.tables.passages import Indexed, Passages
+from memoryd.store.sql import Row, as_parameters, digest
+from memoryd.store.tables.passages import Indexed, ItemTable
 
-MOST_TURNS_IN_A_RUN = 4096
+MAX_TURNS = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,26 +24,22 @@ class Arrival:
 
     @property
     def fingerprint(self) -> int:
-        """What two routes agree on when they deliver the same turn."""
+        """A hash that is the same whether a hook, a transcript or the gateway sent the turn."""
         turn = self.turn
         if turn.call_id:
             return digest(f"{turn.form} {turn.call_id}")
         return digest(f"{turn.role} {turn.text.strip()}")
 
 
-class Turns(Table):
-    def __init__(self, connection: Connection, passages: Passages) -> None:
-        super().__init__(connection)
-        self._passages = passages
-
+class Turns(ItemTable):
     async def known_ids(self, sessions: Sequence[Session], source_ids: Sequence[str]) -> set[str]:
         scope = {"sessions": [session.id for session in sessions], "source_ids": source_ids}
         return set(await self._column("source_id", "turns.known_ids", **scope))
 
     async def add(self, sessions: Sequence[Session], arrivals: list[Arrival], now: float) -> int:
-        """Store those that are new in the first of `sessions`, and say how many."""
+        """Store the new turns in the first of `sessions`, and return how many there were."""
         session = sessions[0]
-        if not (new := await self._admit(sessions, arrivals)):
+        if not (new := await self._drop_repeats(sessions, arrivals)):
             return 0
         times = [arrival.turn.at for arrival in new]
         passages = sum(len(arrival.cuts) for arrival in new)
@@ -69,7 +65,9 @@ class Turns(Table):
         await self._passages.add(items)
         return len(new)
 
-    async def _admit(self, sessions: Sequence[Session], arrivals: list[Arrival]) -> list[Arrival]:
+    async def _drop_repeats(
+        self, sessions: Sequence[Session], arrivals: list[Arrival]
+    ) -> list[Arrival]:
         """Record each delivery, and return the turns that no route has delivered before."""
         session_id = sessions[0].id
         known = await self.known_ids(sessions, [arrival.turn.source_id for arrival in arrivals])
@@ -114,12 +112,12 @@ class Turns(Table):
 
     async def segment(self, session: Session, tokens: int) -> tuple[list[Turn], bool]:
         """The turns after the last full segment, up to `tokens`, and whether they fill one."""
-        place = {"session_id": session.id, "id": session.sealed_to, "limit": MOST_TURNS_IN_A_RUN}
+        place = {"session_id": session.id, "id": session.sealed_to, "limit": MAX_TURNS}
         ids, filled = _fill(await self._db.run("turns.sizes_after", **place), tokens)
-        return await self.get(ids), filled or len(ids) == MOST_TURNS_IN_A_RUN
+        return await self.get(ids), filled or len(ids) == MAX_TURNS
 
     async def newest(self, sessions: Sequence[int], tokens: int, until: float) -> list[Turn]:
-        scope = {"sessions": sessions, "until": until, "limit": MOST_TURNS_IN_A_RUN}
+        scope = {"sessions": sessions, "until": until, "limit": MAX_TURNS}
         ids, _ = _fill(await self._db.run("turns.newest_sizes", **scope), tokens)
         return await self.get(ids)
 

@@ -8,7 +8,7 @@ INSERT INTO passages (
 );
 
 -- name: add_terms
--- They went in with the passage.
+-- Empty: `add` has stored the terms.
 
 -- name: set_vector
 UPDATE vectors SET model = :model, vector = :vector::halfvec WHERE passage_id = :id;

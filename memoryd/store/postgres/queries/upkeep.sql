@@ -1,5 +1,5 @@
 -- name: lock
--- One for each database. It ends with the transaction, or with the node.
+-- The database's write lock. It is released when the transaction or the connection ends.
 SELECT pg_advisory_xact_lock(hashtext('memoryd writes'));
 
 -- name: reserve_ids

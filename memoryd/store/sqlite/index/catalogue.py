@@ -1,4 +1,4 @@
-"""What search needs to know of every passage, in memory. A passage's place here is its slot."""
+"""Every passage's metadata, as arrays in memory. A passage's index in them is its slot."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from memoryd.store.search import Flags, Ints, Probe
 from memoryd.store.sqlite.index.columns import Column
 
 NONE = -1
-REMOVED = 0  # In place of a project's id.
+REMOVED = 0  # The project id that marks a deleted passage.
 
 
 class Catalogue:

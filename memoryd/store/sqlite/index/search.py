@@ -1,4 +1,4 @@
-"""Search over an in-memory index. It is derived, and catches up with the file at each search.
+"""Search over an in-memory index, which reads the database's changes before each search.
 
 All of this runs on one thread, with a read-only connection of its own.
 """
@@ -20,19 +20,20 @@ from memoryd.store.search import (
     length_factor,
 )
 from memoryd.store.sqlite.connection import STATEMENTS, read_only_uri
+from memoryd.store.sqlite.index.caches import Postings, Scope, Scopes
 from memoryd.store.sqlite.index.catalogue import NONE, Catalogue
 from memoryd.store.sqlite.index.columns import best
-from memoryd.store.sqlite.index.postings import Postings
-from memoryd.store.sqlite.index.scopes import Scope, Scopes
 from memoryd.store.sqlite.index.vectors import Vectors
 
-ROWS_AT_ONCE = 4096
-MOST_CANDIDATES = 15_000
-_LOOKUP_COST = 12  # A binary search, in postings read.
+BATCH_ROWS = 4096
+MAX_CANDIDATES = 15_000
+_LOOKUP_COST = 12  # One binary search takes as long as reading this many postings.
 
 
 class Matched(NamedTuple):
-    asked: tuple[tuple[str, ...], int]
+    """The result of the keyword half of a search."""
+
+    query: tuple[tuple[str, ...], int]
     scope: Scope
     postings: list[Ints]
     idf: Floats
@@ -53,7 +54,7 @@ class Index:
         self._vectors: Vectors | None = None
         self._matched: Matched | None = None
         self._model = ""
-        self._passages_to = self._vectors_to = self._changes_to = 0
+        self._passages_to = self._vectors_to = self._changes_to = 0  # The last rows read.
 
     def close(self) -> None:
         if self._db:
@@ -64,7 +65,7 @@ class Index:
         return self._pool(probe, self.match(probe))
 
     def match(self, probe: Probe) -> Matched:
-        """The half of a search that needs no vector. The last answer is kept for the other."""
+        """Do the keyword half of a search. The result is cached, so this can be run in advance."""
         if self._db is None:
             self._db = sqlite3.connect(read_only_uri(self._path), uri=True, isolation_level=None)
         db = self._db
@@ -74,7 +75,7 @@ class Index:
             required = [self._postings.slots(db, term) for term in probe.required_terms]
             scope = self._scopes.of(probe, required, self._vectors)
             last = self._matched
-            if not (last and last.scope is scope and last.asked == (probe.terms, probe.size)):
+            if not (last and last.scope is scope and last.query == (probe.terms, probe.size)):
                 last = self._matched = self._match(db, probe, scope)
             return last
         except BaseException:
@@ -153,23 +154,23 @@ class Index:
             self._sums = np.zeros(2 * len(self._catalogue), np.float32)
         sums = self._sums
         rarest_first = np.argsort(-idf, kind="stable")
-        holding = np.empty(0, np.int64)
+        candidates = np.empty(0, np.int64)
         try:
             for term in rarest_first:
                 slots = postings[term]
-                if len(holding) < size or len(holding) + len(slots) <= MOST_CANDIDATES:
+                if len(candidates) < size or len(candidates) + len(slots) <= MAX_CANDIDATES:
                     before = sums.take(slots)
                     new = slots[before == 0]
                     sums[slots] = before + idf[term]
-                    holding = np.concatenate([holding, new[scope.passages.take(new)]])
-                elif len(slots) > _LOOKUP_COST * len(holding):
-                    sums[holding[_holds(slots, holding)]] += idf[term]
+                    candidates = np.concatenate([candidates, new[scope.passages.take(new)]])
+                elif len(slots) > _LOOKUP_COST * len(candidates):
+                    sums[candidates[_contains(slots, candidates)]] += idf[term]
                 else:
                     sums[slots[sums.take(slots) > 0]] += idf[term]
-            holding.sort()
-            lengths = self._catalogue.lengths.values.take(holding)
-            return holding[
-                best(sums.take(holding) * length_factor(lengths, scope.mean_length), size)
+            candidates.sort()
+            lengths = self._catalogue.lengths.values.take(candidates)
+            return candidates[
+                best(sums.take(candidates) * length_factor(lengths, scope.mean_length), size)
             ]
         finally:
             sums[: len(self._catalogue)] = 0
@@ -184,18 +185,18 @@ class Index:
 
 def _matches(slots: Ints, postings: list[Ints]) -> Flags:
     matches = np.zeros((len(slots), len(postings)), np.bool_)
-    for column, holding in enumerate(postings):
-        if len(holding):
-            matches[:, column] = _holds(holding, slots)
+    for column, of_term in enumerate(postings):
+        if len(of_term):
+            matches[:, column] = _contains(of_term, slots)
     return matches
 
 
-def _holds(postings: Ints, slots: Ints) -> Flags:
+def _contains(postings: Ints, slots: Ints) -> Flags:
     found: Flags = postings.take(postings.searchsorted(slots), mode="clip") == slots
     return found
 
 
 def _read(db: sqlite3.Connection, statement: str, **parameters: object) -> Iterator[list[Any]]:
     cursor = db.execute(STATEMENTS[statement], parameters)
-    while rows := cursor.fetchmany(ROWS_AT_ONCE):
+    while rows := cursor.fetchmany(BATCH_ROWS):
         yield rows

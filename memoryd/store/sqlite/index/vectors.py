@@ -1,6 +1,6 @@
 """One model's vectors in memory: a byte for each dimension, and a bit for its sign.
 
-Few vectors are all compared exactly. Of many, only a shortlist is, which the signs choose.
+A small set is compared exactly. A large one is first cut to a shortlist by Hamming distance.
 """
 
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ Words = NDArray[np.uint64]
 EXACT_UP_TO = 4000
 _ROWS_IN_CACHE = 32_768
 _SAMPLE_STEP = 13
-_SILENT_SHARE = 0.4
+_WEAK_SHARE = 0.4
 
 
 def quantise(vector: Floats) -> Bytes:
@@ -34,10 +34,10 @@ class Subset:
 
     size: int
     rows: Ints | None
-    """The row that each place in `signs` stands for. None if that is the place itself."""
+    """The row that each index in `signs` stands for. None if they are the same."""
     signs: list[Words]
     outside: Ints
-    """Places in `signs` that are out of scope."""
+    """Indexes in `signs` that are out of scope."""
 
 
 class Vectors:
@@ -98,7 +98,7 @@ def _shortlist(vector: Floats, subset: Subset, count: int) -> Ints:
     """The rows whose signs differ least from the vector's."""
     # Only the strongest dimensions vote: where the query is near 0, its sign is mere noise.
     strength = np.abs(vector)
-    strong = strength >= np.sort(strength)[int(len(vector) * _SILENT_SHARE)]
+    strong = strength >= np.sort(strength)[int(len(vector) * _WEAK_SHARE)]
     query, voting = _signs(np.stack([vector > 0, strong]))
     kind = np.uint8 if int(np.bitwise_count(voting).sum()) < 255 else np.uint16
     distances: NDArray[Any] = np.zeros(len(subset.signs[0]), kind)

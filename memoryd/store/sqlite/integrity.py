@@ -1,18 +1,65 @@
-"""Checking SQLite's own indexes and the index of terms, and making them anew if damaged."""
+"""Finding damage in a SQLite store, and rebuilding damaged indexes."""
 
 import sqlite3
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
 
 import aiosqlite
 
-from memoryd.store.sqlite.connection import CHECK_TERMS, is_damage, require_sound
+from memoryd.store.protocol import Damage
+from memoryd.store.sqlite.connection import (
+    CHECK_TERMS,
+    STATEMENTS,
+    is_damage,
+    read_only_uri,
+    require_sound,
+)
 
+DERIVED_TABLES = {"passages", "vectors"}
+INDEX_CHECKS = {
+    "checks.unsearchable": "passages missing from the keyword index",
+    "checks.orphans": "passages of items that are gone",
+    "checks.misshapen_vectors": "vectors of the wrong size",
+}
 _TERMS = "name GLOB 'passage_terms*'"
 _INDEXES = "type = 'index' AND sql IS NOT NULL"
 
 
-async def mend(db: aiosqlite.Connection) -> bool:
-    """Says whether there was damage. `db` is the writer, outside any transaction."""
+def find_damage(path: Path) -> list[Damage]:
+    """Check the whole file. This only reads, so it is safe while a daemon runs."""
+    found: list[Damage] = []
+    with closing(sqlite3.connect(read_only_uri(path), uri=True, timeout=10)) as db:
+        try:
+            found += _in_data(db)
+        except sqlite3.DatabaseError as error:
+            found.append(Damage(str(error), derived=False))
+        try:
+            found += _in_indexes(db)
+        except sqlite3.DatabaseError as error:
+            found.append(Damage(f"an index cannot be read: {error}", derived=True))
+    return found
+
+
+def _in_data(db: sqlite3.Connection) -> Iterator[Damage]:
+    for (report,) in db.execute(STATEMENTS["checks.pages"]):
+        if report != "ok":
+            yield Damage(" ".join(report.split()), derived="FTS5" in report.upper())
+    for table, rows in db.execute(STATEMENTS["checks.broken_references"]):
+        detail = f"rows of {table} that refer to something missing: {rows:,}"
+        yield Damage(detail, derived=table in DERIVED_TABLES)
+
+
+def _in_indexes(db: sqlite3.Connection) -> Iterator[Damage]:
+    db.execute(STATEMENTS["checks.open_postings"])
+    for statement, fault in INDEX_CHECKS.items():
+        [(count,)] = db.execute(STATEMENTS[statement])
+        if count:
+            yield Damage(f"{fault}: {count:,}", derived=True)
+
+
+async def repair_indexes(db: aiosqlite.Connection) -> bool:
+    """Rebuild the indexes if any is damaged, and return whether one was. `db` is the writer."""
     try:
         await _check(db)
     except sqlite3.DatabaseError as error:
@@ -26,7 +73,7 @@ async def mend(db: aiosqlite.Connection) -> bool:
         await db.execute_fetchall("BEGIN IMMEDIATE")
         await _replace_indexes(db)
         await db.execute_fetchall("COMMIT")
-        await db.execute_fetchall("VACUUM")  # Takes back the pages of the old indexes.
+        await db.execute_fetchall("VACUUM")  # Frees the pages of the old indexes.
     finally:
         await db.rollback()
         await db.execute_fetchall("DROP TABLE IF EXISTS temp.saved_terms")
@@ -47,7 +94,7 @@ async def _check(db: aiosqlite.Connection) -> None:
 
 
 async def _save_terms(db: aiosqlite.Connection) -> None:
-    """Those that can still be read keep keyword search going until each item's turn comes."""
+    """Save the terms that are still readable, so that keyword search works during a reindex."""
     await db.execute_fetchall("CREATE TEMP TABLE saved_terms (id INTEGER, terms TEXT)")
     with suppress(sqlite3.DatabaseError):
         await db.execute_fetchall("INSERT INTO saved_terms SELECT * FROM passage_terms_content")
@@ -56,13 +103,13 @@ async def _save_terms(db: aiosqlite.Connection) -> None:
 async def _replace_indexes(db: aiosqlite.Connection) -> None:
     tables = f"SELECT name FROM sqlite_schema WHERE type = 'table' AND NOT {_TERMS}"
     for (table,) in await db.execute_fetchall(tables):
-        # Damage here is past mending, and is found before anything is changed.
+        # Damage here cannot be repaired, and is found before anything is changed.
         await db.execute_fetchall(f'SELECT count(*) FROM "{table}" NOT INDEXED')
 
     definitions = await db.execute_fetchall(
         f"SELECT sql FROM sqlite_schema WHERE name = 'passage_terms' OR {_INDEXES}"
     )
-    # DROP would read the damaged pages, so the indexes are struck from the schema instead.
+    # DROP would read the damaged pages, so the indexes are deleted from the schema instead.
     await db.execute_fetchall("PRAGMA writable_schema = ON")
     await db.execute_fetchall(f"DELETE FROM sqlite_schema WHERE {_TERMS} OR {_INDEXES}")
     await db.execute_fetchall("PRAGMA writable_schema = RESET")
