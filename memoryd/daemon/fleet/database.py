@@ -10,7 +10,7 @@ from procrastinate.schema import SchemaManager
 from psycopg_pool import AsyncConnectionPool
 
 from memoryd.schemas.errors import StoreError
-from memoryd.store.postgres.connection import CONNECTING, PATIENCE_SECONDS, first_line
+from memoryd.store.postgres.connection import CONNECT_OPTIONS, TIMEOUT_SECONDS, first_line
 from memoryd.store.sql import digest
 
 MOST_CONNECTIONS = 4
@@ -37,13 +37,13 @@ def as_store_errors() -> Iterator[None]:
 async def open_pool(url: str) -> AsyncIterator[AsyncConnectionPool]:
     pool = AsyncConnectionPool(
         url,
-        kwargs=CONNECTING,
+        kwargs=CONNECT_OPTIONS,
         min_size=1,
         max_size=MOST_CONNECTIONS,
         open=False,
         configure=_configure,
         check=AsyncConnectionPool.check_connection,
-        timeout=PATIENCE_SECONDS,
+        timeout=TIMEOUT_SECONDS,
         reconnect_timeout=2 * RETRY_SECONDS,  # The pool's own pauses would grow to minutes.
     )
     await pool.open()

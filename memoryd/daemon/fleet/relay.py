@@ -12,7 +12,7 @@ from psycopg_pool import AsyncConnectionPool
 
 from memoryd.daemon.fleet.database import RETRY_SECONDS
 from memoryd.schemas.events import Event
-from memoryd.store.postgres.connection import CONNECTING
+from memoryd.store.postgres.connection import CONNECT_OPTIONS
 
 # A notification holds under 8,000 bytes, and an event is a few ids.
 EVENTS_IN_A_MESSAGE = 20
@@ -49,7 +49,7 @@ class Relay:
 
     async def listen(self, url: str, hear: Callable[[str, list[Event]], None]) -> None:
         """Call `hear` with the sender and the events of each message from another node."""
-        conninfo = psycopg.conninfo.make_conninfo(url, **CONNECTING)
+        conninfo = psycopg.conninfo.make_conninfo(url, **CONNECT_OPTIONS)
         while True:
             with suppress(psycopg.Error):
                 async with await psycopg.AsyncConnection.connect(conninfo, autocommit=True) as line:

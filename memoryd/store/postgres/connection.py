@@ -16,10 +16,10 @@ from memoryd.store.sql import LIST_PARAMETER, Row, digest, load_statements
 
 Session = AsyncConnection[DictRow]
 
-PATIENCE_SECONDS = 5
+TIMEOUT_SECONDS = 5
 # Without these, a connection to a machine that vanished would be waited on for hours.
-CONNECTING = {
-    "connect_timeout": PATIENCE_SECONDS,
+CONNECT_OPTIONS = {
+    "connect_timeout": TIMEOUT_SECONDS,
     "keepalives_idle": 5,
     "keepalives_interval": 2,
     "keepalives_count": 3,

@@ -14,8 +14,8 @@ from psycopg_pool import AsyncConnectionPool
 
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.store.postgres.connection import (
-    CONNECTING,
-    PATIENCE_SECONDS,
+    CONNECT_OPTIONS,
+    TIMEOUT_SECONDS,
     PostgresConnection,
     Session,
     store_errors,
@@ -92,7 +92,7 @@ class PostgresStore:
 @asynccontextmanager
 async def open_postgres(url: str) -> AsyncIterator[PostgresStore]:
     where = _without_secrets(url)
-    options: dict[str, Any] = {"autocommit": True, "row_factory": dict_row, **CONNECTING}
+    options: dict[str, Any] = {"autocommit": True, "row_factory": dict_row, **CONNECT_OPTIONS}
     with store_errors(where):  # Connecting once, outside the pool, gives the reason if it fails.
         async with await Session.connect(url, **options) as session:
             await migrate(where, session, _statements_on(where, session))
@@ -105,9 +105,9 @@ async def open_postgres(url: str) -> AsyncIterator[PostgresStore]:
         open=False,
         configure=_configure,
         check=AsyncConnectionPool.check_connection,
-        timeout=PATIENCE_SECONDS,
+        timeout=TIMEOUT_SECONDS,
         # Giving up soon keeps the back-off short. The next request starts a new attempt.
-        reconnect_timeout=PATIENCE_SECONDS,
+        reconnect_timeout=TIMEOUT_SECONDS,
     )
     await pool.open()
     try:
