@@ -152,12 +152,16 @@ async def test_the_gateway_gets_back_its_edits_and_marks(store):
     assert await store.read.edits.on("talk", anchors) == ({}, None)
 
 
-async def test_a_failing_item_is_set_aside_until_it_is_retried(store):
+async def test_a_failing_item_is_set_aside_until_it_is_retried(store, tmp_path):
+    async def shown_by_status():
+        async with serve(tmp_path, mode="read") as app:
+            return (await app.call("status")).workers
+
     item = Item("memory", 1)
-    order = list(await store.read.workers.states())
+    order = list(await shown_by_status())
     async with store.write() as tables:
         assert [await tables.workers.fail("encoding", item, "odd", 2) for _ in "ab"] == [1, 2]
-    workers = await store.read.workers.states()
+    workers = await shown_by_status()
     assert (workers["encoding"].set_aside, list(workers)) == (1, order)
     async with store.write() as tables:
         assert await tables.workers.retry("encoding") == [item]
