@@ -5,7 +5,7 @@ import os
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
 
 import typer
@@ -16,25 +16,23 @@ from memoryd.config.home import Home
 from memoryd.config.lock import find_holder
 from memoryd.config.settings import load_settings
 from memoryd.config.token import current_token
+from memoryd.connect.agents import AgentName, load_agent
 from memoryd.schemas.errors import MemorydError
 
 if TYPE_CHECKING:
-    from memoryd.connect.agents.common import Agent
+    from memoryd.connect.agents.base import Agent
     from memoryd.connect.plan import Rewrite
 
 commands = typer.Typer()
 
-AgentName = Annotated[
-    Literal["claude-code", "codex", "opencode", "pi"],
-    typer.Argument(metavar="AGENT", help="Which agent."),
-]
+AgentArgument = Annotated[AgentName, typer.Argument(metavar="AGENT", help="Which agent.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the diff, and change nothing.")]
 _DIFF_TONES: dict[str, output.Tone] = {"+": "green", "-": "red", "@": "cyan"}
 
 
 @commands.command()
 def connect(
-    name: AgentName,
+    name: AgentArgument,
     gateway: Annotated[
         bool, typer.Option("--gateway", help="Also send its model requests through the daemon.")
     ] = False,
@@ -53,16 +51,15 @@ def connect(
 
     The rest of its settings stay as they are. Connecting again changes nothing.
     """
-    from memoryd.connect import wiring
-    from memoryd.connect.agents import AGENTS
+    from memoryd.connect import setup
 
-    agent = AGENTS[name]
-    load_settings(Home.locate())  # Settings that memoryd cannot run with are refused first.
-    leaving = not gateway and wiring.uses_gateway(agent, os.environ)
+    agent = load_agent(name)
+    load_settings(Home.locate())  # Fail on bad settings before changing anything.
+    leaving = not gateway and setup.uses_gateway(agent, os.environ)
     if gateway and not dry_run:
         Home.locate().create()
         current_token(Home.locate())  # Made now, if the daemon has never run.
-    changed = _rewrite(wiring.connecting(agent, os.environ, gateway=gateway), dry_run)
+    changed = _rewrite(setup.plan_connect(agent, os.environ, gateway=gateway), dry_run)
     if not changed:
         output.say(f"{agent.title} is already connected.")
     if dry_run:
@@ -73,9 +70,9 @@ def connect(
         output.say(f"{agent.title} no longer uses the gateway. --gateway puts it back.", "yellow")
     holder = find_holder(Home.locate())
     running = holder is not None and holder.role == "daemon"
-    _test_round_trip(agent, running)
+    _try_programs(agent, running)
     if import_history is not False:
-        _offer_import(wiring.transcripts(agent, os.environ), agreed=import_history or yes)
+        _offer_import(setup.transcripts(agent, os.environ), agreed=import_history or yes)
     running = running or service.offer(ask=not yes)
     output.say("Left to do:")
     start = (
@@ -86,13 +83,12 @@ def connect(
 
 
 @commands.command()
-def disconnect(name: AgentName, dry_run: DryRun = False) -> None:
+def disconnect(name: AgentArgument, dry_run: DryRun = False) -> None:
     """Take memoryd out of an agent's settings. What it remembers stays."""
-    from memoryd.connect import wiring
-    from memoryd.connect.agents import AGENTS
+    from memoryd.connect import setup
 
-    agent = AGENTS[name]
-    if not _rewrite(wiring.disconnecting(agent, os.environ), dry_run):
+    agent = load_agent(name)
+    if not _rewrite(setup.plan_disconnect(agent, os.environ), dry_run):
         output.say(f"{agent.title} is not connected.")
     elif not dry_run:
         output.say(f"{agent.title} is disconnected. Its memories are kept.")
@@ -100,14 +96,14 @@ def disconnect(name: AgentName, dry_run: DryRun = False) -> None:
 
 def _rewrite(rewrites: list["Rewrite"], dry_run: bool) -> bool:
     """Make or show the changes, and tell whether there are any."""
-    from memoryd.connect.plan import carry_out
+    from memoryd.connect.plan import apply_rewrites
 
     changes = [rewrite for rewrite in rewrites if rewrite.changes_file]
     if dry_run:
         for line in (line for change in changes for line in change.diff()):
             output.say(line.removesuffix("\r"), _DIFF_TONES.get(line[:1], "plain"))
     else:
-        carry_out(Home.locate(), rewrites)
+        apply_rewrites(Home.locate(), rewrites)
         for change in changes:
             verb = "Created" if change.file.text is None else "Updated"
             output.say(f"{'Removed' if change.text is None else verb} {change.file.path}")
@@ -124,15 +120,11 @@ def _describe_routing(agent: "Agent") -> None:
     output.say(f"{agent.title} now needs the daemon running there to reach its model.", "yellow")
 
 
-def _test_round_trip(agent: "Agent", daemon_running: bool) -> None:
+def _try_programs(agent: "Agent", daemon_running: bool) -> None:
     from memoryd.connect.programs import Programs
-    from memoryd.connect.round_trip import hook_problem, server_problem
 
     programs = Programs.locate(agent.name, os.environ)
-    problem = server_problem(programs)
-    if agent.has_hooks:
-        problem = problem or hook_problem(programs, to_daemon=daemon_running)
-    if problem:
+    if problem := programs.problem(has_hooks=agent.has_hooks, to_daemon=daemon_running):
         raise MemorydError(f"the settings are in place, but {problem}")
     hook = " The hook reaches the daemon." if daemon_running else " The hook starts."
     output.say(f"The MCP server answers.{hook if agent.has_hooks else ''}", "green")

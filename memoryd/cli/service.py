@@ -24,9 +24,9 @@ def install(
     ] = False,
 ) -> None:
     """Start the daemon now and at each login. Installing again restarts it."""
-    from memoryd.connect.managers import Manager
+    from memoryd.connect.system_service import ServiceManager
 
-    home, manager = Home.locate(), Manager.locate(os.environ)
+    home, manager = Home.locate(), ServiceManager.locate(os.environ)
     load_settings(home, {})  # As the service will read them.
     if dry_run:
         output.say(manager.text(os.environ).rstrip())
@@ -44,9 +44,9 @@ def install(
 @service.command()
 def uninstall() -> None:
     """Stop the daemon and remove its service. What it remembers stays."""
-    from memoryd.connect.managers import Manager
+    from memoryd.connect.system_service import ServiceManager
 
-    manager = Manager.locate(os.environ)
+    manager = ServiceManager.locate(os.environ)
     if not manager.file.exists():
         output.say("The service is not installed.")
         return
@@ -56,10 +56,10 @@ def uninstall() -> None:
 
 def offer(*, ask: bool) -> bool:
     """Offer on a terminal to install the service, and tell whether it was installed."""
-    from memoryd.connect.managers import Manager
+    from memoryd.connect.system_service import ServiceManager
 
     on_terminal = output.is_terminal(sys.stdin) and output.is_terminal(sys.stdout)
-    if not (ask and on_terminal and Manager.locate(os.environ).present):
+    if not (ask and on_terminal and ServiceManager.locate(os.environ).present):
         return False
     if not typer.confirm("Run the daemon as a service, now and at each login?", default=True):
         return False

@@ -23,17 +23,17 @@ class Edit(BaseModel, frozen=True):
     append: bool = False
     """Add the value to the list at the path, where otherwise it replaces what is there."""
     mark: JsonValue = None
-    """The part that shows a value to be ours after the user has adjusted it. By default, all."""
+    """The part of the value that identifies it as memoryd's if the user edits the rest."""
     secret: bool = False
     """The value holds the token, so only the file's owner may read it."""
 
     @property
-    def sign(self) -> JsonValue:
+    def signature(self) -> JsonValue:
         return self.value if self.mark is None else self.mark
 
     def is_in(self, settings: object) -> bool:
-        found = at(settings, self.path)
-        return _holds(found, [self.sign] if self.append else self.value)
+        found = lookup(settings, self.path)
+        return _contains(found, [self.signature] if self.append else self.value)
 
 
 class Change(BaseModel, frozen=True):
@@ -69,31 +69,31 @@ def make(edit: Edit, text: str, syntax: Syntax) -> tuple[str, Change]:
 
 
 def undo(change: Change, text: str, syntax: Syntax) -> str:
-    """Take out what is still ours. A value that the user has since replaced is theirs."""
+    """Remove the edit, unless the user has since replaced its value."""
     edit = change.edit
-    found = at(syntax.load(text), edit.path)
+    found = lookup(syntax.load(text), edit.path)
     if edit.append:
-        for place in reversed(_places(found, edit.sign)):
+        for place in reversed(_places(found, edit.signature)):
             text = syntax.delete(text, (*edit.path, *place))
-    elif _holds(found, edit.sign):
+    elif _contains(found, edit.signature):
         if change.depth == len(edit.path):
             return syntax.put(text, edit.path, change.replaced)
         text = syntax.delete(text, edit.path)
     for length in range(len(edit.path), change.depth, -1):
-        if at(syntax.load(text), edit.path[:length]) in ({}, []):
+        if lookup(syntax.load(text), edit.path[:length]) in ({}, []):
             text = syntax.delete(text, edit.path[:length])
     return text
 
 
-def _places(items: object, sign: JsonValue) -> list[KeyPath]:
-    """Where our entries are in a list. From a group that the user has joined, only our part."""
+def _places(items: object, signature: JsonValue) -> list[KeyPath]:
+    """The paths of memoryd's entries in a list, leaving out what the user added to them."""
     places: list[KeyPath] = []
     for index, item in enumerate(items if isinstance(items, list) else ()):
-        if not _holds(item, sign):
+        if not _contains(item, signature):
             continue
         shared = [
             (index, key, *place)
-            for key, ours in (sign.items() if isinstance(sign, dict) else ())
+            for key, ours in (signature.items() if isinstance(signature, dict) else ())
             if isinstance(ours, list) and len(item[key]) > len(ours)
             for place in _places(item[key], ours[0])
         ]
@@ -101,19 +101,19 @@ def _places(items: object, sign: JsonValue) -> list[KeyPath]:
     return places
 
 
-def at(settings: Any, path: Sequence[str], absent: object = _ABSENT) -> Any:
+def lookup(settings: Any, path: Sequence[str], absent: object = _ABSENT) -> Any:
     for key in path:
         settings = settings.get(key, absent) if isinstance(settings, dict) else absent
     return settings
 
 
-def _holds(whole: object, part: object) -> bool:
+def _contains(whole: object, part: object) -> bool:
     if isinstance(part, dict):
         return isinstance(whole, dict) and all(
-            _holds(whole.get(key, _ABSENT), value) for key, value in part.items()
+            _contains(whole.get(key, _ABSENT), value) for key, value in part.items()
         )
     if isinstance(part, list):
         return isinstance(whole, list) and all(
-            any(_holds(item, wanted) for item in whole) for wanted in part
+            any(_contains(item, wanted) for item in whole) for wanted in part
         )
     return whole == part

@@ -12,15 +12,30 @@ from pathlib import Path
 
 from tomlkit.exceptions import TOMLKitError
 
-from memoryd.connect import jsonc, toml, whole
-from memoryd.connect.edits import Syntax
+from memoryd.connect import jsonc, toml
+from memoryd.connect.edits import KeyPath, Syntax
 from memoryd.schemas.errors import InvalidInputError
 
-_MARKS = {
+_BOMS = {
     codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
+
+
+class WholeFile:
+    """The syntax of a file that memoryd writes in full, such as a plugin: one key holds it all."""
+
+    PATH = ("text",)
+
+    def load(self, text: str) -> dict[str, str]:
+        return dict.fromkeys(self.PATH, text) if text else {}
+
+    def put(self, text: str, path: KeyPath, value: object) -> str:
+        return str(value)
+
+    def delete(self, text: str, path: KeyPath) -> str:
+        return ""
 
 
 @dataclass(frozen=True)
@@ -28,7 +43,7 @@ class SettingsFile:
     path: Path
     text: str | None
     """None where there is no file."""
-    mark: bytes = b""
+    bom: bytes = b""
     encoding: str = "utf-8"
     newline: str = "\n"
 
@@ -36,18 +51,18 @@ class SettingsFile:
     def read(cls, path: Path) -> "SettingsFile":
         if (data := _bytes(path)) is None:
             return cls(path, None)
-        mark = next(filter(data.startswith, _MARKS), b"")
+        bom = next(filter(data.startswith, _BOMS), b"")
         unmarked = {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(0, 0, 2), "utf-8")
-        encoding = _MARKS.get(mark, unmarked)
-        with refusing(path):
-            text = data.removeprefix(mark).decode(encoding)
+        encoding = _BOMS.get(bom, unmarked)
+        with parse_errors(path):
+            text = data.removeprefix(bom).decode(encoding)
         # Mixed line ends are left in the text, since they could not be put back.
         newline = "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
-        return cls(path, text.replace(newline, "\n"), mark, encoding, newline)
+        return cls(path, text.replace(newline, "\n"), bom, encoding, newline)
 
     @property
     def syntax(self) -> Syntax:
-        by_suffix: dict[str, Syntax] = {".toml": toml, ".js": whole}
+        by_suffix: dict[str, Syntax] = {".toml": toml, ".js": WholeFile()}
         return by_suffix.get(self.path.suffix, jsonc)
 
     @property
@@ -55,18 +70,18 @@ class SettingsFile:
         return None if self.text is None else stat.S_IMODE(self.path.stat().st_mode)
 
     def settings(self) -> object:
-        with refusing(self.path):
+        with parse_errors(self.path):
             return self.syntax.load(self.text or "")
 
     def check_writable(self) -> None:
-        """A rename would get past a read-only file, but its owner meant it."""
+        """Refuse a read-only file, even though renaming a new one over it would work."""
         target = self.path.resolve()
         folder = next(parent for parent in target.parents if parent.exists())
         if not os.access(folder, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
             raise InvalidInputError(f"{self.path} is read-only; nothing was changed")
 
     def replace(self, text: str | None, mode: int | None = None) -> None:
-        """Write in one step, or with None, remove the file. By default its mode stays."""
+        """Write atomically, or remove the file if `text` is None. By default its mode stays."""
         if SettingsFile.read(self.path).text != self.text:
             raise OSError(errno.EBUSY, "another program just changed it; try again", self.path)
         target = self.path.resolve()
@@ -77,7 +92,7 @@ class SettingsFile:
         descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
         try:
             with os.fdopen(descriptor, "wb") as stream:
-                stream.write(self.mark + text.replace("\n", self.newline).encode(self.encoding))
+                stream.write(self.bom + text.replace("\n", self.newline).encode(self.encoding))
                 with suppress(FileNotFoundError, PermissionError):
                     status = target.stat()
                     os.fchmod(descriptor, mode or stat.S_IMODE(status.st_mode))
@@ -90,8 +105,8 @@ class SettingsFile:
 
 
 @contextmanager
-def refusing(path: Path) -> Iterator[None]:
-    """Name the file in whatever is found wrong with its text."""
+def parse_errors(path: Path) -> Iterator[None]:
+    """Turn a parsing error into an `InvalidInputError` that names the file."""
     try:
         yield
     except (ValueError, RecursionError, TOMLKitError) as error:

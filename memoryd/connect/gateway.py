@@ -9,7 +9,7 @@ from memoryd.config.home import Home
 from memoryd.config.lock import find_holder
 from memoryd.config.settings import load_settings
 from memoryd.config.token import current_token, read_address
-from memoryd.connect.edits import Edit, at
+from memoryd.connect.edits import Edit, lookup
 from memoryd.connect.plan import own_settings
 from memoryd.schemas.errors import InvalidInputError
 
@@ -37,7 +37,7 @@ class Gateway:
 
     @classmethod
     def locate(cls, env: Mapping[str, str]) -> "Gateway":
-        """The token is a stand-in until the home has one, so that looking writes nothing."""
+        """This home's gateway. It creates no token, and uses a placeholder if there is none."""
         home = Home.locate(env)
         settings = load_settings(home, env)
         holder = find_holder(home)
@@ -54,7 +54,7 @@ class Gateway:
     def reader(self, file: Path) -> Callable[..., object]:
         """Look up keys in the file as the user had it. What is missing is None."""
         settings = own_settings(self.home, file)
-        return lambda *path: at(settings, path, None)
+        return lambda *path: lookup(settings, path, None)
 
     def token_edit(self, file: Path, *headers: str) -> Edit:
         return Edit(file=file, path=(*headers, TOKEN_HEADER), value=self.token, secret=True)
@@ -64,12 +64,12 @@ class Gateway:
         return not provider.url or provider.url.rstrip("/") in (f"{upstream}/v1", f"{self.url}/v1")
 
     def require(self, provider: Provider) -> None:
-        """Refuse to move traffic. Setting the upstream here would move other agents' instead."""
+        """Refuse a provider whose base URL is not the gateway's upstream, which agents share."""
         if not provider.url or self.reaches(provider):
             return
         url = provider.url.rstrip("/")
         if not url.endswith("/v1"):
-            raise unfit(f"the base URL of {provider.name} does not end in /v1")
+            raise unsupported(f"the base URL of {provider.name} does not end in /v1")
         # A URL may hold a password.
         shown = "that URL, without /v1" if "@" in url else f'"{url.removesuffix("/v1")}"'
         raise InvalidInputError(
@@ -84,7 +84,9 @@ class Gateway:
         if default:
             chosen = [provider for provider in (*own, *vendors) if provider.name == default][:1]
             if not chosen:
-                raise unfit(f"the provider {default} has no base URL for an API that is relayed")
+                raise unsupported(
+                    f"the provider {default} has no base URL for an API that is relayed"
+                )
         else:
             chosen = [*filter(self.reaches, own)] or [*own] or vendors
         for provider in chosen:
@@ -92,7 +94,7 @@ class Gateway:
         return chosen
 
 
-def unfit(reason: str) -> InvalidInputError:
+def unsupported(reason: str) -> InvalidInputError:
     return InvalidInputError(f"{reason}, so connect without --gateway; nothing was changed")
 
 

@@ -1,20 +1,63 @@
-"""Every file's new text is worked out before any is written, so a bad file changes nothing."""
+"""Planning and applying edits to settings files, with a receipt by which each can be undone.
+
+Every file's new text is worked out before any is written, so a bad file changes nothing.
+"""
 
 import difflib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
+from os.path import commonprefix
 from pathlib import Path
 
-from memoryd.config.home import Home
-from memoryd.connect import receipts
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from memoryd.config.home import Home, write_private
 from memoryd.connect.edits import Change, Edit, make, undo
-from memoryd.connect.files import SettingsFile, refusing
-from memoryd.connect.receipts import Receipt, WayBack
+from memoryd.connect.files import SettingsFile, parse_errors
+from memoryd.schemas.errors import InvalidInputError
 
 PRIVATE = 0o600
-# By its header and not its value, since the token in a file may have been rotated since.
+# Matches the header's name, because a file may hold a token that has since been rotated.
 _TOKEN = re.compile(r"""(x-memoryd-token["']?\s*[:=]\s*["']?)[^"'\\]+""", re.IGNORECASE)
+
+
+class ReversePatch(BaseModel):
+    """Restores a file's earlier text. It is not a full copy, as these files hold credentials."""
+
+    digest: str
+    head: int
+    tail: int
+    middle: str
+
+    @classmethod
+    def between(cls, written: str, original: str) -> "ReversePatch":
+        head = len(commonprefix([written, original]))  # noqa: RUF071
+        tail = len(commonprefix([written[head:][::-1], original[head:][::-1]]))  # noqa: RUF071
+        middle = original[head : len(original) - tail]
+        return cls(digest=_digest(written), head=head, tail=tail, middle=middle)
+
+    def original(self, text: str) -> str | None:
+        """None if the file has been edited since."""
+        if _digest(text) != self.digest:
+            return None
+        return text[: self.head] + self.middle + text[len(text) - self.tail :]
+
+
+class Receipt(BaseModel):
+    """What connecting did to one file, kept in memoryd's home so that it can be undone."""
+
+    created: bool
+    way_back: ReversePatch
+    changes: dict[str, list[Change]]
+    """By agent, since several can share a file."""
+    mode: int | None = None
+    """What the file's mode was, if it had to be made private."""
+
+
+Receipts = dict[Path, Receipt]
+_RECEIPTS = TypeAdapter(Receipts)
 
 
 @dataclass(frozen=True)
@@ -38,13 +81,13 @@ class Rewrite:
 
 
 def plan(home: Home, agent: str, edits: Sequence[Edit]) -> list[Rewrite]:
-    """What leaves `agent` with just these edits. With none, that disconnects it."""
-    known = receipts.load(home)
+    """The rewrites after which `agent` has exactly these edits. No edits disconnects it."""
+    known = load_receipts(home)
     earlier = [path for path, receipt in known.items() if agent in receipt.changes]
     rewrites = []
     for path in dict.fromkeys([*(edit.file for edit in edits), *earlier]):
         wanted = [edit for edit in edits if edit.file == path]
-        with refusing(path):
+        with parse_errors(path):
             rewrites.append(_rewrite(SettingsFile.read(path), known.get(path), agent, wanted))
     return rewrites
 
@@ -52,40 +95,40 @@ def plan(home: Home, agent: str, edits: Sequence[Edit]) -> list[Rewrite]:
 def own_settings(home: Home, path: Path) -> object:
     """What the file says without memoryd's edits."""
     file = SettingsFile.read(path)
-    with refusing(path):
-        return file.syntax.load(_without_ours(file, receipts.load(home).get(path)))
+    with parse_errors(path):
+        return file.syntax.load(_without_ours(file, load_receipts(home).get(path)))
 
 
 def plan_removal(edits: Sequence[Edit]) -> list[Rewrite]:
-    """With no receipt, as in settings copied from another machine, take out exact matches."""
+    """Remove edits that have no receipt, as in settings copied from another machine."""
     rewrites = []
     for path in dict.fromkeys(edit.file for edit in edits):
         file = SettingsFile.read(path)
         text, settings = file.text, file.settings()
         for edit in edits:
             if text and edit.file == path and edit.is_in(settings):
-                with refusing(path):
+                with parse_errors(path):
                     text = undo(Change(edit=edit, depth=0), text, file.syntax)
         rewrites.append(Rewrite(file, text, None))
     return rewrites
 
 
-def carry_out(home: Home, rewrites: Sequence[Rewrite]) -> None:
+def apply_rewrites(home: Home, rewrites: Sequence[Rewrite]) -> None:
     for rewrite in rewrites:
         if rewrite.changes_file:
             rewrite.file.check_writable()
-    known = receipts.load(home)
+    known = load_receipts(home)
     for rewrite in rewrites:
         path = rewrite.file.path
         # A receipt is saved before its edit and dropped after, so no edit is ever without one.
         if rewrite.receipt and rewrite.receipt != known.get(path):
             known[path] = rewrite.receipt
-            receipts.save(home, known)
+            _save_receipts(home, known)
         if rewrite.changes_file:
             rewrite.file.replace(rewrite.text, rewrite.mode)
         if not rewrite.receipt and path in known:
             del known[path]
-            receipts.save(home, known)
+            _save_receipts(home, known)
 
 
 def _rewrite(file: SettingsFile, old: Receipt | None, agent: str, edits: list[Edit]) -> Rewrite:
@@ -118,7 +161,7 @@ def _rewrite(file: SettingsFile, old: Receipt | None, agent: str, edits: list[Ed
     own_mode = old.mode if old else None
     receipt = Receipt(
         created=created,
-        way_back=WayBack.between(text, original),
+        way_back=ReversePatch.between(text, original),
         changes=changes,
         mode=(own_mode or file.mode) if secret else None,
     )
@@ -137,3 +180,30 @@ def _without_ours(file: SettingsFile, receipt: Receipt | None) -> str:
         for change in reversed(changes):
             text = undo(change, text, file.syntax)
     return text
+
+
+def load_receipts(home: Home) -> Receipts:
+    try:
+        return _RECEIPTS.validate_json(_receipts_file(home).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except ValidationError:
+        raise InvalidInputError(
+            f"{_receipts_file(home)} is damaged; remove it and try again"
+        ) from None
+
+
+def _save_receipts(home: Home, receipts: Receipts) -> None:
+    if receipts:
+        home.create()
+        write_private(_receipts_file(home), _RECEIPTS.dump_json(receipts, indent=2).decode())
+    else:
+        _receipts_file(home).unlink(missing_ok=True)
+
+
+def _receipts_file(home: Home) -> Path:
+    return home.folder / "connections.json"
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()

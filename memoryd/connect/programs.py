@@ -1,8 +1,12 @@
-"""The commands that an agent is told to run."""
+"""The commands that an agent is told to run, and a trial run of them."""
 
+import asyncio
+import json
 import shutil
+import subprocess
 import sys
 import sysconfig
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +15,7 @@ from memoryd.config.home import Home
 from memoryd.schemas.errors import NotFoundError
 
 _PLATFORM_FOLDERS = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
+TIMEOUT_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,52 @@ class Programs:
             hook += ["--home", folder]
             server_env = {"MEMORYD_HOME": folder}
         return cls([_installed("memoryd", env), "mcp"], server_env, hook)
+
+    def problem(self, *, has_hooks: bool, to_daemon: bool) -> str | None:
+        """Run the commands as the agent will, storing nothing. Returns what failed, if any."""
+        return self.server_problem() or (
+            self.hook_problem(to_daemon=to_daemon) if has_hooks else None
+        )
+
+    def server_problem(self) -> str | None:
+        from mcp import Client, StdioServerParameters  # Slow to import.
+        from mcp.client.stdio import stdio_client
+
+        command, *arguments = self.server
+        server = StdioServerParameters(command=command, args=arguments, env=self.server_env)
+
+        async def ask() -> str | None:
+            async with (
+                asyncio.timeout(TIMEOUT_SECONDS),
+                Client(stdio_client(server, log)) as client,
+            ):
+                reply = await client.call_tool("context", {})
+            said = " ".join(part.text for part in reply.content if part.type == "text")
+            return f"the MCP server answered with an error: {said}" if reply.is_error else None
+
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            try:
+                return asyncio.run(ask())
+            except Exception:
+                log.seek(0)
+                last_line = log.read().strip().rpartition("\n")[2]
+                return f"the MCP server did not answer: {last_line or 'it gave no reason'}"
+
+    def hook_problem(self, *, to_daemon: bool) -> str | None:
+        """With no daemon, the hook gets an empty event, since it would spool a real one."""
+        # With no folder the event has no project, so the daemon's answer is empty.
+        event = {"hook_event_name": "SessionStart", "session_id": "connect"} if to_daemon else {}
+        try:
+            done = subprocess.run(
+                self.hook,
+                input=json.dumps(event).encode(),
+                capture_output=True,
+                timeout=TIMEOUT_SECONDS,
+                check=True,
+            )
+        except (OSError, subprocess.SubprocessError) as error:
+            return f"the hook did not run: {error}"
+        return "the hook got no answer from the daemon in time" if done.stdout else None
 
 
 def _installed(name: str, env: Mapping[str, str]) -> str:

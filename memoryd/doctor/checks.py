@@ -13,8 +13,8 @@ from memoryd.client.connection import connect
 from memoryd.config.home import Home
 from memoryd.config.lock import find_holder
 from memoryd.config.settings import load_settings
-from memoryd.connect import wiring
-from memoryd.connect.agents import AGENTS
+from memoryd.connect import setup
+from memoryd.connect.agents import AGENT_NAMES, load_agent
 from memoryd.connect.programs import Programs
 from memoryd.models import hub
 from memoryd.models.base import EXPORTS, folder_of
@@ -183,15 +183,19 @@ def _is_downloaded(model: str) -> bool:
 
 
 def _agents(*, to_daemon: bool) -> Iterator[Finding]:
-    names = sorted(wiring.connected(os.environ) & AGENTS.keys())
+    names = sorted(setup.connected(os.environ).intersection(AGENT_NAMES))
     if not names:
         yield Finding("agents", "warning", "none is connected", "run `memoryd connect`")
     for name in names:
-        agent = AGENTS[name]
-        gateway = wiring.uses_gateway(agent, os.environ)
+        agent = load_agent(name)
+        gateway = setup.uses_gateway(agent, os.environ)
         fix = f"run `memoryd connect {name}{' --gateway' if gateway else ''}`"
-        problems = wiring.problems(agent, os.environ)
-        if not problems and (problem := _round_trip(name, to_daemon)):
+        problems = setup.problems(agent, os.environ)
+        if not problems and (
+            problem := Programs.locate(name, os.environ).problem(
+                has_hooks=agent.has_hooks, to_daemon=to_daemon
+            )
+        ):
             problems, fix = [problem], f"fix any problem above, then {fix}"
         if gateway and not to_daemon:
             detail = f"{agent.title} reaches its model through the daemon, which does not answer"
@@ -199,13 +203,3 @@ def _agents(*, to_daemon: bool) -> Iterator[Finding]:
         elif not problems:
             yield Finding("agents", "ok", f"{agent.title} is connected")
         yield from (Finding("agents", "problem", f"{agent.title}: {p}", fix) for p in problems)
-
-
-def _round_trip(name: str, to_daemon: bool) -> str | None:
-    from memoryd.connect.round_trip import hook_problem, server_problem  # Slow to import.
-
-    programs = Programs.locate(name, os.environ)
-    problem = server_problem(programs)
-    if AGENTS[name].has_hooks:
-        problem = problem or hook_problem(programs, to_daemon=to_daemon)
-    return problem

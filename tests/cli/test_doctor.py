@@ -96,7 +96,7 @@ def test_bad_settings_are_a_finding(home):
 
 def test_beside_a_daemon_it_finds_an_agent_that_came_loose(home, daemon, monkeypatch):
     # Starting the MCP server is slow, and the tests of `connect` cover it. The hook is run.
-    monkeypatch.setattr("memoryd.connect.round_trip.server_problem", lambda _: None)
+    monkeypatch.setattr("memoryd.connect.programs.Programs.server_problem", lambda _: None)
     assert CliRunner().invoke(app, ["connect", "claude-code", "--yes"]).exit_code == 0
     said = CliRunner().invoke(app, ["doctor"]).stdout
     assert "ok      daemon" in said

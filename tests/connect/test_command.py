@@ -3,7 +3,6 @@ import sys
 from pathlib import Path
 
 from memoryd.connect.programs import Programs
-from memoryd.connect.round_trip import hook_problem, server_problem
 
 
 def save_session():
@@ -49,5 +48,5 @@ def test_the_round_trip_reaches_a_daemon_and_stores_nothing(cli, daemon):
 def test_the_round_trip_fails_for_broken_commands():
     broken = [sys.executable, "-c", "raise SystemExit('no such module')"]
     programs = Programs(broken, {}, broken)
-    assert "no such module" in server_problem(programs)
-    assert "did not run" in hook_problem(programs, to_daemon=False)
+    assert "no such module" in programs.server_problem()
+    assert "did not run" in programs.hook_problem(to_daemon=False)

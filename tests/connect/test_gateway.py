@@ -9,9 +9,9 @@ import pytest
 
 from memoryd.config.home import Home
 from memoryd.config.token import rotate_token
-from memoryd.connect import wiring
-from memoryd.connect.agents import AGENTS
-from memoryd.connect.plan import carry_out
+from memoryd.connect import setup
+from memoryd.connect.agents import load_agent
+from memoryd.connect.plan import apply_rewrites
 from memoryd.schemas.errors import InvalidInputError
 
 PROXY = "http://127.0.0.1:9/proxy"
@@ -34,13 +34,13 @@ def token(sandbox):
 
 
 def connect(name, gateway=True):
-    rewrites = wiring.connecting(AGENTS[name], os.environ, gateway=gateway)
-    carry_out(Home.locate(), rewrites)
+    rewrites = setup.plan_connect(load_agent(name), os.environ, gateway=gateway)
+    apply_rewrites(Home.locate(), rewrites)
     return "\n".join(line for rewrite in rewrites for line in rewrite.diff())
 
 
 def disconnect(name):
-    carry_out(Home.locate(), wiring.disconnecting(AGENTS[name], os.environ))
+    apply_rewrites(Home.locate(), setup.plan_disconnect(load_agent(name), os.environ))
 
 
 def save(name, text):
@@ -85,12 +85,12 @@ def test_an_own_base_url_must_be_the_upstream_and_comes_back(
     assert ("x-team: till" in file.read_text()) == ("x-team" in text)
     assert files()[file][1] == 0o600
     assert connect(name) == ""
-    assert wiring.problems(AGENTS[name], os.environ) == []
+    assert setup.problems(load_agent(name), os.environ) == []
 
     if edited_since:
         file.write_text(file.read_text() + "\n")
     fresh = rotate_token(Home.locate())
-    assert wiring.problems(AGENTS[name], os.environ)
+    assert setup.problems(load_agent(name), os.environ)
     diff = connect(name)
     assert (token in diff, fresh in diff, fresh in file.read_text()) == (False, False, True)
     disconnect(name)

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 from memoryd.config.home import Home
 from memoryd.config.settings import load_settings
-from memoryd.connect import jsonc, wiring
-from memoryd.connect.agents import AGENTS
+from memoryd.connect import jsonc, setup
+from memoryd.connect.agents import AGENT_NAMES, load_agent
 from memoryd.connect.edits import Edit
 from memoryd.connect.files import SettingsFile
-from memoryd.connect.plan import carry_out, plan
+from memoryd.connect.plan import apply_rewrites, plan
 from memoryd.schemas.errors import InvalidInputError
 
 CLAUDE, CODEX = ".claude/settings.json", ".codex/config.toml"
@@ -36,11 +36,11 @@ SAMPLES = [
 
 
 def connect(name):
-    carry_out(Home.locate(), wiring.connecting(AGENTS[name], os.environ))
+    apply_rewrites(Home.locate(), setup.plan_connect(load_agent(name), os.environ))
 
 
 def disconnect(name):
-    carry_out(Home.locate(), wiring.disconnecting(AGENTS[name], os.environ))
+    apply_rewrites(Home.locate(), setup.plan_disconnect(load_agent(name), os.environ))
 
 
 def save(name, text, encoding="utf-8"):
@@ -60,11 +60,11 @@ def test_twice_changes_nothing_and_the_bytes_come_back(sandbox, agent, name, tex
     newline, encoding = saved_as
     file = save(name, text.replace("\n", newline), encoding)
     before = files(sandbox)
-    assert wiring.problems(AGENTS[agent], os.environ)
+    assert setup.problems(load_agent(agent), os.environ)
     connect(agent)
     once = files(sandbox)
-    assert wiring.problems(AGENTS[agent], os.environ) == []
-    assert wiring.connected(os.environ) == {agent}
+    assert setup.problems(load_agent(agent), os.environ) == []
+    assert setup.connected(os.environ) == {agent}
     assert once[file].startswith("".encode(encoding))
     if "\n" in text:
         assert "\n" not in once[file].decode(encoding).replace(newline, "")
@@ -114,10 +114,12 @@ def test_a_hook_added_to_our_group_stays():
 
 
 def test_agents_share_our_settings_and_leave_in_any_order(sandbox):
-    for agent in AGENTS:
+    for agent in AGENT_NAMES:
         connect(agent)
-    for left, agent in enumerate(AGENTS):
-        wanted = [str(wiring.transcripts(a, os.environ)) for a in AGENTS.values()][left:]
+    for left, agent in enumerate(AGENT_NAMES):
+        wanted = [str(setup.transcripts(a, os.environ)) for a in map(load_agent, AGENT_NAMES)][
+            left:
+        ]
         assert list(load_settings(Home.locate()).capture.folders) == wanted
         disconnect(agent)
     assert files(sandbox) == {}
@@ -186,10 +188,10 @@ def test_disconnecting_needs_no_receipt(again):
 def test_a_replaced_value_comes_back_unless_the_user_chose_another(now, expected):
     file, home = save("a.json", '{"url": "theirs"}'), Home.locate()
     for value in ("first", "ours"):
-        carry_out(home, plan(home, "a", [Edit(file=file, path=("url",), value=value)]))
+        apply_rewrites(home, plan(home, "a", [Edit(file=file, path=("url",), value=value)]))
     assert json.loads(file.read_text()) == {"url": "ours"}
     file.write_text(json.dumps({"url": now, "more": 1}))
-    carry_out(home, plan(home, "a", []))
+    apply_rewrites(home, plan(home, "a", []))
     assert json.loads(file.read_text()) == {"url": expected, "more": 1}
 
 

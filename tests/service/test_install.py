@@ -13,8 +13,8 @@ from memoryd.cli import output
 from memoryd.cli.app import app
 from memoryd.config.home import Home
 from memoryd.config.lock import try_lock
-from memoryd.connect import units
-from memoryd.connect.managers import Manager
+from memoryd.connect import system_service
+from memoryd.connect.system_service import ServiceManager
 from tests.support.requiring import require
 
 SHIPPED = Path(__file__).parents[2] / "systemd"
@@ -43,7 +43,7 @@ def calls(sandbox):
 
 @pytest.fixture
 def unit():
-    file = Manager.locate(os.environ).file
+    file = ServiceManager.locate(os.environ).file
     if file.suffix != ".service":
         pytest.skip("this system does not use systemd")
     return file
@@ -55,7 +55,7 @@ def memoryd(*args, stdin=None):
 
 def complaints(text, folder, scope):
     require(ANALYZE, "systemd-analyze is not installed")
-    (file := folder / units.UNIT).write_text(text)
+    (file := folder / system_service.UNIT).write_text(text)
     env = os.environ | {"XDG_RUNTIME_DIR": str(folder)}
     done = subprocess.run([ANALYZE, scope, "verify", file], env=env, capture_output=True, text=True)
     return done.stdout + done.stderr or done.returncode
@@ -63,8 +63,8 @@ def complaints(text, folder, scope):
 
 @pytest.mark.parametrize("scope", ["user", "system"])
 def test_the_shipped_units_are_current_and_valid(scope, tmp_path):
-    text = (SHIPPED / scope / units.UNIT).read_text()
-    assert text == units.shipped_units()[f"{scope}/{units.UNIT}"]
+    text = (SHIPPED / scope / system_service.UNIT).read_text()
+    assert text == system_service.shipped_units()[f"{scope}/{system_service.UNIT}"]
     program = script(Path.home() / ".local/bin/memoryd")
     text = text.replace("/opt/memoryd/bin/memoryd", str(program))
     assert not complaints(text, tmp_path, f"--{scope}")
@@ -74,7 +74,7 @@ def test_the_shipped_units_are_current_and_valid(scope, tmp_path):
 @pytest.mark.parametrize("name", ["my tools", "100%h é", 'it\'s "$HOME" \\n'])
 def test_any_folder_makes_a_valid_unit(name, tmp_path):
     program = script(tmp_path / name / "memoryd")
-    text = units.user_unit(str(program), {"MEMORYD_HOME": str(program.parent)})
+    text = system_service.user_unit(str(program), {"MEMORYD_HOME": str(program.parent)})
     assert not complaints(text, tmp_path, "--user")
 
 
@@ -111,7 +111,7 @@ def test_the_managers_refusal_is_passed_on():
 
 def test_a_launchd_agent(calls, tmp_path):
     env = {"MEMORYD_HOME": str(tmp_path / "a & <b>")}
-    manager = Manager.locate(env, "darwin")
+    manager = ServiceManager.locate(env, "darwin")
     manager.install(env)
     agent = plistlib.loads((Path.home() / "Library/LaunchAgents/memoryd.plist").read_bytes())
     assert agent["EnvironmentVariables"] == env
@@ -124,7 +124,7 @@ def test_a_launchd_agent(calls, tmp_path):
 
 def test_connect_installs_only_when_the_offer_is_taken(calls, unit, monkeypatch):
     monkeypatch.setattr(output, "is_terminal", lambda _: True)
-    monkeypatch.setattr("memoryd.cli.connect._test_round_trip", lambda *_: None)
+    monkeypatch.setattr("memoryd.connect.programs.Programs.server_problem", lambda _: None)
     assert "memoryd service install" in memoryd("connect", "pi", "--yes").stdout
     assert "memoryd service install" in memoryd("connect", "pi", stdin="n\n").stdout
     assert calls() == []

@@ -1,5 +1,16 @@
-"""The agents that can be connected, one to a file."""
+"""The agents that can be connected. To add one, define `AGENT` in a module and name it here."""
 
-from memoryd.connect.agents import claude_code, codex, opencode, pi
+from importlib import import_module
+from typing import TYPE_CHECKING, Literal, get_args
 
-AGENTS = {agent.name: agent for agent in (claude_code.AGENT, codex.AGENT, opencode.AGENT, pi.AGENT)}
+if TYPE_CHECKING:
+    from memoryd.connect.agents.base import Agent
+
+AgentName = Literal["claude-code", "codex", "opencode", "pi"]
+AGENT_NAMES: tuple[str, ...] = get_args(AgentName)
+
+
+def load_agent(name: str) -> "Agent":
+    """Import the agent's module. This is done late, since every command loads the names."""
+    agent: Agent = import_module(f"{__name__}.{name.replace('-', '_')}").AGENT
+    return agent

@@ -1,8 +1,8 @@
 """Claude Code: hooks in settings.json, and the server in .claude.json."""
 
-from memoryd.connect.agents.common import Agent, Env, Routing, folder, hook, launch, server
+from memoryd.connect.agents.base import Agent, Env, Routing, folder, hook, launch, server
 from memoryd.connect.edits import Edit
-from memoryd.connect.gateway import TOKEN_HEADER, Gateway, Provider, text, unfit
+from memoryd.connect.gateway import TOKEN_HEADER, Gateway, Provider, text, unsupported
 from memoryd.connect.programs import Programs
 
 EVENTS = (
@@ -34,7 +34,9 @@ def _routing(env: Env, gateway: Gateway) -> Routing:
 
     for cloud in ("BEDROCK", "VERTEX", "FOUNDRY"):
         if variable(f"CLAUDE_CODE_USE_{cloud}").lower() not in ("", "0", "false"):
-            raise unfit(f"with CLAUDE_CODE_USE_{cloud}, Claude Code would pass the gateway by")
+            raise unsupported(
+                f"with CLAUDE_CODE_USE_{cloud}, Claude Code would pass the gateway by"
+            )
     url = variable("ANTHROPIC_BASE_URL").rstrip("/")
     provider = Provider("Claude Code", "anthropic", url and f"{url}/v1")
     gateway.require(provider)

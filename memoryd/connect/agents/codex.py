@@ -1,8 +1,8 @@
 """Codex: hooks in hooks.json, and the server in config.toml."""
 
-from memoryd.connect.agents.common import Agent, Env, Routing, folder, hook, launch, server
+from memoryd.connect.agents.base import Agent, Env, Routing, folder, hook, launch, server
 from memoryd.connect.edits import Edit
-from memoryd.connect.gateway import Gateway, Provider, text, unfit
+from memoryd.connect.gateway import Gateway, Provider, text, unsupported
 from memoryd.connect.programs import Programs
 
 EVENTS = (
@@ -34,7 +34,9 @@ def _routing(env: Env, gateway: Gateway) -> Routing:
         url = text(own("openai_base_url")) or env.get("OPENAI_BASE_URL")
         login = gateway.reader(file.with_name("auth.json"))
         if not url and login("tokens") and not login("OPENAI_API_KEY"):
-            raise unfit("Codex is signed in with ChatGPT, whose API the gateway does not relay")
+            raise unsupported(
+                "Codex is signed in with ChatGPT, whose API the gateway does not relay"
+            )
         table = ("model_providers", "memoryd")
         choice = ("profiles", str(own("profile"))) if in_profile else ()
         edits = [
@@ -45,7 +47,7 @@ def _routing(env: Env, gateway: Gateway) -> Routing:
     else:
         table, edits = ("model_providers", name), []
         if not (url := text(own(*table, "base_url"))):
-            raise unfit(f"Codex's provider {name} has no base_url in {file}")
+            raise unsupported(f"Codex's provider {name} has no base_url in {file}")
     provider = Provider(name, "openai", url)
     gateway.require(provider)
     edits.append(Edit(file=file, path=(*table, "base_url"), value=f"{gateway.url}/v1"))

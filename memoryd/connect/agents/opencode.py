@@ -3,9 +3,9 @@
 from importlib.resources import files
 from pathlib import Path
 
-from memoryd.connect import whole
-from memoryd.connect.agents.common import Agent, Env, Routing, folder, server
+from memoryd.connect.agents.base import Agent, Env, Routing, folder, server
 from memoryd.connect.edits import Edit
+from memoryd.connect.files import WholeFile
 from memoryd.connect.gateway import Gateway, Provider, Vendor, names, text
 from memoryd.connect.programs import Programs
 
@@ -51,7 +51,7 @@ def _routing(env: Env, gateway: Gateway) -> Routing:
             known.append(Provider(name, vendor or "openai", url))
     providers = gateway.choose(known, (text(own("model")) or "").partition("/")[0])
     plugin = files(__package__).joinpath("opencode-plugin.js").read_text(encoding="utf-8")
-    edits = [Edit(file=_folder(env) / "plugins/memoryd.js", path=whole.PATH, value=plugin)]
+    edits = [Edit(file=_folder(env) / "plugins/memoryd.js", path=WholeFile.PATH, value=plugin)]
     for provider in providers:
         options = ("provider", provider.name, "options")
         edits.append(Edit(file=file, path=(*options, "baseURL"), value=f"{gateway.url}/v1"))

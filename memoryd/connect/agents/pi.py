@@ -1,6 +1,6 @@
 """Pi: the server in mcp.json."""
 
-from memoryd.connect.agents.common import Agent, Env, Routing, folder, launch, server
+from memoryd.connect.agents.base import Agent, Env, Routing, folder, launch, server
 from memoryd.connect.edits import Edit
 from memoryd.connect.gateway import Gateway, Provider, Vendor, names, text
 from memoryd.connect.programs import Programs

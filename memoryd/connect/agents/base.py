@@ -40,7 +40,7 @@ def folder(env: Env, variable: str, default: str) -> Path:
 
 
 def server(file: Path, section: str, entry: Mapping[str, JsonValue]) -> Edit:
-    """Whatever stands under our name is ours, however the user has adjusted it."""
+    """The MCP server's entry. Any entry named `memoryd` counts as it, even if edited."""
     value = {key: part for key, part in entry.items() if part}
     return Edit(file=file, path=(section, "memoryd"), value=value, mark={})
 

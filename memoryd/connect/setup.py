@@ -1,41 +1,40 @@
-"""All that connects an agent: its own settings, and its transcript folder in ours."""
+"""Connecting an agent: edits to its settings, and its transcript folder added to memoryd's."""
 
 from pathlib import Path
 
 from memoryd.capture.formats import usual_folders
 from memoryd.config.home import Home
-from memoryd.connect import receipts
-from memoryd.connect.agents.common import Agent, Env
+from memoryd.connect.agents.base import Agent, Env
 from memoryd.connect.edits import Edit
 from memoryd.connect.files import SettingsFile
 from memoryd.connect.gateway import Gateway
-from memoryd.connect.plan import Rewrite, plan, plan_removal
+from memoryd.connect.plan import Rewrite, load_receipts, plan, plan_removal
 from memoryd.connect.programs import Programs
 from memoryd.schemas.errors import MemorydError
 
 
-def connecting(agent: Agent, env: Env, *, gateway: bool = False) -> list[Rewrite]:
+def plan_connect(agent: Agent, env: Env, *, gateway: bool = False) -> list[Rewrite]:
     return plan(Home.locate(env), agent.name, _edits(agent, env, gateway))
 
 
-def disconnecting(agent: Agent, env: Env) -> list[Rewrite]:
+def plan_disconnect(agent: Agent, env: Env) -> list[Rewrite]:
     return plan(Home.locate(env), agent.name, []) or plan_removal(_own_edits(agent, env))
 
 
 def connected(env: Env) -> set[str]:
     """The names of the agents that were connected from this home."""
     return {
-        name for receipt in receipts.load(Home.locate(env)).values() for name in receipt.changes
+        name for receipt in load_receipts(Home.locate(env)).values() for name in receipt.changes
     }
 
 
 def uses_gateway(agent: Agent, env: Env) -> bool:
-    known = receipts.load(Home.locate(env)).values()
+    known = load_receipts(Home.locate(env)).values()
     return any(change.edit.secret for one in known for change in one.changes.get(agent.name, ()))
 
 
 def problems(agent: Agent, env: Env) -> list[str]:
-    """What keeps `agent` from being connected as `connecting` would leave it."""
+    """What keeps `agent` from being connected as `plan_connect` would leave it."""
     try:
         return [
             f"{edit.file}: memoryd's entry in {'.'.join(edit.path)} is missing or out of date"
