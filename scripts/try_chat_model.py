@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from memoryd.distill import prompts, worklog
 from memoryd.distill.checks import check
-from memoryd.models.chat_api import ChatError, complete
+from memoryd.models.chat import ChatError, complete
 from memoryd.schemas.records import Form, Role, Turn
 from memoryd.schemas.settings import LlmSettings
 

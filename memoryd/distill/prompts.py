@@ -102,13 +102,8 @@ def _prompt(
 
 
 def _turn_rows(turns: Sequence[Turn]) -> list[Row]:
-    return [Row((turn.id,), turn.at, _label(turn), turn.text) for turn in turns]
-
-
-def _label(turn: Turn) -> str:
-    if turn.form == "message":
-        return turn.role
-    return "error" if turn.failed else turn.form
+    labels = [t.role if t.form == "message" else "error" if t.failed else t.form for t in turns]
+    return [Row((t.id,), t.at, label, t.text) for t, label in zip(turns, labels, strict=True)]
 
 
 def _line_rows(lines: Sequence[Line]) -> list[Row]:

@@ -12,7 +12,7 @@ import numpy as np
 from memoryd.models.reranker import Reranker
 from memoryd.recall.candidates import names_file
 from memoryd.recall.floor import is_clearly_relevant
-from memoryd.recall.signals import Evidence, Signals, score_candidates, score_passages, total
+from memoryd.recall.signals import Evidence, Signals, score_candidates, score_passages
 from memoryd.schemas.records import Category, Passage, Ref
 from memoryd.schemas.requests import Recall
 from memoryd.schemas.settings import RecallSettings
@@ -79,7 +79,7 @@ class ScoreTable:
         column[self.rows(passages)] = values
 
     def scores(self) -> Floats:
-        return total(self._signals, len(self._row_of))
+        return sum(self._signals.values(), np.zeros(len(self._row_of), np.float32))
 
     def of(self, passage: Passage) -> dict[str, float]:
         """Return the passage's score by signal, or nothing if it was not a candidate."""

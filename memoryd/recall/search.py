@@ -42,7 +42,8 @@ class Searcher:
         probe = replace(scope, terms=query.terms, model=self.embedder.tag)
         self.store.anticipate(first_probe(probe, request.limit, weights))
         vector = await self._embed(query.text) if weights.similarity else None
-        reranker = None if weights.plain else await self._ready_reranker()
+        wanted = None if weights.plain else self.reranker
+        reranker = await wanted.get(self.model_timeout) if wanted else None
         notice = self._notice(
             vector is not None or not weights.similarity, reranker is not None or weights.plain
         )
@@ -64,9 +65,6 @@ class Searcher:
             ranked = newer_first(ranked, newer)
         chosen = assemble_within_budget(ranked, request.limit, request.budget, query.terms)
         return Recalled(hits=[_hit(passage, parts, newer) for passage in chosen], notice=notice)
-
-    async def _ready_reranker(self) -> Reranker | None:
-        return await self.reranker.get(self.model_timeout) if self.reranker else None
 
     async def _reranked(
         self, reranker: Reranker, query: str, ranked: list[Passage], parts: ScoreTable

@@ -142,10 +142,6 @@ _ABOUT_THE_USER = re.compile(
 _FULL_LENGTH = 40
 
 
-def total(signals: Signals, count: int) -> Floats:
-    return sum(signals.values(), np.zeros(count, np.float32))
-
-
 def _recency(evidence: Evidence) -> Floats:
     age = np.maximum(evidence.query.now - evidence.pool.at, 0) / DAY
     half_life_days = evidence.query.half_life_days
@@ -249,44 +245,37 @@ def _answer(passages: Sequence[Passage], query: str) -> Floats:
     return dated if _ASKS_WHEN.match(query) else dated * np.float32(0.25)
 
 
-class PoolSignal(NamedTuple):
-    """A signal that needs no text, and so is measured for every candidate."""
-
-    measure: Callable[[Evidence], NDArray[Any] | None]
-
-
-class ShortlistSignal(NamedTuple):
-    """A signal that needs rows from the store, and so is measured for the best candidates only."""
-
-    measure: Callable[[Shortlist], NDArray[Any] | None]
+class Signal(NamedTuple):
+    measure: Callable[[Any], NDArray[Any] | None]
+    given: type = Evidence  # Or Shortlist, if it is too costly to measure for every candidate.
 
 
 # A measure returns a value for each passage, or None if the signal does not apply to the query.
-SIGNALS: dict[str, PoolSignal | ShortlistSignal] = {
-    "similarity": PoolSignal(lambda e: e.similarity),
-    "bm25": PoolSignal(lambda e: e.bm25),
-    "recency": PoolSignal(_recency),
-    "tier": PoolSignal(lambda e: e.pool.categories >= Category.META),
-    "neighbours": PoolSignal(Evidence.neighbours),
+SIGNALS: dict[str, Signal] = {
+    "similarity": Signal(lambda e: e.similarity),
+    "bm25": Signal(lambda e: e.bm25),
+    "recency": Signal(_recency),
+    "tier": Signal(lambda e: e.pool.categories >= Category.META),
+    "neighbours": Signal(Evidence.neighbours),
     # Whoever gives a keyword or two wants the passage that has them, not the one beside it.
-    "window": PoolSignal(lambda e: e.window() if len(e.query.terms) > 2 else None),
-    "episode": PoolSignal(Evidence.episode),
-    "session": PoolSignal(Evidence.session),
-    "opening": PoolSignal(_opening),
-    "speaker": PoolSignal(_speaker),
-    "role": PoolSignal(_role),
-    "length": PoolSignal(_length),
-    "date": PoolSignal(_date),
-    "cognitive": ShortlistSignal(lambda s: s.uses / (s.uses + 2)),
-    "identifier": ShortlistSignal(lambda s: _verbatim(s.passages, s.evidence.query.identifiers)),
-    "reply": ShortlistSignal(lambda s: _reply(s.passages, s.rows, s.evidence)),
-    "answer": ShortlistSignal(lambda s: _answer(s.passages, s.evidence.query.text)),
+    "window": Signal(lambda e: e.window() if len(e.query.terms) > 2 else None),
+    "episode": Signal(Evidence.episode),
+    "session": Signal(Evidence.session),
+    "opening": Signal(_opening),
+    "speaker": Signal(_speaker),
+    "role": Signal(_role),
+    "length": Signal(_length),
+    "date": Signal(_date),
+    "cognitive": Signal(lambda s: s.uses / (s.uses + 2), Shortlist),
+    "identifier": Signal(lambda s: _verbatim(s.passages, s.evidence.query.identifiers), Shortlist),
+    "reply": Signal(lambda s: _reply(s.passages, s.rows, s.evidence), Shortlist),
+    "answer": Signal(lambda s: _answer(s.passages, s.evidence.query.text), Shortlist),
 }
 
 
 def score_candidates(evidence: Evidence, weights: RecallSettings) -> Signals:
-    """Return the weighted values of each pool signal, for every candidate."""
-    return _weigh(PoolSignal, evidence, weights)
+    """Return the weighted values of each signal that takes `Evidence`, for every candidate."""
+    return _weigh(evidence, weights)
 
 
 async def score_passages(
@@ -296,19 +285,17 @@ async def score_passages(
     weights: RecallSettings,
     tables: Tables,
 ) -> Signals:
-    """Return the weighted values of each shortlist signal, for the passages at `rows`."""
+    """Return the weighted values of the other signals, for the passages at `rows`."""
     uses = await tables.accesses.uses([p.ref.id for p in passages]) if weights.cognitive else {}
     counts = np.array([uses.get(passage.ref, 0) for passage in passages])
-    return _weigh(ShortlistSignal, Shortlist(evidence, passages, rows, counts), weights)
+    return _weigh(Shortlist(evidence, passages, rows, counts), weights)
 
 
-def _weigh(
-    kind: type[PoolSignal | ShortlistSignal], given: Any, weights: RecallSettings
-) -> Signals:
+def _weigh(given: Evidence | Shortlist, weights: RecallSettings) -> Signals:
     return {
         name: (weight * values).astype(np.float32)
         for name, signal in SIGNALS.items()
-        if isinstance(signal, kind)
+        if isinstance(given, signal.given)
         and (weight := getattr(weights, name))
         and (values := signal.measure(given)) is not None
     }

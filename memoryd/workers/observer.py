@@ -7,8 +7,7 @@ import structlog
 from memoryd.cpu import Cpu
 from memoryd.distill import prompts
 from memoryd.distill.checks import check
-from memoryd.models.chat import Chat, ExtraHeaders
-from memoryd.models.chat_api import ChatError
+from memoryd.models.chat import Chat, ChatError, ExtraHeaders
 from memoryd.schemas.records import Clock, Line, Turn
 from memoryd.schemas.replies import ChatStatus
 from memoryd.schemas.settings import LlmSettings

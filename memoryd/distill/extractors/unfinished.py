@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from memoryd.distill.worklog import cues
-from memoryd.distill.worklog.actions import PLAN_OPENING, is_plan
+from memoryd.distill.worklog.actions import PLAN_OPENING, is_plan, plan_steps
 from memoryd.distill.worklog.statements import word_count
 from memoryd.distill.worklog.tools import ToolCall, failure_in, read_call
 from memoryd.schemas.records import Line, Turn
@@ -19,8 +19,6 @@ _FAILING = "Still failing: "
 _UNANSWERED = "Unanswered request: "
 
 _CHECK = re.compile(r"(?:test|build|lint|check)s?(?![\w/.-])|\b(?:make|tsc|mypy|jest|rspec)\b")
-_STEP = re.compile(r"^(?:content|step|description): (.+)", re.MULTILINE)
-_STATUS = re.compile(r"^status: (.+)", re.MULTILINE)
 _SENTENCE_END = re.compile(r"[.!](?:\s|$)|[\n。]")
 _DONE = re.compile(
     r"\b(?:done|completed?|finished|fixed|resolved|implemented|added|updated|wrote|written|removed"
@@ -118,8 +116,7 @@ def _reports(turns: Sequence[Turn]) -> Iterator[tuple[float, set[str]]]:
     """The terms of each sentence or plan item that calls something done."""
     for turn in turns:
         if is_plan(turn):
-            steps = zip(_STEP.findall(turn.text), _STATUS.findall(turn.text), strict=False)
-            yield from ((turn.at, _terms(step)) for step, state in steps if state == "completed")
+            yield from ((turn.at, _terms(step)) for step in plan_steps(turn, "completed"))
         elif turn.form == "message":
             for sentence in _SENTENCE_END.split(turn.text[:_READ_CHARS].lower()):
                 ticked = "[x]" in sentence

@@ -127,7 +127,8 @@ def _adds_option(before: str, after: str) -> bool:
 PLAN_OPENING = "Left on the plan: "
 
 _PLANS = re.compile(r"todo_?write|write_?todos|update_plan", re.IGNORECASE)
-_STEP = re.compile(r"^(content|step|description|status): (.+)", re.MULTILINE)
+_STEP = re.compile(r"^(?:content|step|description): (.+)", re.MULTILINE)
+_STATUS = re.compile(r"^status: (.+)", re.MULTILINE)
 _PURPOSE = re.compile(r"^(?:justification|explanation|instruction): (.{20,})", re.MULTILINE)
 _CONSTANT = re.compile(
     r"^(?:new\w+: |content: |\+)?((?:export |pub )?(?:const |static )?"
@@ -151,7 +152,7 @@ def intent_lines(turns: Sequence[Turn]) -> Iterator[Line]:
         if turn.form == "call" and turn.call_id not in failed:
             yield from _edit_details(turn)
     plan = next(filter(is_plan, reversed(turns)), None)
-    if plan and (steps := _unfinished(plan.text)):
+    if plan and (steps := plan_steps(plan, "pending", "in_progress")):
         yield Line("open", PLAN_OPENING + shorten("; ".join(steps), 400), plan.at, 0.6, (plan.id,))
 
 
@@ -168,9 +169,7 @@ def _edit_details(call: Turn) -> Iterator[Line]:
         yield Line("changed", f"{where}: set {settings}", call.at, 0.36, (call.id,))
 
 
-def _unfinished(plan: str) -> list[str]:
-    fields = _STEP.findall(plan)
-    steps = [value for name, value in fields if name != "status"]
-    states = [value for name, value in fields if name == "status"]
-    pairs = zip(steps, states, strict=False)
-    return [step.rstrip(".") for step, state in pairs if state in ("pending", "in_progress")]
+def plan_steps(plan: Turn, *states: str) -> list[str]:
+    """Return the plan's steps that are in one of the states."""
+    steps = zip(_STEP.findall(plan.text), _STATUS.findall(plan.text), strict=False)
+    return [step.rstrip(".") for step, state in steps if state in states]

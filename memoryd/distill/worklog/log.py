@@ -61,12 +61,9 @@ def _session_lines(turns: Sequence[Turn]) -> Iterator[Line]:
         else:
             closing = following is None or following.role == "user"
             final = closing and turn.id > last_change
-            yield from agent_lines(turn, Place(replying, _is_edit(following), closing, final))
+            edits = following and following.form == "call" and read_call(following, None).edits
+            yield from agent_lines(turn, Place(replying, bool(edits), closing, final))
             replying = False
-
-
-def _is_edit(turn: Turn | None) -> bool:
-    return turn is not None and turn.form == "call" and bool(read_call(turn, turn.tool).edits)
 
 
 # A longer word, a number, or one character of a script that has no spaces.
