@@ -95,6 +95,9 @@ def _daemon(status: Status) -> Iterator[Finding]:
         if worker.set_aside:
             detail = f"items that {name} has set aside: {worker.set_aside:,}"
             yield Finding("workers", "warning", detail, f"run `memoryd retry {name}`")
+    for task in status.failed_tasks:
+        detail = f"{task.name} has failed ({task.count:,} so far): {task.error}"
+        yield Finding("tasks", "warning", detail, "see `memoryd logs`")
     if (mqtt := status.mqtt) and mqtt.error:
         detail = f"{mqtt.broker}: {mqtt.error}"
         yield Finding("mqtt", "problem", detail, "check the broker, and the mqtt settings")

@@ -4,6 +4,7 @@ from structlog.testing import capture_logs
 
 from memoryd.daemon.tasks import Tasks
 from memoryd.schemas.errors import StoreError
+from tests.support import wait_until
 
 
 async def test_a_kept_job_is_restarted_until_it_returns_and_its_text_is_not_logged():
@@ -46,3 +47,10 @@ async def test_leaving_ends_even_a_job_whose_clean_up_fails():
         await started.wait()
     assert task.done()
     assert [each.count for each in tasks.failures()] == [1]
+
+
+def test_status_and_doctor_show_a_failed_task(start_daemon, cli):
+    daemon = start_daemon(MEMORYD_CAPTURE__FOLDERS="~no_such_user/logs")
+    wait_until(lambda: daemon.api("status")["failed_tasks"])
+    for command in ("status", "doctor"):
+        assert "~no_such_user/logs" in cli(command, check=False).stdout
