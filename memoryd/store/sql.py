@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import fields
 from functools import cache
 from importlib.resources import files
+from itertools import accumulate
 from typing import Any, Protocol, TypeVar, cast
 
 from memoryd.schemas.errors import StoreError
@@ -91,6 +92,19 @@ def as_record(kind: type[Record], row: Row) -> Record:
 
 def as_parameters(record: Any) -> dict[str, object]:
     return {name: getattr(record, name) for name, _ in _columns(record.__class__)}
+
+
+def in_projects(projects: Sequence[int] | None) -> dict[str, object]:
+    """The parameters that limit a statement to some projects. None means all."""
+    return {"everywhere": projects is None, "projects": projects or []}
+
+
+def take_ids(rows: Sequence[Row], size: str, budget: int) -> tuple[list[int], bool]:
+    """The first rows' ids, until their `size` column adds up to `budget`, and whether it did."""
+    for count, total in enumerate(accumulate(row[size] for row in rows), start=1):
+        if total >= budget:
+            return [row["id"] for row in rows[:count]], True
+    return [row["id"] for row in rows], budget <= 0
 
 
 def digest(text: str) -> int:

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
 import aiosqlite
@@ -61,9 +61,10 @@ def read_only_uri(path: Path) -> str:
     return f"{path.absolute().as_uri()}?mode=ro"
 
 
-async def connect(path: Path, *, writes: bool) -> aiosqlite.Connection:
+async def connect(stack: AsyncExitStack, path: Path, *, writes: bool) -> aiosqlite.Connection:
     target = str(path) if writes else read_only_uri(path)
     db = await aiosqlite.connect(target, uri=not writes, isolation_level=None, timeout=10)
+    stack.push_async_callback(db.close)
     db.row_factory = sqlite3.Row
     return db
 

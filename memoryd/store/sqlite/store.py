@@ -136,7 +136,7 @@ async def open_sqlite(
             if backups and 0 < version < len(MIGRATIONS):
                 await asyncio.to_thread(backups.make, path, "upgrade", clock())
             writer = await _open_writer(stack, path, version) if writes else None
-            readers = [await _open(stack, path, writes=False) for _ in range(READERS)]
+            readers = [await connect(stack, path, writes=False) for _ in range(READERS)]
         store = SqliteStore(path, readers, writer, backups)
         stack.push_async_callback(store.close)
         yield store
@@ -150,12 +150,12 @@ async def _version(path: Path) -> int:
     except OSError as error:
         raise StoreError(f"the store {path} cannot be opened: {error.strerror}") from error
     async with AsyncExitStack() as stack:
-        return await format_version(path, await _open(stack, path, writes=False))
+        return await format_version(path, await connect(stack, path, writes=False))
 
 
 async def _open_writer(stack: AsyncExitStack, path: Path, version: int) -> aiosqlite.Connection:
     await asyncio.to_thread(_create_private, path)
-    db = await _open(stack, path, writes=True)
+    db = await connect(stack, path, writes=True)
     await db.executescript(WRITER_PRAGMAS)
     await migrate(path, db, version)
     await SqliteConnection(path, [db]).run("upkeep.clear_changes")
@@ -170,9 +170,3 @@ def _create_private(path: Path) -> None:
             path.touch(mode=0o600)
     except OSError as error:
         raise StoreError(f"the store {path} cannot be created: {error.strerror}") from error
-
-
-async def _open(stack: AsyncExitStack, path: Path, *, writes: bool) -> aiosqlite.Connection:
-    db = await connect(path, writes=writes)
-    stack.push_async_callback(db.close)
-    return db

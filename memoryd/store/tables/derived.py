@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from memoryd.schemas.records import Category, Kind, Ref
-from memoryd.store.sql import Row, digest
+from memoryd.store.sql import Row, take_ids
+from memoryd.store.tables.memories import hashes
 from memoryd.store.tables.passages import Indexed, ItemTable
 from memoryd.text.passages import cut_passages, turn_category
 
@@ -27,12 +28,8 @@ class Places:
 class Derived(ItemTable):
     async def step(self, kind: Kind, after: int) -> list[int]:
         """The ids of the next batch of items, small enough for one transaction."""
-        ids, room = [], BATCH_CHARACTERS
-        for row in await self._db.run(f"derived.{kind}_sizes", after=after, limit=BATCH_ITEMS):
-            ids.append(row["id"])
-            if (room := room - row["size"]) <= 0:
-                break
-        return ids
+        rows = await self._db.run(f"derived.{kind}_sizes", after=after, limit=BATCH_ITEMS)
+        return take_ids(rows, "size", BATCH_CHARACTERS)[0]
 
     async def count(self, kind: Kind) -> int:
         return await self._count(f"derived.{kind}_count")
@@ -80,10 +77,7 @@ class Derived(ItemTable):
 
     async def set_hashes(self, forms: Mapping[int, tuple[str, str]]) -> None:
         """Store the hashes of each memory's normal form and signature, given by its id."""
-        rows = [
-            {"id": key, "normal_hash": digest(normal), "signature_hash": digest(signature)}
-            for key, (normal, signature) in forms.items()
-        ]
+        rows = [{"id": key, **hashes(*both)} for key, both in forms.items()]
         await self._db.run_many("derived.set_hashes", rows)
 
     async def drop_strays(self) -> None:

@@ -7,10 +7,14 @@ from collections.abc import Sequence
 from memoryd.schemas.records import DAY, Cut, Memory, Ref, State
 from memoryd.schemas.requests import MemoryFilter
 from memoryd.schemas.settings import DecaySettings
-from memoryd.store.sql import as_parameters, digest
+from memoryd.store.sql import as_parameters, digest, in_projects
 from memoryd.store.tables.passages import Indexed, ItemTable
 
 LARGEST_ID = 2**63 - 1
+
+
+def hashes(normal: str, signature: str) -> dict[str, int]:
+    return {"normal_hash": digest(normal), "signature_hash": digest(signature)}
 
 
 class Memories(ItemTable):
@@ -66,19 +70,12 @@ class Memories(ItemTable):
 
     async def alike(self, memory: Memory, normal: str, signature: str) -> list[Memory]:
         """Deduplicated memories of its project and type, with the same normal form or signature."""
-        return await self._records(
-            Memory,
-            "memories.alike",
-            project_id=memory.project_id,
-            type=memory.type,
-            reflection_kind=memory.reflection_kind or "",
-            normal_hash=digest(normal),
-            signature_hash=digest(signature),
-        )
+        kind = {"type": memory.type, "reflection_kind": memory.reflection_kind or ""}
+        key = {"project_id": memory.project_id, **kind, **hashes(normal, signature)}
+        return await self._records(Memory, "memories.alike", **key)
 
     async def activate(self, memory_id: int, normal: str, signature: str) -> None:
-        hashes = {"normal_hash": digest(normal), "signature_hash": digest(signature)}
-        await self._db.run("memories.activate", id=memory_id, **hashes)
+        await self._db.run("memories.activate", id=memory_id, **hashes(normal, signature))
 
     async def merge(self, memory_id: int, original: int, similarity: float) -> None:
         await self._db.run("memories.merge", id=memory_id, original=original, similarity=similarity)
@@ -154,8 +151,7 @@ class Memories(ItemTable):
             now=now,
             fading_after=settings.fading_days * DAY,
             archived_after=settings.archived_days * DAY,
-            everywhere=projects is None,
-            projects=projects or [],
+            **in_projects(projects),
             first=only or 0,
             last=only or LARGEST_ID,
         )
@@ -173,8 +169,7 @@ class Memories(ItemTable):
             Memory,
             "memories.listed",
             before=before or LARGEST_ID,
-            everywhere=projects is None,
-            projects=projects or [],
+            **in_projects(projects),
             states=states.get(view, ["pending", "active", "fading", "archived"]),
             rules=view == "rules",
             conflicts=view == "conflicts",

@@ -7,7 +7,7 @@ from itertools import count
 from memoryd.schemas.records import DAY, GLOBAL_PROJECT, Project
 from memoryd.schemas.replies import Counts
 from memoryd.schemas.requests import ProjectIdentity, ProjectRef
-from memoryd.store.sql import Table, as_record
+from memoryd.store.sql import Table, as_record, in_projects
 
 GLOBAL_ID = 1
 
@@ -68,8 +68,7 @@ class Projects(Table):
 
     async def growth(self, projects: tuple[int, ...] | None) -> list[tuple[float, int, int]]:
         """The start of each day on which anything happened, with its turns and memories."""
-        scope: dict[str, object] = {"everywhere": projects is None, "projects": projects or []}
-        rows = await self._db.run("projects.growth", **scope)
+        rows = await self._db.run("projects.growth", **in_projects(projects))
         return [(row["day_number"] * DAY, row["turns"], row["memories"]) for row in rows]
 
     async def counts(self) -> Counts:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from memoryd.schemas.records import Session
-from memoryd.store.sql import Table
+from memoryd.store.sql import Table, in_projects
 
 
 class Sessions(Table):
@@ -25,7 +25,7 @@ class Sessions(Table):
         return session
 
     async def named(self, name: str, projects: Sequence[int] | None) -> list[Session]:
-        return await self._records(Session, "sessions.named", name=name, **_within(projects))
+        return await self._records(Session, "sessions.named", name=name, **in_projects(projects))
 
     async def family(self, session: Session, within: Sequence[int] | None) -> list[Session]:
         """The session and its subagents' sessions, in those projects or in any."""
@@ -55,7 +55,7 @@ class Sessions(Table):
         top_level: bool = False,
         until: float = math.inf,
     ) -> list[Session]:
-        scope = {"top_level": top_level, "until": until, **_within(projects)}
+        scope = {"top_level": top_level, "until": until, **in_projects(projects)}
         return await self._records(Session, "sessions.newest", limit=limit, **scope)
 
     async def undistilled(
@@ -95,7 +95,3 @@ class Sessions(Table):
 
     async def set_pressure(self, session_id: int, under_pressure: bool) -> None:
         await self._db.run("sessions.set_pressure", id=session_id, under_pressure=under_pressure)
-
-
-def _within(projects: Sequence[int] | None) -> dict[str, object]:
-    return {"everywhere": projects is None, "projects": projects or []}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memoryd.schemas.records import Category, Cut, Ref, Session, Turn
-from memoryd.store.sql import Row, as_parameters, digest
+from memoryd.store.sql import as_parameters, digest, take_ids
 from memoryd.store.tables.passages import Indexed, ItemTable
 
 MAX_TURNS = 4096
@@ -113,12 +113,12 @@ class Turns(ItemTable):
     async def segment(self, session: Session, tokens: int) -> tuple[list[Turn], bool]:
         """The turns after the last full segment, up to `tokens`, and whether they fill one."""
         place = {"session_id": session.id, "id": session.sealed_to, "limit": MAX_TURNS}
-        ids, filled = _fill(await self._db.run("turns.sizes_after", **place), tokens)
+        ids, filled = take_ids(await self._db.run("turns.sizes_after", **place), "tokens", tokens)
         return await self.get(ids), filled or len(ids) == MAX_TURNS
 
     async def newest(self, sessions: Sequence[int], tokens: int, until: float) -> list[Turn]:
         scope = {"sessions": sessions, "until": until, "limit": MAX_TURNS}
-        ids, _ = _fill(await self._db.run("turns.newest_sizes", **scope), tokens)
+        ids, _ = take_ids(await self._db.run("turns.newest_sizes", **scope), "tokens", tokens)
         return await self.get(ids)
 
     async def openings(self, sessions: Sequence[int]) -> dict[int, str]:
@@ -129,13 +129,3 @@ class Turns(ItemTable):
     async def remove(self, ids: Sequence[int]) -> None:
         await self._passages.remove("turn", ids)
         await self._db.run("turns.remove", ids=ids)
-
-
-def _fill(sizes: Sequence[Row], tokens: int) -> tuple[list[int], bool]:
-    ids = []
-    for row in sizes:
-        ids.append(row["id"])
-        tokens -= row["tokens"]
-        if tokens <= 0:
-            break
-    return ids, tokens <= 0

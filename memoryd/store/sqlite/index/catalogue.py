@@ -26,8 +26,7 @@ class Catalogue:
         self.previous = Column(np.int32)
         self.next = Column(np.int32)
         self.vector_rows = Column(np.int32)
-        self.speaker_names = [""]
-        self._speaker_numbers = {"": 0}
+        self.speaker_numbers = {"": 0}
         self._last_of_session: dict[int, int] = {}
 
     def __len__(self) -> int:
@@ -42,7 +41,8 @@ class Catalogue:
             (*columns, self.positions, self.lengths, self.at), numbers, strict=True
         ):
             column.extend(np.array(values))
-        self.speakers.extend(np.array([self._speaker_number(name) for name in speakers]))
+        known = self.speaker_numbers
+        self.speakers.extend(np.array([known.setdefault(name, len(known)) for name in speakers]))
         for column in (self.previous, self.next, self.vector_rows):
             column.extend(np.full(len(rows), NONE))
         self._link(start + np.flatnonzero(self.positions.values[start:]))
@@ -91,12 +91,6 @@ class Catalogue:
         before = np.array(previous, np.int64)
         self.previous.values[slots] = before
         self.next.values[before[before != NONE]] = slots[before != NONE]
-
-    def _speaker_number(self, name: str) -> int:
-        if name not in self._speaker_numbers:
-            self._speaker_numbers[name] = len(self.speaker_names)
-            self.speaker_names.append(name)
-        return self._speaker_numbers[name]
 
 
 def _among(column: Column, wanted: Sequence[int]) -> Flags:

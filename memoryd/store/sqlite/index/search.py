@@ -144,7 +144,7 @@ class Index:
             similarity=self._similarity(probe.vector, slots),
             matches=_matches(slots, postings),
             idf=idf,
-            speaker_names=catalogue.speaker_names,
+            speaker_names=list(catalogue.speaker_numbers),
             mean_length=scope.mean_length,
         )
 
