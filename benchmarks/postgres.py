@@ -48,9 +48,12 @@ from benchmarks.targets import Target, conclude
 from memoryd.daemon.assembly import open_service
 from memoryd.models.embedder import load_embedder
 from memoryd.recall.candidates import first_probe
+from memoryd.schemas import operations
 from memoryd.schemas.records import DAY, Category, WorkerName
 from memoryd.schemas.requests import Recall
 from memoryd.schemas.settings import Settings
+from memoryd.service.grants import OWNER
+from memoryd.service.table import Caller
 from memoryd.store.postgres.store import open_postgres
 from memoryd.store.search import Floats, Probe
 from memoryd.text.terms import index_terms
@@ -151,10 +154,13 @@ def print_sizes(url: str, passages: int) -> None:
 async def recalling(url: str) -> AsyncIterator[Side]:
     settings = Settings.model_validate({"store": {"url": url}})
     with TemporaryDirectory(prefix="memoryd-benchmark-") as folder:
-        async with open_service(locate_home(Path(folder)), settings, mode="read") as service:
+        async with open_service(locate_home(Path(folder)), settings, mode="read") as runtime:
+            service = Caller(runtime, OWNER)
 
             async def recall(query: str, project: str | None) -> int:
-                recalled = await service.recall(Recall(query=query, project=project))
+                recalled = await service.call(
+                    operations.RECALL, Recall(query=query, project=project)
+                )
                 if recalled.notice:
                     raise SystemExit(recalled.notice)
                 return len(recalled.hits)

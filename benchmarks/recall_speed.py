@@ -32,8 +32,11 @@ from benchmarks.peers import HITS, Chroma, Lance
 from benchmarks.targets import Target, conclude
 from memoryd.daemon.assembly import open_service
 from memoryd.models.embedder import Embedder, load_embedder
+from memoryd.schemas import operations
 from memoryd.schemas.requests import Recall, Wait
 from memoryd.schemas.settings import Settings
+from memoryd.service.grants import OWNER
+from memoryd.service.table import Caller
 from memoryd.store.search import Floats, Probe
 from memoryd.store.sqlite.store import open_sqlite
 
@@ -52,16 +55,19 @@ async def our_side(corpus: Corpus) -> AsyncIterator[Side]:
     """On a copy, so that no run leaves anything for the next."""
     with TemporaryDirectory(prefix="memoryd-benchmark-") as folder:
         home = locate_home(shutil.copytree(corpus.home, Path(folder, "home")))
-        async with open_service(home, Settings(), mode="daemon") as service:
+        async with open_service(home, Settings(), mode="daemon") as runtime:
+            service = Caller(runtime, OWNER)
 
             async def recall(query: str, project: str | None) -> int:
-                recalled = await service.recall(Recall(query=query, project=project))
+                recalled = await service.call(
+                    operations.RECALL, Recall(query=query, project=project)
+                )
                 if recalled.notice:
                     sys.exit(recalled.notice)
                 return len(recalled.hits)
 
-            await service.recall(Recall(query="Is the model loaded?"))
-            await service.wait(Wait(timeout=600))
+            await service.call(operations.RECALL, Recall(query="Is the model loaded?"))
+            await service.call(operations.WAIT, Wait(timeout=600))
             yield recall
 
 

@@ -1,1 +1,1 @@
-"""The HTTP door, and the daemon's process around it."""
+"""The HTTP door."""

@@ -16,18 +16,18 @@ from memoryd.api.errors import ErrorReply, handle_error
 from memoryd.api.guard import Guard
 from memoryd.api.metrics import Metrics
 from memoryd.api.openapi import add_openapi_routes, request_body
-from memoryd.client.connection import InProcess
 from memoryd.dashboard.signin import same_secret
 from memoryd.dashboard.site import Dashboard
-from memoryd.gateway.relay_mount import Gateway
-from memoryd.gateway.upstream_routes import PREFIX
+from memoryd.gateway.app import Gateway
+from memoryd.gateway.routes import PREFIX
 from memoryd.mcp.http import McpEndpoint
-from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError, MemorydError
 from memoryd.schemas.operations import Operation, RequestT
 from memoryd.schemas.settings import Limits
-from memoryd.service import Service
 from memoryd.service.grants import OWNER, Grant
+from memoryd.service.runtime import Runtime
+from memoryd.service.table import FUNCTIONS, Caller
+from memoryd.service.tokens import grant_for
 from memoryd.service.validation import parse_body
 
 # A larger body is parsed in a thread, so that other requests are answered meanwhile.
@@ -36,11 +36,11 @@ INLINE_BYTES = 64 * 1024
 ABOUT_WORKERS = {"status", "pause", "resume", "retry", "wait"}
 
 
-def create_app(service: Service, limits: Limits, token: Callable[[], str]) -> FastAPI:
-    gateway = Gateway(service)
+def create_app(runtime: Runtime, token: Callable[[], str]) -> FastAPI:
+    gateway, limits = Gateway(runtime), runtime.settings.limits
 
     async def admit(secret: str) -> Grant | None:
-        return OWNER if same_secret(secret, token()) else await service.grant_for(secret)
+        return OWNER if same_secret(secret, token()) else await grant_for(runtime, secret)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -60,18 +60,18 @@ def create_app(service: Service, limits: Limits, token: Callable[[], str]) -> Fa
         Guard,
         admit=admit,
         request_bytes=limits.request_bytes,
-        public_url=service.settings.server.public_url,
+        public_url=runtime.settings.server.public_url,
     )
     app.add_api_route("/health", health, operation_id="health", openapi_extra={"security": []})
-    metrics = Metrics(service)
+    metrics = Metrics(runtime)
     app.router.routes.append(Route("/metrics", metrics.scrape))
-    for operation in operations.ALL:
-        _add_operation(app, service, operation, limits, metrics)
-    if service.settings.server.only != "workers":
-        mcp = McpEndpoint(InProcess(service), limits.request_bytes)
+    for operation in FUNCTIONS:
+        _add_operation(app, runtime, operation, limits, metrics)
+    if runtime.settings.server.only != "workers":
+        mcp = McpEndpoint(runtime, limits.request_bytes)
         app.router.routes.append(Route("/mcp", mcp))
         app.router.routes.append(Mount(PREFIX, gateway))
-        app.router.routes.extend(Dashboard(InProcess(service), admit).routes())
+        app.router.routes.extend(Dashboard(runtime, admit).routes())
     add_openapi_routes(app)
     return app
 
@@ -82,15 +82,15 @@ async def health() -> dict[str, str]:
 
 
 def _add_operation(
-    app: FastAPI, service: Service, operation: Operation[Any, Any], limits: Limits, metrics: Metrics
+    app: FastAPI, runtime: Runtime, operation: Operation[Any, Any], limits: Limits, metrics: Metrics
 ) -> None:
-    method = getattr(service, operation.name)
-
     async def endpoint(http: Request) -> Response:
-        if service.settings.server.only == "workers" and operation.name not in ABOUT_WORKERS:
+        if runtime.settings.server.only == "workers" and operation.name not in ABOUT_WORKERS:
             raise InvalidInputError("this node runs only workers: ask one that serves the API")
         with metrics.measuring(operation.name):
-            reply = await method(await _read(http, operation.request, limits))
+            reply = await Caller(runtime, http.auth).call(
+                operation, await _read(http, operation.request, limits)
+            )
         return Response(reply.model_dump_json(), media_type="application/json")
 
     app.add_api_route(
@@ -99,7 +99,7 @@ def _add_operation(
         methods=[operation.method],
         name=operation.name,
         operation_id=operation.name,
-        description=getdoc(method),
+        description=getdoc(FUNCTIONS[operation]),
         response_model=operation.reply,
         responses={"default": {"model": ErrorReply, "description": "A failure"}},
         openapi_extra=request_body(operation),

@@ -11,11 +11,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from memoryd.api.errors import UnauthorizedError, error_response
 from memoryd.dashboard.signin import is_dashboard
-from memoryd.gateway.relay_errors import api_error
-from memoryd.gateway.relay_headers import TOKEN
-from memoryd.gateway.upstream_routes import is_gateway
+from memoryd.gateway.errors import api_error
+from memoryd.gateway.headers import TOKEN
+from memoryd.gateway.routes import is_gateway
 from memoryd.schemas.errors import ForbiddenError, LimitError, MemorydError
-from memoryd.service.grants import NOBODY, Admit, Grant, granted
+from memoryd.service.grants import NOBODY, Admit, Grant
 
 OPEN_PATHS = frozenset({"/health"})
 # A browser cannot be given a bearer token, but it will ask for a password.
@@ -39,13 +39,12 @@ class Guard:
         headers = Headers(scope=scope)
         try:
             scope["scheme"] = self._check_site(headers, scope)
-            grant = await self._check_token(headers, scope["path"])
+            scope["auth"] = await self._check_token(headers, scope["path"])
             self._check_size(int(headers.get("content-length", 0)))
         except MemorydError as error:
             await _refuse(error, scope, receive, send)
         else:
-            with granted(grant):
-                await self.app(scope, self._counting(receive), send)
+            await self.app(scope, self._counting(receive), send)
 
     def _check_site(self, headers: Headers, scope: Scope) -> str:
         """Gives the scheme that the client used."""

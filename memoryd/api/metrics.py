@@ -11,19 +11,20 @@ from prometheus_client.exposition import choose_encoder
 from starlette.requests import Request
 from starlette.responses import Response
 
+from memoryd.schemas import operations
 from memoryd.schemas.errors import MemorydError, StoreError
 from memoryd.schemas.replies import Status, WorkerStatus
 from memoryd.schemas.requests import Nothing
-from memoryd.service import Service
-from memoryd.service.grants import current_grant
+from memoryd.service.runtime import Runtime
+from memoryd.service.table import Caller
 
 BUCKET_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 WORKER_STATES = get_args(WorkerStatus.model_fields["state"].annotation)
 
 
 class Metrics:
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
         self._status: Status | None = None
         self._registry = CollectorRegistry()
         self._registry.register(self)
@@ -55,22 +56,24 @@ class Metrics:
             self._seconds.labels(operation).observe(time.perf_counter() - began)
 
     async def scrape(self, request: Request) -> Response:
-        current_grant().require("owner", "/metrics")  # They count every project.
+        request.auth.require("owner", "/metrics")  # They count every project.
         try:
-            self._status = await self._service.status(Nothing())
+            self._status = await Caller(self._runtime, request.auth).call(
+                operations.STATUS, Nothing()
+            )
         except StoreError:  # This is when the other metrics are most wanted.
             self._status = None
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
         return Response(encode(self._registry), headers={"content-type": content_type})
 
     def collect(self) -> Iterator[Metric]:
-        bus = self._service.bus
+        bus = self._runtime.bus
         yield _gauge("store_up", "Whether the store could be read.", self._status is not None)
         yield _counters("events", "Events on the bus.", "type", bus.published)
         yield CounterMetricFamily(
             "memoryd_events_dropped", "Events that a slow subscriber missed.", bus.dropped
         )
-        if mqtt := self._service.mqtt():
+        if mqtt := self._runtime.mqtt():
             yield _gauge("mqtt_connected", "Whether the broker is connected.", mqtt.connected)
             outcomes = {"accepted": mqtt.accepted, "refused": mqtt.refused}
             yield _counters("mqtt_messages", "Inbound MQTT messages.", "outcome", outcomes)

@@ -39,9 +39,10 @@ def run(
     chosen = {name: str(value) for name, value in options.items() if value is not None}
     settings = load_settings(home, {**os.environ, **chosen})
 
+    from memoryd.api.app import create_app
     from memoryd.daemon.process import serve
 
-    serve(home, settings, announce_wait)
+    serve(home, settings, create_app, announce_wait)
 
 
 @commands.command()
@@ -92,10 +93,10 @@ def ui(
 
 
 async def _link() -> str:
-    from memoryd.client.http import Client
+    from memoryd.client.http import HttpConnection
 
     async with open_connection(writes=False) as connection:
-        if not isinstance(connection, Client):
+        if not isinstance(connection, HttpConnection):
             raise MemorydError("the dashboard needs the daemon: start it with `memoryd run`")
         invitation = await connection.call(INVITE, Invite())
         return connection.locate()[0] + invitation.path

@@ -14,6 +14,7 @@ from memoryd.cli.common import local_home, open_connection, request
 from memoryd.cli.output import count
 from memoryd.config.home import Home
 from memoryd.config.settings import load_settings
+from memoryd.daemon.fleet import live_nodes
 from memoryd.schemas import operations
 from memoryd.schemas.errors import NotFoundError
 from memoryd.schemas.requests import ListSessions
@@ -103,7 +104,7 @@ def migrate(
         def show(done: int, total: int) -> None:
             bar.update(task, completed=done, total=total)
 
-        target, counts = asyncio.run(migrate_store(home, settings, to, show))
+        target, counts = asyncio.run(migrate_store(home, settings, to, live_nodes, show))
     output.say(
         f"Copied {count(counts['turn'], 'turn')}, {count(counts['memory'], 'memory', 'memories')},"
         f" {count(counts['distillation'], 'distillation')} and {count(counts['token'], 'token')}"

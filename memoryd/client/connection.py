@@ -4,8 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from memoryd.config.home import Home
 from memoryd.config.lock import RETRY_SECONDS, Holder, find_holder, try_lock
@@ -13,9 +12,6 @@ from memoryd.config.token import read_address
 from memoryd.schemas.errors import InvalidInputError, MemorydError
 from memoryd.schemas.operations import Operation, ReplyT, RequestT
 from memoryd.schemas.settings import Settings
-
-if TYPE_CHECKING:
-    from memoryd.service import Service
 
 QUIET_WAIT_SECONDS = 2
 
@@ -25,16 +21,6 @@ class Connection(Protocol):
     def to_daemon(self) -> bool: ...
 
     async def call(self, operation: Operation[RequestT, ReplyT], request: RequestT) -> ReplyT: ...
-
-
-@dataclass(frozen=True)
-class InProcess:
-    service: "Service"
-    to_daemon: bool = False
-
-    async def call(self, operation: Operation[RequestT, ReplyT], request: RequestT) -> ReplyT:
-        reply: ReplyT = await getattr(self.service, operation.name)(request)
-        return reply
 
 
 @asynccontextmanager
@@ -49,24 +35,26 @@ async def connect(
 ) -> AsyncIterator[Connection]:
     """`on_wait` is called once if another process keeps this one waiting."""
     named = _named_daemon(env)
-    turn = None if named else await _take_turn(home, writes, on_wait)
+    lock = None if named else await _local_access(home, writes, on_wait)
     # Each way is imported only when it is taken, to keep commands quick to start.
-    if turn is None:
+    if lock is None:
         from memoryd.client.http import open_client
 
         async with open_client(lambda: named or _own_daemon(home)) as client:
             yield client
     else:
-        with turn:
+        with lock:
             from memoryd.config.log import configure_command_logging, configure_library_logging
             from memoryd.daemon.assembly import open_service
+            from memoryd.service.grants import OWNER
+            from memoryd.service.table import Caller
 
             if as_library:
                 configure_library_logging()
             else:
                 configure_command_logging()
-            async with open_service(home, settings, mode="write" if writes else "read") as service:
-                yield InProcess(service)
+            async with open_service(home, settings, mode="write" if writes else "read") as runtime:
+                yield Caller(runtime, OWNER)
 
 
 def _named_daemon(env: Mapping[str, str]) -> tuple[str, str] | None:
@@ -88,7 +76,7 @@ def _own_daemon(home: Home) -> tuple[str, str]:
     raise MemorydError("the daemon has stopped; run the command again")
 
 
-async def _take_turn(
+async def _local_access(
     home: Home, writes: bool, on_wait: Callable[[Holder], None]
 ) -> AbstractContextManager[object] | None:
     """What to hold while using the store directly, or None if a daemon serves it."""

@@ -17,7 +17,7 @@ REPLY_SECONDS = 300
 
 
 @dataclass(frozen=True)
-class Client:
+class HttpConnection:
     http: httpx2.AsyncClient
     locate: Locate
     to_daemon: bool = True
@@ -25,14 +25,14 @@ class Client:
     async def call(self, operation: Operation[RequestT, ReplyT], request: RequestT) -> ReplyT:
         url, token = self.locate()
         daemon = f"the daemon at {url.rpartition('@')[2]}"
-        patience = REPLY_SECONDS + getattr(request, "timeout", 0)
+        seconds = REPLY_SECONDS + getattr(request, "timeout", 0)
         try:
             response = await self.http.request(
                 operation.method,
                 url + operation.path,
                 content=request.model_dump_json() if operation.method == "POST" else None,
                 headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
-                timeout=httpx2.Timeout(patience, connect=CONNECT_SECONDS),
+                timeout=httpx2.Timeout(seconds, connect=CONNECT_SECONDS),
             )
         except httpx2.HTTPError as error:
             reason = str(error) or type(error).__name__
@@ -51,7 +51,7 @@ class Client:
 
 
 @asynccontextmanager
-async def open_client(locate: Locate) -> AsyncIterator[Client]:
+async def open_client(locate: Locate) -> AsyncIterator[HttpConnection]:
     try:
         url = httpx2.URL(locate()[0])
         if not url.host or not 0 <= (url.port or 0) <= 65535:
@@ -60,7 +60,7 @@ async def open_client(locate: Locate) -> AsyncIterator[Client]:
         raise InvalidInputError(f"MEMORYD_URL is not a valid URL: {error}") from error
     # A proxy named in the environment would see the token, unless it is encrypted.
     async with httpx2.AsyncClient(trust_env=url.scheme == "https") as http:
-        yield Client(http, locate)
+        yield HttpConnection(http, locate)
 
 
 def _rebuild(code: str, message: str, status: int) -> MemorydError:

@@ -1,1 +1,1 @@
-"""The supervisor, the bus, the schedule, and the service that every door calls."""
+"""The daemon's process, and what runs in it: the supervisor, the bus and background tasks."""

@@ -17,11 +17,15 @@ from memoryd.daemon.tasks import Tasks
 from memoryd.models.embedder import Embedder, load_embedder, model_tag
 from memoryd.models.loading import LazyModel
 from memoryd.models.reranker import load_reranker
+from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Clock
 from memoryd.schemas.settings import Settings
-from memoryd.service import Service
-from memoryd.service.core import Mode
+from memoryd.service.backups import keep_backed_up
+from memoryd.service.grants import OWNER
+from memoryd.service.hooks.events import poll_spool
+from memoryd.service.runtime import Mode, Runtime
+from memoryd.service.table import Caller
 from memoryd.store.opening import database_file, open_store
 from memoryd.store.search import Probe
 from memoryd.workers.observer import Observer
@@ -35,7 +39,7 @@ SWITCH_SECONDS = 0.0005
 @asynccontextmanager
 async def open_service(
     home: Home, settings: Settings, *, mode: Mode, clock: Clock = time.time
-) -> AsyncIterator[Service]:
+) -> AsyncIterator[Runtime]:
     """The caller holds the home's lock, unless the mode is `read`."""
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(
@@ -51,32 +55,46 @@ async def open_service(
         cpu = Cpu()
         headers = partial(own_gateway_headers, home, settings.llm.url)
         observer = Observer(settings.llm, store, cpu, clock, headers)
-        resources = Resources(
-            settings, store, embedder, cpu, clock, bus.publish, observer, reranker
-        )
         tasks = await stack.enter_async_context(Tasks(settings.workers.backoff_seconds))
-        dispatcher = await stack.enter_async_context(_dispatcher(home, resources, bus, tasks, mode))
-        workers = [worker(resources) for worker in WORKERS]
-        supervisor = Supervisor(workers, resources, bus, tasks, dispatcher)
-        service = Service(home, resources, supervisor, bus, mode)
-        service.follower = Watcher(home, resources, service.add_turns, tasks.report)
+        runtime = Runtime(
+            settings,
+            store,
+            embedder,
+            cpu,
+            clock,
+            bus.publish,
+            observer,
+            reranker,
+            home=home,
+            mode=mode,
+            tasks=tasks,
+            bus=bus,
+        )
+        dispatcher = await stack.enter_async_context(_dispatcher(home, runtime, bus, tasks, mode))
+        workers = [worker(runtime) for worker in WORKERS]
+        supervisor = runtime.supervisor = Supervisor(workers, runtime, bus, tasks, dispatcher)
+        owner = Caller(runtime, OWNER)
+        add_turns = partial(owner.call, operations.ADD_TURNS)
+        runtime.watcher = Watcher(home, runtime, add_turns, tasks.report)
         if mode == "daemon":
             sys.setswitchinterval(SWITCH_SECONDS)
             if settings.mqtt.url:
                 from memoryd.daemon.mqtt import Bridge  # Slow to import, and seldom wanted.
 
-                bridge = Bridge(settings, home, bus, service.add_turns, service.add_memories)
-                service.mqtt = lambda: bridge.status
+                bridge = Bridge(
+                    settings, home, bus, add_turns, partial(owner.call, operations.ADD_MEMORIES)
+                )
+                runtime.mqtt = lambda: bridge.status
                 tasks.keep("mqtt", bridge.run)
             embedder.start()
             await supervisor.start()
             store.anticipate(Probe(model=embedder.tag))  # The first query finds the index loaded.
             if settings.server.only != "workers":
-                tasks.keep("live capture", service.follower.run)
-            tasks.keep("backups", service.keep_backed_up)
+                tasks.keep("live capture", runtime.watcher.run)
+            tasks.keep("backups", partial(keep_backed_up, runtime))
+            tasks.keep("spool", partial(poll_spool, runtime))
             tasks.keep("watchdog", notify.feed_watchdog)
-        await stack.enter_async_context(service.serving_hooks(home.spool))
-        yield service
+        yield runtime
 
 
 def _dispatcher(

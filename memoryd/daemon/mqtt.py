@@ -145,7 +145,7 @@ class Bridge:
             # An empty payload is how a retained message is cleared.
             while topic in self._inboxes and message.payload:
                 try:
-                    await self._store(self._inboxes[topic], message.payload)
+                    await self._store(self._inboxes[topic], bytes(message.payload))
                     self._report(accepted=self._status.accepted + 1)
                 except StoreError as error:
                     log.warning("mqtt message waits for the store", topic=topic, error=str(error))

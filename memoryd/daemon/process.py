@@ -13,8 +13,8 @@ from types import FrameType
 
 import structlog
 import uvicorn
+from starlette.types import ASGIApp
 
-from memoryd.api.app import create_app
 from memoryd.config.home import Home
 from memoryd.config.lock import RETRY_SECONDS, Holder, Lock, try_lock
 from memoryd.config.log import configure_daemon_logging
@@ -25,15 +25,22 @@ from memoryd.daemon.listening import Listener, listen, protection
 from memoryd.daemon.reload import Reloader
 from memoryd.schemas.errors import MemorydError
 from memoryd.schemas.settings import Settings
+from memoryd.service.runtime import Runtime
 
 REQUEST_GRACE_SECONDS = 1
 EXIT_SECONDS = 4.5
+
+# Given the service, and a way to read the home's token. The doors are above this package.
+AppFactory = Callable[[Runtime, Callable[[], str]], ASGIApp]
 
 log = structlog.get_logger()
 
 
 def serve(
-    home: Home, settings: Settings, on_wait: Callable[[Holder], None] = lambda _: None
+    home: Home,
+    settings: Settings,
+    create_app: AppFactory,
+    on_wait: Callable[[Holder], None] = lambda _: None,
 ) -> None:
     """Run until SIGTERM or SIGINT, and reload on SIGHUP.
 
@@ -47,20 +54,24 @@ def serve(
         # Only now, since two processes must not rotate one log file.
         configure_daemon_logging(home, settings.log)
         try:
-            asyncio.run(_serve(home, settings, listeners, on_terminal))
+            asyncio.run(_serve(home, settings, create_app, listeners, on_terminal))
         finally:
             home.daemon_file.unlink(missing_ok=True)
         log.info("daemon stopped")
 
 
 async def _serve(
-    home: Home, settings: Settings, listeners: list[Listener], on_terminal: bool
+    home: Home,
+    settings: Settings,
+    create_app: AppFactory,
+    listeners: list[Listener],
+    on_terminal: bool,
 ) -> None:
     local, *public = listeners
     url = local.url
     loop = asyncio.get_running_loop()
-    async with open_service(home, settings, mode="daemon") as service:
-        reloader = Reloader(home, service)
+    async with open_service(home, settings, mode="daemon") as runtime:
+        reloader = Reloader(home, runtime)
 
         def on_hangup() -> None:
             if on_terminal and not os.isatty(2):  # The signal's first meaning: it was closed.
@@ -81,10 +92,10 @@ async def _serve(
             # New commands now wait for the lock, rather than call a port that is closing.
             home.daemon_file.unlink(missing_ok=True)
             loop.call_soon_threadsafe(notify.stopping)
-            loop.call_soon_threadsafe(service.begin_shutdown)
+            loop.call_soon_threadsafe(runtime.begin_shutdown)
 
         config = uvicorn.Config(
-            create_app(service, settings.limits, partial(current_token, home)),
+            create_app(runtime, partial(current_token, home)),
             log_config=None,
             log_level="warning",
             access_log=False,

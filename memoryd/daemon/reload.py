@@ -9,7 +9,7 @@ from memoryd.config.log import set_level
 from memoryd.config.settings import NAMES, load_settings
 from memoryd.schemas.errors import MemorydError
 from memoryd.schemas.settings import Settings
-from memoryd.service import Service
+from memoryd.service.runtime import Runtime
 
 # The sections and settings that are looked up at each use. Any other needs a restart.
 LIVE = {
@@ -35,9 +35,9 @@ log = structlog.get_logger()
 
 
 class Reloader:
-    def __init__(self, home: Home, service: Service) -> None:
-        self._home, self._service = home, service
-        self._at_start = service.settings
+    def __init__(self, home: Home, runtime: Runtime) -> None:
+        self._home, self._runtime = home, runtime
+        self._at_start = runtime.settings
         with suppress(MemorydError):  # Read anew, so that `--port` never looks like a change.
             self._at_start = load_settings(home)
 
@@ -48,13 +48,13 @@ class Reloader:
         except MemorydError as error:
             log.error("settings not reloaded", error=str(error))
             return
-        settings = self._service.settings
+        settings = self._runtime.settings
         applied = [name for name in _differences(settings, wanted) if _is_live(name)]
         for name in applied:
             section, key = name.split(".")
             changed = getattr(settings, section).model_copy(update={key: _value(wanted, name)})
             settings = settings.model_copy(update={section: changed})
-        self._service.adopt(settings)
+        self._runtime.settings = settings
         set_level(settings.log.level)
         log.info("settings reloaded", applied=applied)
         if waiting := [name for name in _differences(self._at_start, wanted) if not _is_live(name)]:

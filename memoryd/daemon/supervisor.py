@@ -12,13 +12,13 @@ from itertools import count
 from typing import Protocol, get_args
 
 from memoryd.daemon.bus import Bus
-from memoryd.daemon.retention import apply_retention
 from memoryd.daemon.runner import Runner
 from memoryd.daemon.schedule import Timers, schedule
 from memoryd.daemon.tasks import Tasks
 from memoryd.schemas.errors import StoreError
 from memoryd.schemas.records import Item, WorkerName
 from memoryd.schemas.replies import NodeStatus, WorkerState, WorkerStatus
+from memoryd.service.retention import apply_retention
 from memoryd.text.times import moment
 from memoryd.workers.worker import Resources, Worker
 

@@ -58,6 +58,9 @@ class Tasks:
         self._failures[name] = TaskFailure(name=name, error=cause, count=count, when=when)
         log.error("task failed", task=name, error=cause, count=count)
 
+    def running(self, name: str) -> list[asyncio.Task[object]]:
+        return [task for task in self._running if task.get_name() == name and not task.done()]
+
     def failures(self) -> list[TaskFailure]:
         return list(self._failures.values())
 

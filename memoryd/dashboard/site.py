@@ -9,7 +9,6 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from memoryd.client.connection import Connection
 from memoryd.dashboard.actions import ACTIONS
 from memoryd.dashboard.pages import PAGES
 from memoryd.dashboard.rendering import HEADERS, link, render
@@ -17,7 +16,9 @@ from memoryd.dashboard.signin import INVITE, PREFIX, BrowserSession, SignIns, sa
 from memoryd.dashboard.visit import Page, Visit
 from memoryd.schemas.errors import InvalidInputError, MemorydError, NotFoundError
 from memoryd.schemas.records import Clock
-from memoryd.service.grants import Admit, granted
+from memoryd.service.grants import Admit
+from memoryd.service.runtime import Runtime
+from memoryd.service.table import Caller
 
 COOKIE = "memoryd"
 HOME = "overview"
@@ -25,8 +26,8 @@ MOST_FIELDS = 16
 
 
 class Dashboard:
-    def __init__(self, connection: Connection, admit: Admit, clock: Clock = time.time) -> None:
-        self._connection = connection
+    def __init__(self, runtime: Runtime, admit: Admit, clock: Clock = time.time) -> None:
+        self._runtime = runtime
         self._admit = admit
         self._sign_ins = SignIns(clock)
 
@@ -64,38 +65,33 @@ class Dashboard:
         session = self._sign_ins.find(http.path_params["key"], http.cookies.get(COOKIE, ""))
         if not (session and (grant := await self._admit(session.token))):
             return await _signed_out(http)
-        with granted(grant):
-            return await self._answer(http, session)
-
-    async def _answer(self, http: Request, session: BrowserSession) -> Response:
+        caller = Caller(self._runtime, grant)
         name = http.path_params["name"] or HOME
         frame: Page = {"page": name, "form_secret": session.form_secret, "notice": None}
         fields: dict[str, str] = {}
         try:
             if http.method != "POST":
                 fields = _fields(http.scope["query_string"])
-                return await self._show(session, name, fields, frame)
+                return await self._show(session, name, Visit(caller, fields), frame)
             fields = await asyncio.to_thread(_fields, await http.body())
-            return await self._act(session, name, fields, frame)
+            return await self._act(session, name, Visit(caller, fields), frame)
         except MemorydError as error:
             return _problem(str(error), error.status, frame, fields.get("text"))
 
     async def _show(
-        self, session: BrowserSession, name: str, fields: dict[str, str], frame: Page
+        self, session: BrowserSession, name: str, visit: Visit, frame: Page
     ) -> Response:
         if name not in PAGES:
             raise NotFoundError("there is no such page")
-        values = await PAGES[name](Visit(self._connection, fields))
+        values = await PAGES[name](visit)
         if name != "live":
             frame["notice"], session.notice = session.notice, None
-        frame |= {"fields": fields, "here": link(name, **fields)}
+        frame |= {"fields": visit.fields, "here": link(name, **visit.fields)}
         return await asyncio.to_thread(render, name, frame | values)
 
-    async def _act(
-        self, session: BrowserSession, name: str, fields: dict[str, str], frame: Page
-    ) -> Response:
+    async def _act(self, session: BrowserSession, name: str, visit: Visit, frame: Page) -> Response:
         # To SameSite, a page on another port of this machine is the same site.
-        if not same_secret(fields.get("form_secret", ""), session.form_secret):
+        if not same_secret(visit.fields.get("form_secret", ""), session.form_secret):
             return _problem("this form did not come from the dashboard", 403, frame)
         if name == "leave":
             self._sign_ins.end(session)
@@ -104,8 +100,8 @@ class Dashboard:
             return response
         if name not in ACTIONS:
             raise NotFoundError("there is no such action")
-        session.notice = await ACTIONS[name](Visit(self._connection, fields))
-        back = fields.get("back", "")
+        session.notice = await ACTIONS[name](visit)
+        back = visit.fields.get("back", "")
         return _redirect(session.path + (back if back.partition("?")[0] in PAGES else HOME))
 
 

@@ -9,40 +9,39 @@ import structlog
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
-from memoryd.gateway.capturing import Capture
+from memoryd.gateway.capture import Capture
+from memoryd.gateway.errors import UpstreamError, api_error
+from memoryd.gateway.headers import RawHeaders, for_capture, for_client, for_upstream
 from memoryd.gateway.manage import Manager
-from memoryd.gateway.relay_errors import UpstreamError, api_error
-from memoryd.gateway.relay_headers import RawHeaders, for_capture, for_client, for_upstream
-from memoryd.gateway.relay_recording import Jobs, Recording
+from memoryd.gateway.recording import Recording, finish_recordings
+from memoryd.gateway.routes import find_route
 from memoryd.gateway.stream import Reply
 from memoryd.gateway.upstream import Target, Upstreams
-from memoryd.gateway.upstream_routes import find_route
 from memoryd.schemas.errors import MemorydError
-from memoryd.service import Service
-from memoryd.service.grants import current_grant
+from memoryd.service.runtime import Runtime
+from memoryd.service.table import Caller
 
 log = structlog.get_logger()
 
 
 class Relay:
-    def __init__(self, service: Service) -> None:
-        self._service = service
-        self._capture = Capture(service)
-        self._manager = Manager(service, self._capture)
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._capture = Capture(runtime)
+        self._manager = Manager(self._capture)
         self._upstreams = Upstreams()
-        self._jobs = Jobs()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, settings = Request(scope, receive), self._service.settings.gateway
+        request, settings = Request(scope, receive), self._runtime.settings.gateway
         try:
             # First, since a client that is still sending would not hear a refusal.
             body = await request.body()
-            current_grant().require("write", "the gateway")
+            request.auth.require("write", "the gateway")
             route = find_route(request.method, scope["path"], request.headers)
             recording = Recording(
                 self._capture,
                 self._manager if settings.mode == "manage" else None,
-                self._jobs,
+                Caller(self._runtime, request.auth),
                 route,
                 for_capture(request.headers.items()),
                 body,
@@ -62,7 +61,7 @@ class Relay:
             await api_error(error, scope)(scope, receive, send)
 
     async def close(self) -> None:
-        await self._jobs.finish()
+        await finish_recordings(self._runtime)
         await self._capture.close()
         await self._upstreams.close()
 

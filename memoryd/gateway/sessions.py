@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from memoryd.capture.formats.values import mapping, prose, string
-from memoryd.gateway.call import Json
+from memoryd.gateway.request import Json
 from memoryd.gateway.wire import requests
 from memoryd.gateway.wire.turns import Said
 from memoryd.store.sql import digest

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from itertools import islice
 
-from memoryd.gateway.call import Json
+from memoryd.gateway.request import Json
 from memoryd.gateway.wire import requests
 
 SIDE_AGENTS = ("title", "summary", "summarize", "categorize", "label", "classify")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from starlette.datastructures import Headers
 
-from memoryd.gateway.relay_headers import RawHeaders
+from memoryd.gateway.headers import RawHeaders
 
 COPY_BYTES = 32 * 1024 * 1024
 ERROR_BYTES = 64 * 1024

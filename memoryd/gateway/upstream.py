@@ -9,10 +9,10 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx2
 from starlette.types import Scope
 
-from memoryd.gateway.relay_errors import UpstreamError
-from memoryd.gateway.relay_headers import RawHeaders
+from memoryd.gateway.errors import UpstreamError
+from memoryd.gateway.headers import RawHeaders
+from memoryd.gateway.routes import Provider
 from memoryd.gateway.stream import Reply
-from memoryd.gateway.upstream_routes import Provider
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.settings import GatewaySettings
 

@@ -2,25 +2,30 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message, Receive, Scope, Send
 
-from memoryd.client.connection import Connection
 from memoryd.schemas.errors import InvalidInputError
+from memoryd.schemas.operations import Operation, ReplyT, RequestT
+from memoryd.service.runtime import Runtime
+from memoryd.service.table import Caller
 
 if TYPE_CHECKING:
     from mcp.server import MCPServer
 
 PROJECT_HEADER = "x-memoryd-project"
 
+_caller: ContextVar[Caller] = ContextVar("caller")
+
 
 class McpEndpoint:
     """An ASGI app, to put behind the guard that checks the token, Host and Origin."""
 
-    def __init__(self, connection: Connection, request_bytes: int) -> None:
-        self._connection = connection
+    def __init__(self, runtime: Runtime, request_bytes: int) -> None:
+        self._runtime = runtime
         self._request_bytes = request_bytes
         self._server: MCPServer | None = None
 
@@ -38,7 +43,8 @@ class McpEndpoint:
         self._server = self._server or await asyncio.to_thread(self._build)
         from mcp.server.transport_security import TransportSecuritySettings
 
-        # Each request has its own manager, so that its tool sees this request's context variables.
+        # Each request has its own manager, so that its tool sees this caller.
+        _caller.set(Caller(self._runtime, scope["auth"]))
         self._server.streamable_http_app(
             stateless_http=True,
             json_response=True,
@@ -53,7 +59,11 @@ class McpEndpoint:
         # The SDK is slow to import, so a daemon does that only once it is asked for MCP.
         from memoryd.mcp.tools import build_server
 
-        return build_server(self._connection.call, _project_in)
+        return build_server(_call, _project_in)
+
+
+async def _call(operation: Operation[RequestT, ReplyT], request: RequestT) -> ReplyT:
+    return await _caller.get().call(operation, request)
 
 
 def _project_in(headers: Mapping[str, str]) -> str:

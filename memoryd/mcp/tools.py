@@ -36,13 +36,13 @@ PlainType = Literal["fact", "decision", "error", "preference", "insight"]
 DefaultProject = Callable[[Mapping[str, str]], ProjectRef]
 
 
-class Call(Protocol):
+class CallOperation(Protocol):
     async def __call__(
         self, operation: Operation[RequestT, ReplyT], request: RequestT
     ) -> ReplyT: ...
 
 
-def build_server(call: Call, default_project: DefaultProject) -> MCPServer:
+def build_server(call: CallOperation, default_project: DefaultProject) -> MCPServer:
     server = MCPServer("memoryd", instructions=INSTRUCTIONS, version=version("memoryd"))
     tools = _Tools(call, default_project)
     reading = (tools.recall, tools.show, tools.context, tools.check_memory)
@@ -59,7 +59,7 @@ def build_server(call: Call, default_project: DefaultProject) -> MCPServer:
 class _Tools:
     """Each public method is a tool, and its docstring is what the model reads."""
 
-    call: Call
+    call: CallOperation
     default_project: DefaultProject
 
     async def remember(

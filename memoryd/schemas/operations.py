@@ -1,4 +1,4 @@
-"""Everything the service can do. Each operation is a method of it, and a route of the API."""
+"""Everything the service can do. Each operation is a route, and a line in `service/table.py`."""
 
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
@@ -9,7 +9,7 @@ RequestT = TypeVar("RequestT", bound=requests.Request)
 ReplyT = TypeVar("ReplyT", bound=replies.Reply)
 
 # Who may call an operation: the home's own token, also named tokens that can write, or any token.
-# One that is open to named tokens must keep to `grants.current_grant()`.
+# One that is open to named tokens must keep to the grant that it is given.
 Access = Literal["owner", "write", "read"]
 
 

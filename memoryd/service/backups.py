@@ -1,12 +1,52 @@
-"""Where a home's store and its backups are, and going back to one."""
+"""Backups: making one on request or by schedule, and restoring one."""
 
+import asyncio
 from pathlib import Path
+
+import structlog
 
 from memoryd.config.home import Home
 from memoryd.config.lock import Holder, try_lock
 from memoryd.schemas.errors import InvalidInputError, MemorydError, NotFoundError
+from memoryd.schemas.replies import BackedUp
+from memoryd.schemas.requests import Upkeep
 from memoryd.schemas.settings import Settings
+from memoryd.service.grants import Grant
+from memoryd.service.runtime import Runtime
 from memoryd.store.opening import backups_of, database_file
+
+log = structlog.get_logger()
+
+LOOK_SECONDS = 600
+
+
+async def backup(runtime: Runtime, grant: Grant, _: Upkeep) -> BackedUp:
+    file = await runtime.store.backup("manual", runtime.clock())
+    return BackedUp(file=str(file), bytes=file.stat().st_size)
+
+
+async def keep_backed_up(runtime: Runtime) -> None:
+    """What is due is read from the backups themselves, so restarts put nothing off."""
+    while True:
+        period = runtime.settings.backup.every_hours * 3600
+        try:
+            if period and await _backup_is_due(runtime, period):
+                file = await runtime.store.backup("scheduled", runtime.clock())
+                log.info("backed up", file=str(file))
+        except (MemorydError, OSError) as error:
+            log.error("backup failed", error=str(error))
+        await asyncio.sleep(min(period or LOOK_SECONDS, LOOK_SECONDS))
+
+
+async def _backup_is_due(runtime: Runtime, period: float) -> bool:
+    backups = backups_of(runtime.home, runtime.settings)
+    if backups is None:
+        return False
+    counts = await runtime.store.read.projects.counts()
+    if not (counts.turns or counts.memories):
+        return False  # Copies of an empty store must not push out those of a lost one.
+    latest = await asyncio.to_thread(backups.latest)
+    return latest is None or abs(runtime.clock() - latest.at) >= period
 
 
 def list_backups(home: Home, settings: Settings) -> list[Path]:

@@ -1,8 +1,6 @@
-"""What the caller in hand may do. A door sets it for one request, and the service holds it."""
+"""What a caller may do. Every door gets a grant for its token, and passes it to the service."""
 
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from memoryd.schemas.errors import ForbiddenError
@@ -34,20 +32,3 @@ NOBODY = Grant((), read_only=True)
 
 # Gives a secret's grant, or None if it is no token.
 Admit = Callable[[str], Awaitable[Grant | None]]
-
-# Commands, and the tasks that the daemon starts with, are the owner's. A task that a request
-# starts keeps that request's grant, so none may go on to do another's work.
-_grant = ContextVar("grant", default=OWNER)
-
-
-def current_grant() -> Grant:
-    return _grant.get()
-
-
-@contextmanager
-def granted(grant: Grant) -> Iterator[None]:
-    before = _grant.set(grant)
-    try:
-        yield
-    finally:
-        _grant.reset(before)

@@ -47,7 +47,7 @@ def test_an_unprotected_address_is_refused_before_any_is_bound(monkeypatch, serv
 
 async def test_a_stated_proxy_has_its_host_and_origin_accepted(tmp_path):
     async with serve(tmp_path, server={"public_url": "https://Memory.test:443/"}) as memory:
-        app = create_app(memory.service, memory.service.settings.limits, lambda: "own")
+        app = create_app(memory.runtime, lambda: "own")
         async with httpx2.AsyncClient(
             transport=httpx2.ASGITransport(app),
             base_url=f"http://{PUBLIC}:6368",

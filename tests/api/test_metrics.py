@@ -4,12 +4,11 @@ import httpx2
 from prometheus_client.parser import text_string_to_metric_families
 
 from memoryd.api.app import create_app
-from memoryd.schemas.settings import Limits
 from tests.support.service import run_sql, serve
 
 
 def client_of(app):
-    transport = httpx2.ASGITransport(create_app(app.service, Limits(), lambda: "token"))
+    transport = httpx2.ASGITransport(create_app(app.runtime, lambda: "token"))
     headers = {"Authorization": "Bearer token"}
     return httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1", headers=headers)
 

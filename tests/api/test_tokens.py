@@ -9,7 +9,9 @@ import pytest
 from memoryd.api.app import create_app
 from memoryd.schemas import operations
 from memoryd.schemas.errors import ForbiddenError
-from memoryd.service.grants import Grant, granted
+from memoryd.service.grants import Grant
+from memoryd.service.table import Caller
+from memoryd.service.tokens import grant_for
 from tests.support.service import files_holding, serve, turn, work_log
 from tests.support.upstream import MESSAGES, Reply, upstream_server
 
@@ -92,7 +94,7 @@ async def site(tmp_path):
                 *work_log(2, project="vault", session="log"),
             )
             await memory.wait()
-            app = create_app(memory.service, memory.service.settings.limits, lambda: OWN)
+            app = create_app(memory.runtime, lambda: OWN)
             transport = httpx2.ASGITransport(app)
             async with (
                 app.router.lifespan_context(app),
@@ -130,8 +132,8 @@ async def test_a_token_is_kept_as_a_digest_follows_a_rename_and_can_be_revoked(s
 async def test_nothing_outside_the_list_can_be_read_or_changed(site):
     token, before = await site.token("shop"), await site.stored()
     for name in OWNERS:
-        with granted(Grant((2,))), pytest.raises(ForbiddenError):
-            await getattr(site.memory.service, name)(None)
+        with pytest.raises(ForbiddenError):
+            await Caller(site.memory.runtime, Grant((2,))).call(ROUTES[name], None)
     metrics = await site.http.get("/metrics", headers={"Authorization": f"Bearer {token}"})
     assert metrics.status_code == 403
 
@@ -255,10 +257,10 @@ async def test_a_token_works_and_stops_on_every_node(tmp_path, postgres_url):
     async with serve(tmp_path / "a", **shared) as one, serve(tmp_path / "b", **shared) as other:
         await one.add(turn(1, SHOP), turn(1, VAULT, project="vault"))
         made = await one.call("create_token", name="laptop", projects=["shop"], read_only=True)
-        with granted(await other.service.grant_for(made.token)):
-            assert (await other.call("status")).counts.turns == 1
-            assert [hit.text for hit in await other.recall("deploys", project=None)] == [SHOP]
-            with pytest.raises(ForbiddenError, match="read-only"):
-                await other.remember(SHOP)
+        other.owner = Caller(other.runtime, await grant_for(other.runtime, made.token))
+        assert (await other.call("status")).counts.turns == 1
+        assert [hit.text for hit in await other.recall("deploys", project=None)] == [SHOP]
+        with pytest.raises(ForbiddenError, match="read-only"):
+            await other.remember(SHOP)
         await one.call("revoke_token", name="laptop")
-        assert await other.service.grant_for(made.token) is None
+        assert await grant_for(other.runtime, made.token) is None

@@ -26,7 +26,7 @@ async def fill(app):
 async def export(app, meanwhile=None):
     lines, request = [], Export()
     while request:
-        page = await app.service.export(request)
+        page = await app.sender("export")(request)
         lines += [json.dumps(row) for row in page.rows]
         if meanwhile and request.kind == "header":
             await meanwhile()
@@ -37,7 +37,7 @@ async def export(app, meanwhile=None):
 async def load(app, lines, send=None):
     file = app.home.folder.parent / "store.jsonl"
     file.write_text("\n".join(lines) + "\n")
-    return await store_export.load_export(file, send or app.service.load, Limits(), dry_run=False)
+    return await store_export.load_export(file, send or app.sender("load"), Limits(), dry_run=False)
 
 
 @pytest.mark.usefixtures("each_store")
@@ -48,12 +48,12 @@ async def test_an_interrupted_import_ends_with_the_same_store(tmp_path, monkeypa
         lines = await export(old)
         assert {"memory_link", "distillation", "access"} <= {json.loads(n)["kind"] for n in lines}
         monkeypatch.setattr(exporting, "PAGE_BYTES", 1)
-        assert len((await old.service.export(Export(kind="turn"))).rows) == 1
+        assert len((await old.sender("export")(Export(kind="turn"))).rows) == 1
 
         async def breaking(request):
             if request.after > 20:
                 raise ConnectionError
-            return await new.service.load(request)
+            return await new.sender("load")(request)
 
         with pytest.raises(ConnectionError):
             await load(new, lines, breaking)

@@ -161,7 +161,7 @@ async def test_a_stalled_subscriber_holds_up_nothing(tmp_path, broker):
         # Still connected: the work ended while the bridge was waiting on its first event.
         assert (status.counts.turns, status.mqtt.connected) == (10, True)
         assert status.counts.distillations
-        assert app.service.bus.dropped >= 7
+        assert app.runtime.bus.dropped >= 7
         broker.process.send_signal(signal.SIGCONT)
 
 

@@ -17,7 +17,7 @@ async def site(tmp_path):
     """The real app on a port. `link()` gives what `memoryd ui` would open."""
     async with serve(tmp_path) as memory:
         token = partial(current_token, memory.home)
-        app = create_app(memory.service, memory.service.settings.limits, token)
+        app = create_app(memory.runtime, token)
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
         with socket.create_server(("127.0.0.1", 0)) as listener:
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"

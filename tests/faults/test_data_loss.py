@@ -37,7 +37,7 @@ async def test_a_growing_transcript_gives_each_turn_once(tmp_path):
     async with serve(tmp_path / "home", mode="write") as app:
         for content, new in [(three, 3), (whole[:-30], 1), (whole, 1), (whole, 0)]:
             file.write_text(content)
-            report = await import_files([file], app.service.add_turns, limits=Limits())
+            report = await import_files([file], app.sender("add_turns"), limits=Limits())
             assert (report.stored, report.unreadable, report.skipped_files) == (new, [], [])
         assert await app.rows("turn", "text") == texts
 

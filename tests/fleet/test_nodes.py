@@ -45,7 +45,7 @@ async def test_roles_pauses_and_events_span_nodes(node):
             assert (status.counts.distillations, states(status)) == (1, {"running"})
             assert {(n.api, n.workers) for n in status.nodes} == {(True, False), (False, True)}
 
-            with api.service.bus.subscribe(MemorySettled, everywhere=True) as events:
+            with api.runtime.bus.subscribe(MemorySettled, everywhere=True) as events:
                 reply = await api.remember("the mirror syncs on Sundays")
                 async with asyncio.timeout(30):
                     while await anext(events) != MemorySettled(reply.id, None):
@@ -66,13 +66,13 @@ async def test_each_event_is_given_to_one_mqtt_bridge(node, monkeypatch):
     async def given_to_bridges():
         """Each node publishes one event."""
         with (
-            a.service.bus.subscribe(MemorySettled) as to_a,
-            b.service.bus.subscribe(MemorySettled) as to_b,
-            a.service.bus.subscribe(MemorySettled, everywhere=True) as all_a,
-            b.service.bus.subscribe(MemorySettled, everywhere=True) as all_b,
+            a.runtime.bus.subscribe(MemorySettled) as to_a,
+            b.runtime.bus.subscribe(MemorySettled) as to_b,
+            a.runtime.bus.subscribe(MemorySettled, everywhere=True) as all_a,
+            b.runtime.bus.subscribe(MemorySettled, everywhere=True) as all_b,
         ):
             for app, name in ((a, "m1"), (b, "m2"), (c, "m3")):
-                app.service.bus.publish(MemorySettled(name, None))
+                app.runtime.bus.publish(MemorySettled(name, None))
             for heard in (all_a, all_b) * 3:
                 await anext(heard)
         given = []
@@ -154,7 +154,7 @@ async def test_a_segment_made_by_two_nodes_at_once_is_saved_once(node):
     async with node("a", mode="write") as app:
         await app.add(*work_log(3))
         app.clock.now += 86400
-        worker = DistillationWorker(app.service.resources)
+        worker = DistillationWorker(app.runtime)
         items = await worker.take(WHOLE)
         assert items == [Item("segment", 1)]
         await asyncio.gather(worker.work(items), worker.work(items))

@@ -6,11 +6,12 @@ from contextlib import closing
 import pytest
 from pydantic import ValidationError
 
-from memoryd.daemon.retention import NOTE, apply_retention
 from memoryd.schemas.errors import InvalidInputError, NotFoundError
 from memoryd.schemas.records import DAY, Item
 from memoryd.schemas.requests import Forget
-from memoryd.service.managing import Conversation
+from memoryd.service import gateway
+from memoryd.service.gateway import Conversation
+from memoryd.service.retention import NOTE, apply_retention
 from memoryd.store.tables.gateway import StoredEdit
 from tests.support.service import files_holding, serve, turn, work_log
 
@@ -36,9 +37,9 @@ async def test_a_session_goes_with_its_subagents_and_all_that_quotes_it(app, tmp
     await app.add(*turns)
     await app.wait()
     here, elsewhere = Conversation("shop", "", "s2"), Conversation("blog", "codex", "s3")
-    await app.service.store_edit(here, StoredEdit("injection", 1, 7, RULE))
-    await app.service.store_edit(elsewhere, StoredEdit("injection", 1, 7, "kept"))
-    async with app.service._store.write() as tables:
+    await app.owner.run(gateway.store_edit, here, StoredEdit("injection", 1, 7, RULE))
+    await app.owner.run(gateway.store_edit, elsewhere, StoredEdit("injection", 1, 7, "kept"))
+    async with app.runtime.store.write() as tables:
         await tables.workers.fail("distillation", Item("segment", 1), f"KeyError: {SECRET}", 1)
 
     before = await app.rows("memory")
@@ -51,7 +52,7 @@ async def test_a_session_goes_with_its_subagents_and_all_that_quotes_it(app, tmp
         assert files_holding(tmp_path, SECRET) == []
     assert done == rehearsed.model_copy(update={"dry_run": False})
     assert (done.sessions, done.turns, len(done.ids)) == (2, 32, 20)
-    assert await app.service.edits_on(elsewhere, [0, 7]) == ({1: "kept"}, None)
+    assert await app.owner.run(gateway.edits_on, elsewhere, [0, 7]) == ({1: "kept"}, None)
     assert (await app.add(*turns)).stored == 0
     await app.wait()
     assert await app.rows("turn", "text") == ["Fix the login test.", "Fix the cart."]
@@ -102,7 +103,7 @@ async def test_a_distillation_in_hand_is_not_written_afterwards(app, tmp_path, m
         await forgotten.wait()
         return extracted
 
-    monkeypatch.setattr(app.service._with.observer, "observe", slow_model)
+    monkeypatch.setattr(app.runtime.observer, "observe", slow_model)
     await app.add(turn(1, RULE))
     waiting = asyncio.create_task(app.wait())
     await asyncio.wait_for(began.wait(), 30)
@@ -126,12 +127,12 @@ async def test_only_the_backups_that_hold_it_are_named(app):
 
 async def test_a_read_that_holds_the_log_is_reported(app, tmp_path):
     await app.add(turn(1, RULE), turn(2, "Fix the cart."))
-    await app.service._store._writer._db.execute_fetchall("PRAGMA busy_timeout = 50")
+    await app.runtime.store._writer._db.execute_fetchall("PRAGMA busy_timeout = 50")
     with closing(sqlite3.connect(f"file:{app.home.database}?mode=ro", uri=True)) as reader:
         reader.execute("BEGIN")
         reader.execute("SELECT count(*) FROM turns").fetchall()
         assert "a long read" in (await app.call("forget", id="t1")).warning
-    await app.service._store._writer._db.execute_fetchall("PRAGMA busy_timeout = 10000")
+    await app.runtime.store._writer._db.execute_fetchall("PRAGMA busy_timeout = 10000")
     assert (await app.call("forget", id="t2")).warning is None
     assert files_holding(tmp_path, SECRET) == []
 
@@ -183,7 +184,7 @@ async def test_retention_drops_only_old_output_that_is_distilled(tmp_path):
         await app.call("pause", worker="distillation")
         await app.add(turn(1, "not yet distilled", "tool", session="s2"))
         log, learnt = await app.rows("distillation"), await app.rows("memory", "text")
-        await apply_retention(app.service._with)
+        await apply_retention(app.runtime)
         assert files_holding(tmp_path, SECRET)
 
         app.clock.now += 31 * DAY

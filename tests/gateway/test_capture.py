@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 import pytest
 import yaml
 
-from memoryd.gateway.capturing import Capture, Usage
+from memoryd.gateway.capture import Capture, Usage
 from tests.support.service import files_holding, serve, turn
 
 TOOLS = [{"name": name} for name in ("Bash", "Read", "Edit")]
@@ -21,10 +21,12 @@ def alternating(*contents, first=0):
 
 class Client:
     def __init__(self, running):
-        self.running, self.capture = running, Capture(running.service)
+        self.running, self.capture = running, Capture(running.runtime)
 
     async def send(self, api, body, reply=None, headers=CLAUDE, counting=False):
-        call = await self.capture.identify(api, headers, {"tools": TOOLS} | body, counting=counting)
+        call = await self.capture.identify(
+            self.running.owner, api, headers, {"tools": TOOLS} | body, counting=counting
+        )
         if call:
             await asyncio.gather(self.capture.request(call), self.capture.request(call))
             if reply:

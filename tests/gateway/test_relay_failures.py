@@ -7,9 +7,10 @@ from contextlib import asynccontextmanager
 import httpx2
 import pytest
 
-from memoryd.gateway.capturing import Capture
+from memoryd.gateway.capture import Capture
 from memoryd.gateway.manage import Manager
 from memoryd.gateway.relay import Relay
+from memoryd.service.grants import OWNER
 from tests.support.service import serve
 from tests.support.upstream import MESSAGES, upstream_server
 
@@ -22,8 +23,8 @@ ADDRESS = "http://127.0.0.1:6000"  # Only a name: the client calls the app, with
 async def relaying(folder, url, mode="observe", address=ADDRESS):
     gateway = {"mode": mode, "anthropic_url": url, "openai_url": url}
     async with serve(folder, gateway=gateway) as running:
-        relay = Relay(running.service)
-        transport = httpx2.ASGITransport(relay)
+        relay = Relay(running.runtime)
+        transport = httpx2.ASGITransport(lambda scope, *io: relay(scope | {"auth": OWNER}, *io))
         async with httpx2.AsyncClient(transport=transport, base_url=address) as client:
             yield lambda: client.post(MESSAGES, content=json.dumps(BODY), headers=HEADERS)
         await relay.close()
@@ -89,8 +90,10 @@ async def test_leaving_before_the_reply_begins_hangs_up_on_the_provider(tmp_path
     async with await asyncio.start_server(silent, "127.0.0.1") as server:
         url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         async with serve(tmp_path, gateway={"anthropic_url": url}) as running, asyncio.timeout(30):
-            relay = Relay(running.service)
-            await relay(scope | {"query_string": b"", "headers": []}, receive, pytest.fail)
+            relay = Relay(running.runtime)
+            await relay(
+                scope | {"query_string": b"", "headers": [], "auth": OWNER}, receive, pytest.fail
+            )
             await hung_up.wait()
             await relay.close()
 

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from memoryd.gateway.capturing import Capture
+from memoryd.gateway.capture import Capture
 from memoryd.gateway.side_requests import side_reasons
 from memoryd.gateway.wire.requests import entries
 from tests.support.chat import chat_server
@@ -55,9 +55,11 @@ def test_side_requests(headers, body, side):
 
 async def test_a_first_turn_is_counted_as_a_side_request_and_stored_once_it_goes_on(tmp_path):
     async with serve(tmp_path, mode="write") as running:
-        capture = Capture(running.service)
-        assert await capture.identify("chat", {}, chat("a"), counting=False) is None
-        await capture.request(await capture.identify("chat", {}, chat(*"abc"), counting=False))
+        capture = Capture(running.runtime)
+        assert await capture.identify(running.owner, "chat", {}, chat("a"), counting=False) is None
+        await capture.request(
+            await capture.identify(running.owner, "chat", {}, chat(*"abc"), counting=False)
+        )
         assert await running.rows("turn", "text") == ["a", "b", "c"]
         counted = (await running.call("status")).side_requests
         assert counted == {"few tools, few messages, short system prompt": 1}

@@ -34,7 +34,7 @@ def model(tmp_path):
         with chat_server(*script) as server:
             llm["url"] = server.url + path
             async with serve(tmp_path, mode="write", clock=clock, llm=llm) as app:
-                yield app.service.resources.observer, server
+                yield app.runtime.observer, server
 
     return start
 

@@ -5,19 +5,17 @@ import json
 import os
 import subprocess
 from contextlib import asynccontextmanager
-from contextvars import ContextVar
 
 import httpx2
 import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from memoryd.mcp.http import McpEndpoint
-from memoryd.schemas.replies import ContextText
+from memoryd.api.app import create_app
 from memoryd.text.harness import strip_harness
 from tests.support import Daemon
 from tests.support.processes import COMMAND
-from tests.support.service import files_holding
+from tests.support.service import files_holding, serve
 
 TOOLS = {"remember", "check_memory", "recall", "show", "context", "forget", "feedback"}
 FACT = "The staging database listens on port 5433."
@@ -152,31 +150,23 @@ async def test_http_needs_the_token_and_a_project(shared):
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
-async def test_a_tool_runs_in_the_context_of_its_own_request(mode):
-    caller = ContextVar("caller")
-
-    class Echo:
-        async def call(self, operation, request):
-            return ContextText(text=caller.get())
-
-    endpoint = McpEndpoint(Echo(), 10_000)
-
-    async def app(scope, receive, send):
-        caller.set(dict(scope["headers"])[b"caller"].decode())
-        await endpoint(scope, receive, send)
-
-    async def ask(name):
+async def test_a_tool_runs_with_the_grant_of_its_own_request(mode, tmp_path):
+    async def ask(app, name):
+        await memory.remember(f"This is project {name}.", project=name)
+        made = await memory.call("create_token", name=name, projects=[name])
+        headers = {"Authorization": f"Bearer {made.token}"}
         async with (
-            httpx2.AsyncClient(
-                transport=httpx2.ASGITransport(app), headers={"caller": name}
-            ) as http,
+            httpx2.AsyncClient(transport=httpx2.ASGITransport(app), headers=headers) as http,
             Client(
                 streamable_http_client("http://localhost/mcp", http_client=http), mode=mode
             ) as c,
         ):
-            return await use(c, "context", project="any")
+            return await use(c, "context", project=name)
 
-    assert await asyncio.gather(*map(ask, "abc")) == list("abc")
+    async with serve(tmp_path) as memory:
+        app = create_app(memory.runtime, lambda: "own")
+        told = await asyncio.gather(*(ask(app, name) for name in "xyz"))
+    assert all(f"project {name}." in text for name, text in zip("xyz", told, strict=True))
 
 
 async def test_several_servers_share_a_store_and_let_a_daemon_start(tmp_path, start_daemon):

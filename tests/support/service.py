@@ -6,12 +6,15 @@ import time
 from collections import defaultdict
 from contextlib import asynccontextmanager, closing
 from datetime import UTC, datetime
+from functools import partial
 
 from memoryd.config.home import Home
 from memoryd.daemon.assembly import open_service
 from memoryd.schemas import operations
 from memoryd.schemas.requests import Export
 from memoryd.schemas.settings import Settings
+from memoryd.service.grants import OWNER
+from memoryd.service.table import Caller
 
 PROJECT = "shop"
 OPERATIONS = {operation.name: operation for operation in operations.ALL}
@@ -30,11 +33,16 @@ class Clock:
 class Running:
     """Calls the service with plain values, by default about the project `shop`."""
 
-    def __init__(self, service, home, clock):
-        self.service, self.home, self.clock = service, home, clock
+    def __init__(self, runtime, home, clock):
+        self.runtime, self.home, self.clock = runtime, home, clock
+        self.owner = Caller(runtime, OWNER)
 
     async def call(self, operation, /, **fields):
-        return await getattr(self.service, operation)(OPERATIONS[operation].request(**fields))
+        return await self.sender(operation)(OPERATIONS[operation].request(**fields))
+
+    def sender(self, operation):
+        """A function that takes the operation's request."""
+        return partial(self.owner.call, OPERATIONS[operation])
 
     async def add(self, *turns):
         return await self.call("add_turns", turns=turns)
@@ -65,7 +73,7 @@ class Running:
         """All that export gives of one kind, or one field of each."""
         rows, request = [], Export(kind=kind)
         while request and request.kind == kind:
-            page = await self.service.export(request)
+            page = await self.sender("export")(request)
             rows += page.rows
             request = page.next
         return [row[field] for row in rows] if field else rows
@@ -79,8 +87,8 @@ async def serve(folder, *, mode="daemon", clock=None, **sections):
     clock = clock or Clock()
     if "store" not in sections:
         sections["store"] = {"url": store_urls[folder]}
-    async with open_service(home, Settings(**sections), mode=mode, clock=clock) as service:
-        yield Running(service, home, clock)
+    async with open_service(home, Settings(**sections), mode=mode, clock=clock) as runtime:
+        yield Running(runtime, home, clock)
 
 
 def turn(source_id, text, role="user", **fields):

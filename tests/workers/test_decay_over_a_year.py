@@ -11,7 +11,7 @@ async def live_a_year(folder, *, decay_every_hours):
     async with serve(folder) as memoryd:
         pinned, used, _ = [(await memoryd.remember(text)).id for text in TEXTS]
         await memoryd.call("pin", id=pinned)
-        resources = memoryd.service.resources
+        resources = memoryd.runtime
         decay = Runner(DecayWorker(resources), resources, lambda: None)
         for hour in range(1, 365 * 24 + 1):
             memoryd.clock.now += 3600

@@ -49,7 +49,7 @@ async def test_fifteen_old_segments_are_folded_and_the_newest_five_kept(tmp_path
 
 async def test_the_example_tells_why_the_submodule_failed_to_clone(tmp_path):
     async with serve(tmp_path) as app:
-        report = await import_files([EXAMPLE], app.service.add_turns, limits=Limits())
+        report = await import_files([EXAMPLE], app.sender("add_turns"), limits=Limits())
         assert report.unreadable == []
         await app.wait()
         hits = await app.recall("why did the submodule fail to clone?", limit=3)

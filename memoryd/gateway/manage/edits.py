@@ -10,8 +10,8 @@ from zlib import crc32
 
 import orjson
 
-from memoryd.gateway.call import Json
 from memoryd.gateway.manage.dialects import THINKING, Dialect, Messages, text_of
+from memoryd.gateway.request import Json
 from memoryd.text.failures import clip
 
 LEAST_REPLACED_CHARS = 400

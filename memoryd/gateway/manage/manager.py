@@ -2,24 +2,23 @@
 
 import asyncio
 import re
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import NamedTuple
 
 import orjson
 import structlog
+from cachetools import LRUCache
 
-from memoryd.gateway.call import Call, Json
-from memoryd.gateway.capturing import Capture, Usage
+from memoryd.gateway.capture import Capture, Usage
 from memoryd.gateway.manage.dialects import DIALECTS, text_of
 from memoryd.gateway.manage.edits import Cut, Edits, anchors, replay
 from memoryd.gateway.manage.layers import LAST_LAYER, Planner, estimate_tokens
-from memoryd.service import Service
-from memoryd.service.injecting import cited
-from memoryd.service.managing import Conversation
+from memoryd.gateway.request import Json, ModelRequest
+from memoryd.service import gateway as service
+from memoryd.service.gateway import Conversation
+from memoryd.service.hooks.injection import cited
 from memoryd.store.tables.gateway import StoredEdit
 from memoryd.text.quoting import OPENING
 
@@ -58,21 +57,21 @@ class _Learnt:
     has_sent: bool = False
     misses: int = 0
 
-    def sending(self, call: Call, body: bytes, *, extends: bool) -> None:
+    def sending(self, call: ModelRequest, body: bytes, *, extends: bool) -> None:
         self.awaited[_length(call)] = _Sent(estimate_tokens(body), extends and self.has_sent)
         self.has_sent = True
         if len(self.awaited) > MOST_AWAITED:
             del self.awaited[next(iter(self.awaited))]
 
 
-def _length(call: Call) -> int:
+def _length(call: ModelRequest) -> int:
     return len(call.body.get(DIALECTS[call.api].key) or [])
 
 
 class _Request:
     """A call's messages, and the edits that apply to them."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: ModelRequest) -> None:
         self.call, self.dialect = call, DIALECTS[call.api]
         self.conversation = Conversation(call.project, call.agent, call.session)
         messages = call.body.get(self.dialect.key) or []
@@ -112,11 +111,11 @@ def _optional(edit: str) -> Iterator[None]:
 
 
 class Manager:
-    def __init__(self, service: Service, capture: Capture) -> None:
-        self._service, self._capture = service, capture
-        self._learnt: OrderedDict[tuple[str, str], _Learnt] = OrderedDict()
+    def __init__(self, capture: Capture) -> None:
+        self._capture = capture
+        self._learnt: LRUCache[tuple[str, str], _Learnt] = LRUCache(MOST_CONVERSATIONS)
 
-    async def rewrite(self, call: Call) -> bytes | None:
+    async def rewrite(self, call: ModelRequest) -> bytes | None:
         """The body to send, or None for the client's own."""
         learnt = self._about(call)
         try:
@@ -126,7 +125,7 @@ class Manager:
             log.error("request not managed", error=type(error).__name__)
             return None
 
-    async def recover(self, call: Call, status: int, error_body: bytes) -> bytes | None:
+    async def recover(self, call: ModelRequest, status: int, error_body: bytes) -> bytes | None:
         """A body to try once more, if a cut can cure the error."""
         unbound = _UNBOUND_THINKING in error_body
         if call.counting or not (unbound or status == 413 or _TOO_LONG.search(error_body)):
@@ -146,7 +145,7 @@ class Manager:
             log.error("request not managed", error=type(error).__name__)
             return None
 
-    async def note_usage(self, call: Call, usage: Usage | None) -> None:
+    async def note_usage(self, call: ModelRequest, usage: Usage | None) -> None:
         learnt = self._about(call)
         sent = learnt.awaited.pop(_length(call), None)
         if usage is None or sent is None:
@@ -159,8 +158,8 @@ class Manager:
         learnt.misses = learnt.misses + 1 if missed else 0
         if learnt.misses == MISSES_FOR_PRESSURE:
             log.info("repeated cache misses: the session is consolidated sooner")
-            await self._service.put_under_pressure(
-                Conversation(call.project, call.agent, call.session)
+            await call.caller.run(
+                service.put_under_pressure, Conversation(call.project, call.agent, call.session)
             )
 
     async def _rewrite(self, request: _Request, learnt: _Learnt) -> bytes | None:
@@ -183,9 +182,11 @@ class Manager:
                     body = await self._cut(request, learnt, lowest=1) or body
         return body if request.edited else None
 
-    async def _load(self, call: Call) -> _Request:
+    async def _load(self, call: ModelRequest) -> _Request:
         request = _Request(call)
-        injections, cut = await self._service.edits_on(request.conversation, request.anchors)
+        injections, cut = await request.call.caller.run(
+            service.edits_on, request.conversation, request.anchors
+        )
         request.edits = Edits(injections, Cut(**orjson.loads(cut)) if cut else None)
         return request
 
@@ -199,28 +200,31 @@ class Manager:
             start = edits.cut.start if edits.cut else 0
             seen = [added for at, added in edits.injections.items() if at > start]
             shown = cited("\n".join([*seen, edits.cut.history if edits.cut else ""]))
-            text = await self._service.memory_for(project, prompt, shown, opens=opens)
+            text = await request.call.caller.run(
+                service.memory_for, project, prompt, shown, opens=opens
+            )
         # Even nothing is stored, so that a retry is the same request.
         edit = StoredEdit("injection", length, request.anchors[length], text)
-        await self._service.store_edit(request.conversation, edit)
+        await request.call.caller.run(service.store_edit, request.conversation, edit)
         request.edits = replace(edits, injections=edits.injections | {length: text})
 
     async def _cut(self, request: _Request, learnt: _Learnt, lowest: int) -> bytes | None:
         if request.held:
             return None
         await self._capture.request(request.call)  # What is cut must be in the store first.
+        run = request.call.caller.run
         planner = Planner(
             request.dialect,
             request.call.body,
             request.messages,
             request.edits.injections,
-            partial(self._service.history_for, request.conversation),
-            partial(self._service.notes_for, request.conversation),
+            lambda budget, most: run(service.history_for, request.conversation, budget, most),
+            lambda call_ids: run(service.notes_for, request.conversation, call_ids),
         )
         if (cut := await planner.plan(lowest, self._room(request, learnt))) is None:
             return None
         edit = StoredEdit("cut", cut.end, request.anchors[cut.end], orjson.dumps(cut).decode())
-        await self._service.store_edit(request.conversation, edit)
+        await request.call.caller.run(service.store_edit, request.conversation, edit)
         request.edits = replace(request.edits, cut=cut)
         body = request.encode()
         learnt.sending(request.call, body, extends=False)
@@ -230,14 +234,10 @@ class Manager:
 
     def _room(self, request: _Request, learnt: _Learnt) -> float:
         """What the window leaves for the request, in estimated tokens."""
-        window, body = self._service.settings.gateway.window_tokens, request.call.body
+        window, body = request.call.caller.runtime.settings.gateway.window_tokens, request.call.body
         limits = (body.get(f"max_{kind}tokens") for kind in ("", "completion_", "output_"))
         reply = min(next(filter(None, limits), 0), window / 3)
         return float(min((window - reply) / learnt.scale, learnt.refused * 0.95))
 
-    def _about(self, call: Call) -> _Learnt:
-        key = (call.agent, call.session)
-        learnt = self._learnt[key] = self._learnt.pop(key, _Learnt())
-        if len(self._learnt) > MOST_CONVERSATIONS:
-            self._learnt.popitem(last=False)
-        return learnt
+    def _about(self, call: ModelRequest) -> _Learnt:
+        return self._learnt.setdefault((call.agent, call.session), _Learnt())

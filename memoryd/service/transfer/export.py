@@ -8,7 +8,8 @@ from memoryd.schemas.replies import ExportPage, Reply
 from memoryd.schemas.requests import Export, ExportKind
 from memoryd.schemas.settings import MIB
 from memoryd.schemas.transfer import FORMAT, SHAPES
-from memoryd.service.core import Core
+from memoryd.service.grants import Grant
+from memoryd.service.runtime import Runtime
 from memoryd.service.views import Views
 from memoryd.store.sql import Row, as_record
 from memoryd.store.tables.transfer import past
@@ -18,66 +19,67 @@ PAGE_BYTES = 2 * MIB
 _STEP = 20  # Rows read at once. Any of them may be large.
 
 
-class Exporting(Core):
-    async def export(self, request: Export) -> ExportPage:
-        kind = request.kind
-        if kind == "header":
-            last_ids = await self._store.read.transfer.last_ids()
-            header = {
-                "kind": kind,
-                "memoryd_export": FORMAT,
-                "stored": {"last_ids": dict(last_ids)},
-            }
-            return ExportPage(rows=[header], next=Export(kind="project", until=last_ids, lines=1))
-        if kind == "end":
-            return ExportPage(rows=[{"kind": kind, "stored": {"lines": request.lines}}], next=None)
-        lines, place = await self._page(request)
-        if place == request:
-            kinds = list(SHAPES)
-            place = Export(kind=kinds[kinds.index(kind) + 1], until=place.until)
-        count = request.lines + len(lines)
-        return ExportPage(rows=lines, next=place.model_copy(update={"lines": count}))
+async def export(runtime: Runtime, grant: Grant, request: Export) -> ExportPage:
+    kind = request.kind
+    if kind == "header":
+        last_ids = await runtime.store.read.transfer.last_ids()
+        header = {
+            "kind": kind,
+            "memoryd_export": FORMAT,
+            "stored": {"last_ids": dict(last_ids)},
+        }
+        return ExportPage(rows=[header], next=Export(kind="project", until=last_ids, lines=1))
+    if kind == "end":
+        return ExportPage(rows=[{"kind": kind, "stored": {"lines": request.lines}}], next=None)
+    lines, place = await _page(runtime, request)
+    if place == request:
+        kinds = list(SHAPES)
+        place = Export(kind=kinds[kinds.index(kind) + 1], until=place.until)
+    count = request.lines + len(lines)
+    return ExportPage(rows=lines, next=place.model_copy(update={"lines": count}))
 
-    async def _page(self, place: Export) -> tuple[list[dict[str, Any]], Export]:
-        kind, size = place.kind, 0
-        columns = list(SHAPES[kind].model_fields)
-        rows: list[Row] = []
-        while len(rows) < PAGE_ROWS and size < PAGE_BYTES:
-            if not (step := await self._store.read.transfer.read(place, _STEP)):
-                break
-            for row in step:
-                if size < PAGE_BYTES:
-                    size += sum(len(str(row[column]).encode()) for column in columns)
-                    rows.append(row)
-                    place = past(place, row)
-        lines = []
-        for row, view in zip(rows, await self._views(kind, rows), strict=True):
-            stored = {column: row[column] for column in columns if column != "text"}
-            if view is not None:
-                lines.append({"kind": kind, **view, "stored": stored})
-        return lines, place
 
-    async def _views(self, kind: ExportKind, rows: Sequence[Row]) -> list[dict[str, Any] | None]:
-        """What the doors show of each row, or None for one that has just been removed."""
-        tables = self._store.read
-        views = Views(tables)
-        shown: Sequence[Reply | None]
-        match kind:
-            case "project":
-                projects = await views.projects()
-                shown = [projects.get(row["id"]) for row in rows]
-            case "session":
-                shown = await views.sessions([as_record(Session, row) for row in rows])
-            case "turn":
-                shown = await views.turns([as_record(Turn, row) for row in rows])
-            case "memory":
-                shown = await views.memories([as_record(Memory, row) for row in rows])
-            case "distillation":
-                found = await tables.distillations.get([row["id"] for row in rows])
-                by_id = dict(
-                    zip([d.id for d in found], await views.distillations(found), strict=True)
-                )
-                shown = [by_id.get(row["id"]) for row in rows]
-            case _:
-                return [{} for _ in rows]
-        return [None if view is None else view.model_dump(mode="json") for view in shown]
+async def _page(runtime: Runtime, place: Export) -> tuple[list[dict[str, Any]], Export]:
+    kind, size = place.kind, 0
+    columns = list(SHAPES[kind].model_fields)
+    rows: list[Row] = []
+    while len(rows) < PAGE_ROWS and size < PAGE_BYTES:
+        if not (step := await runtime.store.read.transfer.read(place, _STEP)):
+            break
+        for row in step:
+            if size < PAGE_BYTES:
+                size += sum(len(str(row[column]).encode()) for column in columns)
+                rows.append(row)
+                place = past(place, row)
+    lines = []
+    for row, view in zip(rows, await _views(runtime, kind, rows), strict=True):
+        stored = {column: row[column] for column in columns if column != "text"}
+        if view is not None:
+            lines.append({"kind": kind, **view, "stored": stored})
+    return lines, place
+
+
+async def _views(
+    runtime: Runtime, kind: ExportKind, rows: Sequence[Row]
+) -> list[dict[str, Any] | None]:
+    """What the doors show of each row, or None for one that has just been removed."""
+    tables = runtime.store.read
+    views = Views(tables)
+    shown: Sequence[Reply | None]
+    match kind:
+        case "project":
+            projects = await views.projects()
+            shown = [projects.get(row["id"]) for row in rows]
+        case "session":
+            shown = await views.sessions([as_record(Session, row) for row in rows])
+        case "turn":
+            shown = await views.turns([as_record(Turn, row) for row in rows])
+        case "memory":
+            shown = await views.memories([as_record(Memory, row) for row in rows])
+        case "distillation":
+            found = await tables.distillations.get([row["id"] for row in rows])
+            by_id = dict(zip([d.id for d in found], await views.distillations(found), strict=True))
+            shown = [by_id.get(row["id"]) for row in rows]
+        case _:
+            return [{} for _ in rows]
+    return [None if view is None else view.model_dump(mode="json") for view in shown]

@@ -4,15 +4,17 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from memoryd.daemon import retention
 from memoryd.distill.worklog import as_text
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Category, Distillation, Line, WorkerName
 from memoryd.schemas.replies import Loaded
 from memoryd.schemas.requests import ExportKind, LastIds, Load
 from memoryd.schemas.transfer import parse_line
-from memoryd.service.core import Core, redact_key
-from memoryd.service.intake import fit_turn
+from memoryd.service import retention
+from memoryd.service.grants import Grant
+from memoryd.service.lookup import check_size, redact_key
+from memoryd.service.runtime import Runtime
+from memoryd.service.turns import fit_turn
 from memoryd.store.tables import Tables
 from memoryd.store.tables.transfer import Incoming, LocalKind
 from memoryd.text.harness import strip_harness
@@ -24,31 +26,31 @@ _UNSEARCHED = ("duplicate", "superseded", "hidden")
 _NOT_LABELS = {"text", "role", "form", "type", "source", "state", "kind", "reflection_kind"}
 
 
-class Loading(Core):
-    async def load(self, request: Load) -> Loaded:
-        """With no lines, this only says how far the store has come with that export."""
-        numbered = list(enumerate(request.lines, request.after + 1))
-        rows = await self._with.cpu.map(lambda pair: self._incoming(*pair), numbered)
-        async with self._store.write() as tables:
-            lines, released = await load_rows(tables, request.digest, request.after, rows)
-        for worker in released:
-            self._supervisor.wake(worker)
-        return Loaded(lines=lines)
+async def load(runtime: Runtime, grant: Grant, request: Load) -> Loaded:
+    """With no lines, this only says how far the store has come with that export."""
+    numbered = list(enumerate(request.lines, request.after + 1))
+    rows = await runtime.cpu.map(lambda pair: _incoming(runtime, *pair), numbered)
+    async with runtime.store.write() as tables:
+        lines, released = await load_rows(tables, request.digest, request.after, rows)
+    for worker in released:
+        runtime.supervisor.wake(worker)
+    return Loaded(lines=lines)
 
-    def _incoming(self, number: int, line: Mapping[str, Any]) -> Incoming:
-        kind, values = parse_line(line, number)
-        for name, value in values.items():
-            if isinstance(value, str) and name not in _NOT_LABELS:
-                values[name] = redact_key(value)
-        if kind == "turn":
-            values["text"] = fit_turn(_clean(values["text"]), self.settings.limits.turn_bytes)
-        elif kind == "memory":
-            self._check_size(f"the memory on line {number}", values["text"], "memory_bytes")
-            values["text"] = _clean(values["text"])
-        elif kind == "distillation":
-            values["lines"] = [(k, _clean(text), *rest) for k, text, *rest in values["lines"]]
-            values["ledger"] = {redact(name): weight for name, weight in values["ledger"].items()}
-        return with_passages(kind, values)
+
+def _incoming(runtime: Runtime, number: int, line: Mapping[str, Any]) -> Incoming:
+    kind, values = parse_line(line, number)
+    for name, value in values.items():
+        if isinstance(value, str) and name not in _NOT_LABELS:
+            values[name] = redact_key(value)
+    if kind == "turn":
+        values["text"] = fit_turn(_clean(values["text"]), runtime.settings.limits.turn_bytes)
+    elif kind == "memory":
+        check_size(runtime, f"the memory on line {number}", values["text"], "memory_bytes")
+        values["text"] = _clean(values["text"])
+    elif kind == "distillation":
+        values["lines"] = [(k, _clean(text), *rest) for k, text, *rest in values["lines"]]
+        values["ledger"] = {redact(name): weight for name, weight in values["ledger"].items()}
+    return with_passages(kind, values)
 
 
 def with_passages(kind: ExportKind | LocalKind, values: dict[str, Any]) -> Incoming:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +24,8 @@ BATCH_CHARACTERS = 2 * MIB
 _STEP = 100  # Rows read at once.
 
 OnProgress = Callable[[int, int], None]
+# Describes the daemons that are using the database at a URL.
+LiveNodes = Callable[[str], Awaitable[list[str]]]
 
 
 @dataclass
@@ -43,7 +45,11 @@ class Tally:
 
 
 async def migrate_store(
-    home: Home, settings: Settings, url: str, on_progress: OnProgress = lambda *_: None
+    home: Home,
+    settings: Settings,
+    url: str,
+    live_nodes: LiveNodes,
+    on_progress: OnProgress = lambda *_: None,
 ) -> tuple[str, Counter[str]]:
     """Returns what the target is, and the checked count of each kind of row.
 
@@ -59,25 +65,22 @@ async def migrate_store(
     afterwards = settings.model_copy(update={"store": StoreSettings(url=url)})
     with lock:
         async with open_store(home, settings, time.time, writes=False) as source:
-            await _refuse_live_nodes(home, settings, source)
+            await _refuse_live_nodes(home, settings, source, live_nodes)
             if await _is_empty(source):
                 raise InvalidInputError("the store in `store.url` is empty: nothing to move")
             async with open_store(home, afterwards, time.time, writes=True) as target:
-                await _refuse_live_nodes(home, afterwards, target)
+                await _refuse_live_nodes(home, afterwards, target, live_nodes)
                 return target.description, await _move(source, target, on_progress)
 
 
-async def _refuse_live_nodes(home: Home, settings: Settings, store: Store) -> None:
+async def _refuse_live_nodes(
+    home: Home, settings: Settings, store: Store, live_nodes: LiveNodes
+) -> None:
     """The home's lock does not keep out the daemons of other machines."""
     if database_file(home, settings):
         return
-    from memoryd.daemon.fleet.database import open_pool  # These need the `postgres` extra.
-    from memoryd.daemon.fleet.nodes import Nodes
-
-    async with open_pool(settings.store.url or "") as pool:
-        nodes = await Nodes(pool).live()
-    if nodes:
-        named = ", ".join(f"pid {node.pid} on {node.host}" for node in nodes)
+    if nodes := await live_nodes(settings.store.url or ""):
+        named = ", ".join(nodes)
         raise MemorydError(f"memoryd is using {store.description}; stop it first: {named}")
 
 

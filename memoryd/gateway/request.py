@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from memoryd.schemas.requests import ProjectRef
+from memoryd.service.table import Caller
 
 Api = Literal["messages", "chat", "responses"]
 Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Call:
+class ModelRequest:
+    caller: Caller
     api: Api
     body: Json
     """As the client sent it. Nothing may change it."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from memoryd.gateway.call import Api
+from memoryd.gateway.request import Api
 from memoryd.schemas.errors import NotFoundError
 
 Provider = Literal["anthropic", "openai"]

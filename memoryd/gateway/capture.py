@@ -1,7 +1,6 @@
 """Storing the conversations that pass through. A failure here never fails a request."""
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -10,44 +9,49 @@ from urllib.parse import unquote
 from weakref import WeakValueDictionary
 
 import structlog
+from cachetools import LRUCache
 
 from memoryd.capture import projects
-from memoryd.gateway.call import Api, Call, Json
+from memoryd.gateway.request import Api, Json, ModelRequest
 from memoryd.gateway.sessions import Tree, name_session, stated_folder
 from memoryd.gateway.side_requests import is_aside, side_reasons
 from memoryd.gateway.wire import requests
 from memoryd.gateway.wire.replies import Reply, Usage, read_reply
 from memoryd.gateway.wire.turns import Said, read_entry
+from memoryd.schemas import operations
 from memoryd.schemas.requests import AddTurns, NewTurn, ProjectRef
-from memoryd.service import Service
-from memoryd.service.grants import current_grant
+from memoryd.service import gateway as service
+from memoryd.service.grants import Grant
+from memoryd.service.runtime import Runtime
+from memoryd.service.table import Caller
 from memoryd.store.sql import digest
 from memoryd.store.tables.gateway import Marked
 
 __all__ = ["Capture", "Usage"]
 
 ROUTE = DEFAULT_PROJECT = "gateway"
+STORING = "gateway capture"
 SESSIONS_KEPT = 16
 BATCH = 200
 # A shorter reply, such as "Done.", could belong to any conversation.
-TELLING_LENGTH = 60
-TELLING_ID_LENGTH = 16
+DISTINCTIVE_LENGTH = 60
+DISTINCTIVE_ID_LENGTH = 16
 RECENT_ENTRIES = 8
-REPLY_PATIENCE_SECONDS = 2
+REPLY_WAIT_SECONDS = 2
 
 log = structlog.get_logger()
 
 
 @dataclass
 class _Session:
-    """What spares work on a session's next request. The store has all that is needed."""
+    """A cache of a session's parsed history, so that its next request parses only what is new."""
 
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     tree: Tree | None = None
     entries: list[Json] = field(default_factory=list)
     turns: list[list[Said]] = field(default_factory=list)
 
-    def read(self, call: Call) -> list[Said]:
+    def read(self, call: ModelRequest) -> list[Said]:
         entries = requests.entries(call.api, call.body)
         self.turns = [
             self.turns[n]
@@ -60,66 +64,67 @@ class _Session:
 
 
 class Capture:
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
         self._project_at = lru_cache(256)(projects.identify)
         self._sessions: WeakValueDictionary[object, _Session] = WeakValueDictionary()
-        self._recent: OrderedDict[object, _Session] = OrderedDict()
-        self._storing: set[asyncio.Task[Usage | None]] = set()
+        self._recent: LRUCache[object, _Session] = LRUCache(SESSIONS_KEPT)
 
     async def identify(
-        self, api: Api, headers: Mapping[str, str], body: Json, *, counting: bool
-    ) -> Call | None:
+        self, caller: Caller, api: Api, headers: Mapping[str, str], body: Json, *, counting: bool
+    ) -> ModelRequest | None:
         """The request as part of a conversation, or None if it is to pass untouched."""
         with _logging_failure():
             headers = {name.lower(): value for name, value in headers.items()}
             history = requests.entries(api, body)
             if reasons := side_reasons(headers, body, history):
                 log.info("side request", api=api, reasons=reasons)
-                self._service.side_requests[", ".join(reasons)] += 1
+                self._runtime.side_requests[", ".join(reasons)] += 1
                 return None
             system = requests.system_prompt(body, history)
             agent, session, parent = name_session(headers, body, system)
             project: ProjectRef = (named := headers.get("x-memoryd-project", "").strip())
             if not named or named.startswith("file://"):
                 folder = unquote(named.removeprefix("file://")) or stated_folder(system, history)
-                project = self._project_of(folder) if folder else DEFAULT_PROJECT
+                project = self._project_of(caller.grant, folder) if folder else DEFAULT_PROJECT
             if not session:
-                project, session = await self._by_history(api, body, project, agent)
+                project, session = await self._by_history(caller, api, body, project, agent)
             elif previous := requests.previous_response(body):
-                await self._await_mark(_response_mark(previous))
+                await self._await_mark(caller, _response_mark(previous))
             aside = is_aside(headers, history)
-            return Call(api, body, project, agent, session, parent, counting, aside=aside)
+            return ModelRequest(
+                caller, api, body, project, agent, session, parent, counting, aside=aside
+            )
         return None
 
-    async def check(self, call: Call) -> None:
+    async def check(self, call: ModelRequest) -> None:
         """Raise if the caller's token may not store this call."""
         for session in filter(None, (call.session, call.parent)):
-            await self._service.check_session(call.project, call.agent, session)
+            await call.caller.run(service.check_session, call.project, call.agent, session)
 
-    async def request(self, call: Call) -> None:
+    async def request(self, call: ModelRequest) -> None:
         """Return once the request's turns are stored."""
-        await self._to_the_end(self._store(call, None))
+        await self._shielded(self._store(call, None))
 
-    async def reply(self, call: Call, body: bytes, content_type: str) -> Usage | None:
-        return await self._to_the_end(self._read_and_store(call, body, content_type))
+    async def reply(self, call: ModelRequest, body: bytes, content_type: str) -> Usage | None:
+        return await self._shielded(self._read_and_store(call, body, content_type))
 
     async def close(self) -> None:
-        await asyncio.gather(*self._storing, return_exceptions=True)
+        await asyncio.gather(*self._runtime.tasks.running(STORING), return_exceptions=True)
 
-    def _project_of(self, folder: str) -> ProjectRef:
-        if current_grant().limited:  # It may not have this machine's files read.
+    def _project_of(self, grant: Grant, folder: str) -> ProjectRef:
+        if grant.limited:  # It may not have this machine's files read.
             return projects.identify_elsewhere(folder, None)
         return self._project_at(folder)
 
     async def _by_history(
-        self, api: Api, body: Json, project: ProjectRef, agent: str
+        self, caller: Caller, api: Api, body: Json, project: ProjectRef, agent: str
     ) -> tuple[ProjectRef, str]:
         """A session is named after its opening, and found by its replies once that is cut off."""
         history = requests.entries(api, body)
         if previous := requests.previous_response(body):
             mark = _response_mark(previous)
-            found = await self._await_mark(mark)
+            found = await self._await_mark(caller, mark)
             return (found.project, found.session) if found else (project, _name(mark))
         opening = requests.opening(history)
         first = next((s.print for e in history for s in read_entry(api, e, agent)), 0)
@@ -128,34 +133,35 @@ class Capture:
             return project, name
         recent = [s for e in history[-RECENT_ENTRIES:] for s in read_entry(api, e, agent)]
         marks = [digest(name), *_reply_marks(project, recent[::-1])]
-        found = await self._service.marked(marks)
+        found = await caller.run(service.marked, marks)
         return project, found.session if found else name
 
-    async def _await_mark(self, mark: int) -> Marked | None:
+    async def _await_mark(self, caller: Caller, mark: int) -> Marked | None:
         """A client may name a response before it is stored."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(REPLY_PATIENCE_SECONDS):
-                while not (found := await self._service.marked([mark])) and self._storing:
-                    await asyncio.wait(self._storing)
+            async with asyncio.timeout(REPLY_WAIT_SECONDS):
+                while not (found := await caller.run(service.marked, [mark])) and (
+                    storing := self._runtime.tasks.running(STORING)
+                ):
+                    await asyncio.wait(storing)
                 if found:
                     return found
-        return await self._service.marked([mark])
+        return await caller.run(service.marked, [mark])
 
-    async def _to_the_end(self, job: Coroutine[None, None, Usage | None]) -> Usage | None:
+    async def _shielded(self, job: Coroutine[None, None, Usage | None]) -> Usage | None:
         """In a task of its own, so that a client that hangs up cannot stop it half way."""
-        task = asyncio.create_task(job)
-        self._storing.add(task)
-        task.add_done_callback(self._storing.discard)
-        return await asyncio.shield(task)
+        return await asyncio.shield(self._runtime.tasks.spawn(STORING, job))
 
-    async def _read_and_store(self, call: Call, body: bytes, content_type: str) -> Usage | None:
+    async def _read_and_store(
+        self, call: ModelRequest, body: bytes, content_type: str
+    ) -> Usage | None:
         with _logging_failure():
             reply = await asyncio.to_thread(read_reply, call.api, body, content_type)
             await self._store(call, reply)
             return reply.usage
         return None
 
-    async def _store(self, call: Call, reply: Reply | None) -> None:
+    async def _store(self, call: ModelRequest, reply: Reply | None) -> None:
         if call.counting:
             return
         with _logging_failure():
@@ -165,13 +171,13 @@ class Capture:
                 tree, session.tree = session.tree, None
                 if tree is None:
                     place = (call.project, call.agent, call.session)
-                    tree = Tree(await self._service.delivered(*place, ROUTE))
+                    tree = Tree(await call.caller.run(service.delivered, *place, ROUTE))
                 history = await asyncio.to_thread(session.read, call)
                 await self._extend(call, tree, history, reply)
                 session.tree = tree
 
     async def _extend(
-        self, call: Call, tree: Tree, history: list[Said], reply: Reply | None
+        self, call: ModelRequest, tree: Tree, history: list[Said], reply: Reply | None
     ) -> None:
         answer: list[Said] = []
         if call.aside:
@@ -180,13 +186,15 @@ class Capture:
             answer = [s for e in reply.entries for s in read_entry(call.api, e, call.agent)]
         root = 0
         if previous := requests.previous_response(call.body):
-            found = await self._service.marked([_response_mark(previous)])
+            found = await call.caller.run(service.marked, [_response_mark(previous)])
             root = found.node if found else _response_mark(previous)
         new, last = await asyncio.to_thread(tree.follow, root, history, answer)
         tools = {s.turn.call_id: s.turn.tool for s in history if s.turn.form == "call"}
         turns = [_placed(call, said.turn, place.source_id, tools) for place, said in new]
         for start in range(0, len(turns), BATCH):
-            await self._service.add_turns(AddTurns(turns=turns[start : start + BATCH]))
+            await call.caller.call(
+                operations.ADD_TURNS, AddTurns(turns=turns[start : start + BATCH])
+            )
         tree.add(place for place, _ in new)
 
         marks = []
@@ -195,19 +203,16 @@ class Capture:
         if reply and reply.id and call.api == "responses" and call.body.get("store") is not False:
             marks.append(_response_mark(reply.id))
         if marks:
-            await self._service.mark(call.project, call.agent, call.session, marks, last)
+            await call.caller.run(service.mark, call.project, call.agent, call.session, marks, last)
 
-    def _session(self, call: Call) -> _Session:
+    def _session(self, call: ModelRequest) -> _Session:
         key = (call.project, call.agent, call.session)
         session = self._recent[key] = self._sessions.setdefault(key, _Session())
-        self._recent.move_to_end(key)
-        if len(self._recent) > SESSIONS_KEPT:
-            self._recent.popitem(last=False)
         return session
 
 
 def _placed(
-    call: Call, turn: NewTurn, source_id: str, tools: Mapping[str | None, str | None]
+    call: ModelRequest, turn: NewTurn, source_id: str, tools: Mapping[str | None, str | None]
 ) -> NewTurn:
     fields = dict(turn) | {
         "project": call.project,
@@ -233,13 +238,13 @@ def _response_mark(response_id: str) -> int:
 
 
 def _reply_marks(project: ProjectRef, turns: list[Said]) -> list[int]:
-    return [digest(f"{project} {said.print}") for said in turns if _is_telling(said)]
+    return [digest(f"{project} {said.print}") for said in turns if _is_distinctive(said)]
 
 
-def _is_telling(said: Said) -> bool:
+def _is_distinctive(said: Said) -> bool:
     if call_id := said.turn.call_id:
-        return said.by_model and len(call_id) >= TELLING_ID_LENGTH
-    return said.by_model and len(said.turn.text) >= TELLING_LENGTH
+        return said.by_model and len(call_id) >= DISTINCTIVE_ID_LENGTH
+    return said.by_model and len(said.turn.text) >= DISTINCTIVE_LENGTH
 
 
 @contextmanager

@@ -9,42 +9,26 @@ from typing import Any
 import orjson
 import structlog
 
-from memoryd.gateway.call import Call
-from memoryd.gateway.capturing import Capture
+from memoryd.gateway.capture import Capture
 from memoryd.gateway.manage import Manager
+from memoryd.gateway.request import ModelRequest
+from memoryd.gateway.routes import Route
 from memoryd.gateway.stream import Copy, Reply
-from memoryd.gateway.upstream_routes import Route
-from memoryd.service.grants import current_grant
+from memoryd.service.runtime import Runtime
+from memoryd.service.table import Caller
 
 # Each job holds a body. One that is skipped comes again, in the history of the next request.
 MAX_JOBS = 256
+RECORDING = "gateway recording"
 FINISH_SECONDS = 2
 RECOVERABLE = (400, 413)
 
 log = structlog.get_logger()
 
 
-class Jobs:
-    """Work that outlives the request that caused it."""
-
-    def __init__(self) -> None:
-        self._tasks: set[asyncio.Task[None]] = set()
-
-    def start(self, job: Callable[[], Coroutine[Any, Any, None]]) -> asyncio.Task[None] | None:
-        if len(self._tasks) >= MAX_JOBS:
-            log.warning("gateway capture is behind, and skipped an exchange")
-            return None
-        task = asyncio.create_task(job())
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
-
-    async def finish(self) -> None:
-        if self._tasks:
-            _, late = await asyncio.wait(self._tasks, timeout=FINISH_SECONDS)
-            for task in late:
-                task.cancel()
-            await asyncio.gather(*late, return_exceptions=True)
+async def finish_recordings(runtime: Runtime) -> None:
+    if running := runtime.tasks.running(RECORDING):
+        await asyncio.wait(running, timeout=FINISH_SECONDS)
 
 
 @dataclass
@@ -52,18 +36,18 @@ class Recording:
     capture: Capture
     manager: Manager | None
     """None in observe mode."""
-    jobs: Jobs
+    caller: Caller
     route: Route
     headers: Mapping[str, str]
     body: bytes
-    _call: Call | None = None
+    _call: ModelRequest | None = None
     _identified: bool = False
     _request: asyncio.Task[None] | None = None
     _copy: Copy | None = None
 
     async def outgoing(self) -> bytes:
         """The body to send upstream. Only a call that its token may not store is refused."""
-        if current_grant().limited and (call := await self._identify()):
+        if self.caller.grant.limited and (call := await self._identify()):
             await self.capture.check(call)
         with _contained("rewrite"):
             if self.manager and (call := await self._identify()):
@@ -85,28 +69,35 @@ class Recording:
             return
         if self._copy is None and 200 <= reply.status < 300:
             self._copy = Copy(reply)
-            self._request = self.jobs.start(self._store_request)
+            self._request = self._start(self._store_request)
         if self._copy:
             self._copy.add(chunk)
 
     def end(self, *, complete: bool) -> None:
         if self._copy:
             self._copy.ended = complete
-            self.jobs.start(self._store_reply)
+            self._start(self._store_reply)
         elif self._captured:
             # The user said it, even though no answer came.
-            self.jobs.start(self._store_request)
+            self._start(self._store_request)
+
+    def _start(self, job: Callable[[], Coroutine[Any, Any, None]]) -> asyncio.Task[None] | None:
+        tasks = self.caller.runtime.tasks
+        if len(tasks.running(RECORDING)) < MAX_JOBS:
+            return tasks.spawn(RECORDING, job())
+        log.warning("gateway capture is behind, and skipped an exchange")
+        return None
 
     @property
     def _captured(self) -> bool:
         return self.route.api is not None and not self.route.counting
 
-    async def _identify(self) -> Call | None:
+    async def _identify(self) -> ModelRequest | None:
         if not self._identified:
             self._identified = True
             if self.route.api and (body := self._parsed()) is not None:
                 self._call = await self.capture.identify(
-                    self.route.api, self.headers, body, counting=self.route.counting
+                    self.caller, self.route.api, self.headers, body, counting=self.route.counting
                 )
         return self._call
 

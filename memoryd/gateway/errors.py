@@ -4,7 +4,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import Scope
 
-from memoryd.gateway.upstream_routes import provider_of
+from memoryd.gateway.routes import provider_of
 from memoryd.schemas.errors import MemorydError
 
 ANTHROPIC_TYPES = {

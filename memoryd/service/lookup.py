@@ -1,0 +1,168 @@
+"""Finding the projects, sessions and items that a request names, as far as its grant goes."""
+
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+
+from memoryd.capture.exclusion import is_excluded
+from memoryd.schemas.errors import ForbiddenError, InvalidInputError, LimitError, NotFoundError
+from memoryd.schemas.records import (
+    GLOBAL_PROJECT,
+    Distillation,
+    Kind,
+    Memory,
+    Project,
+    Ref,
+    Session,
+    Turn,
+)
+from memoryd.schemas.requests import ProjectIdentity, ProjectRef
+from memoryd.service.grants import Grant
+from memoryd.service.runtime import Runtime
+from memoryd.store.sql import digest
+from memoryd.store.tables import Tables
+from memoryd.store.tables.projects import GLOBAL_ID
+from memoryd.text.redaction import redact
+
+_ID = re.compile(r"([tmd])([0-9]{1,18})")
+_KINDS: dict[str, Kind] = {"t": "turn", "m": "memory", "d": "distillation"}
+
+
+class _RollbackError(Exception):
+    pass
+
+
+def excluded(runtime: Runtime, project: ProjectRef, folder: str | None = None) -> bool:
+    return is_excluded(runtime.settings.capture.exclude, project, folder)
+
+
+def check_size(runtime: Runtime, what: str, text: str, setting: str) -> None:
+    limit = getattr(runtime.settings.limits, setting)
+    if len(text) > limit or len(text.encode()) > limit:
+        raise LimitError(what, setting, limit)
+
+
+async def find_project(runtime: Runtime, grant: Grant, ref: ProjectRef) -> Project | None:
+    if grant.limited:
+        return await _granted_project(runtime, grant, runtime.store.read, ref)
+    return await runtime.store.read.projects.find(_without_secrets(ref))
+
+
+async def ensure_project(
+    runtime: Runtime, grant: Grant, tables: Tables, ref: ProjectRef
+) -> Project:
+    # A named token adds no key, even to its own project: that would draw others' turns there.
+    if grant.limited:
+        return await _granted_project(runtime, grant, tables, ref)
+    return await tables.projects.ensure(_without_secrets(ref))
+
+
+async def _granted_project(
+    runtime: Runtime, grant: Grant, tables: Tables, ref: ProjectRef
+) -> Project:
+    """The refusal is the same whether or not there is such a project."""
+    ref = _without_secrets(ref)
+    project = await tables.projects.find(ref)
+    if project is None and not isinstance(ref, str) and _has_only_a_name(ref):
+        project = await tables.projects.find(ref.name)
+    if project is None or not grant.covers(project.id):
+        names = ", ".join(await project_names(runtime, grant.projects or ()))
+        raise ForbiddenError(f"this token is only for these projects: {names}")
+    return project
+
+
+async def project_names(runtime: Runtime, ids: Sequence[int]) -> list[str]:
+    return sorted([(await runtime.store.read.projects.get(each)).name for each in ids])
+
+
+async def visible_from(
+    runtime: Runtime, grant: Grant, ref: ProjectRef | None
+) -> tuple[int, ...] | None:
+    """The project and `global`, or None for every project, as far as the grant goes."""
+    if ref is None:
+        return grant.projects
+    project = await find_project(runtime, grant, ref)
+    ids = (project.id, GLOBAL_ID) if project and project.id != GLOBAL_ID else (GLOBAL_ID,)
+    return tuple(filter(grant.covers, ids))
+
+
+async def known_sessions(
+    grant: Grant, tables: Tables, project: Project | None, agent: str, name: str
+) -> list[Session]:
+    """An agent's session is the same under any project, so it may lie outside the grant."""
+    known = await tables.sessions.known_as(project.id if project else 0, agent, name)
+    if not all(grant.covers(session.project_id) for session in known):
+        raise ForbiddenError("that session id is taken: choose another")
+    return known
+
+
+async def get_item(grant: Grant, tables: Tables, public_id: str) -> Turn | Memory | Distillation:
+    ref = parse_id(public_id)
+    found: Sequence[Turn | Memory | Distillation]
+    if ref.kind == "turn":
+        found = await tables.turns.get([ref.id])
+    elif ref.kind == "memory":
+        found = await tables.memories.get([ref.id])
+    else:
+        found = await tables.distillations.get([ref.id])
+    if not (found and await _is_granted(grant, tables, found[0])):
+        raise NotFoundError(f"there is no {ref.kind} {ref}")
+    return found[0]
+
+
+async def get_memory(grant: Grant, tables: Tables, public_id: str) -> Memory:
+    item = await get_item(grant, tables, public_id)
+    if not isinstance(item, Memory):
+        raise InvalidInputError(f"{public_id} is not a memory: a memory's id begins with m")
+    return item
+
+
+async def review_state(runtime: Runtime, tables: Tables, memory: Memory) -> None:
+    await tables.memories.review(memory.id, runtime.settings.decay, runtime.clock())
+
+
+@asynccontextmanager
+async def transaction(runtime: Runtime, *, dry_run: bool) -> AsyncIterator[Tables]:
+    """A dry run does all the work and rolls it back, so its counts are the real ones."""
+    with suppress(_RollbackError):
+        async with runtime.store.write() as tables:
+            yield tables
+            if dry_run:
+                raise _RollbackError
+
+
+def parse_id(public_id: str) -> Ref:
+    if not (match := _ID.fullmatch(public_id.strip().lower())):
+        raise InvalidInputError("an id is t, m or d and a number, such as m12")
+    return Ref(_KINDS[match[1]], int(match[2]))
+
+
+def redact_key(key: str) -> str:
+    """Redact what something is known by. Keys that differ only in a secret stay apart."""
+    redacted = redact(key)
+    return key if redacted == key else f"{redacted} #{digest(key) % 2**48:x}"
+
+
+def for_grant(grant: Grant, number: int) -> int:
+    """A digest as it is stored for this grant, so that no other can find or replace it."""
+    projects = grant.projects
+    return number if projects is None else number ^ digest(str(projects))
+
+
+async def _is_granted(grant: Grant, tables: Tables, item: Turn | Memory | Distillation) -> bool:
+    if not grant.limited:
+        return True
+    if isinstance(item, Memory):
+        return grant.covers(item.project_id)
+    return any(grant.covers(s.project_id) for s in await tables.sessions.get([item.session_id]))
+
+
+def _has_only_a_name(folder: ProjectIdentity) -> bool:
+    """With no remote to go by, a folder on another machine is the project of its name."""
+    return folder.name != GLOBAL_PROJECT and not any(k.startswith("remote:") for k in folder.keys)
+
+
+def _without_secrets(ref: ProjectRef) -> ProjectRef:
+    if isinstance(ref, str):
+        return redact(ref)
+    return ref.model_copy(update={"name": redact(ref.name), "keys": tuple(map(redact, ref.keys))})

@@ -1,0 +1,172 @@
+"""Taking in a memory, and telling its sender what became of it."""
+
+import math
+import time
+from functools import partial
+from typing import NamedTuple
+
+from memoryd.schemas.errors import InvalidInputError
+from memoryd.schemas.events import MemoryStored
+from memoryd.schemas.records import Category, Cut, Item, Memory, MemoryType, Ref, default_importance
+from memoryd.schemas.replies import Checked, MemoriesAdded, Remembered
+from memoryd.schemas.requests import AddMemories, CheckMemory, Remember
+from memoryd.service.grants import Grant
+from memoryd.service.lookup import check_size, ensure_project, get_memory, redact_key, transaction
+from memoryd.service.runtime import Runtime
+from memoryd.store.tables import Tables
+from memoryd.text.harness import strip_harness
+from memoryd.text.passages import cut_passages
+from memoryd.text.redaction import redact
+from memoryd.workers.encoding import EncodingWorker
+
+# Word of another node's progress can be lost, so a verdict is looked for at least this often.
+LOOK_SECONDS = 0.5
+OVERDUE_SECONDS = 0.15
+
+
+class _Statement(NamedTuple):
+    """A request that has been checked, cleaned and cut."""
+
+    request: Remember
+    type: MemoryType
+    text: str
+    cuts: list[Cut]
+
+
+async def remember(runtime: Runtime, grant: Grant, request: Remember) -> Remembered:
+    statement = await runtime.cpu.run(lambda: _prepare(runtime, request))
+    async with runtime.store.write() as tables:
+        memory_id, new = await _add(runtime, grant, tables, statement)
+    public_id = str(Ref("memory", memory_id))
+    if new:
+        runtime.publish(MemoryStored(public_id))
+    return await _verdict(
+        runtime, await settled(runtime, await get_memory(grant, runtime.store.read, public_id))
+    )
+
+
+async def add_memories(runtime: Runtime, grant: Grant, request: AddMemories) -> MemoriesAdded:
+    """Store all of the memories or none, without waiting for their verdicts."""
+    statements = await runtime.cpu.map(partial(_prepare, runtime), request.memories)
+    async with transaction(runtime, dry_run=request.dry_run) as tables:
+        added = [await _add(runtime, grant, tables, statement) for statement in statements]
+    stored = [memory_id for memory_id, new in added if new]
+    for memory_id in [] if request.dry_run else stored:
+        runtime.publish(MemoryStored(str(Ref("memory", memory_id))))
+    return MemoriesAdded(stored=len(stored), skipped=len(added) - len(stored))
+
+
+async def check_memory(runtime: Runtime, grant: Grant, request: CheckMemory) -> Checked:
+    """What became of a memory. Unlike `show`, this does not count as use."""
+    tables = runtime.store.read
+    kept = memory = await get_memory(grant, tables, request.id)
+    if memory.duplicate_of:
+        kept = await get_memory(grant, tables, str(Ref("memory", memory.duplicate_of)))
+    replaced = await tables.memories.predecessors([kept.id])
+    return Checked(
+        **dict(await _verdict(runtime, memory)),
+        state=kept.state,
+        rule=kept.reflection_kind == "inherit",
+        replaced_rule=any(old.reflection_kind == "inherit" for old in replaced),
+    )
+
+
+def _prepare(runtime: Runtime, request: Remember) -> _Statement:
+    check_size(runtime, "the memory", request.text, "memory_bytes")
+    memory_type = _type_of(request)
+    if not (text := redact(strip_harness(request.text, "tool")).strip()):
+        raise InvalidInputError("the memory is empty, or holds only private or recalled text")
+    cuts = cut_passages(text, Category[memory_type.upper()])
+    return _Statement(request, memory_type, text, cuts)
+
+
+async def _add(
+    runtime: Runtime, grant: Grant, tables: Tables, statement: _Statement
+) -> tuple[int, bool]:
+    """The memory's id, and whether it is new."""
+    request = statement.request
+    project = await ensure_project(runtime, grant, tables, request.project)
+    source_id = request.source_id and redact_key(request.source_id)
+    if source_id and (known := await tables.memories.known_as(project.id, source_id)):
+        return known, False
+    importance = request.importance
+    if importance is None:
+        importance = default_importance(statement.type, request.source)
+    draft = Memory(
+        id=0,
+        project_id=project.id,
+        text=statement.text,
+        type=statement.type,
+        source=request.source,
+        state="pending",
+        importance=importance,
+        at=request.at.timestamp() if request.at else runtime.clock(),
+        reflection_kind=request.reflection_kind,
+        fallback=request.fallback,
+        pinned=request.pinned,
+        replaces=await _replaced(grant, tables, request.replaces, project.id),
+    )
+    return (await tables.memories.add(draft, statement.cuts, source_id=source_id)).id, True
+
+
+async def _replaced(
+    grant: Grant, tables: Tables, public_id: str | None, project_id: int
+) -> int | None:
+    if public_id is None:
+        return None
+    old = await get_memory(grant, tables, public_id)
+    if old.project_id != project_id:
+        project = await tables.projects.get(old.project_id)
+        raise InvalidInputError(f"m{old.id} belongs to another project, {project.name}")
+    if old.duplicate_of:
+        old = await get_memory(grant, tables, str(Ref("memory", old.duplicate_of)))
+    if old.superseded_by:
+        raise InvalidInputError(f"m{old.id} was already replaced, by m{old.superseded_by}")
+    return old.id
+
+
+async def settled(runtime: Runtime, memory: Memory) -> Memory:
+    """The memory after the encoding worker's verdict, or as it is if none comes soon."""
+    tables = runtime.store.read
+    if (await tables.workers.states())["encoding"].paused:
+        return memory
+    deadline = time.monotonic()
+    overdue = deadline + OVERDUE_SECONDS
+    if runtime.mode == "daemon":
+        deadline += runtime.settings.dedup.verdict_seconds
+    else:
+        await EncodingWorker(runtime).finish(memory.id)
+    while True:
+        progress = runtime.supervisor.next_progress()
+        [memory] = await tables.memories.get([memory.id]) or [memory]
+        if memory.state != "pending" or runtime.stopping or time.monotonic() >= deadline:
+            return memory
+        if time.monotonic() >= overdue:
+            overdue = math.inf
+            await runtime.supervisor.hasten("encoding", Item("memory", memory.id))
+        else:
+            await progress.wait(min(LOOK_SECONDS, min(deadline, overdue) - time.monotonic()))
+
+
+async def _verdict(runtime: Runtime, memory: Memory) -> Remembered:
+    public_id = str(Ref("memory", memory.id))
+    if memory.state == "pending":
+        return Remembered(id=public_id, outcome="queued")
+    kept = memory.duplicate_of or memory.id
+    rivals = (await runtime.store.read.memories.conflicts([kept])).get(kept, [])
+    return Remembered(
+        id=public_id,
+        outcome="duplicate" if memory.duplicate_of else "stored",
+        duplicate_of=str(Ref("memory", kept)) if memory.duplicate_of else None,
+        similarity=memory.similarity,
+        conflicts_with=[str(Ref("memory", rival)) for rival in rivals],
+    )
+
+
+def _type_of(request: Remember) -> MemoryType:
+    memory_type = request.type or ("reflection" if request.reflection_kind else "fact")
+    if (memory_type == "reflection") != bool(request.reflection_kind):
+        raise InvalidInputError(
+            "a reflection, and no other type, needs a reflection kind: inherit or derive"
+        )
+    return memory_type

@@ -1,0 +1,65 @@
+"""Listing projects and sessions, and renaming and merging projects."""
+
+import math
+
+from memoryd.schemas.errors import InvalidInputError, NotFoundError
+from memoryd.schemas.records import GLOBAL_PROJECT, Project
+from memoryd.schemas.replies import Projects, ProjectView, Sessions
+from memoryd.schemas.requests import ListSessions, MergeProjects, Nothing, RenameProject
+from memoryd.service.grants import Grant
+from memoryd.service.lookup import visible_from
+from memoryd.service.runtime import Runtime
+from memoryd.service.views import Views
+from memoryd.store.tables import Tables
+from memoryd.text.redaction import redact
+
+
+async def list_projects(runtime: Runtime, grant: Grant, request: Nothing) -> Projects:
+    every = await Views(runtime.store.read).projects()
+    views = [view for number, view in every.items() if grant.covers(number)]
+    return Projects(projects=[p for p in views if p.name != GLOBAL_PROJECT or p.last_at])
+
+
+async def list_sessions(runtime: Runtime, grant: Grant, request: ListSessions) -> Sessions:
+    tables = runtime.store.read
+    projects = await visible_from(runtime, grant, request.project)
+    sessions = await tables.sessions.newest(projects, request.limit)
+    return Sessions(sessions=await Views(tables).sessions(sessions))
+
+
+async def rename_project(runtime: Runtime, grant: Grant, request: RenameProject) -> ProjectView:
+    name = redact(request.name)
+    async with runtime.store.write() as tables:
+        project = _changeable(await _named(tables, request.project))
+        if await tables.projects.find(name) not in (None, project):
+            raise InvalidInputError(
+                f"the name {name} is taken: to join the two, use `projects merge`"
+            )
+        await tables.projects.rename(project, name)
+    return (await Views(runtime.store.read).projects())[project.id]
+
+
+async def merge_projects(runtime: Runtime, grant: Grant, request: MergeProjects) -> ProjectView:
+    async with runtime.store.write() as tables:
+        project = _changeable(await _named(tables, request.project))
+        into = await _named(tables, request.into)
+        if project == into:
+            raise InvalidInputError("a project cannot be merged into itself")
+        moved = await tables.memories.standing([project.id], math.inf)
+        await tables.projects.merge(project, into)
+        await tables.memories.reopen([memory.id for memory in moved])
+    runtime.supervisor.wake("encoding")
+    return (await Views(runtime.store.read).projects())[into.id]
+
+
+async def _named(tables: Tables, name: str) -> Project:
+    name = redact(name)
+    if (project := await tables.projects.find(name)) is None:
+        raise NotFoundError(f"there is no project {name}: see `memoryd projects`")
+    return project
+
+
+def _changeable(project: Project) -> Project:
+    if project.name == GLOBAL_PROJECT:
+        raise InvalidInputError(f"the project {GLOBAL_PROJECT} cannot be renamed or merged away")
+    return project

@@ -1,0 +1,76 @@
+"""What the service's functions work with: the workers' resources, and the daemon around them."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol, TypeVar
+
+from memoryd.capture.watcher import Watcher
+from memoryd.config.home import Home
+from memoryd.schemas.records import Item, WorkerName
+from memoryd.schemas.replies import MqttStatus, NodeStatus, TaskFailure, WorkerStatus
+from memoryd.workers.worker import Resources
+
+# `write` and `read` serve one command, with no daemon running.
+Mode = Literal["daemon", "write", "read"]
+Result = TypeVar("Result")
+
+
+class NextBatch(Protocol):
+    made: asyncio.Event
+
+    async def wait(self, seconds: float, /) -> None: ...
+
+
+class Supervision(Protocol):
+    """What the service needs of `daemon.supervisor.Supervisor`."""
+
+    @property
+    def busy(self) -> bool: ...
+    @property
+    def samples(self) -> Sequence[tuple[float, int]]: ...
+    async def start(self) -> None: ...
+    def wake(self, name: WorkerName) -> None: ...
+    async def hasten(self, name: WorkerName, item: Item) -> None: ...
+    async def retry(self, name: WorkerName) -> int: ...
+    def note_progress(self) -> None: ...
+    def next_progress(self) -> NextBatch: ...
+    async def statuses(self) -> dict[WorkerName, WorkerStatus]: ...
+    async def nodes(self) -> list[NodeStatus]: ...
+    async def sample_backlog(self) -> None: ...
+
+
+class Background(Protocol):
+    """What the service needs of `daemon.tasks.Tasks`."""
+
+    def spawn(self, name: str, job: Coroutine[object, None, Result], /) -> asyncio.Task[Result]: ...
+    def running(self, name: str) -> list[asyncio.Task[object]]: ...
+    def failures(self) -> list[TaskFailure]: ...
+
+
+class EventCounts(Protocol):
+    """What the metrics need of `daemon.bus.Bus`."""
+
+    published: Counter[str]
+    dropped: int
+
+
+@dataclass(kw_only=True)
+class Runtime(Resources):
+    home: Home
+    mode: Mode
+    tasks: Background
+    bus: EventCounts
+    # These two are built from the runtime, so they are set just after it.
+    supervisor: Supervision = field(init=False)
+    watcher: Watcher = field(init=False)
+    mqtt: Callable[[], MqttStatus | None] = lambda: None
+    side_requests: Counter[str] = field(default_factory=Counter)
+    spool_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    stopping: bool = False
+
+    def begin_shutdown(self) -> None:
+        """Make the calls that wait on the workers answer now."""
+        self.stopping = True
+        self.supervisor.note_progress()
