@@ -42,7 +42,7 @@ def test_an_unprotected_address_is_refused_before_any_is_bound(monkeypatch, serv
     (home.folder / "junk.pem").write_text("not a certificate")
     env = {f"MEMORYD_SERVER__{name}": value for name, value in server.items()}
     with pytest.raises(InvalidInputError, match=words):
-        run(home, load_settings(home, env))
+        run(home, load_settings(home, env), create_app)
 
 
 async def test_a_stated_proxy_has_its_host_and_origin_accepted(tmp_path):
