@@ -12,8 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.routing import Mount, Route
 
-from memoryd.api.errors import ErrorReply, handle_error
-from memoryd.api.guard import Guard
+from memoryd.api.guard import ErrorReply, Guard, handle_error
 from memoryd.api.metrics import Metrics
 from memoryd.api.openapi import add_openapi_routes, request_body
 from memoryd.dashboard.signin import same_secret

@@ -3,17 +3,21 @@
 import asyncio
 import base64
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from http import HTTPStatus
 
+from pydantic import BaseModel
 from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from memoryd.api.errors import UnauthorizedError, error_response
 from memoryd.dashboard.signin import is_dashboard
-from memoryd.gateway.errors import api_error
 from memoryd.gateway.headers import TOKEN
-from memoryd.gateway.routes import is_gateway
+from memoryd.gateway.routes import api_error, is_gateway
 from memoryd.schemas.errors import ForbiddenError, LimitError, MemorydError
 from memoryd.service.grants import NOBODY, Admit, Grant
 
@@ -23,6 +27,37 @@ BROWSER_PATHS = frozenset({"/docs", "/openapi.json"})
 # Any port, so that a tunnel works. A web page that rebinds its name here still sends that name.
 LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
 LINGER_SECONDS = 5
+
+
+class UnauthorizedError(MemorydError):
+    code = "unauthorized"
+    status = 401
+
+
+class Failure(BaseModel):
+    code: str
+    message: str
+
+
+class ErrorReply(BaseModel):
+    error: Failure
+
+
+def error_response(error: Exception, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    if isinstance(error, MemorydError):
+        status, code, message = error.status, error.code, str(error)
+    elif isinstance(error, HTTPException):
+        status, message, headers = error.status_code, error.detail, error.headers
+        code = HTTPStatus(status).name.lower()
+    else:
+        status, code = 500, "failed"
+        message = f"unexpected {type(error).__name__} in the daemon; `memoryd logs` has the details"
+    reply = ErrorReply(error=Failure(code=code, message=message.encode(errors="replace").decode()))
+    return JSONResponse(reply.model_dump(), status, headers)
+
+
+async def handle_error(_: Request, error: Exception) -> JSONResponse:
+    return error_response(error)
 
 
 @dataclass(frozen=True)

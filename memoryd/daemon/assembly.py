@@ -14,9 +14,8 @@ from memoryd.daemon import notify
 from memoryd.daemon.bus import Bus
 from memoryd.daemon.supervisor import Dispatcher, LocalDispatcher, Supervisor
 from memoryd.daemon.tasks import Tasks
-from memoryd.models.embedder import Embedder, load_embedder, model_tag
+from memoryd.models.embedder import Embedder, load_embedder, load_reranker, model_tag
 from memoryd.models.loading import LazyModel
-from memoryd.models.reranker import load_reranker
 from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Clock

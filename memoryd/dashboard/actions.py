@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from memoryd.dashboard.visit import Visit
+from memoryd.dashboard.rendering import Visit
 from memoryd.schemas import operations
 
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
 from memoryd.dashboard import plots
-from memoryd.dashboard.visit import Page, Visit
+from memoryd.dashboard.rendering import Page, Visit
 from memoryd.schemas import operations
 from memoryd.schemas.records import GLOBAL_PROJECT
 from memoryd.schemas.replies import DistillationView, TurnView

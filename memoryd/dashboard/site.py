@@ -11,9 +11,8 @@ from starlette.staticfiles import StaticFiles
 
 from memoryd.dashboard.actions import ACTIONS
 from memoryd.dashboard.pages import PAGES
-from memoryd.dashboard.rendering import HEADERS, link, render
+from memoryd.dashboard.rendering import HEADERS, Page, Visit, link, render
 from memoryd.dashboard.signin import INVITE, PREFIX, BrowserSession, SignIns, same_secret
-from memoryd.dashboard.visit import Page, Visit
 from memoryd.schemas.errors import InvalidInputError, MemorydError, NotFoundError
 from memoryd.schemas.records import Clock
 from memoryd.service.grants import Admit

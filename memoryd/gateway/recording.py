@@ -10,7 +10,7 @@ import orjson
 import structlog
 
 from memoryd.gateway.capture import Capture
-from memoryd.gateway.manage import Manager
+from memoryd.gateway.manage.manager import Manager
 from memoryd.gateway.request import ModelRequest
 from memoryd.gateway.routes import Route
 from memoryd.gateway.stream import Copy, Reply

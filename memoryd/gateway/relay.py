@@ -10,11 +10,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
 from memoryd.gateway.capture import Capture
-from memoryd.gateway.errors import UpstreamError, api_error
 from memoryd.gateway.headers import RawHeaders, for_capture, for_client, for_upstream
-from memoryd.gateway.manage import Manager
+from memoryd.gateway.manage.manager import Manager
 from memoryd.gateway.recording import Recording, finish_recordings
-from memoryd.gateway.routes import find_route
+from memoryd.gateway.routes import UpstreamError, api_error, find_route
 from memoryd.gateway.stream import Reply
 from memoryd.gateway.upstream import Target, Upstreams
 from memoryd.schemas.errors import MemorydError

@@ -1,12 +1,16 @@
-"""Which upstream a request goes to. Only the settings name a host."""
+"""Which upstream a request goes to, and how its API words an error. Only settings name a host."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import Scope
+
 from memoryd.gateway.request import Api
-from memoryd.schemas.errors import NotFoundError
+from memoryd.schemas.errors import MemorydError, NotFoundError
 
 Provider = Literal["anthropic", "openai"]
 
@@ -22,6 +26,14 @@ CONVERSATIONS: dict[str, Api] = {
 RELAYED = re.compile(
     r"/v1/(messages|chat/completions|responses|models)(/[\w~@:+=,-][\w.~@:+=,-]*)*", re.ASCII
 )
+
+ANTHROPIC_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+}
 
 
 @dataclass(frozen=True)
@@ -52,3 +64,20 @@ def find_route(method: str, path: str, headers: Mapping[str, str]) -> Route:
         )
     api = CONVERSATIONS.get(path) if method == "POST" else None
     return Route(provider_of(path, headers), api, counting=path == COUNTING)
+
+
+class UpstreamError(MemorydError):
+    code = "upstream_failed"
+    status = 502
+
+
+def api_error(error: MemorydError, scope: Scope) -> JSONResponse:
+    # The prefix tells the user whose error this is, since the client will blame the provider.
+    message = f"memoryd: {error}"
+    if provider_of(scope["path"], Headers(scope=scope)) == "anthropic":
+        kind = ANTHROPIC_TYPES.get(error.status, "api_error")
+        body = {"type": "error", "error": {"type": kind, "message": message}}
+        return JSONResponse(body, error.status)
+    kind = "server_error" if error.status >= 500 else "invalid_request_error"
+    fields = {"message": message, "type": kind, "param": None, "code": error.code}
+    return JSONResponse({"error": fields}, error.status)

@@ -9,9 +9,8 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx2
 from starlette.types import Scope
 
-from memoryd.gateway.errors import UpstreamError
 from memoryd.gateway.headers import RawHeaders
-from memoryd.gateway.routes import Provider
+from memoryd.gateway.routes import Provider, UpstreamError
 from memoryd.gateway.stream import Reply
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.settings import GatewaySettings

@@ -1,4 +1,4 @@
-"""What an embedder is, which one a model's name calls for, and how its vectors are tagged."""
+"""The embedder and the reranker: what each does, and which runtime loads it."""
 
 import hashlib
 from collections.abc import Sequence
@@ -67,3 +67,16 @@ def _fingerprint(folder: Path) -> str:
             stream.seek(max(0, (stat.st_size - SAMPLE_BYTES) // 2))
             digest.update(stream.read(SAMPLE_BYTES))
     return digest.hexdigest()[:16]
+
+
+class Reranker(Protocol):
+    """A cross-encoder, which reads a query and a text together."""
+
+    def score(self, query: str, texts: Sequence[str]) -> Vector:
+        """How well each text answers the query: higher is better, on the model's own scale."""
+
+
+def load_reranker(name: str) -> Reranker:
+    from memoryd.models.transformers import TransformersReranker
+
+    return TransformersReranker(name)

@@ -9,7 +9,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from memoryd.models.reranker import Reranker
+from memoryd.models.embedder import Reranker
 from memoryd.recall.candidates import names_file
 from memoryd.recall.floor import is_clearly_relevant
 from memoryd.recall.signals import Evidence, Signals, score_candidates, score_passages

@@ -2,15 +2,15 @@
 
 import asyncio
 import math
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from memoryd.models.base import Vector
-from memoryd.models.embedder import Embedder
+from memoryd.models.embedder import Embedder, Reranker
 from memoryd.models.loading import LazyModel
-from memoryd.models.reranker import Reranker
-from memoryd.recall.budget import assemble_within_budget
 from memoryd.recall.candidates import find_candidates, first_probe, names_file
 from memoryd.recall.floor import is_off_topic, is_routine
 from memoryd.recall.query import read_query
@@ -23,7 +23,12 @@ from memoryd.schemas.settings import Settings
 from memoryd.store.protocol import Store
 from memoryd.store.search import Probe
 from memoryd.text.passages import label
+from memoryd.text.terms import index_terms
 from memoryd.text.times import moment
+from memoryd.text.tokens import CHARS_PER_TOKEN
+
+_SENTENCE_START = re.compile(r"^|(?<=[.!?] )|(?<=[\n。])")
+_WORD = re.compile(r"\S+")
 
 
 @dataclass(frozen=True)
@@ -129,3 +134,33 @@ def _hit(passage: Passage, parts: ScoreTable, newer: dict[int, list[int]]) -> Hi
         doubted=passage.doubted,
         newer=[str(Ref("memory", memory_id)) for memory_id in later],
     )
+
+
+def assemble_within_budget(
+    ranked: Iterable[Passage], limit: int, budget: int | None, terms: tuple[str, ...]
+) -> list[Passage]:
+    """The best passages that fit. If the very best does not, it is cut to fit."""
+    room = float("inf") if budget is None else budget * CHARS_PER_TOKEN
+    chosen: list[Passage] = []
+    for passage in ranked:
+        if len(passage.text) > room:
+            if chosen:
+                continue
+            passage = _best_part(passage, int(room), terms)
+        chosen.append(passage)
+        room -= len(passage.text)
+        if len(chosen) == limit:
+            break
+    return chosen
+
+
+def _best_part(passage: Passage, size: int, terms: tuple[str, ...]) -> Passage:
+    """Cut the passage to `size` characters, keeping the part with the most query terms."""
+    text, wanted = passage.text, set(terms)
+    starts = [found.start() for found in _SENTENCE_START.finditer(text)]
+    held = {n: len(wanted.intersection(index_terms(text[n : n + size]))) for n in starts}
+    start = max(starts, key=lambda n: (held[n], n if held[n] else -n))
+    if not held[start]:  # The terms are deep in a sentence, if anywhere.
+        words = (w for w in _WORD.finditer(text) if wanted.intersection(index_terms(w[0])))
+        start = next((word.start() for word in words), start)
+    return replace(passage, start=passage.start + start, text=text[start : start + size])

@@ -27,6 +27,13 @@ class Operation(Generic[RequestT, ReplyT]):
         return "GET" if self.request is requests.Nothing else "POST"
 
 
+def _query(
+    name: str, path: str, request: type[RequestT], reply: type[ReplyT]
+) -> Operation[RequestT, ReplyT]:
+    """An operation that changes nothing, and is open to any token."""
+    return Operation(name, path, request, reply, writes=False, access="read")
+
+
 ADD_TURNS = Operation(
     "add_turns", "/api/turns", requests.AddTurns, replies.TurnsAdded, access="write"
 )
@@ -42,14 +49,7 @@ ADD_MEMORIES = Operation(
 )
 PIN = Operation("pin", "/api/memories/pin", requests.Pin, replies.MemoryView, access="write")
 HIDE = Operation("hide", "/api/memories/hide", requests.Hide, replies.MemoryView, access="write")
-CHECK_MEMORY = Operation(
-    "check_memory",
-    "/api/memories/check",
-    requests.CheckMemory,
-    replies.Checked,
-    writes=False,
-    access="read",
-)
+CHECK_MEMORY = _query("check_memory", "/api/memories/check", requests.CheckMemory, replies.Checked)
 EDIT = Operation("edit", "/api/memories/edit", requests.Edit, replies.Remembered, access="write")
 UNMERGE = Operation(
     "unmerge", "/api/memories/unmerge", requests.Unmerge, replies.MemoryView, access="write"
@@ -57,56 +57,25 @@ UNMERGE = Operation(
 RESOLVE = Operation(
     "resolve", "/api/memories/resolve", requests.Resolve, replies.MemoryView, access="write"
 )
-MEMORIES = Operation(
-    "memories",
-    "/api/memories/list",
-    requests.ListMemories,
-    replies.Memories,
-    writes=False,
-    access="read",
-)
-TIMELINE = Operation(
-    "timeline",
-    "/api/timeline",
-    requests.ShowTimeline,
-    replies.Timeline,
-    writes=False,
-    access="read",
-)
-GROWTH = Operation(
-    "growth", "/api/growth", requests.Nothing, replies.Growth, writes=False, access="read"
-)
+MEMORIES = _query("memories", "/api/memories/list", requests.ListMemories, replies.Memories)
+TIMELINE = _query("timeline", "/api/timeline", requests.ShowTimeline, replies.Timeline)
+GROWTH = _query("growth", "/api/growth", requests.Nothing, replies.Growth)
 FEEDBACK = Operation("feedback", "/api/feedback", requests.Feedback, replies.Shown, access="write")
-RECALL = Operation(
-    "recall", "/api/recall", requests.Recall, replies.Recalled, writes=False, access="read"
-)
-CONTEXT = Operation(
-    "context", "/api/context", requests.Context, replies.ContextText, writes=False, access="read"
-)
+RECALL = _query("recall", "/api/recall", requests.Recall, replies.Recalled)
+CONTEXT = _query("context", "/api/context", requests.Context, replies.ContextText)
 # Opening an item counts as using it, which is a write.
 SHOW = Operation("show", "/api/show", requests.Show, replies.Shown, access="read")
 HOOK = Operation("hook", "/api/hook", hooks.Hook, hooks.HookOutput, access="read")
 FORGET = Operation("forget", "/api/forget", requests.Forget, replies.Forgotten, access="write")
-STATUS = Operation(
-    "status", "/api/status", requests.Nothing, replies.Status, writes=False, access="read"
-)
-PROJECTS = Operation(
-    "projects", "/api/projects", requests.Nothing, replies.Projects, writes=False, access="read"
-)
+STATUS = _query("status", "/api/status", requests.Nothing, replies.Status)
+PROJECTS = _query("projects", "/api/projects", requests.Nothing, replies.Projects)
 RENAME_PROJECT = Operation(
     "rename_project", "/api/projects/rename", requests.RenameProject, replies.ProjectView
 )
 MERGE_PROJECTS = Operation(
     "merge_projects", "/api/projects/merge", requests.MergeProjects, replies.ProjectView
 )
-SESSIONS = Operation(
-    "sessions",
-    "/api/sessions",
-    requests.ListSessions,
-    replies.Sessions,
-    writes=False,
-    access="read",
-)
+SESSIONS = _query("sessions", "/api/sessions", requests.ListSessions, replies.Sessions)
 CREATE_TOKEN = Operation(
     "create_token", "/api/tokens/create", requests.CreateToken, replies.TokenCreated
 )

@@ -5,17 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from memoryd.schemas.records import (
-    Form,
-    Kind,
-    LineKind,
-    MemoryType,
-    ReflectionKind,
-    Role,
-    Source,
-    State,
-    WorkerName,
-)
+from memoryd.schemas import records
 from memoryd.schemas.requests import Export
 
 
@@ -48,7 +38,7 @@ class Remembered(Reply):
 
 
 class Checked(Remembered):
-    state: State
+    state: records.State
     """Its own, or its original's if it is a duplicate."""
     rule: bool
     """It is an inherit rule."""
@@ -58,7 +48,7 @@ class Checked(Remembered):
 
 class Hit(Reply):
     id: str
-    kind: Kind
+    kind: records.Kind
     text: str
     score: float
     signals: dict[str, float]
@@ -92,8 +82,8 @@ class TurnView(Reply):
     session: str
     agent: str | None
     source_id: str
-    role: Role
-    form: Form
+    role: records.Role
+    form: records.Form
     speaker: str | None
     tool: str | None
     call_id: str | None
@@ -108,10 +98,10 @@ class MemoryView(Reply):
     id: str
     project: str
     session: str | None
-    type: MemoryType
-    reflection_kind: ReflectionKind | None
-    source: Source
-    state: State
+    type: records.MemoryType
+    reflection_kind: records.ReflectionKind | None
+    source: records.Source
+    state: records.State
     importance: float
     pinned: bool
     doubted: bool
@@ -127,7 +117,7 @@ class MemoryView(Reply):
 
 
 class LineView(Reply):
-    kind: LineKind
+    kind: records.LineKind
     text: str
     at: datetime
     score: float
@@ -256,7 +246,7 @@ class Growth(Reply):
 
 
 class SetAside(Reply):
-    worker: WorkerName
+    worker: records.WorkerName
     item: str
     attempts: int
     error: str
@@ -333,7 +323,7 @@ class Status(Reply):
     version: str
     store: str
     counts: Counts
-    workers: dict[WorkerName, WorkerStatus]
+    workers: dict[records.WorkerName, WorkerStatus]
     nodes: list[NodeStatus] = []
     """The live daemons on a PostgreSQL store."""
     model: ModelStatus

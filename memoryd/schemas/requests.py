@@ -5,15 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from memoryd.schemas.records import (
-    Form,
-    Kind,
-    MemoryType,
-    ReflectionKind,
-    Role,
-    Source,
-    WorkerName,
-)
+from memoryd.schemas import records
 
 
 def _storable(value: object) -> object:
@@ -73,7 +65,7 @@ class NewTurn(Request):
     project: ProjectRef
     session: Name
     source_id: Name
-    role: Role
+    role: records.Role
     text: Text
     at: Moment | None = None
     speaker: Name | None = None
@@ -81,7 +73,7 @@ class NewTurn(Request):
     """With an agent, the session is the same one whatever project it is filed under."""
     parent: Name | None = None
     """The session that started this one, if it is a subagent's."""
-    form: Form | None = None
+    form: records.Form | None = None
     """By default `result` for the role `tool`, and otherwise `message`."""
     tool: Name | None = None
     call_id: Name | None = None
@@ -100,10 +92,10 @@ class AddTurns(Request):
 class Remember(Request):
     text: Text
     project: ProjectRef
-    type: MemoryType | None = None
+    type: records.MemoryType | None = None
     """By default `reflection` if there is a reflection kind, and otherwise `fact`."""
-    source: Source = "api"
-    reflection_kind: ReflectionKind | None = None
+    source: records.Source = "api"
+    reflection_kind: records.ReflectionKind | None = None
     importance: float | None = Field(default=None, ge=0, le=1)
     at: Moment | None = None
     replaces: Name | None = None
@@ -125,8 +117,8 @@ class Recall(Request):
     """Leave it out to search every project."""
     limit: int = Field(default=10, ge=1, le=1000)
     budget: Budget | None = None
-    kinds: list[Kind] | None = None
-    types: list[MemoryType] | None = None
+    kinds: list[records.Kind] | None = None
+    types: list[records.MemoryType] | None = None
     """Only memories of these types."""
     session: Name | None = None
     """A session's id, or `latest`. Its subagents' sessions are included."""
@@ -265,11 +257,11 @@ class RevokeToken(Request):
 
 
 class ChooseWorker(Request):
-    worker: WorkerName
+    worker: records.WorkerName
 
 
 class Retry(Request):
-    worker: WorkerName | None = None
+    worker: records.WorkerName | None = None
 
 
 class Wait(Request):

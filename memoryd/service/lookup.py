@@ -4,18 +4,9 @@ import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
-from memoryd.capture.exclusion import is_excluded
+from memoryd.capture.projects import is_excluded
+from memoryd.schemas import records
 from memoryd.schemas.errors import ForbiddenError, InvalidInputError, LimitError, NotFoundError
-from memoryd.schemas.records import (
-    GLOBAL_PROJECT,
-    Distillation,
-    Kind,
-    Memory,
-    Project,
-    Ref,
-    Session,
-    Turn,
-)
 from memoryd.schemas.requests import ProjectIdentity, ProjectRef
 from memoryd.service.grants import Grant
 from memoryd.service.runtime import Runtime
@@ -25,7 +16,7 @@ from memoryd.store.tables.projects import GLOBAL_ID
 from memoryd.text.redaction import redact
 
 _ID = re.compile(r"([tmd])([0-9]{1,18})")
-_KINDS: dict[str, Kind] = {"t": "turn", "m": "memory", "d": "distillation"}
+_KINDS: dict[str, records.Kind] = {"t": "turn", "m": "memory", "d": "distillation"}
 
 
 class _RollbackError(Exception):
@@ -42,7 +33,7 @@ def check_size(runtime: Runtime, what: str, text: str, setting: str) -> None:
         raise LimitError(what, setting, limit)
 
 
-async def find_project(runtime: Runtime, grant: Grant, ref: ProjectRef) -> Project | None:
+async def find_project(runtime: Runtime, grant: Grant, ref: ProjectRef) -> records.Project | None:
     if grant.limited:
         return await _granted_project(runtime, grant, runtime.store.read, ref)
     return await runtime.store.read.projects.find(_without_secrets(ref))
@@ -50,7 +41,7 @@ async def find_project(runtime: Runtime, grant: Grant, ref: ProjectRef) -> Proje
 
 async def ensure_project(
     runtime: Runtime, grant: Grant, tables: Tables, ref: ProjectRef
-) -> Project:
+) -> records.Project:
     # A named token adds no key, even to its own project: that would draw others' turns there.
     if grant.limited:
         return await _granted_project(runtime, grant, tables, ref)
@@ -59,7 +50,7 @@ async def ensure_project(
 
 async def _granted_project(
     runtime: Runtime, grant: Grant, tables: Tables, ref: ProjectRef
-) -> Project:
+) -> records.Project:
     """The refusal is the same whether or not there is such a project."""
     ref = _without_secrets(ref)
     project = await tables.projects.find(ref)
@@ -87,8 +78,8 @@ async def visible_from(
 
 
 async def known_sessions(
-    grant: Grant, tables: Tables, project: Project | None, agent: str, name: str
-) -> list[Session]:
+    grant: Grant, tables: Tables, project: records.Project | None, agent: str, name: str
+) -> list[records.Session]:
     """An agent's session is the same under any project, so it may lie outside the grant."""
     known = await tables.sessions.known_as(project.id if project else 0, agent, name)
     if not all(grant.covers(session.project_id) for session in known):
@@ -96,9 +87,11 @@ async def known_sessions(
     return known
 
 
-async def get_item(grant: Grant, tables: Tables, public_id: str) -> Turn | Memory | Distillation:
+async def get_item(
+    grant: Grant, tables: Tables, public_id: str
+) -> records.Turn | records.Memory | records.Distillation:
     ref = parse_id(public_id)
-    found: Sequence[Turn | Memory | Distillation]
+    found: Sequence[records.Turn | records.Memory | records.Distillation]
     if ref.kind == "turn":
         found = await tables.turns.get([ref.id])
     elif ref.kind == "memory":
@@ -110,14 +103,14 @@ async def get_item(grant: Grant, tables: Tables, public_id: str) -> Turn | Memor
     return found[0]
 
 
-async def get_memory(grant: Grant, tables: Tables, public_id: str) -> Memory:
+async def get_memory(grant: Grant, tables: Tables, public_id: str) -> records.Memory:
     item = await get_item(grant, tables, public_id)
-    if not isinstance(item, Memory):
+    if not isinstance(item, records.Memory):
         raise InvalidInputError(f"{public_id} is not a memory: a memory's id begins with m")
     return item
 
 
-async def review_state(runtime: Runtime, tables: Tables, memory: Memory) -> None:
+async def review_state(runtime: Runtime, tables: Tables, memory: records.Memory) -> None:
     await tables.memories.review(memory.id, runtime.settings.decay, runtime.clock())
 
 
@@ -131,10 +124,10 @@ async def transaction(runtime: Runtime, *, dry_run: bool) -> AsyncIterator[Table
                 raise _RollbackError
 
 
-def parse_id(public_id: str) -> Ref:
+def parse_id(public_id: str) -> records.Ref:
     if not (match := _ID.fullmatch(public_id.strip().lower())):
         raise InvalidInputError("an id is t, m or d and a number, such as m12")
-    return Ref(_KINDS[match[1]], int(match[2]))
+    return records.Ref(_KINDS[match[1]], int(match[2]))
 
 
 def redact_key(key: str) -> str:
@@ -149,17 +142,21 @@ def for_grant(grant: Grant, number: int) -> int:
     return number if projects is None else number ^ digest(str(projects))
 
 
-async def _is_granted(grant: Grant, tables: Tables, item: Turn | Memory | Distillation) -> bool:
+async def _is_granted(
+    grant: Grant, tables: Tables, item: records.Turn | records.Memory | records.Distillation
+) -> bool:
     if not grant.limited:
         return True
-    if isinstance(item, Memory):
+    if isinstance(item, records.Memory):
         return grant.covers(item.project_id)
     return any(grant.covers(s.project_id) for s in await tables.sessions.get([item.session_id]))
 
 
 def _has_only_a_name(folder: ProjectIdentity) -> bool:
     """With no remote to go by, a folder on another machine is the project of its name."""
-    return folder.name != GLOBAL_PROJECT and not any(k.startswith("remote:") for k in folder.keys)
+    return folder.name != records.GLOBAL_PROJECT and not any(
+        k.startswith("remote:") for k in folder.keys
+    )
 
 
 def _without_secrets(ref: ProjectRef) -> ProjectRef:

@@ -10,15 +10,8 @@ from memoryd.schemas.errors import NotFoundError, StoreError
 from memoryd.schemas.records import Memory, Session
 from memoryd.schemas.replies import ContextText, Recalled, Shown
 from memoryd.schemas.requests import Context, Recall, Show
+from memoryd.service import lookup
 from memoryd.service.grants import Grant
-from memoryd.service.lookup import (
-    check_size,
-    get_item,
-    parse_id,
-    redact_key,
-    review_state,
-    visible_from,
-)
 from memoryd.service.runtime import Runtime
 from memoryd.service.views import Views
 
@@ -28,7 +21,7 @@ LATEST = "latest"
 
 
 async def recall(runtime: Runtime, grant: Grant, request: Recall) -> Recalled:
-    check_size(runtime, "the query", request.query, "query_bytes")
+    lookup.check_size(runtime, "the query", request.query, "query_bytes")
     if not request.query.strip():
         return Recalled(hits=[])
     timeout = MODEL_WAIT_SECONDS if runtime.mode == "daemon" else None
@@ -36,7 +29,7 @@ async def recall(runtime: Runtime, grant: Grant, request: Recall) -> Recalled:
         runtime.store, runtime.embedder, runtime.reranker, runtime.settings, timeout
     )
     with runtime.cpu.query():
-        projects = await visible_from(runtime, grant, request.project)
+        projects = await lookup.visible_from(runtime, grant, request.project)
         sessions = (
             await _family(runtime, grant, request.session, projects) if request.session else None
         )
@@ -45,7 +38,7 @@ async def recall(runtime: Runtime, grant: Grant, request: Recall) -> Recalled:
 
 
 async def context(runtime: Runtime, grant: Grant, request: Context) -> ContextText:
-    projects = await visible_from(runtime, grant, request.project) or ()
+    projects = await lookup.visible_from(runtime, grant, request.project) or ()
     when = request.as_of.timestamp() if request.as_of else runtime.clock()
     past, within = request.as_of is not None, grant.projects
     scope = ContextScope(projects, None, request.budget, when, past, within=within)
@@ -61,16 +54,16 @@ async def show(runtime: Runtime, grant: Grant, request: Show) -> Shown:
         with suppress(StoreError):  # On a full disk the item is shown, and its use not counted.
             await _count_use(runtime, grant, request.id)
     return await Views(runtime.store.read).shown(
-        await get_item(grant, runtime.store.read, request.id)
+        await lookup.get_item(grant, runtime.store.read, request.id)
     )
 
 
 async def _count_use(runtime: Runtime, grant: Grant, public_id: str) -> None:
     async with runtime.store.write() as tables:
-        item = await get_item(grant, tables, public_id)
-        await tables.accesses.add(parse_id(public_id), "opened", runtime.clock())
+        item = await lookup.get_item(grant, tables, public_id)
+        await tables.accesses.add(lookup.parse_id(public_id), "opened", runtime.clock())
         if isinstance(item, Memory):
-            await review_state(runtime, tables, item)
+            await lookup.review_state(runtime, tables, item)
 
 
 async def _family(
@@ -88,7 +81,7 @@ async def find_session(
     sessions = runtime.store.read.sessions
     if name == LATEST:
         return next(iter(await sessions.newest(projects, 1, top_level=True, until=until)), None)
-    name = redact_key(name)
+    name = lookup.redact_key(name)
     if not (found := await sessions.named(name, projects)):
         raise NotFoundError(f"this project has no session {name}: see `memoryd sessions`")
     return found[0]

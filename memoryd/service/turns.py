@@ -11,15 +11,8 @@ from memoryd.schemas.events import TurnsStored
 from memoryd.schemas.records import Session, Turn
 from memoryd.schemas.replies import TurnsAdded
 from memoryd.schemas.requests import AddTurns, NewTurn, ProjectRef
+from memoryd.service import lookup
 from memoryd.service.grants import Grant
-from memoryd.service.lookup import (
-    ensure_project,
-    excluded,
-    find_project,
-    known_sessions,
-    redact_key,
-    transaction,
-)
 from memoryd.service.runtime import Runtime
 from memoryd.store.tables import Tables
 from memoryd.store.tables.turns import Arrival
@@ -43,7 +36,7 @@ class _Conversation(NamedTuple):
 async def add_turns(runtime: Runtime, grant: Grant, request: AddTurns) -> TurnsAdded:
     now = runtime.clock()
     conversations: dict[_Conversation, list[NewTurn]] = defaultdict(list)
-    relabel = partial(_relabel, clean=cache(redact_key))  # Most labels repeat in a batch.
+    relabel = partial(_relabel, clean=cache(lookup.redact_key))  # Most labels repeat in a batch.
     wanted = await _without_excluded(runtime, grant, request.turns)
     for turn in await runtime.cpu.run(lambda: list(map(relabel, wanted))):
         key = _Conversation(turn.project, turn.agent or "", turn.session, turn.parent)
@@ -78,8 +71,10 @@ async def _without_excluded(runtime: Runtime, grant: Grant, turns: list[NewTurn]
         return turns
     left_out = set()
     for ref in {turn.project for turn in turns}:
-        known = await find_project(runtime, grant, ref)  # It may have been given another name.
-        if excluded(runtime, ref) or (known and excluded(runtime, known.name)):
+        known = await lookup.find_project(
+            runtime, grant, ref
+        )  # It may have been given another name.
+        if lookup.excluded(runtime, ref) or (known and lookup.excluded(runtime, known.name)):
             left_out.add(ref)
     return [turn for turn in turns if turn.project not in left_out]
 
@@ -89,8 +84,10 @@ async def _unknown(
 ) -> list[NewTurn]:
     """Spares the work on turns that are already stored. The transaction checks again."""
     tables = runtime.store.read
-    project = await find_project(runtime, grant, conversation.project)
-    sessions = await known_sessions(grant, tables, project, conversation.agent, conversation.name)
+    project = await lookup.find_project(runtime, grant, conversation.project)
+    sessions = await lookup.known_sessions(
+        grant, tables, project, conversation.agent, conversation.name
+    )
     if not sessions:
         return turns
     known = await tables.turns.known_ids(sessions, [turn.source_id for turn in turns])
@@ -106,7 +103,7 @@ async def _commit(
     dry_run: bool,
 ) -> int:
     stored = 0
-    async with transaction(runtime, dry_run=dry_run) as tables:
+    async with lookup.transaction(runtime, dry_run=dry_run) as tables:
         for conversation, turns in arrivals.items():
             sessions = await _sessions(runtime, grant, tables, conversation)
             stored += await tables.turns.add(sessions, turns, now)
@@ -118,12 +115,12 @@ async def _sessions(
 ) -> list[Session]:
     project_ref, agent, name, parent = conversation
     # An agent's session stays where it was first filed, so no project is added for it.
-    if agent and (known := await known_sessions(grant, tables, None, agent, name)):
+    if agent and (known := await lookup.known_sessions(grant, tables, None, agent, name)):
         return known
-    project = await ensure_project(runtime, grant, tables, project_ref)
+    project = await lookup.ensure_project(runtime, grant, tables, project_ref)
     if parent and grant.limited:  # A subagent's turns join its parent's history.
-        await known_sessions(grant, tables, project, agent, parent)
-    known = await known_sessions(grant, tables, project, agent, name)
+        await lookup.known_sessions(grant, tables, project, agent, parent)
+    known = await lookup.known_sessions(grant, tables, project, agent, name)
     return known or [await tables.sessions.add(project.id, agent, name, parent)]
 
 

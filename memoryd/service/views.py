@@ -3,16 +3,8 @@
 from collections.abc import Sequence
 
 from memoryd.distill.worklog import as_text
+from memoryd.schemas import replies
 from memoryd.schemas.records import Category, Distillation, Memory, Ref, Session, Turn
-from memoryd.schemas.replies import (
-    DistillationView,
-    LineView,
-    MemoryView,
-    ProjectView,
-    SessionView,
-    Shown,
-    TurnView,
-)
 from memoryd.store.tables import Tables
 from memoryd.text.passages import label, turn_category
 from memoryd.text.quoting import one_line
@@ -28,25 +20,27 @@ class Views:
         self._project_names: dict[int, str] = {}
         self._sessions: dict[int, Session] = {}
 
-    async def shown(self, item: Turn | Memory | Distillation) -> Shown:
+    async def shown(self, item: Turn | Memory | Distillation) -> replies.Shown:
         """An item with its sources or neighbouring turns."""
         tables = self._tables
         if isinstance(item, Turn):
             before, after = await tables.turns.around(item, NEIGHBOURING_TURNS)
             turn = await self._turn(item)
-            return Shown(item=turn, before=await self.turns(before), after=await self.turns(after))
+            return replies.Shown(
+                item=turn, before=await self.turns(before), after=await self.turns(after)
+            )
         if isinstance(item, Memory):
             duplicates = await tables.memories.duplicates([item.id])
             sources = await tables.memories.sources([item.id, *(d.id for d in duplicates)])
             [memory, *restatements] = await self.memories([item, *duplicates])
             turns = await self.turns(await tables.turns.get(sources))
-            return Shown(item=memory, sources=[*turns, *restatements])
-        return Shown(item=await self._distillation(item))
+            return replies.Shown(item=memory, sources=[*turns, *restatements])
+        return replies.Shown(item=await self._distillation(item))
 
-    async def projects(self) -> dict[int, ProjectView]:
+    async def projects(self) -> dict[int, replies.ProjectView]:
         keys = await self._tables.projects.keys()
         return {
-            project.id: ProjectView(
+            project.id: replies.ProjectView(
                 name=project.name,
                 keys=keys.get(project.id, []),
                 sessions=project.sessions,
@@ -57,10 +51,10 @@ class Views:
             for project in await self._tables.projects.summaries()
         }
 
-    async def sessions(self, sessions: Sequence[Session]) -> list[SessionView]:
+    async def sessions(self, sessions: Sequence[Session]) -> list[replies.SessionView]:
         openings = await self._tables.turns.openings([session.id for session in sessions])
         return [
-            SessionView(
+            replies.SessionView(
                 id=session.name,
                 project=await self._project_name(session.project_id),
                 agent=session.agent or None,
@@ -73,10 +67,10 @@ class Views:
             for session in sessions
         ]
 
-    async def turns(self, turns: Sequence[Turn]) -> list[TurnView]:
+    async def turns(self, turns: Sequence[Turn]) -> list[replies.TurnView]:
         return [await self._turn(turn) for turn in turns]
 
-    async def memories(self, memories: Sequence[Memory]) -> list[MemoryView]:
+    async def memories(self, memories: Sequence[Memory]) -> list[replies.MemoryView]:
         ids = [memory.id for memory in memories]
         conflicts = await self._tables.memories.conflicts(ids)
         uses = await self._tables.accesses.uses(ids)
@@ -85,12 +79,14 @@ class Views:
             for m in memories
         ]
 
-    async def distillations(self, distillations: Sequence[Distillation]) -> list[DistillationView]:
+    async def distillations(
+        self, distillations: Sequence[Distillation]
+    ) -> list[replies.DistillationView]:
         return [await self._distillation(distillation) for distillation in distillations]
 
-    async def _turn(self, turn: Turn) -> TurnView:
+    async def _turn(self, turn: Turn) -> replies.TurnView:
         session = await self._session(turn.session_id)
-        return TurnView(
+        return replies.TurnView(
             id=_turn_id(turn.id),
             project=await self._project_name(session.project_id),
             session=session.name,
@@ -107,8 +103,8 @@ class Views:
             text=turn.text,
         )
 
-    async def _memory(self, memory: Memory, conflicts: list[int], uses: int) -> MemoryView:
-        return MemoryView(
+    async def _memory(self, memory: Memory, conflicts: list[int], uses: int) -> replies.MemoryView:
+        return replies.MemoryView(
             id=_memory_id(memory.id),
             project=await self._project_name(memory.project_id),
             session=(await self._session(memory.session_id)).name if memory.session_id else None,
@@ -130,9 +126,9 @@ class Views:
             text=memory.text,
         )
 
-    async def _distillation(self, distillation: Distillation) -> DistillationView:
+    async def _distillation(self, distillation: Distillation) -> replies.DistillationView:
         session = await self._session(distillation.session_id)
-        return DistillationView(
+        return replies.DistillationView(
             id=str(Ref("distillation", distillation.id)),
             project=await self._project_name(session.project_id),
             session=session.name,
@@ -142,7 +138,7 @@ class Views:
             first_turn=_turn_id(distillation.first_turn),
             last_turn=_turn_id(distillation.last_turn),
             lines=[
-                LineView(
+                replies.LineView(
                     kind=line.kind,
                     text=line.text,
                     at=moment(line.at),

@@ -4,15 +4,8 @@ Passages are cut and indexed by keyword in the transaction that stores their ite
 that is acknowledged can be found at once. What is slow is left to this worker.
 """
 
+from memoryd.schemas import events
 from memoryd.schemas.errors import ModelUnavailableError
-from memoryd.schemas.events import (
-    ItemsForgotten,
-    MemoryStored,
-    ModelLoaded,
-    SegmentDistilled,
-    SegmentsFolded,
-    TurnsStored,
-)
 from memoryd.schemas.records import Item, Passage
 from memoryd.workers.dedup.settling import settle
 from memoryd.workers.worker import LANES, Lane, Resources, Worker, lanes_holding
@@ -26,12 +19,12 @@ PASSAGE_LANES = tuple(Lane("passages", number, LANES) for number in range(LANES)
 class EncodingWorker(Worker):
     name = "encoding"
     wakes_on = (
-        TurnsStored,
-        MemoryStored,
-        SegmentDistilled,
-        SegmentsFolded,
-        ItemsForgotten,
-        ModelLoaded,
+        events.TurnsStored,
+        events.MemoryStored,
+        events.SegmentDistilled,
+        events.SegmentsFolded,
+        events.ItemsForgotten,
+        events.ModelLoaded,
     )
     lanes = (MEMORY_LANE, *PASSAGE_LANES)
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from memoryd.cpu import Cpu
-from memoryd.models.embedder import Embedder
+from memoryd.models.embedder import Embedder, Reranker
 from memoryd.models.loading import LazyModel
-from memoryd.models.reranker import Reranker
 from memoryd.schemas.events import Event, Publish
 from memoryd.schemas.records import Clock, Item, WorkerName
 from memoryd.schemas.settings import Settings

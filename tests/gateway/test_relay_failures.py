@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from memoryd.gateway.capture import Capture
-from memoryd.gateway.manage import Manager
+from memoryd.gateway.manage.manager import Manager
 from memoryd.gateway.relay import Relay
 from memoryd.service.grants import OWNER
 from tests.support.service import serve

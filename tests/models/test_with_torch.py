@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 from memoryd.models.base import has_extra
-from memoryd.models.embedder import load_embedder, model_tag
-from memoryd.models.reranker import load_reranker
+from memoryd.models.embedder import load_embedder, load_reranker, model_tag
 from memoryd.models.transformers import TransformersEmbedder
 from memoryd.schemas.errors import ModelUnavailableError
 from memoryd.schemas.settings import EmbeddingSettings

@@ -11,13 +11,7 @@ from procrastinate.exceptions import AlreadyEnqueued, ConnectorException
 from procrastinate.jobs import Job, JobDeferrer, Status
 from psycopg_pool import AsyncConnectionPool
 
-from memoryd.daemon.fleet.database import (
-    HEARTBEAT_SECONDS,
-    RETRY_SECONDS,
-    SILENCE_SECONDS,
-    as_store_errors,
-    reason,
-)
+from memoryd.daemon.fleet import database
 
 CHORES = "chores"
 CHORES_AT_ONCE = 4
@@ -55,7 +49,7 @@ class Jobs:
 
     async def waiting(self) -> dict[str, int]:
         """The jobs that no node has begun, each with the crashes that came before it."""
-        with as_store_errors():
+        with database.as_store_errors():
             jobs = await self._manager.list_jobs_async(task="run", status="todo")
         return {str(job.lock): int(str(job.task_kwargs["crashes"])) for job in jobs}
 
@@ -64,12 +58,12 @@ class Jobs:
         waiting = await self.waiting()
         for name in names:
             if name not in waiting:
-                with as_store_errors(), suppress(AlreadyEnqueued):
+                with database.as_store_errors(), suppress(AlreadyEnqueued):
                     await self._deferrer(name, pause).defer_async(crashes=crashes)
 
     async def add_due(self, intervals: Mapping[str, float]) -> None:
         """Add each job once in each of its intervals, however many nodes ask."""
-        with as_store_errors():
+        with database.as_store_errors():
             clock = "SELECT extract(epoch FROM now()) AS now"  # The nodes' own may disagree.
             now = float((await self._app.connector.execute_query_one_async(clock))["now"])
             for name, seconds in intervals.items():
@@ -88,20 +82,20 @@ class Jobs:
                     queues=[queue],
                     concurrency=CHORES_AT_ONCE if queue == CHORES else 1,
                     fetch_job_polling_interval=FETCH_SECONDS,
-                    update_heartbeat_interval=HEARTBEAT_SECONDS,
-                    stalled_worker_timeout=SILENCE_SECONDS,
+                    update_heartbeat_interval=database.HEARTBEAT_SECONDS,
+                    stalled_worker_timeout=database.SILENCE_SECONDS,
                     shutdown_graceful_timeout=0,
                     delete_jobs="always",
                     install_signal_handlers=False,
                 )
             except Exception as error:
-                log.warning("jobs interrupted", queue=queue, error=reason(error))
+                log.warning("jobs interrupted", queue=queue, error=database.reason(error))
             if not task.cancelling():
-                await asyncio.sleep(RETRY_SECONDS)
+                await asyncio.sleep(database.RETRY_SECONDS)
 
     async def release_ended(self) -> None:
         """Free the locks of jobs that ended here while the database could not be told."""
-        with as_store_errors():
+        with database.as_store_errors():
             if self._overdue:
                 running = await self._manager.list_jobs_async(status="doing")
                 await self._replace([job for job in running if job.id in self._overdue])
@@ -123,7 +117,7 @@ class Jobs:
 
     async def _recover(self, timestamp: int) -> None:
         await self._replace(
-            await self._manager.get_stalled_jobs(seconds_since_heartbeat=SILENCE_SECONDS)
+            await self._manager.get_stalled_jobs(seconds_since_heartbeat=database.SILENCE_SECONDS)
         )
 
     async def _replace(self, jobs: Iterable[Job]) -> None:

@@ -1,14 +1,12 @@
 """Context: text for an agent's prompt, built with no query."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from memoryd.distill.worklog import write_history
-from memoryd.recall.briefing.focus import weigh_focus
-from memoryd.recall.briefing.selection import select_distillations
-from memoryd.recall.briefing.standing import what_stands
-from memoryd.schemas.records import DAY, Memory, Session
+from memoryd.recall.briefing.standing import weigh_focus, what_stands
+from memoryd.schemas.records import DAY, Distillation, Memory, Session
 from memoryd.schemas.settings import Settings
 from memoryd.store.tables import Tables
 from memoryd.text.quoting import CLOSING, OPENING, defuse, one_line, wrap
@@ -19,6 +17,9 @@ RAW_TURN_TOKENS = 300_000
 MOST_DISTILLATIONS = 200
 RECENT_SESSIONS = 5
 LONGEST_MEMORY = 600
+
+RECENCY_WEIGHT = 0.7
+IMPORTANCE_WEIGHT = 0.3
 
 
 @dataclass(frozen=True)
@@ -122,3 +123,21 @@ async def _recent_sessions(tables: Tables, scope: ContextScope) -> list[str]:
         f"- {day(s.started_at)}, session {one_line(s.name, 80)}: {one_line(openings[s.id], 200)}"
         for s in sessions
     ]
+
+
+def select_distillations(distillations: Sequence[Distillation], limit: int) -> list[Distillation]:
+    """Every meta first, then segments by recency and importance; returned in time order."""
+    ordered = sorted(distillations, key=_time)
+    metas = [d for d in reversed(ordered) if d.generation]
+    segments = [d for d in ordered if not d.generation]
+    newest = max(len(segments) - 1, 1)
+    worth = {
+        segment.id: RECENCY_WEIGHT * n / newest + IMPORTANCE_WEIGHT * segment.importance
+        for n, segment in enumerate(segments)
+    }
+    segments.sort(key=lambda segment: worth[segment.id], reverse=True)
+    return sorted([*metas, *segments][:limit], key=_time)
+
+
+def _time(distillation: Distillation) -> tuple[float, int]:
+    return distillation.started_at, distillation.first_turn

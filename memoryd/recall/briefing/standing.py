@@ -1,16 +1,19 @@
-"""Which memories stand on a given day, and which values they have made outdated."""
+"""Which memories stand on a given day, what they outdate, and how much a focus line weighs."""
 
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
 from memoryd.recall.ranking import newer_memories
-from memoryd.schemas.records import Memory
-from memoryd.schemas.settings import DecaySettings
+from memoryd.schemas.records import DAY, Memory
+from memoryd.schemas.settings import DecaySettings, ReflectionSettings
 from memoryd.store.tables import Tables
 from memoryd.store.tables.projects import GLOBAL_ID
 from memoryd.text.conflicts import may_conflict
+from memoryd.text.guard import normalise
 from memoryd.text.terms import index_terms, query_terms
 
 MOST_CORRECTIONS = 200
@@ -108,3 +111,23 @@ def _correction(old: Memory, new: Memory) -> Correction:
 def _value(terms: frozenset[str]) -> frozenset[str]:
     """Where numbers differ they are the value, and the words around them are incidental."""
     return frozenset(term for term in terms if any(map(str.isdigit, term))) or terms
+
+
+def weigh_focus(
+    derived: Sequence[Memory], restated: Sequence[Memory], now: float, settings: ReflectionSettings
+) -> list[Memory]:
+    """One memory for each line that still has weight, heaviest first. Equal lines add up."""
+    lines = {memory.id: normalise(memory.text) for memory in derived}
+    weights: dict[str, float] = defaultdict(float)
+    for row in (*derived, *(duplicate for duplicate in restated if duplicate.at <= now)):
+        weights[lines[row.duplicate_of or row.id]] += _weight(row, now, settings)
+    first = {lines[memory.id]: memory for memory in reversed(derived)}
+    kept = [line for line, weight in weights.items() if weight >= settings.least_weight]
+    return [first[line] for line in sorted(kept, key=lambda line: -weights[line])]
+
+
+def _weight(row: Memory, now: float, settings: ReflectionSettings) -> float:
+    base = settings.fallback_weight if row.fallback else 1
+    age_days = 0 if row.pinned else max(now - row.at, 0) / DAY
+    exponent = settings.steepness * (age_days - settings.midpoint_days)
+    return base / (1 + math.exp(min(exponent, 700)))  # Beyond that, exp overflows.

@@ -17,14 +17,7 @@ from typing import NamedTuple
 
 from memoryd.schemas.errors import InvalidInputError, StoreError
 from memoryd.store.protocol import Reason
-from memoryd.store.sqlite.connection import (
-    CHECK_TERMS,
-    STATEMENTS,
-    is_damage,
-    read_only_uri,
-    require_sound,
-    store_errors,
-)
+from memoryd.store.sqlite import connection
 from memoryd.store.sqlite.migrate import IDENTITY, known_version
 from memoryd.store.tables.forgetting import Deletion
 
@@ -65,7 +58,7 @@ class Backups:
         with _os_errors(f"write a backup in {self.folder}"):
             file = self._next_file(reason, now)
             with _temporary(self.folder / _UNFINISHED) as temporary:
-                with store_errors(database), _folder_errors(self.folder):
+                with connection.store_errors(database), _folder_errors(self.folder):
                     _copy(database, temporary)
                     _check(temporary)
                 _publish(temporary, file)
@@ -113,23 +106,25 @@ def _holds(backup: Path, deletion: Deletion) -> bool:
     }
     try:
         # Unless it is immutable, even a reader leaves log files beside it.
-        with closing(sqlite3.connect(f"{read_only_uri(backup)}&immutable=1", uri=True)) as db:
-            return bool(db.execute(STATEMENTS["forgetting.holds"], ids).fetchall())
+        with closing(
+            sqlite3.connect(f"{connection.read_only_uri(backup)}&immutable=1", uri=True)
+        ) as db:
+            return bool(db.execute(connection.STATEMENTS["forgetting.holds"], ids).fetchall())
     except sqlite3.Error:
         return backup.exists()
 
 
 def _copy(source: Path, temporary: Path) -> None:
     """Copy one snapshot, leaving out free pages, which may hold deleted text."""
-    with closing(sqlite3.connect(read_only_uri(source), uri=True, timeout=10)) as db:
+    with closing(sqlite3.connect(connection.read_only_uri(source), uri=True, timeout=10)) as db:
         db.execute("VACUUM INTO ?", [str(temporary)])
 
 
 def _check(temporary: Path) -> None:
     with closing(sqlite3.connect(temporary)) as db:
         [(verdict,)] = db.execute("PRAGMA integrity_check(1)")
-        require_sound(verdict)
-        db.execute(CHECK_TERMS)
+        connection.require_sound(verdict)
+        db.execute(connection.CHECK_TERMS)
 
 
 def _copy_checked(backup: Path, temporary: Path) -> None:
@@ -142,7 +137,9 @@ def _copy_checked(backup: Path, temporary: Path) -> None:
                 raise InvalidInputError(f"{backup} is empty. The store was not changed.")
         _check(temporary)
     except sqlite3.DatabaseError as error:
-        fault = "is damaged, or is not a backup" if is_damage(error) else "cannot be copied"
+        fault = (
+            "is damaged, or is not a backup" if connection.is_damage(error) else "cannot be copied"
+        )
         raise StoreError(f"{backup} {fault}: {error}. The store was not changed.") from error
 
 
@@ -187,7 +184,7 @@ def _folder_errors(folder: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:
-        if is_damage(error):
+        if connection.is_damage(error):
             raise
         raise StoreError(f"cannot write a backup in {folder}: {error}") from error
 

@@ -8,13 +8,7 @@ from pathlib import Path
 import aiosqlite
 
 from memoryd.store.protocol import Damage
-from memoryd.store.sqlite.connection import (
-    CHECK_TERMS,
-    STATEMENTS,
-    is_damage,
-    read_only_uri,
-    require_sound,
-)
+from memoryd.store.sqlite import connection
 
 DERIVED_TABLES = {"passages", "vectors"}
 INDEX_CHECKS = {
@@ -29,7 +23,7 @@ _INDEXES = "type = 'index' AND sql IS NOT NULL"
 def find_damage(path: Path) -> list[Damage]:
     """Check the whole file. This only reads, so it is safe while a daemon runs."""
     found: list[Damage] = []
-    with closing(sqlite3.connect(read_only_uri(path), uri=True, timeout=10)) as db:
+    with closing(sqlite3.connect(connection.read_only_uri(path), uri=True, timeout=10)) as db:
         try:
             found += _in_data(db)
         except sqlite3.DatabaseError as error:
@@ -42,18 +36,18 @@ def find_damage(path: Path) -> list[Damage]:
 
 
 def _in_data(db: sqlite3.Connection) -> Iterator[Damage]:
-    for (report,) in db.execute(STATEMENTS["checks.pages"]):
+    for (report,) in db.execute(connection.STATEMENTS["checks.pages"]):
         if report != "ok":
             yield Damage(" ".join(report.split()), derived="FTS5" in report.upper())
-    for table, rows in db.execute(STATEMENTS["checks.broken_references"]):
+    for table, rows in db.execute(connection.STATEMENTS["checks.broken_references"]):
         detail = f"rows of {table} that refer to something missing: {rows:,}"
         yield Damage(detail, derived=table in DERIVED_TABLES)
 
 
 def _in_indexes(db: sqlite3.Connection) -> Iterator[Damage]:
-    db.execute(STATEMENTS["checks.open_postings"])
+    db.execute(connection.STATEMENTS["checks.open_postings"])
     for statement, fault in INDEX_CHECKS.items():
-        [(count,)] = db.execute(STATEMENTS[statement])
+        [(count,)] = db.execute(connection.STATEMENTS[statement])
         if count:
             yield Damage(f"{fault}: {count:,}", derived=True)
 
@@ -63,7 +57,7 @@ async def repair_indexes(db: aiosqlite.Connection) -> bool:
     try:
         await _check(db)
     except sqlite3.DatabaseError as error:
-        if not is_damage(error):
+        if not connection.is_damage(error):
             raise
     else:
         return False
@@ -85,10 +79,10 @@ async def repair_indexes(db: aiosqlite.Connection) -> bool:
 
 async def _check(db: aiosqlite.Connection) -> None:
     [(verdict,)] = await db.execute_fetchall("PRAGMA integrity_check(1)")
-    require_sound(verdict)
+    connection.require_sound(verdict)
     await db.execute_fetchall("BEGIN")  # A check that fails can otherwise leave its locks behind.
     try:
-        await db.execute_fetchall(CHECK_TERMS)
+        await db.execute_fetchall(connection.CHECK_TERMS)
     finally:
         await db.rollback()
 
