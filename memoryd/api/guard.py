@@ -1,4 +1,7 @@
-"""What a request must pass before any route sees it. Plain ASGI, so that streams stay streams."""
+"""What a request must pass before any route sees it. Plain ASGI, so that streams stay streams.
+
+Every failure leaves as `{"error": {"code", "message"}}`.
+"""
 
 import asyncio
 import base64

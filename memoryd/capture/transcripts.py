@@ -1,19 +1,23 @@
-"""Reading a transcript of any known format."""
+"""Reading a transcript of any known format: whole, or as it grows, each byte once."""
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from memoryd.capture.formats import READERS, opencode_storage
+from memoryd.capture.formats import READERS, opencode
 from memoryd.capture.formats.reader import Reader
-from memoryd.capture.records import Record, read_records
-from memoryd.schemas.errors import MemorydError
+from memoryd.capture.records import Record, parse, read_records
+from memoryd.schemas.errors import LimitError, MemorydError
 from memoryd.schemas.requests import NewTurn, Text
-from memoryd.schemas.settings import Limits
+from memoryd.schemas.settings import MIB, Limits
 
 # What agents keep beside their transcripts. Some of it is credentials, so none of it is opened.
 _SIDECARS = ("*.meta.json", "sessions-index.json", "logs.json", "auth.json", "*-auth.json")
+
+_BLANK = b" \t\r\n\0\xef\xbb\xbf"
+_CHECKED_BYTES = 256
 
 
 class Unreadable(BaseModel):
@@ -87,8 +91,52 @@ def read_transcript(
 def _records(path: Path, limits: Limits) -> Iterator[Record]:
     if not path.is_file():  # Opening a pipe would wait for ever, and its start is read twice.
         raise OSError("not a regular file" if path.exists() else "no such file")
-    if opencode_storage.is_database(path):
-        return opencode_storage.read_database(path, limits)
-    if opencode_storage.is_session_file(path):
-        return opencode_storage.read_session_file(path, limits)
+    if opencode.is_database(path):
+        return opencode.read_database(path, limits)
+    if opencode.is_session_file(path):
+        return opencode.read_session_file(path, limits)
     return read_records(path, limits)
+
+
+def grows_by_lines(path: Path) -> bool:
+    """Other transcripts are rewritten as a whole, and must be read as a whole."""
+    return path.suffix.lower() in (".jsonl", ".ndjson")
+
+
+class Tail:
+    def __init__(self, path: Path, limits: Limits) -> None:
+        self._path, self._limits = path, limits
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self._transcript = Transcript(self._path, limits=self._limits)
+        self._offset = self._line = 0
+        self._last_bytes = b""
+
+    def read(self) -> Iterator[NewTurn | Unreadable]:
+        """What was appended since the last reading. A half-written last line waits."""
+        with self._path.open("rb") as stream:
+            if not grows_by_lines(self._path) or b"\0" in stream.read(4):  # Or it is UTF-16.
+                yield from read_transcript(self._path, limits=self._limits)
+                return
+            stream.seek(self._offset - len(self._last_bytes))
+            if stream.read(len(self._last_bytes)) != self._last_bytes:  # It was rewritten.
+                self._start_over()
+                stream.seek(0)
+            for record in self._records(stream):
+                yield from self._transcript.feed(record)
+
+    def _records(self, stream: BinaryIO) -> Iterator[Record]:
+        limit = self._limits.line_bytes
+        while line := stream.readline(limit + 1):
+            oversize = len(line) > limit and not line.endswith(b"\n")
+            while oversize and line and not line.endswith(b"\n"):
+                line = stream.readline(MIB)
+            if not line.endswith(b"\n"):
+                return
+            self._offset, self._last_bytes = stream.tell(), line[-_CHECKED_BYTES:]
+            self._line += 1
+            if oversize:
+                yield Record(self._line, LimitError("the line", "line_bytes", limit))
+            elif text := line.strip(_BLANK):
+                yield Record(self._line, parse(text, self._limits))

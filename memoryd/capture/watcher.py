@@ -17,8 +17,7 @@ import structlog
 from cachetools import LRUCache
 
 from memoryd.capture.importer import find_files, may_be_transcript
-from memoryd.capture.tail import Tail, grows_by_lines
-from memoryd.capture.transcripts import Unreadable
+from memoryd.capture.transcripts import Tail, Unreadable, grows_by_lines
 from memoryd.config.home import Home, write_private
 from memoryd.config.settings import load_settings
 from memoryd.cpu import Cpu

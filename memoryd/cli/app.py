@@ -16,8 +16,6 @@ from memoryd.cli import (
     backups,
     connect,
     daemon,
-    doctor,
-    forget,
     memories,
     output,
     projects,
@@ -48,10 +46,8 @@ for group in (
     transfer,
     recall,
     memories,
-    forget,
     projects,
     workers,
-    doctor,
     backups,
 ):
     app.add_typer(group.commands)

@@ -23,6 +23,7 @@ from memoryd.schemas.settings import Settings
 from memoryd.service.backups import keep_backed_up
 from memoryd.service.grants import OWNER
 from memoryd.service.hooks.events import poll_spool
+from memoryd.service.retention import apply_retention
 from memoryd.service.runtime import Mode, Runtime
 from memoryd.service.table import Caller
 from memoryd.store.opening import database_file, open_store
@@ -71,7 +72,9 @@ async def open_service(
         )
         dispatcher = await stack.enter_async_context(_dispatcher(home, runtime, bus, tasks, mode))
         workers = [worker(runtime) for worker in WORKERS]
-        supervisor = runtime.supervisor = Supervisor(workers, runtime, bus, tasks, dispatcher)
+        retention = partial(apply_retention, runtime), settings.retention.interval_seconds
+        supervisor = Supervisor(workers, runtime, bus, tasks, dispatcher, {"retention": retention})
+        runtime.supervisor = supervisor
         owner = Caller(runtime, OWNER)
         add_turns = partial(owner.call, operations.ADD_TURNS)
         runtime.watcher = Watcher(home, runtime, add_turns, tasks.report)

@@ -7,25 +7,66 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from itertools import count
 from typing import Protocol, get_args
 
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
+from apscheduler.triggers.interval import IntervalTrigger
+
 from memoryd.daemon.bus import Bus
 from memoryd.daemon.runner import Runner
-from memoryd.daemon.schedule import Timers, schedule
-from memoryd.daemon.tasks import Tasks
+from memoryd.daemon.tasks import Job, Tasks
 from memoryd.schemas.errors import StoreError
 from memoryd.schemas.records import Item, WorkerName
 from memoryd.schemas.replies import NodeStatus, WorkerState, WorkerStatus
-from memoryd.service.retention import apply_retention
 from memoryd.text.times import moment
 from memoryd.workers.worker import Resources, Worker
+
+# By name, each job and the seconds between its runs.
+Timers = Mapping[str, tuple[Job, float]]
+
+CLOCK_CHECK_SECONDS = 5.0
 
 SAMPLE_SECONDS = 30
 MOST_SAMPLES = 720
 
 Runners = Mapping[WorkerName, Runner]
+
+
+class _FromNow(IntervalTrigger):  # type: ignore[misc]
+    """The plain trigger lists every run that it missed: millions, if the clock jumps forward."""
+
+    def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
+        due: datetime = now + self.interval
+        return due
+
+
+def schedule(tasks: Tasks, timers: Timers) -> None:
+    """Run each job at its interval, until the tasks are cancelled."""
+    tasks.keep("schedule", partial(_run_scheduler, tasks, timers))
+
+
+async def _run_scheduler(tasks: Tasks, timers: Timers) -> None:
+    async def run(name: str) -> None:
+        job, _ = timers[name]
+        await asyncio.wait([tasks.spawn(name, job())])  # Waiting keeps runs from overlapping.
+
+    # By default a job that is a second late, as after a suspend, would be skipped.
+    scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+    for name, (_, seconds) in timers.items():
+        scheduler.add_job(run, _FromNow(seconds=seconds, timezone=UTC), args=[name])
+    scheduler.start()
+    try:
+        while True:  # If the clock is set back, jobs are left far in the future: run them now.
+            await asyncio.sleep(CLOCK_CHECK_SECONDS)
+            now = datetime.now(UTC)
+            for job in scheduler.get_jobs():
+                if job.next_run_time > now + job.trigger.interval:
+                    job.modify(next_run_time=now)
+    finally:
+        scheduler.shutdown(wait=False)
 
 
 class Dispatcher(Protocol):
@@ -108,6 +149,7 @@ class Supervisor:
         bus: Bus,
         tasks: Tasks,
         dispatcher: Dispatcher,
+        chores: Timers,
     ) -> None:
         self.tasks = tasks
         self.samples: deque[tuple[float, int]] = deque(maxlen=MOST_SAMPLES)
@@ -117,9 +159,7 @@ class Supervisor:
         self._progress = Progress()
         self._started = False
         polls = {f"poll {w.name}": (partial(self._poll, w.name), w.poll_seconds) for w in workers}
-        interval = resources.settings.retention.interval_seconds
-        retention = partial(apply_retention, resources), interval
-        dispatcher.attach(self._runners, {**polls, "retention": retention}, self.note_progress)
+        dispatcher.attach(self._runners, {**polls, **chores}, self.note_progress)
 
     @property
     def busy(self) -> bool:

@@ -1,9 +1,11 @@
-"""What each page asks of the service. A page's template has its name."""
+"""What each page asks of the service, and its plots. A page's template has its name."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import date, datetime
+from itertools import accumulate, count
+from typing import NamedTuple
 
-from memoryd.dashboard import plots
 from memoryd.dashboard.rendering import Page, Visit
 from memoryd.schemas import operations
 from memoryd.schemas.records import GLOBAL_PROJECT
@@ -14,6 +16,51 @@ HITS = 20
 MEMORIES = 50
 SESSIONS = 200
 TURNS = 200
+
+
+class Plot(NamedTuple):
+    points: str
+    top: int
+    """The value at the upper edge. The lower edge is 0."""
+    latest: int
+    start: str
+    end: str
+
+
+def running_total(days: Sequence[tuple[date, int]]) -> Plot | None:
+    """From what each day added."""
+    if not days:
+        return None
+    totals = list(accumulate((added for _, added in days), initial=0))
+    steps: list[tuple[float, int]] = []
+    # The total stays level over the days on which nothing came.
+    for (day, added), total in zip(days, totals, strict=False):
+        steps += [(day.toordinal() - 1, total), (day.toordinal(), total + added)]
+    return _plot(steps, str(days[0][0]), str(days[-1][0]))
+
+
+def level(samples: Sequence[tuple[datetime, int]]) -> Plot | None:
+    if not samples:
+        return None
+    start, end = (f"{at.astimezone():%b %d %H:%M}" for at, _ in (samples[0], samples[-1]))
+    return _plot(sorted((at.timestamp(), value) for at, value in samples), start, end)
+
+
+def _plot(series: Sequence[tuple[float, int]], start: str, end: str) -> Plot:
+    (first, _), (last, latest) = series[0], series[-1]
+    if first == last:
+        series, last = [(first, latest), (first + 1, latest)], first + 1
+    top = _round_up(max(value for _, value in series))
+    points = (
+        f"{100 * (x - first) / (last - first):.2f},{100 - 100 * y / top:.2f}" for x, y in series
+    )
+    return Plot(" ".join(points), top, latest, start, end)
+
+
+def _round_up(value: int) -> int:
+    """A round number whose half is whole, for the middle line."""
+    rounds = (step * 10**power for power in count() for step in (2, 4, 6, 8, 10))
+    return int(next(top for top in rounds if top >= value))
 
 
 @dataclass
@@ -27,9 +74,9 @@ class Stretch:
 async def overview(visit: Visit) -> Page:
     status, growth = await visit.call(operations.STATUS), await visit.call(operations.GROWTH)
     charts = {
-        "Turns": plots.running_total([(d.day, d.turns) for d in growth.days]),
-        "Memories": plots.running_total([(d.day, d.memories) for d in growth.days]),
-        "Backlog": plots.level([(sample.at, sample.backlog) for sample in growth.backlog]),
+        "Turns": running_total([(d.day, d.turns) for d in growth.days]),
+        "Memories": running_total([(d.day, d.memories) for d in growth.days]),
+        "Backlog": level([(sample.at, sample.backlog) for sample in growth.backlog]),
     }
     return {"status": status, "charts": charts}
 

@@ -5,6 +5,8 @@ import secrets
 from dataclasses import dataclass, field
 from functools import partial
 
+from cachetools import FIFOCache
+
 from memoryd.schemas.operations import Operation
 from memoryd.schemas.records import DAY, Clock
 from memoryd.schemas.replies import Reply
@@ -52,12 +54,12 @@ class BrowserSession:
 class SignIns:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._by_code: dict[str, BrowserSession] = {}
-        self._by_key: dict[str, BrowserSession] = {}
+        self._by_code: FIFOCache[str, BrowserSession] = FIFOCache(MOST_KEPT)
+        self._by_key: FIFOCache[str, BrowserSession] = FIFOCache(MOST_KEPT)
 
     def invite(self, token: str) -> Invitation:
         code = _secret()
-        _keep(self._by_code, code, BrowserSession(token, self._clock() + CODE_SECONDS))
+        self._by_code[code] = BrowserSession(token, self._clock() + CODE_SECONDS)
         return Invitation(path=f"{PREFIX}/enter?code={code}")
 
     def redeem(self, code: str) -> BrowserSession | None:
@@ -65,7 +67,7 @@ class SignIns:
         if not (session and self._is_live(session)):
             return None
         session.expires = self._clock() + SESSION_SECONDS
-        _keep(self._by_key, session.key, session)
+        self._by_key[session.key] = session
         return session
 
     def find(self, key: str, cookie: str) -> BrowserSession | None:
@@ -87,9 +89,3 @@ def is_dashboard(path: str) -> bool:
 
 def same_secret(offered: str, known: str) -> bool:
     return hmac.compare_digest(offered.encode(errors="replace"), known.encode())
-
-
-def _keep(kept: dict[str, BrowserSession], name: str, session: BrowserSession) -> None:
-    kept[name] = session
-    if len(kept) > MOST_KEPT:
-        del kept[next(iter(kept))]

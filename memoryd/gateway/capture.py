@@ -12,9 +12,8 @@ import structlog
 from cachetools import LRUCache
 
 from memoryd.capture import projects
-from memoryd.gateway.request import Api, Json, ModelRequest
-from memoryd.gateway.sessions import Tree, name_session, stated_folder
-from memoryd.gateway.side_requests import is_aside, side_reasons
+from memoryd.gateway.routes import Api, Json, ModelRequest
+from memoryd.gateway.sessions import Tree, is_aside, name_session, side_reasons, stated_folder
 from memoryd.gateway.wire import requests
 from memoryd.gateway.wire.replies import Reply, Usage, read_reply
 from memoryd.gateway.wire.turns import Said, read_entry

@@ -11,9 +11,8 @@ import structlog
 
 from memoryd.gateway.capture import Capture
 from memoryd.gateway.manage.manager import Manager
-from memoryd.gateway.request import ModelRequest
-from memoryd.gateway.routes import Route
-from memoryd.gateway.stream import Copy, Reply
+from memoryd.gateway.routes import ModelRequest, Route
+from memoryd.gateway.upstream import Copy, Reply
 from memoryd.service.runtime import Runtime
 from memoryd.service.table import Caller
 

@@ -14,8 +14,7 @@ from memoryd.gateway.headers import RawHeaders, for_capture, for_client, for_ups
 from memoryd.gateway.manage.manager import Manager
 from memoryd.gateway.recording import Recording, finish_recordings
 from memoryd.gateway.routes import UpstreamError, api_error, find_route
-from memoryd.gateway.stream import Reply
-from memoryd.gateway.upstream import Target, Upstreams
+from memoryd.gateway.upstream import Reply, Target, Upstreams
 from memoryd.schemas.errors import MemorydError
 from memoryd.service.runtime import Runtime
 from memoryd.service.table import Caller

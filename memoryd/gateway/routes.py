@@ -1,16 +1,20 @@
-"""Which upstream a request goes to, and how its API words an error. Only settings name a host."""
+"""A request to the gateway: where it goes, what it holds, and how its API words an error."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import Scope
 
-from memoryd.gateway.request import Api
 from memoryd.schemas.errors import MemorydError, NotFoundError
+from memoryd.schemas.requests import ProjectRef
+from memoryd.service.table import Caller
+
+Api = Literal["messages", "chat", "responses"]
+Json = dict[str, Any]
 
 Provider = Literal["anthropic", "openai"]
 
@@ -37,7 +41,25 @@ ANTHROPIC_TYPES = {
 
 
 @dataclass(frozen=True)
+class ModelRequest:
+    caller: Caller
+    api: Api
+    body: Json
+    """As the client sent it. Nothing may change it."""
+    project: ProjectRef
+    agent: str
+    session: str
+    parent: str | None = None
+    counting: bool = False
+    """It only asks how many tokens the request has."""
+    aside: bool = False
+    """Its last prompt is the client's own, as when it compacts. That and the reply are not kept."""
+
+
+@dataclass(frozen=True)
 class Route:
+    """Which upstream a request goes to. Only the settings name a host."""
+
     provider: Provider
     api: Api | None
     """None unless the body is a conversation."""

@@ -1,4 +1,7 @@
-"""Putting candidates in order: by score, without near-copies, reranked, and newer before older."""
+"""Putting candidates in order: by score, without near-copies, reranked, and newer before older.
+
+The relevance floor returns nothing when nothing stored is about the query.
+"""
 
 import asyncio
 import math
@@ -8,22 +11,43 @@ from collections.abc import Sequence
 from itertools import islice, pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from memoryd.models.embedder import Reranker
 from memoryd.recall.candidates import names_file
-from memoryd.recall.floor import is_clearly_relevant
+from memoryd.recall.query import without_dates
 from memoryd.recall.signals import Evidence, Signals, score_candidates, score_passages
 from memoryd.schemas.records import Category, Passage, Ref
 from memoryd.schemas.requests import Recall
 from memoryd.schemas.settings import RecallSettings
 from memoryd.store.search import Floats, Ints
 from memoryd.store.tables import Tables
+from memoryd.text.terms import STOP_WORDS, query_terms
 
 _NUMBER = re.compile(r"\d+")
 _TOOL_OUTPUT = (Category.RESULT, Category.FAILURE)
 # In fewer words, a part of another passage may mean its opposite: "use it", "never use it".
 _LONG_ENOUGH = 12
 _MOST_ALIKE = 3
+
+# What people say to an agent to keep it going, in any project.
+_ROUTINE_WORDS = """
+add agree ahead all anything apply back better build carry change check clean code commit continue
+cool correct done else error everything explain fail file fine finish first fix go good got great
+hello help hey hi issue keep last let lgtm lint look make merge more much need next nice no nope not
+now ok okay one out perfect plan please problem proceed push redo rest resume retry revert review
+right run see show something sound start step still stop sure test thank thing think try undo up
+update wait want work wrong yeah yep yes
+"""
+_ROUTINE = frozenset(query_terms(_ROUTINE_WORDS) + query_terms(" ".join(STOP_WORDS)))
+# "Run the tests" is an order, but "how do I run the tests?" wants something remembered.
+_ASKS_HOW = re.compile(r"\bhow (?:to|(?:do|did|can|should) (?:I|we|you))\b", re.IGNORECASE)
+_ANY_EVENT = _ROUTINE | frozenset(query_terms("happen discuss talk decide say said"))
+# Among fewer candidates than this, a chance resemblance is less likely.
+_MANY = 200
+# How far a cosine must be above the third best to stand out, and its least share of the floor.
+_CLEAR_LEAD = 0.2
+_NEARLY = 0.9
 
 
 class RepeatFilter:
@@ -174,3 +198,50 @@ def newer_first(ranked: Sequence[Passage], newer: dict[int, list[int]]) -> list[
             else:
                 ordered.setdefault(current.id, waiting.pop())
     return list(ordered.values())
+
+
+def relevance(evidence: Evidence) -> Floats:
+    """From 0 to 1: the mean of a passage's cosine and its share of the query's terms, by IDF.
+
+    Unlike a score, it does not depend on the other candidates.
+    """
+    pool = evidence.pool
+    if not evidence.query.terms:
+        return np.nan_to_num(pool.similarity)
+    share = pool.matches @ pool.idf / max(float(pool.idf.sum()), 1e-9)
+    both = np.maximum((pool.similarity + share) / 2, pool.similarity * 0.75)
+    return np.where(evidence.unembedded, share * 0.75, both)
+
+
+def is_clearly_relevant(evidence: Evidence, floor: float) -> NDArray[np.bool_]:
+    """Mark the candidates that reach the floor, or are much more similar than the rest."""
+    similarity = np.nan_to_num(evidence.pool.similarity)
+    background = float(np.sort(similarity)[-3]) if len(similarity) >= 3 else 0
+    stands_out = similarity >= max(floor * _NEARLY, background + _CLEAR_LEAD)
+    return (relevance(evidence) >= floor) | stands_out
+
+
+def is_off_topic(evidence: Evidence, floor: float) -> bool:
+    """Whether even the best candidate is below the floor."""
+    if evidence.unembedded.all():
+        floor /= 2  # Keywords alone undervalue a paraphrase.
+    chance = 0.45 + 0.55 * min(len(evidence.pool) / _MANY, 1)
+    below = floor > 0 and float(relevance(evidence).max()) < floor * chance
+    return below and not _asks_about_a_stored_time(evidence)
+
+
+def _asks_about_a_stored_time(evidence: Evidence) -> bool:
+    """Whether the query asks only about a period ("what did we do yesterday?") that has matches."""
+    period, at = evidence.query.period, evidence.pool.at
+    if not period or not ((period.since <= at) & (at < period.until)).any():
+        return False
+    return _has_only(_ANY_EVENT, without_dates(evidence.query.text))
+
+
+def is_routine(query: str) -> bool:
+    """Whether the query names no subject, like "continue" or "run the tests"."""
+    return _has_only(_ROUTINE, query) and not _ASKS_HOW.search(query)
+
+
+def _has_only(terms: frozenset[str], query: str) -> bool:
+    return all(term in terms or term.startswith("_") for term in query_terms(query))

@@ -11,10 +11,9 @@ import numpy as np
 from memoryd.models.base import Vector
 from memoryd.models.embedder import Embedder, Reranker
 from memoryd.models.loading import LazyModel
+from memoryd.recall import ranking
 from memoryd.recall.candidates import find_candidates, first_probe, names_file
-from memoryd.recall.floor import is_off_topic, is_routine
 from memoryd.recall.query import read_query
-from memoryd.recall.ranking import ScoreTable, newer_first, newer_memories, rerank, shortlist
 from memoryd.recall.signals import Evidence
 from memoryd.schemas.records import GLOBAL_PROJECT, Passage, Ref
 from memoryd.schemas.replies import Hit, Recalled
@@ -40,7 +39,7 @@ class Searcher:
     model_timeout: float | None
 
     async def recall(self, request: Recall, scope: Probe, now: float) -> Recalled:
-        if request.strict and is_routine(request.query):
+        if request.strict and ranking.is_routine(request.query):
             return Recalled(hits=[])
         weights, tables = self.settings.recall.in_effect(), self.store.read
         query = read_query(request.query, weights, now)
@@ -55,28 +54,28 @@ class Searcher:
         probe = replace(probe, vector=vector)
         pool = await find_candidates(self.store, probe, query.period, request.limit, weights)
         evidence = Evidence(pool, query)
-        if not len(pool) or is_off_topic(evidence, weights.floor):
+        if not len(pool) or ranking.is_off_topic(evidence, weights.floor):
             return Recalled(hits=[], notice=notice)
 
         to_rerank = self.settings.reranker.candidates if reranker else 0
-        ranked, parts = await shortlist(evidence, request, weights, tables, to_rerank)
+        ranked, parts = await ranking.shortlist(evidence, request, weights, tables, to_rerank)
         if reranker:
             ranked = await self._reranked(reranker, query.text, ranked, parts)
         until = math.inf if scope.until is None else scope.until
-        newer = await newer_memories(tables, _memory_ids(ranked), until)
+        newer = await ranking.newer_memories(tables, _memory_ids(ranked), until)
         if newer and not weights.plain:
             ranked += await self._unmatched_newer(ranked, newer, request, scope)
-            newer = await newer_memories(tables, _memory_ids(ranked), until)
-            ranked = newer_first(ranked, newer)
+            newer = await ranking.newer_memories(tables, _memory_ids(ranked), until)
+            ranked = ranking.newer_first(ranked, newer)
         chosen = assemble_within_budget(ranked, request.limit, request.budget, query.terms)
         return Recalled(hits=[_hit(passage, parts, newer) for passage in chosen], notice=notice)
 
     async def _reranked(
-        self, reranker: Reranker, query: str, ranked: list[Passage], parts: ScoreTable
+        self, reranker: Reranker, query: str, ranked: list[Passage], parts: ranking.ScoreTable
     ) -> list[Passage]:
         read = ranked[: self.settings.reranker.candidates]
         scores = np.array([sum(parts.of(passage).values()) for passage in read], np.float32)
-        added = await rerank(reranker, query, read, scores)
+        added = await ranking.rerank(reranker, query, read, scores)
         parts.add("reranker", read, added)
         return [read[n] for n in np.argsort(-scores - added, kind="stable")] + ranked[len(read) :]
 
@@ -117,7 +116,7 @@ def _memory_ids(passages: list[Passage]) -> list[int]:
     return [passage.ref.id for passage in passages if passage.ref.kind == "memory"]
 
 
-def _hit(passage: Passage, parts: ScoreTable, newer: dict[int, list[int]]) -> Hit:
+def _hit(passage: Passage, parts: ranking.ScoreTable, newer: dict[int, list[int]]) -> Hit:
     signals = parts.of(passage)
     later = newer.get(passage.ref.id, []) if passage.ref.kind == "memory" else []
     return Hit(

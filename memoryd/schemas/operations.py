@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
-from memoryd.schemas import hooks, replies, requests
+from memoryd.schemas import replies, requests
 
 RequestT = TypeVar("RequestT", bound=requests.Request)
 ReplyT = TypeVar("ReplyT", bound=replies.Reply)
@@ -34,39 +34,34 @@ def _query(
     return Operation(name, path, request, reply, writes=False, access="read")
 
 
-ADD_TURNS = Operation(
-    "add_turns", "/api/turns", requests.AddTurns, replies.TurnsAdded, access="write"
+def _change(
+    name: str, path: str, request: type[RequestT], reply: type[ReplyT]
+) -> Operation[RequestT, ReplyT]:
+    """An operation that is open to any token that can write."""
+    return Operation(name, path, request, reply, access="write")
+
+
+ADD_TURNS = _change("add_turns", "/api/turns", requests.AddTurns, replies.TurnsAdded)
+REMEMBER = _change("remember", "/api/memories", requests.Remember, replies.Remembered)
+ADD_MEMORIES = _change(
+    "add_memories", "/api/memories/batch", requests.AddMemories, replies.MemoriesAdded
 )
-REMEMBER = Operation(
-    "remember", "/api/memories", requests.Remember, replies.Remembered, access="write"
-)
-ADD_MEMORIES = Operation(
-    "add_memories",
-    "/api/memories/batch",
-    requests.AddMemories,
-    replies.MemoriesAdded,
-    access="write",
-)
-PIN = Operation("pin", "/api/memories/pin", requests.Pin, replies.MemoryView, access="write")
-HIDE = Operation("hide", "/api/memories/hide", requests.Hide, replies.MemoryView, access="write")
+PIN = _change("pin", "/api/memories/pin", requests.Pin, replies.MemoryView)
+HIDE = _change("hide", "/api/memories/hide", requests.Hide, replies.MemoryView)
 CHECK_MEMORY = _query("check_memory", "/api/memories/check", requests.CheckMemory, replies.Checked)
-EDIT = Operation("edit", "/api/memories/edit", requests.Edit, replies.Remembered, access="write")
-UNMERGE = Operation(
-    "unmerge", "/api/memories/unmerge", requests.Unmerge, replies.MemoryView, access="write"
-)
-RESOLVE = Operation(
-    "resolve", "/api/memories/resolve", requests.Resolve, replies.MemoryView, access="write"
-)
+EDIT = _change("edit", "/api/memories/edit", requests.Edit, replies.Remembered)
+UNMERGE = _change("unmerge", "/api/memories/unmerge", requests.Unmerge, replies.MemoryView)
+RESOLVE = _change("resolve", "/api/memories/resolve", requests.Resolve, replies.MemoryView)
 MEMORIES = _query("memories", "/api/memories/list", requests.ListMemories, replies.Memories)
 TIMELINE = _query("timeline", "/api/timeline", requests.ShowTimeline, replies.Timeline)
 GROWTH = _query("growth", "/api/growth", requests.Nothing, replies.Growth)
-FEEDBACK = Operation("feedback", "/api/feedback", requests.Feedback, replies.Shown, access="write")
+FEEDBACK = _change("feedback", "/api/feedback", requests.Feedback, replies.Shown)
 RECALL = _query("recall", "/api/recall", requests.Recall, replies.Recalled)
 CONTEXT = _query("context", "/api/context", requests.Context, replies.ContextText)
 # Opening an item counts as using it, which is a write.
 SHOW = Operation("show", "/api/show", requests.Show, replies.Shown, access="read")
-HOOK = Operation("hook", "/api/hook", hooks.Hook, hooks.HookOutput, access="read")
-FORGET = Operation("forget", "/api/forget", requests.Forget, replies.Forgotten, access="write")
+HOOK = Operation("hook", "/api/hook", requests.Hook, replies.HookOutput, access="read")
+FORGET = _change("forget", "/api/forget", requests.Forget, replies.Forgotten)
 STATUS = _query("status", "/api/status", requests.Nothing, replies.Status)
 PROJECTS = _query("projects", "/api/projects", requests.Nothing, replies.Projects)
 RENAME_PROJECT = Operation(

@@ -3,7 +3,7 @@
 from datetime import date, datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from memoryd.schemas import records
 from memoryd.schemas.requests import Export
@@ -372,3 +372,7 @@ class Reindexed(Reply):
     """Items whose passages were made anew. Their vectors follow in the background."""
     mended: bool
     """Whether one of the database's indexes was damaged."""
+
+
+class HookOutput(Reply):
+    output: str = Field(default="", description="What the hook prints: JSON, or nothing.")

@@ -325,3 +325,33 @@ class Nothing(Request):
 class Upkeep(Request):
     # How long a client waits: the work grows with the store.
     timeout: ClassVar[float] = 86_400
+
+
+class HookEvent(Request):
+    """An event as the agent wrote it. Other fields are ignored."""
+
+    hook_event_name: Name
+    session_id: Name
+    cwd: Text | None = None
+    transcript_path: Text | None = None
+    agent_id: Text | None = None
+    """Set inside a subagent."""
+    source: Text | None = None
+    prompt: Text | None = None
+    last_assistant_message: Text | None = None
+    tool_response: Any = None
+    error: Text | None = None
+    is_interrupt: bool | None = None
+
+
+class Hook(Request):
+    agent: Literal["claude-code", "codex"] = "claude-code"
+    id: Name
+    """The sender's id for the event. Sending it again stores nothing."""
+    event: HookEvent
+    root: Name | None = None
+    """The project's folder on another machine. With it, no path is read on this one."""
+    origin: Text | None = None
+    """The URL of that folder's git remote."""
+    spooled_at: Moment | None = None
+    """Set if the event comes late. It is then captured, and not answered."""

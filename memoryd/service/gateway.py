@@ -11,13 +11,7 @@ from memoryd.schemas.records import DAY, Ref, Session
 from memoryd.schemas.requests import Context, ProjectRef
 from memoryd.service.grants import Grant
 from memoryd.service.hooks.injection import cited, for_prompt
-from memoryd.service.lookup import (
-    find_project,
-    for_grant,
-    known_sessions,
-    redact_key,
-    visible_from,
-)
+from memoryd.service.lookup import find_project, for_grant, known_sessions, redact_key, visible_from
 from memoryd.service.recall import context
 from memoryd.service.runtime import Runtime
 from memoryd.store.tables.gateway import Marked, StoredEdit

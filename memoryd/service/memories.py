@@ -1,22 +1,25 @@
-"""Taking in a memory, and telling its sender what became of it."""
+"""Memories: storing them, and the corrections that a user makes to them."""
 
 import math
 import time
 from functools import partial
 from typing import NamedTuple
 
+from memoryd.schemas import requests
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.events import MemoryStored
 from memoryd.schemas.records import Category, Cut, Item, Memory, MemoryType, Ref, default_importance
-from memoryd.schemas.replies import Checked, MemoriesAdded, Remembered
-from memoryd.schemas.requests import AddMemories, CheckMemory, Remember
+from memoryd.schemas.replies import Checked, MemoriesAdded, MemoryView, Remembered, Shown
+from memoryd.service import lookup
 from memoryd.service.grants import Grant
-from memoryd.service.lookup import check_size, ensure_project, get_memory, redact_key, transaction
 from memoryd.service.runtime import Runtime
+from memoryd.service.views import Views
 from memoryd.store.tables import Tables
 from memoryd.text.harness import strip_harness
 from memoryd.text.passages import cut_passages
 from memoryd.text.redaction import redact
+from memoryd.workers.dedup.duplicates import build_dedup_context
+from memoryd.workers.dedup.settling import revive
 from memoryd.workers.encoding import EncodingWorker
 
 # Word of another node's progress can be lost, so a verdict is looked for at least this often.
@@ -27,13 +30,13 @@ OVERDUE_SECONDS = 0.15
 class _Statement(NamedTuple):
     """A request that has been checked, cleaned and cut."""
 
-    request: Remember
+    request: requests.Remember
     type: MemoryType
     text: str
     cuts: list[Cut]
 
 
-async def remember(runtime: Runtime, grant: Grant, request: Remember) -> Remembered:
+async def remember(runtime: Runtime, grant: Grant, request: requests.Remember) -> Remembered:
     statement = await runtime.cpu.run(lambda: _prepare(runtime, request))
     async with runtime.store.write() as tables:
         memory_id, new = await _add(runtime, grant, tables, statement)
@@ -41,14 +44,17 @@ async def remember(runtime: Runtime, grant: Grant, request: Remember) -> Remembe
     if new:
         runtime.publish(MemoryStored(public_id))
     return await _verdict(
-        runtime, await settled(runtime, await get_memory(grant, runtime.store.read, public_id))
+        runtime,
+        await settled(runtime, await lookup.get_memory(grant, runtime.store.read, public_id)),
     )
 
 
-async def add_memories(runtime: Runtime, grant: Grant, request: AddMemories) -> MemoriesAdded:
+async def add_memories(
+    runtime: Runtime, grant: Grant, request: requests.AddMemories
+) -> MemoriesAdded:
     """Store all of the memories or none, without waiting for their verdicts."""
     statements = await runtime.cpu.map(partial(_prepare, runtime), request.memories)
-    async with transaction(runtime, dry_run=request.dry_run) as tables:
+    async with lookup.transaction(runtime, dry_run=request.dry_run) as tables:
         added = [await _add(runtime, grant, tables, statement) for statement in statements]
     stored = [memory_id for memory_id, new in added if new]
     for memory_id in [] if request.dry_run else stored:
@@ -56,12 +62,12 @@ async def add_memories(runtime: Runtime, grant: Grant, request: AddMemories) -> 
     return MemoriesAdded(stored=len(stored), skipped=len(added) - len(stored))
 
 
-async def check_memory(runtime: Runtime, grant: Grant, request: CheckMemory) -> Checked:
+async def check_memory(runtime: Runtime, grant: Grant, request: requests.CheckMemory) -> Checked:
     """What became of a memory. Unlike `show`, this does not count as use."""
     tables = runtime.store.read
-    kept = memory = await get_memory(grant, tables, request.id)
+    kept = memory = await lookup.get_memory(grant, tables, request.id)
     if memory.duplicate_of:
-        kept = await get_memory(grant, tables, str(Ref("memory", memory.duplicate_of)))
+        kept = await lookup.get_memory(grant, tables, str(Ref("memory", memory.duplicate_of)))
     replaced = await tables.memories.predecessors([kept.id])
     return Checked(
         **dict(await _verdict(runtime, memory)),
@@ -71,8 +77,8 @@ async def check_memory(runtime: Runtime, grant: Grant, request: CheckMemory) -> 
     )
 
 
-def _prepare(runtime: Runtime, request: Remember) -> _Statement:
-    check_size(runtime, "the memory", request.text, "memory_bytes")
+def _prepare(runtime: Runtime, request: requests.Remember) -> _Statement:
+    lookup.check_size(runtime, "the memory", request.text, "memory_bytes")
     memory_type = _type_of(request)
     if not (text := redact(strip_harness(request.text, "tool")).strip()):
         raise InvalidInputError("the memory is empty, or holds only private or recalled text")
@@ -85,8 +91,8 @@ async def _add(
 ) -> tuple[int, bool]:
     """The memory's id, and whether it is new."""
     request = statement.request
-    project = await ensure_project(runtime, grant, tables, request.project)
-    source_id = request.source_id and redact_key(request.source_id)
+    project = await lookup.ensure_project(runtime, grant, tables, request.project)
+    source_id = request.source_id and lookup.redact_key(request.source_id)
     if source_id and (known := await tables.memories.known_as(project.id, source_id)):
         return known, False
     importance = request.importance
@@ -114,12 +120,12 @@ async def _replaced(
 ) -> int | None:
     if public_id is None:
         return None
-    old = await get_memory(grant, tables, public_id)
+    old = await lookup.get_memory(grant, tables, public_id)
     if old.project_id != project_id:
         project = await tables.projects.get(old.project_id)
         raise InvalidInputError(f"m{old.id} belongs to another project, {project.name}")
     if old.duplicate_of:
-        old = await get_memory(grant, tables, str(Ref("memory", old.duplicate_of)))
+        old = await lookup.get_memory(grant, tables, str(Ref("memory", old.duplicate_of)))
     if old.superseded_by:
         raise InvalidInputError(f"m{old.id} was already replaced, by m{old.superseded_by}")
     return old.id
@@ -163,10 +169,126 @@ async def _verdict(runtime: Runtime, memory: Memory) -> Remembered:
     )
 
 
-def _type_of(request: Remember) -> MemoryType:
+def _type_of(request: requests.Remember) -> MemoryType:
     memory_type = request.type or ("reflection" if request.reflection_kind else "fact")
     if (memory_type == "reflection") != bool(request.reflection_kind):
         raise InvalidInputError(
             "a reflection, and no other type, needs a reflection kind: inherit or derive"
         )
     return memory_type
+
+
+async def pin(runtime: Runtime, grant: Grant, request: requests.Pin) -> MemoryView:
+    async with runtime.store.write() as tables:
+        memory = await _original(grant, tables, request.id)
+        if memory.state == "superseded":
+            raise InvalidInputError(f"m{memory.id} is superseded: remember it again instead")
+        doubted = memory.doubted and not request.pinned
+        await tables.memories.mark(memory.id, pinned=request.pinned, doubted=doubted)
+        await lookup.review_state(runtime, tables, memory)
+    return await _view(runtime, memory.id)
+
+
+async def feedback(runtime: Runtime, grant: Grant, request: requests.Feedback) -> Shown:
+    """`helpful` counts as use. A memory that is `wrong` is archived until it is confirmed."""
+    ref, wrong = lookup.parse_id(request.id), request.verdict == "wrong"
+    async with runtime.store.write() as tables:
+        await lookup.get_item(grant, tables, request.id)
+        memory = None
+        if wrong or ref.kind == "memory":
+            memory = await _original(grant, tables, request.id)
+            ref = Ref("memory", memory.id)
+        if wrong:
+            for replaced in await tables.memories.predecessors([ref.id]):
+                await revive(tables, replaced)
+        else:
+            await tables.accesses.add(ref, "confirmed", runtime.clock())
+        if memory:
+            await tables.memories.mark(memory.id, pinned=memory.pinned, doubted=wrong)
+            await lookup.review_state(runtime, tables, memory)
+    runtime.supervisor.wake("encoding")
+    return await Views(runtime.store.read).shown(
+        await lookup.get_item(grant, runtime.store.read, str(ref))
+    )
+
+
+async def _view(runtime: Runtime, memory_id: int) -> MemoryView:
+    tables = runtime.store.read
+    [view] = await Views(tables).memories(await tables.memories.get([memory_id]))
+    return view
+
+
+async def _original(grant: Grant, tables: Tables, public_id: str) -> Memory:
+    """What is said of a duplicate is meant of the memory that it was merged into."""
+    memory = await lookup.get_memory(grant, tables, public_id)
+    if memory.duplicate_of:
+        return await lookup.get_memory(grant, tables, str(Ref("memory", memory.duplicate_of)))
+    return memory
+
+
+async def edit(runtime: Runtime, grant: Grant, request: requests.Edit) -> Remembered:
+    """The new text is a new memory that replaces the old, which stays on record."""
+    tables = runtime.store.read
+    old = await _original(grant, tables, request.id)
+    return await remember(
+        runtime,
+        grant,
+        requests.Remember(
+            text=request.text,
+            project=(await tables.projects.get(old.project_id)).name,
+            type=old.type,
+            reflection_kind=old.reflection_kind,
+            importance=old.importance,
+            pinned=old.pinned,
+            source=request.source,
+            replaces=str(Ref("memory", old.id)),
+        ),
+    )
+
+
+async def unmerge(runtime: Runtime, grant: Grant, request: requests.Unmerge) -> MemoryView:
+    """Make a duplicate a memory of its own. It skips the guard, which would merge it again."""
+    async with runtime.store.write() as tables:
+        memory = await lookup.get_memory(grant, tables, request.id)
+        if not memory.duplicate_of:
+            raise InvalidInputError(f"m{memory.id} is not a duplicate")
+        context = build_dedup_context(memory, runtime.settings.dedup)
+        await revive(tables, memory)
+        await tables.memories.activate(memory.id, context.normal, context.signature)
+        await tables.accesses.take_back(Ref("memory", memory.duplicate_of), "restated", memory.at)
+    runtime.supervisor.wake("encoding")
+    return await _view(runtime, memory.id)
+
+
+async def resolve(runtime: Runtime, grant: Grant, request: requests.Resolve) -> MemoryView:
+    """Of two memories that may conflict, one supersedes the other, or both stand."""
+    async with runtime.store.write() as tables:
+        kept = await _original(grant, tables, request.id)
+        other = await _original(grant, tables, request.other)
+        links = await tables.memories.conflicts([kept.id])
+        if kept.state == "superseded" or other.id not in links.get(kept.id, []):
+            raise InvalidInputError(f"m{kept.id} and m{other.id} are not in conflict")
+        await tables.memories.unlink(kept.id, other.id)
+        if not request.keep_both:
+            await tables.memories.supersede(other.id, kept.id)
+            await tables.accesses.add(Ref("memory", kept.id), "confirmed", runtime.clock())
+            await tables.memories.mark(kept.id, pinned=kept.pinned, doubted=False)
+            await lookup.review_state(runtime, tables, kept)
+    return await _view(runtime, kept.id)
+
+
+async def hide(runtime: Runtime, grant: Grant, request: requests.Hide) -> MemoryView:
+    """A hidden memory is out of recall, context, counts and the duplicate check."""
+    async with runtime.store.write() as tables:
+        memory = await _original(grant, tables, request.id)
+        if memory.state == "superseded":
+            raise InvalidInputError(f"m{memory.id} is superseded, and so already out of use")
+        if request.hidden:
+            await tables.memories.hide(memory.id)
+        elif memory.state == "hidden":
+            await revive(tables, memory)
+        [memory] = await tables.memories.get([memory.id])
+    if memory.state == "pending":
+        runtime.supervisor.wake("encoding")
+        await settled(runtime, memory)
+    return await _view(runtime, memory.id)

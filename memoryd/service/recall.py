@@ -1,4 +1,4 @@
-"""Giving back: recall, context, and one item with what surrounds it."""
+"""Reading what is stored: recall, the context, one item, and lists to browse."""
 
 import math
 from contextlib import suppress
@@ -6,24 +6,26 @@ from contextlib import suppress
 from memoryd.recall.briefing.context import ContextScope, build_context
 from memoryd.recall.candidates import scope_of
 from memoryd.recall.search import Searcher
+from memoryd.schemas import replies
 from memoryd.schemas.errors import NotFoundError, StoreError
 from memoryd.schemas.records import Memory, Session
-from memoryd.schemas.replies import ContextText, Recalled, Shown
-from memoryd.schemas.requests import Context, Recall, Show
+from memoryd.schemas.requests import Context, ListMemories, Nothing, Recall, Show, ShowTimeline
 from memoryd.service import lookup
 from memoryd.service.grants import Grant
+from memoryd.service.lookup import parse_id, visible_from
 from memoryd.service.runtime import Runtime
 from memoryd.service.views import Views
+from memoryd.text.times import moment
 
 # A cached model loads within this. A query does not wait for a download, but a command does.
 MODEL_WAIT_SECONDS = 2.0
 LATEST = "latest"
 
 
-async def recall(runtime: Runtime, grant: Grant, request: Recall) -> Recalled:
+async def recall(runtime: Runtime, grant: Grant, request: Recall) -> replies.Recalled:
     lookup.check_size(runtime, "the query", request.query, "query_bytes")
     if not request.query.strip():
-        return Recalled(hits=[])
+        return replies.Recalled(hits=[])
     timeout = MODEL_WAIT_SECONDS if runtime.mode == "daemon" else None
     searcher = Searcher(
         runtime.store, runtime.embedder, runtime.reranker, runtime.settings, timeout
@@ -37,7 +39,7 @@ async def recall(runtime: Runtime, grant: Grant, request: Recall) -> Recalled:
         return await searcher.recall(request, scope, runtime.clock())
 
 
-async def context(runtime: Runtime, grant: Grant, request: Context) -> ContextText:
+async def context(runtime: Runtime, grant: Grant, request: Context) -> replies.ContextText:
     projects = await lookup.visible_from(runtime, grant, request.project) or ()
     when = request.as_of.timestamp() if request.as_of else runtime.clock()
     past, within = request.as_of is not None, grant.projects
@@ -46,10 +48,10 @@ async def context(runtime: Runtime, grant: Grant, request: Context) -> ContextTe
         scope = scope.of(await find_session(runtime, request.session, projects[:1], scope.until))
     with runtime.cpu.query():
         text = await build_context(runtime.store.read, scope, runtime.settings)
-    return ContextText(text=text)
+    return replies.ContextText(text=text)
 
 
-async def show(runtime: Runtime, grant: Grant, request: Show) -> Shown:
+async def show(runtime: Runtime, grant: Grant, request: Show) -> replies.Shown:
     if not grant.read_only:
         with suppress(StoreError):  # On a full disk the item is shown, and its use not counted.
             await _count_use(runtime, grant, request.id)
@@ -85,3 +87,48 @@ async def find_session(
     if not (found := await sessions.named(name, projects)):
         raise NotFoundError(f"this project has no session {name}: see `memoryd sessions`")
     return found[0]
+
+
+async def list_memories(runtime: Runtime, grant: Grant, request: ListMemories) -> replies.Memories:
+    """List memories, newest first. Browsing does not count as use."""
+    tables, views = runtime.store.read, Views(runtime.store.read)
+    projects = await visible_from(runtime, grant, request.project)
+    before = parse_id(request.before).id if request.before else None
+    found = await tables.memories.listed(projects, request.view, before, request.limit + 1)
+    listed = await views.memories(found[: request.limit])
+    named = {other for m in listed for other in (m.duplicate_of, *m.conflicts_with) if other}
+    related = await tables.memories.get([parse_id(other).id for other in named])
+    return replies.Memories(
+        memories=listed,
+        related=await views.memories(related),
+        next=listed[-1].id if len(found) > request.limit else None,
+    )
+
+
+async def timeline(runtime: Runtime, grant: Grant, request: ShowTimeline) -> replies.Timeline:
+    """A page of a session's turns, with the distillations that stand for them."""
+    tables, views = runtime.store.read, Views(runtime.store.read)
+    projects = await visible_from(runtime, grant, request.project)
+    if (session := await find_session(runtime, request.session, projects, math.inf)) is None:
+        raise NotFoundError("this project has no session")
+    after = parse_id(request.after).id if request.after else 0
+    found = await tables.turns.after(session.id, after, request.limit + 1)
+    turns = await views.turns(page := found[: request.limit])
+    ids = await tables.distillations.covering(session.id, page[0].id, page[-1].id) if page else []
+    return replies.Timeline(
+        session=(await views.sessions([session]))[0],
+        turns=turns,
+        distillations=await views.distillations(await tables.distillations.get(ids)),
+        next=turns[-1].id if len(found) > request.limit else None,
+    )
+
+
+async def growth(runtime: Runtime, grant: Grant, request: Nothing) -> replies.Growth:
+    """What each day added, and the workers' backlog over the last hours."""
+    days = await runtime.store.read.projects.growth(await visible_from(runtime, grant, None))
+    await runtime.supervisor.sample_backlog()
+    samples = () if grant.limited else runtime.supervisor.samples
+    return replies.Growth(
+        days=[replies.DayCount(day=moment(at).date(), turns=t, memories=m) for at, t, m in days],
+        backlog=[replies.BacklogSample(at=moment(at), backlog=n) for at, n in samples],
+    )

@@ -10,14 +10,7 @@ from functools import partial
 
 from memoryd.distill import extractors
 from memoryd.distill.extractors import EXTRACTORS, Extractor, Finding
-from memoryd.schemas.records import (
-    Line,
-    Memory,
-    ReflectionKind,
-    Session,
-    Turn,
-    default_importance,
-)
+from memoryd.schemas.records import Line, Memory, ReflectionKind, Session, Turn, default_importance
 from memoryd.schemas.settings import ReflectionSettings
 from memoryd.store.sql import digest
 from memoryd.store.tables import Tables

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from memoryd.capture.tail import Tail
+from memoryd.capture.transcripts import Tail
 from memoryd.schemas.settings import CaptureSettings, Limits
 from tests.support import wait_until
 from tests.support.service import files_holding, serve, turn

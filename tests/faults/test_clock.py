@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import pytest
 from apscheduler.schedulers import base
 
-from memoryd.daemon import schedule
+from memoryd.daemon import supervisor
 from memoryd.daemon.tasks import Tasks
 from memoryd.schemas.records import DAY
 from tests.support.chat import Answer, chat_server
@@ -65,11 +65,11 @@ async def test_polling_goes_on(monkeypatch, jump):
     async def poll():
         polls.put_nowait(None)
 
-    monkeypatch.setattr(schedule, "CLOCK_CHECK_SECONDS", 0.05)
+    monkeypatch.setattr(supervisor, "CLOCK_CHECK_SECONDS", 0.05)
     async with Tasks() as tasks:
-        schedule.schedule(tasks, {"poll": (poll, 0.02)})
+        supervisor.schedule(tasks, {"poll": (poll, 0.02)})
         await polls.get()
-        for module in (base, schedule):
+        for module in (base, supervisor):
             monkeypatch.setattr(module, "datetime", Jumped)
         async with asyncio.timeout(10):
             for _ in range(5):

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from memoryd.daemon import assembly, supervisor
+from memoryd.daemon import assembly
 from memoryd.schemas.errors import InvalidInputError, MemorydError
 from memoryd.schemas.events import MemorySettled
 from memoryd.schemas.records import Item
@@ -119,7 +119,7 @@ async def test_scheduled_work_runs_once_for_all_nodes(node, monkeypatch):
     async def note(_):
         runs.append(1)
 
-    monkeypatch.setattr(supervisor, "apply_retention", note)
+    monkeypatch.setattr(assembly, "apply_retention", note)
     settings = {"retention": {"interval_seconds": 1e9}}
     async with node("a", **settings) as a:
         await a.until(lambda _: runs)

@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from memoryd.gateway.capture import Capture
-from memoryd.gateway.side_requests import side_reasons
+from memoryd.gateway.sessions import side_reasons
 from memoryd.gateway.wire.requests import entries
 from tests.support.chat import chat_server
 from tests.support.service import serve, work_log

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from memoryd.schemas.errors import StoreError
-from memoryd.store.postgres import migrate as postgres
+from memoryd.store.postgres import store as postgres
 from memoryd.store.postgres.store import open_postgres
 from memoryd.store.sqlite import migrate as sqlite
 from memoryd.store.sqlite.store import open_sqlite

@@ -3,7 +3,7 @@ import pytest
 
 from memoryd.schemas.records import Category, Cut, Ref
 from memoryd.store.search import Probe
-from memoryd.store.sqlite.index import caches, search, vectors
+from memoryd.store.sqlite.index import search, vectors
 from memoryd.store.sqlite.store import open_sqlite
 from memoryd.store.tables.passages import Indexed
 
@@ -66,7 +66,7 @@ async def test_a_kept_scope_follows_what_is_added_and_removed(store):
 
 
 async def test_terms_are_found_though_their_postings_do_not_fit_the_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(caches, "MAX_POSTINGS", 40)
+    monkeypatch.setattr(search, "MAX_POSTINGS", 40)
     async with open_sqlite(tmp_path / "small.db", writes=True) as store:
         for batches in (1, 2, 3):
             await add(store, ["cache", "queue"] * 5)

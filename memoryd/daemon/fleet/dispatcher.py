@@ -15,11 +15,9 @@ from psycopg_pool import AsyncConnectionPool
 from memoryd.daemon.bus import Bus
 from memoryd.daemon.fleet.database import HEARTBEAT_SECONDS, RETRY_SECONDS, create_tables, open_pool
 from memoryd.daemon.fleet.jobs import CHORES, Jobs
-from memoryd.daemon.fleet.nodes import Node, Nodes, OtherModelError
-from memoryd.daemon.fleet.relay import Relay
+from memoryd.daemon.fleet.nodes import Node, Nodes, OtherModelError, Relay
 from memoryd.daemon.runner import Runner
-from memoryd.daemon.schedule import Timers
-from memoryd.daemon.supervisor import Runners
+from memoryd.daemon.supervisor import Runners, Timers
 from memoryd.daemon.tasks import Tasks
 from memoryd.schemas.errors import StoreError
 from memoryd.schemas.events import Event

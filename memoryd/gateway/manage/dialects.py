@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import orjson
 
-from memoryd.gateway.request import Api, Json
+from memoryd.gateway.routes import Api, Json
 from memoryd.text.harness import strip_harness
 
 ChangeResult = Callable[[str, str], str | None]

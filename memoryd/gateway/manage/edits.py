@@ -11,7 +11,7 @@ from zlib import crc32
 import orjson
 
 from memoryd.gateway.manage.dialects import THINKING, Dialect, Messages, text_of
-from memoryd.gateway.request import Json
+from memoryd.gateway.routes import Json
 from memoryd.text.failures import clip
 
 LEAST_REPLACED_CHARS = 400

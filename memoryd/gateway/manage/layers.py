@@ -10,7 +10,7 @@ import orjson
 
 from memoryd.gateway.manage.dialects import Dialect
 from memoryd.gateway.manage.edits import Cut, Edits, last_prompt, opening_of, replay
-from memoryd.gateway.request import Json
+from memoryd.gateway.routes import Json
 
 # A cut loses the prompt cache, so it frees much: the next one is then far off.
 TARGET_SHARE = 0.5

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import orjson
 import structlog
-from cachetools import LRUCache
+from cachetools import FIFOCache, LRUCache
 
 from memoryd.gateway.capture import Capture, Usage
 from memoryd.gateway.manage.dialects import DIALECTS, text_of
 from memoryd.gateway.manage.edits import Cut, Edits, anchors, replay
 from memoryd.gateway.manage.layers import LAST_LAYER, Planner, estimate_tokens
-from memoryd.gateway.request import Json, ModelRequest
+from memoryd.gateway.routes import Json, ModelRequest
 from memoryd.service import gateway as service
 from memoryd.service.gateway import Conversation
 from memoryd.service.hooks.injection import cited
@@ -51,7 +51,7 @@ class _Learnt:
 
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     # By the history's length: a reply's usage may be read after the next request has gone.
-    awaited: dict[int, _Sent] = field(default_factory=dict)
+    awaited: FIFOCache[int, _Sent] = field(default_factory=lambda: FIFOCache(MOST_AWAITED))
     scale: float = 1  # The true count of a request, over its estimate.
     refused: float = float("inf")  # The least estimate that was too long.
     has_sent: bool = False
@@ -60,8 +60,6 @@ class _Learnt:
     def sending(self, call: ModelRequest, body: bytes, *, extends: bool) -> None:
         self.awaited[_length(call)] = _Sent(estimate_tokens(body), extends and self.has_sent)
         self.has_sent = True
-        if len(self.awaited) > MOST_AWAITED:
-            del self.awaited[next(iter(self.awaited))]
 
 
 def _length(call: ModelRequest) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from memoryd.capture.formats.values import mapping, mappings, prose, string
-from memoryd.gateway.request import Api, Json
+from memoryd.gateway.routes import Api, Json
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 

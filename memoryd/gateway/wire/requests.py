@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from memoryd.capture.formats.values import blocks, mapping, mappings, prose, string
-from memoryd.gateway.request import Api, Json
+from memoryd.gateway.routes import Api, Json
 
 _OPERATORS = ("system", "developer")
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from memoryd.capture.formats.claude_code import ClaudeCodeReader
 from memoryd.capture.formats.codex import CodexReader
 from memoryd.capture.formats.values import blocks, mapping, mappings, prose, string
-from memoryd.gateway.request import Api, Json
+from memoryd.gateway.routes import Api, Json
 from memoryd.schemas.requests import NewTurn
 from memoryd.schemas.settings import Limits
 from memoryd.store.sql import digest

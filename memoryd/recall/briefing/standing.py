@@ -116,7 +116,10 @@ def _value(terms: frozenset[str]) -> frozenset[str]:
 def weigh_focus(
     derived: Sequence[Memory], restated: Sequence[Memory], now: float, settings: ReflectionSettings
 ) -> list[Memory]:
-    """One memory for each line that still has weight, heaviest first. Equal lines add up."""
+    """One memory for each line that still has weight, heaviest first. Equal lines add up.
+
+    These weights apply to the context only, and never to recall.
+    """
     lines = {memory.id: normalise(memory.text) for memory in derived}
     weights: dict[str, float] = defaultdict(float)
     for row in (*derived, *(duplicate for duplicate in restated if duplicate.at <= now)):

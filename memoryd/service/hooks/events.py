@@ -11,9 +11,9 @@ import structlog
 from memoryd import spool
 from memoryd.capture.projects import identify, identify_elsewhere
 from memoryd.schemas.errors import ForbiddenError, StoreError
-from memoryd.schemas.hooks import Hook, HookOutput
 from memoryd.schemas.records import DAY, Role
-from memoryd.schemas.requests import AddTurns, NewTurn, ProjectRef
+from memoryd.schemas.replies import HookOutput
+from memoryd.schemas.requests import AddTurns, Hook, NewTurn, ProjectRef
 from memoryd.service.grants import OWNER, Grant
 from memoryd.service.hooks.injection import cited, for_failure, for_prompt, for_start
 from memoryd.service.lookup import excluded, find_project, for_grant, redact_key

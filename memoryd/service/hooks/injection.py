@@ -6,10 +6,9 @@ from contextlib import suppress
 from memoryd.distill.extractors.lessons import describes, errors_of
 from memoryd.recall.briefing.context import memory_line
 from memoryd.schemas.errors import NotFoundError
-from memoryd.schemas.hooks import Hook, HookEvent
 from memoryd.schemas.records import Memory
 from memoryd.schemas.replies import Hit
-from memoryd.schemas.requests import Context, ProjectRef, Recall
+from memoryd.schemas.requests import Context, Hook, HookEvent, ProjectRef, Recall
 from memoryd.service.grants import Grant
 from memoryd.service.lookup import parse_id
 from memoryd.service.recall import context, recall

@@ -1,4 +1,4 @@
-"""The Store protocol on one PostgreSQL database, which any number of nodes may share."""
+"""The Store protocol on a PostgreSQL database that many nodes may share, and its migrations."""
 
 import asyncio
 import re
@@ -8,22 +8,24 @@ from pathlib import Path
 from typing import Any
 
 import psycopg
+from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 from psycopg_pool import AsyncConnectionPool
 
-from memoryd.schemas.errors import InvalidInputError
+from memoryd.schemas.errors import InvalidInputError, StoreError
 from memoryd.store.postgres.connection import (
     CONNECT_OPTIONS,
     TIMEOUT_SECONDS,
     PostgresConnection,
     Session,
+    first_line,
     store_errors,
 )
-from memoryd.store.postgres.migrate import migrate
 from memoryd.store.postgres.search import Search
 from memoryd.store.protocol import Damage, Reason
 from memoryd.store.search import Pool, Probe
+from memoryd.store.sql import load_migrations, refuse_newer
 from memoryd.store.tables import Tables
 from memoryd.store.tables.forgetting import Deletion
 
@@ -40,6 +42,8 @@ SESSION_SETTINGS = b"""
 """
 # libpq ends a password at its first @ or /, and would take the rest for a host or a database.
 _STRAY_AT = re.compile(r"\w+://[^@/]*[@/][^?]*@")
+
+MIGRATIONS = load_migrations(__package__)
 
 
 class PostgresStore:
@@ -137,3 +141,28 @@ def _without_secrets(url: str) -> str:
         raise invalid from None
     port = f":{parts['port']}" if parts.get("port") else ""
     return f"postgresql://{parts.get('host', '')}{port}/{parts.get('dbname', '')}"
+
+
+async def migrate(where: str, session: Session, db: PostgresConnection) -> None:
+    """Apply the missing migrations in one locked transaction, so that nodes can start together."""
+    if await _version(where, db) == len(MIGRATIONS):
+        return
+    try:
+        async with session.transaction():
+            await db.run("upkeep.lock")
+            await db.run("upkeep.start_format")
+            version = await _version(where, db)
+            for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
+                await session.execute(script.encode())
+                await db.run("upkeep.set_format", version=number)
+    except errors.DuplicateTable as error:
+        raise StoreError(f"{where} is another program's database: {first_line(error)}") from error
+    except (errors.FeatureNotSupported, errors.UndefinedFile, errors.UndefinedObject) as error:
+        raise StoreError(f"{where} needs pgvector 0.8 or later: {first_line(error)}") from error
+
+
+async def _version(where: str, db: PostgresConnection) -> int:
+    [table] = await db.run("upkeep.exists", name="memoryd_format")
+    version = int((await db.run("upkeep.format"))[0]["version"]) if table["present"] else 0
+    refuse_newer(where, version, len(MIGRATIONS))
+    return version

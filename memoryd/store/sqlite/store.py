@@ -16,11 +16,10 @@ from memoryd.schemas.records import Clock
 from memoryd.store.protocol import Damage, Reason
 from memoryd.store.search import Pool, Probe
 from memoryd.store.sqlite.backup import Backups
-from memoryd.store.sqlite.connection import SqliteConnection, connect, store_errors
+from memoryd.store.sqlite.connection import SqliteConnection, Writer, connect, store_errors
 from memoryd.store.sqlite.index.search import Index
 from memoryd.store.sqlite.integrity import find_damage, repair_indexes
 from memoryd.store.sqlite.migrate import MIGRATIONS, format_version, migrate
-from memoryd.store.sqlite.writer import Writer
 from memoryd.store.tables import Tables
 from memoryd.store.tables.forgetting import Deletion
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from memoryd.store.search import Flags, Ints, Probe
-from memoryd.store.sqlite.index.columns import Column
+from memoryd.store.sqlite.index.vectors import Column
 
 NONE = -1
 REMOVED = 0  # The project id that marks a deleted passage.
