@@ -4,6 +4,7 @@ import pytest
 
 from memoryd.config.home import Home
 from memoryd.config.lock import try_lock
+from memoryd.daemon.fleet import live_nodes
 from memoryd.schemas.errors import InvalidInputError, MemorydError, StoreError
 from memoryd.schemas.settings import Settings
 from memoryd.schemas.transfer import SHAPES
@@ -31,7 +32,7 @@ TOKEN = """
 async def migrate(folder, source, target, *on_progress):
     home = Home.locate({"MEMORYD_HOME": str(folder)})
     settings = Settings(store={"url": source})
-    return (await migration.migrate_store(home, settings, target, *on_progress))[1]
+    return (await migration.migrate_store(home, settings, target, live_nodes, *on_progress))[1]
 
 
 async def content(folder, url):
