@@ -11,20 +11,22 @@ from contextlib import suppress
 from memoryd.text.harness import strip_harness
 from memoryd.text.redaction import redact
 
+# The endings of files that a hook wrote, and that a daemon did. Only the first kind makes room.
+SENT, HELD = ".json", ".held"
 MAX_EVENTS = 2000
 MAX_TEXT_LENGTH = 64_000
 _MAX_LABEL_LENGTH = 4000
-_LABELS = ("hook_event_name", "session_id", "transcript_path", "cwd", "source", "agent_id")
-_SPEAKERS = {"prompt": "user", "last_assistant_message": "assistant"}
+LABELS = ("hook_event_name", "session_id", "transcript_path", "cwd", "source", "agent_id")
+SPEAKERS = {"prompt": "user", "last_assistant_message": "assistant"}
 
 
 def add(folder: str, envelope: dict[str, str], event: dict[str, object]) -> None:
     """Keep what capture needs of an event. When the spool is full, the oldest makes room."""
     if "tool_name" in event:  # A tool event only asks for advice, which is useless later.
         return
-    kept = {n: redact(v[:_MAX_LABEL_LENGTH]) for n in _LABELS if isinstance(v := event.get(n), str)}
+    kept = {n: redact(v[:_MAX_LABEL_LENGTH]) for n in LABELS if isinstance(v := event.get(n), str)}
     in_transcript = kept.get("transcript_path") and "root" not in envelope
-    for name, role in _SPEAKERS.items():
+    for name, role in SPEAKERS.items():
         text = event.get(name)
         # A long text is left to the transcript: truncated, it would be stored as a second turn.
         if isinstance(text, str) and not (in_transcript and len(text) > MAX_TEXT_LENGTH):
@@ -38,17 +40,17 @@ def add(folder: str, envelope: dict[str, str], event: dict[str, object]) -> None
     try:
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as draft:
             draft.write(content)
-        os.rename(path, f"{path}.json")
+        os.rename(path, path + SENT)
     finally:
         remove(path)
     for oldest in waiting(folder)[:-MAX_EVENTS]:
         remove(oldest)
 
 
-def waiting(folder: str) -> list[str]:
+def waiting(folder: str, endings: tuple[str, ...] = (SENT,)) -> list[str]:
     """The events' paths, oldest first."""
     try:
-        return [f"{folder}/{name}" for name in sorted(os.listdir(folder)) if name.endswith(".json")]
+        return [f"{folder}/{name}" for name in sorted(os.listdir(folder)) if name.endswith(endings)]
     except (FileNotFoundError, NotADirectoryError):
         return []
 

@@ -73,3 +73,12 @@ def write_private(file: Path, text: str) -> None:
         Path(draft).replace(file)
     finally:
         Path(draft).unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    """Make a file's content, or a folder's list of names, outlive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -22,7 +22,7 @@ from memoryd.schemas.records import Clock
 from memoryd.schemas.settings import Settings
 from memoryd.service.backups import keep_backed_up
 from memoryd.service.grants import OWNER
-from memoryd.service.hooks.events import poll_spool
+from memoryd.service.hooks.spooled import poll_spool
 from memoryd.service.retention import apply_retention
 from memoryd.service.runtime import Mode, Runtime
 from memoryd.service.table import Caller

@@ -11,7 +11,7 @@ from memoryd.schemas.records import WorkerName
 from memoryd.schemas.replies import Retried, Status, Waited, WorkerStatus
 from memoryd.schemas.requests import ChooseWorker, Nothing, Retry, Wait
 from memoryd.service.grants import Grant
-from memoryd.service.hooks.events import finish_captures
+from memoryd.service.hooks.spooled import finish_captures
 from memoryd.service.runtime import Runtime
 
 SET_ASIDE_SHOWN = 100

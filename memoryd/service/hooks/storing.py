@@ -1,0 +1,140 @@
+"""Storing what a hook's event brings, so that no event is answered and then lost.
+
+The hook gives up within a second, and the writer may be busy for longer. An event that is not
+committed in time is therefore held in the spool, where the next daemon finds it, until it is.
+"""
+
+import asyncio
+import re
+import time
+import uuid
+from collections.abc import Coroutine
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from memoryd import spool
+from memoryd.capture.projects import identify, identify_elsewhere
+from memoryd.config.home import sync, write_private
+from memoryd.schemas.errors import ForbiddenError, StoreError
+from memoryd.schemas.records import Role
+from memoryd.schemas.requests import AddTurns, Hook, NewTurn, ProjectRef
+from memoryd.service.grants import Grant
+from memoryd.service.lookup import redact_key
+from memoryd.service.runtime import Runtime
+from memoryd.service.turns import add_turns
+from memoryd.text.harness import strip_harness
+from memoryd.text.redaction import redact
+
+WRITE_WAIT_SECONDS = 0.1
+WRITES = "hook capture"
+# A transcript keeps only what follows a slash command.
+_SLASH_COMMAND = re.compile(r"\A/[\w:-]+(?:\s+|\Z)")
+
+
+class Held(BaseModel):
+    """An event that was answered before it was committed, with the rights of its sender."""
+
+    grant: Grant
+    hook: Hook
+
+
+async def store_event(runtime: Runtime, grant: Grant, hook: Hook, project: ProjectRef) -> None:
+    """Return once the event would outlive a crash. If this raises, the hook spools it."""
+    if grant.read_only:
+        return
+    writing = runtime.tasks.spawn(WRITES, capture(runtime, grant, hook, project))
+    if await _ends_soon(writing):
+        writing.result()
+        return
+    path = await asyncio.to_thread(_hold, runtime, grant, hook)
+
+    def release(_: object) -> None:
+        if not (writing.cancelled() or writing.exception()):
+            spool.remove(path)
+
+    writing.add_done_callback(release)
+
+
+async def write_aside(runtime: Runtime, write: Coroutine[object, None, None]) -> None:
+    """Make a write that the answer can do without, such as a note of what was shown."""
+
+    async def attempt() -> None:
+        with suppress(StoreError):  # On a full disk, a repeated memory is better than none.
+            await write
+
+    await _ends_soon(runtime.tasks.spawn(WRITES, attempt()))
+
+
+async def capture(runtime: Runtime, grant: Grant, hook: Hook, project: ProjectRef) -> None:
+    """The transcript goes first, as it has the turns that came before the event's own."""
+    if hook.event.transcript_path and not (hook.root or grant.limited):
+        await runtime.watcher.follow(Path(hook.event.transcript_path))
+    if not grant.read_only and (turn := _turn_of(hook, project)):
+        await add_turns(runtime, grant, AddTurns(turns=[turn]))
+
+
+async def capture_held(runtime: Runtime, held: Held) -> None:
+    if project := project_of(held.grant, held.hook):
+        with suppress(ForbiddenError):
+            await capture(runtime, held.grant, held.hook, project)
+
+
+def project_of(grant: Grant, hook: Hook) -> ProjectRef | None:
+    if root := hook.root or (grant.limited and hook.event.cwd):
+        return identify_elsewhere(root, hook.origin)
+    return identify(hook.event.cwd) if hook.event.cwd else None
+
+
+async def _ends_soon(task: asyncio.Task[None]) -> bool:
+    done, _ = await asyncio.wait([task], timeout=WRITE_WAIT_SECONDS)
+    return bool(done)
+
+
+def _hold(runtime: Runtime, grant: Grant, hook: Hook) -> str:
+    """Write the event to disk, redacted, and return the file's path."""
+    event = {name: redact_key(v) for name in spool.LABELS if (v := getattr(hook.event, name))}
+    for name, role in spool.SPEAKERS.items():
+        event[name] = redact(strip_harness(getattr(hook.event, name) or "", role))
+    labels = {name: redact_key(v) for name in ("id", "root") if (v := getattr(hook, name))}
+    kept = Hook.model_validate(
+        {
+            **labels,
+            "agent": hook.agent,
+            "origin": hook.origin and redact(hook.origin),
+            "spooled_at": runtime.clock(),
+            "event": event,
+        }
+    )
+    folder = runtime.home.spool
+    file = folder / f"{time.time_ns():020}-{uuid.uuid4().hex}{spool.HELD}"
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        write_private(file, Held(grant=grant, hook=kept).model_dump_json())
+        sync(folder)
+        sync(folder.parent)
+    except OSError as error:
+        raise StoreError(f"cannot write to {folder}: {error.strerror}") from error
+    return str(file)
+
+
+def _turn_of(hook: Hook, project: ProjectRef) -> NewTurn | None:
+    event = hook.event
+    said: dict[str, tuple[Role, str | None]] = {
+        "UserPromptSubmit": ("user", _SLASH_COMMAND.sub("", event.prompt or "")),
+        "Stop": ("assistant", event.last_assistant_message),
+    }
+    role, text = said.get(event.hook_event_name, ("user", None))
+    if not text or event.agent_id:  # What a subagent is told is not the user's own words.
+        return None
+    return NewTurn(
+        project=project,
+        session=event.session_id,
+        agent=hook.agent,
+        source_id=f"hook-{hook.id}"[:200],
+        role=role,
+        text=text,
+        at=hook.spooled_at,
+        route="hook",
+    )
