@@ -84,7 +84,7 @@ def _read_arguments(arguments: list[str]) -> tuple[str, str]:
         if word.partition("=")[0] == "--home":
             home = word.partition("=")[2] or next(words, home)
         elif word in ("-h", "--help"):
-            _print("Usage: memoryd-hook [claude-code|codex] [--home DIR] < EVENT")
+            _print("Usage: memoryd-hook [AGENT] [--home DIR] < EVENT")
         elif not word.startswith("-"):
             agent = word
     if not home:

@@ -345,7 +345,7 @@ class HookEvent(Request):
 
 
 class Hook(Request):
-    agent: Literal["claude-code", "codex"] = "claude-code"
+    agent: Literal["claude-code", "codex", "gemini", "opencode", "pi"] = "claude-code"
     id: Name
     """The sender's id for the event. Sending it again stores nothing."""
     event: HookEvent
