@@ -7,9 +7,10 @@ from memoryd.distill import worklog
 from memoryd.schemas.events import ItemsForgotten, SegmentDistilled, TurnsStored
 from memoryd.schemas.records import Category, Distillation, Item, Line, Session, Turn
 from memoryd.store.tables import Tables
+from memoryd.store.tables.sessions import Due
 from memoryd.text.passages import cut_passages
 from memoryd.workers.harvest import gather_harvest, store_harvest
-from memoryd.workers.worker import SESSION_LANES, Lane, Worker, lanes_holding
+from memoryd.workers.worker import SESSION_LANES, Lane, Worker
 
 
 def segment_budget(tokens: int) -> int:
@@ -22,14 +23,16 @@ class DistillationWorker(Worker):
     lanes = SESSION_LANES
 
     async def backlog(self) -> int:
-        return len(await self._due())
+        return await self._resources.store.read.sessions.count_undistilled(self._due())
 
     async def waiting_lanes(self) -> list[Lane]:
-        return lanes_holding(self.lanes, await self._due())
+        return [lane for lane in self.lanes if await self.take(lane)]
 
     async def take(self, lane: Lane) -> list[Item]:
-        due = await self._due()
-        return [Item("segment", turn_id) for key, turn_id in due.items() if lane.holds(key)][:1]
+        """The next segment of the newest session, so that live work goes ahead of history."""
+        sessions = self._resources.store.read.sessions
+        due = await sessions.undistilled(self._due(), 1, lane.number, lane.of)
+        return [Item("segment", turn_id) for turn_id in due.values()]
 
     async def work(self, items: list[Item]) -> None:
         for session in await self._resources.store.read.sessions.of_turns(
@@ -49,11 +52,10 @@ class DistillationWorker(Worker):
             await tables.distillations.remove(await tables.distillations.of_sessions([session.id]))
             await tables.sessions.restart(session.id)
 
-    async def _due(self) -> dict[int, int]:
-        settings = self._resources.settings.distillation
-        return await self._resources.store.read.sessions.undistilled(
-            settings.segment_tokens, settings.idle_seconds, self._resources.clock()
-        )
+    def _due(self) -> Due:
+        settings, now = self._resources.settings.distillation, self._resources.clock()
+        idle = settings.idle_seconds
+        return Due(settings.segment_tokens, idle_before=now - idle, future=now + idle)
 
     async def _distil(self, session: Session) -> None:
         store, cpu = self._resources.store, self._resources.cpu

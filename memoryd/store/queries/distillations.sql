@@ -30,15 +30,12 @@ SELECT id FROM distillations
 WHERE session_id IN (:sessions) AND generation = 0 AND ended_at <= :until;
 
 -- name: foldable
-SELECT s.id, CASE WHEN s.under_pressure = 1 THEN :pressure_threshold ELSE :threshold END AS due
-FROM sessions s JOIN (
-    SELECT session_id, count(*) AS segments FROM distillations
-    WHERE archived = 0 AND generation = 0 GROUP BY session_id HAVING count(*) > :keep
-) d ON d.session_id = s.id
-WHERE d.segments - :keep
-        >= CAST(CASE WHEN s.under_pressure = 1 THEN :pressure_threshold ELSE :threshold END AS BIGINT)
-    AND s.id NOT IN (SELECT item_id FROM failures WHERE worker = 'consolidation' AND set_aside = 1)
-ORDER BY s.id;
+SELECT id, CASE WHEN under_pressure = 1 THEN :pressure_threshold ELSE :threshold END AS due
+FROM sessions
+WHERE unfolded > :keep AND unfolded - :keep
+        >= CAST(CASE WHEN under_pressure = 1 THEN :pressure_threshold ELSE :threshold END AS BIGINT)
+    AND id NOT IN (SELECT item_id FROM failures WHERE worker = 'consolidation' AND set_aside = 1)
+ORDER BY last_at DESC, id DESC;
 
 -- name: archive
 UPDATE distillations SET archived = 1 WHERE id IN (:ids) AND archived = 0 RETURNING id;

@@ -7,7 +7,7 @@ INSERT INTO passages (
 );
 
 -- name: want_vector
-INSERT INTO vectors (passage_id) VALUES (:id);
+INSERT INTO vectors (passage_id, at) VALUES (:id, :at);
 
 -- name: remove
 DELETE FROM passages WHERE kind = :kind AND item_id IN (:ids);
@@ -29,6 +29,12 @@ LEFT JOIN turns t ON p.kind = 'turn' AND t.id = p.item_id
 LEFT JOIN memories m ON p.kind = 'memory' AND m.id = p.item_id
 LEFT JOIN distillations d ON p.kind = 'distillation' AND d.id = p.item_id
 WHERE p.id IN (:ids);
+
+-- name: never_embedded
+SELECT passage_id FROM vectors
+WHERE model = '' AND passage_id / :run % :lanes = :lane
+    AND passage_id NOT IN (SELECT item_id FROM failures WHERE kind = 'passage' AND set_aside = 1)
+ORDER BY at DESC, passage_id DESC LIMIT :limit;
 
 -- name: unembedded
 -- Two ranges rather than <>, so that the index skips all that is done.

@@ -31,9 +31,14 @@ ORDER BY last_at DESC, id DESC LIMIT :limit;
 SELECT s.id,
     (SELECT min(t.id) FROM turns t WHERE t.session_id = s.id AND t.id > s.sealed_to) AS turn_id
 FROM sessions s
-WHERE waiting_tokens > 0
+WHERE waiting_tokens > 0 AND id % :lanes = :lane
     AND (waiting_tokens >= :segment_tokens OR quiet_since <= :idle_before OR quiet_since > :future)
-ORDER BY id;
+ORDER BY last_at DESC, id DESC LIMIT :limit;
+
+-- name: count_undistilled
+SELECT count(*) AS count FROM sessions
+WHERE waiting_tokens > 0
+    AND (waiting_tokens >= :segment_tokens OR quiet_since <= :idle_before OR quiet_since > :future);
 
 -- name: of_turns
 SELECT * FROM sessions WHERE id IN (SELECT session_id FROM turns WHERE id IN (:turns)) ORDER BY id;

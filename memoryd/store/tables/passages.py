@@ -79,9 +79,14 @@ class Passages(Table):
     async def unembedded(
         self, model: str, limit: int, *, lane: int = 0, lanes: int = 1, run: int = 1
     ) -> list[int]:
-        """Passages that lack this model's vector, from one shard: `id // run % lanes == lane`."""
-        wanted = {"model": model, "limit": limit, "lane": lane, "lanes": lanes, "run": run}
-        return await self._column("passage_id", "passages.unembedded", **wanted)
+        """Passages that lack this model's vector, from one shard: `id // run % lanes == lane`.
+
+        Those that have no vector at all come first, the newest of them first.
+        """
+        shard = {"limit": limit, "lane": lane, "lanes": lanes, "run": run}
+        if new := await self._column("passage_id", "passages.never_embedded", **shard):
+            return new
+        return await self._column("passage_id", "passages.unembedded", model=model, **shard)
 
     async def count_unembedded(self, model: str) -> int:
         return await self._count("passages.count_unembedded", model=model)

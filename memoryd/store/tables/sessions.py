@@ -2,9 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from memoryd.schemas.records import Session
 from memoryd.store.sql import Table, in_projects
+
+
+class Due(NamedTuple):
+    """When a session is to be distilled: once a segment is full, or the session is idle."""
+
+    segment_tokens: int
+    idle_before: float
+    future: float
+    """A session that spoke later than this is idle too: the clock was set back."""
 
 
 class Sessions(Table):
@@ -58,17 +68,17 @@ class Sessions(Table):
         scope = {"top_level": top_level, "until": until, **in_projects(projects)}
         return await self._records(Session, "sessions.newest", limit=limit, **scope)
 
-    async def undistilled(
-        self, segment_tokens: int, idle_seconds: float, now: float
-    ) -> dict[int, int]:
-        """The first turn of each session's next segment, if that is full or the session idle."""
-        rows = await self._db.run(
-            "sessions.undistilled",
-            segment_tokens=segment_tokens,
-            idle_before=now - idle_seconds,
-            future=now + idle_seconds,  # The clock was set back.
-        )
+    async def undistilled(self, due: Due, limit: int, lane: int, lanes: int) -> dict[int, int]:
+        """The first turn of each due session's next segment, newest session first.
+
+        Only one shard is read: `id % lanes == lane`.
+        """
+        shard = {"limit": limit, "lane": lane, "lanes": lanes}
+        rows = await self._db.run("sessions.undistilled", **due._asdict(), **shard)
         return {row["id"]: row["turn_id"] for row in rows}
+
+    async def count_undistilled(self, due: Due) -> int:
+        return await self._count("sessions.count_undistilled", **due._asdict())
 
     async def make_idle(self) -> None:
         await self._db.run("sessions.make_idle")
