@@ -11,6 +11,7 @@ Kind = Literal["turn", "memory", "distillation"]
 Role = Literal["user", "assistant", "tool"]
 # Calls and results have the role "tool". A summary is an agent's own compaction summary.
 Form = Literal["message", "call", "result", "summary"]
+Author = Literal["person", "paste", "schedule", "agent", "harness"]
 MemoryType = Literal["fact", "decision", "error", "preference", "insight", "reflection"]
 Source = Literal["mcp", "cli", "api", "mqtt", "import", "distillation"]
 State = Literal["pending", "active", "fading", "archived", "duplicate", "superseded", "hidden"]
@@ -34,6 +35,10 @@ SOURCE_IMPORTANCE: dict[Source, float] = {"cli": 0.2, "mcp": 0.1, "distillation"
 
 # A session's identifiers and their weights.
 Ledger = dict[str, float]
+
+
+def default_author(role: Role, *, subagent: bool = False) -> Author:
+    return "person" if role == "user" and not subagent else "agent"
 
 
 def default_importance(memory_type: MemoryType, source: Source) -> float:
@@ -69,6 +74,8 @@ class Session:
     distilled_to: int  # The id of the last turn that a distillation stands for.
     sealed_to: int  # The same for full segments. A short last one is redone as turns follow.
     revision: int  # Rises when turns are removed, which voids work that is under way.
+    branch: str | None = None  # The last git branch that the transcript recorded.
+    folder: str | None = None  # Its first working folder.
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +91,13 @@ class Turn:
     tool: str | None = None
     call_id: str | None = None
     failed: bool = False
+    author: Author = "person"
+    withdrawn: bool = False  # The user took it back, or rewound the session to before it.
+    declined: bool = False  # The result of a call that the user rejected or interrupted.
+
+    def __post_init__(self) -> None:
+        if self.author == "person":  # Only a user's turn can be a person's.
+            object.__setattr__(self, "author", default_author(self.role))
 
 
 @dataclass(frozen=True, slots=True)

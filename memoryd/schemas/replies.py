@@ -88,6 +88,9 @@ class TurnView(Reply):
     tool: str | None
     call_id: str | None
     failed: bool
+    author: records.Author
+    withdrawn: bool
+    declined: bool
     label: str
     at: datetime
     text: str
@@ -208,6 +211,8 @@ class SessionView(Reply):
     turns: int
     title: str
     """The start of its first message."""
+    branch: str | None
+    folder: str | None
 
 
 class Sessions(Reply):

@@ -82,6 +82,22 @@ class NewTurn(Request):
     """How it arrived. A turn that another route already delivered is not stored again."""
     file: Name | None = None
     """The transcript that it was read from."""
+    author: records.Author | None = None
+    """By default `person` for the role `user` outside a subagent's session, and else `agent`."""
+    withdrawn: bool = False
+    """The user took it back. Sending a stored turn again with this set marks it."""
+    declined: bool = False
+    """It is the result of a call that the user rejected or interrupted, so it has not failed."""
+    branch: Name | None = None
+    """The git branch that the session was on."""
+    folder: Name | None = None
+    """The session's working folder. The first one given is kept."""
+    copied_from: Name | None = None
+    """The session whose history this turn repeats. It is stored there, once."""
+    portable_id: bool = False
+    """A fork keeps this turn's id, so the same turn in another session is a copy."""
+    former_id: Name | None = None
+    """The id under which an earlier importer may have sent it."""
 
 
 class AddTurns(Request):

@@ -50,6 +50,8 @@ class Session(Stored):
     sealed_to: Count
     revision: Count
     under_pressure: bool
+    branch: Text | None = None
+    folder: Text | None = None
 
 
 class Turn(Stored):
@@ -66,6 +68,10 @@ class Turn(Stored):
     tokens: Count
     file: Text | None
     text: Text
+    author: records.Author | None = None
+    """An export from before authors were recorded has none."""
+    withdrawn: bool = False
+    declined: bool = False
 
 
 class TurnKey(Stored):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from memoryd.distill.worklog import reading_tokens
 from memoryd.schemas.events import TurnsStored
-from memoryd.schemas.records import Session, Turn
+from memoryd.schemas.records import Session, Turn, default_author
 from memoryd.schemas.replies import TurnsAdded
 from memoryd.schemas.requests import AddTurns, NewTurn, ProjectRef
 from memoryd.service import lookup
@@ -16,12 +16,16 @@ from memoryd.service.grants import Grant
 from memoryd.service.runtime import Runtime
 from memoryd.store.tables import Tables
 from memoryd.store.tables.turns import Arrival
+from memoryd.text.authorship import without_pastes
 from memoryd.text.failures import clip
 from memoryd.text.harness import strip_harness
 from memoryd.text.passages import cut_passages, turn_category
 from memoryd.text.redaction import redact
 
-_LABELS = ("session", "parent", "agent", "source_id", "call_id", "speaker", "tool", "route", "file")
+_LABELS = (
+    *("session", "parent", "agent", "source_id", "call_id", "speaker", "tool", "route", "file"),
+    *("branch", "folder", "copied_from", "former_id"),
+)
 
 _OUR_TOOL = re.compile(r"(?:mcp_+)?memoryd[_.]")
 
@@ -136,6 +140,7 @@ def _prepare(new: NewTurn, *, now: float, limit: int) -> Arrival | None:
     text = fit_turn(redact(strip_harness(new.text, new.role)), limit)
     if not text.strip():
         return None
+    author = new.author or default_author(new.role, subagent=bool(new.parent))
     turn = Turn(
         id=0,
         session_id=0,
@@ -147,11 +152,15 @@ def _prepare(new: NewTurn, *, now: float, limit: int) -> Arrival | None:
         speaker=new.speaker,
         tool=new.tool,
         call_id=new.call_id,
-        failed=new.failed,
+        failed=new.failed and not new.declined,
+        author="paste" if author == "person" and not without_pastes(text) else author,
+        withdrawn=new.withdrawn,
+        declined=new.declined,
     )
     category = turn_category(turn.role, turn.form, turn.failed)
     tokens = max(reading_tokens(turn.role, text), 1)
-    return Arrival(turn, category, cut_passages(text, category), tokens, new.route, new.file)
+    cuts = cut_passages(text, category)
+    return Arrival(turn, category, cuts, tokens, new.route, new.file, new.branch, new.folder)
 
 
 def fit_turn(text: str, limit: int) -> str:

@@ -63,6 +63,8 @@ class Views:
                 last_at=moment(session.last_at),
                 turns=session.turns,
                 title=one_line(openings[session.id], TITLE_CHARS),
+                branch=session.branch,
+                folder=session.folder,
             )
             for session in sessions
         ]
@@ -98,6 +100,9 @@ class Views:
             tool=turn.tool,
             call_id=turn.call_id,
             failed=turn.failed,
+            author=turn.author,
+            withdrawn=turn.withdrawn,
+            declined=turn.declined,
             label=label(turn_category(turn.role, turn.form, turn.failed), turn.speaker, turn.tool),
             at=moment(turn.at),
             text=turn.text,

@@ -83,18 +83,21 @@ INSERT INTO project_keys (key, project_id) VALUES (:key, :project_id) ON CONFLIC
 -- name: write_session
 INSERT INTO sessions (
     id, project_id, agent, name, parent, started_at, last_at, quiet_since, turns, waiting_tokens,
-    distilled_to, sealed_to, revision, under_pressure
+    distilled_to, sealed_to, revision, under_pressure, branch, folder
 ) VALUES (
     :id, :project_id, :agent, :name, :parent, :started_at, :last_at, :quiet_since, :turns,
-    :waiting_tokens, :distilled_to, :sealed_to, :revision, :under_pressure
+    :waiting_tokens, :distilled_to, :sealed_to, :revision, :under_pressure, :branch, :folder
 ) ON CONFLICT DO NOTHING;
 
 -- name: write_turn
 INSERT INTO turns (
-    id, session_id, source_id, role, form, at, speaker, tool, call_id, failed, tokens, file, text
+    id, session_id, source_id, role, form, at, speaker, tool, call_id, failed, tokens, file, text,
+    author, withdrawn, declined
 ) VALUES (
     :id, :session_id, :source_id, :role, :form, :at, :speaker, :tool, :call_id, :failed, :tokens,
-    :file, :text
+    :file, :text, coalesce(:author, (
+        SELECT 'person' FROM sessions WHERE id = :session_id AND parent IS NULL AND :role = 'user'
+    ), 'agent'), :withdrawn, :declined
 ) ON CONFLICT DO NOTHING;
 
 -- name: write_turn_key

@@ -15,6 +15,9 @@ UPDATE sessions SET
     started_at = CASE WHEN turns = 0 OR :first_at < started_at THEN :first_at ELSE started_at END,
     last_at = CASE WHEN turns = 0 OR :last_at > last_at THEN :last_at ELSE last_at END,
     quiet_since = :quiet_since,
+    branch = CASE WHEN branch IS NULL OR :last_at >= last_at
+        THEN coalesce(:branch, branch) ELSE branch END,
+    folder = coalesce(folder, :folder),
     turns = turns + :turns,
     passages = passages + :passages,
     waiting_tokens = waiting_tokens + :tokens
@@ -22,10 +25,11 @@ WHERE id = :id RETURNING passages;
 
 -- name: add
 INSERT INTO turns (
-    id, session_id, source_id, role, form, at, speaker, tool, call_id, failed, tokens, file, text
+    id, session_id, source_id, role, form, at, speaker, tool, call_id, failed, tokens, file, text,
+    author, withdrawn, declined
 ) VALUES (
     :id, :session_id, :source_id, :role, :form, :at, :speaker, :tool, :call_id, :failed, :tokens,
-    :file, :text
+    :file, :text, :author, :withdrawn, :declined
 );
 
 -- name: get

@@ -21,6 +21,8 @@ class Arrival:
     tokens: int
     route: str
     file: str | None
+    branch: str | None = None
+    folder: str | None = None
 
     @property
     def fingerprint(self) -> int:
@@ -49,6 +51,8 @@ class Turns(ItemTable):
             first_at=min(times),
             last_at=max(times),
             quiet_since=min(max(times), now),
+            branch=next((a.branch for a in reversed(new) if a.branch), None),
+            folder=next((a.folder for a in new if a.folder), None),
             turns=len(new),
             passages=passages,
             tokens=sum(arrival.tokens for arrival in new),

@@ -1,0 +1,22 @@
+"""Which words of a turn a person typed."""
+
+import re
+
+from memoryd.schemas.records import Turn
+
+# A paste whose end was clipped runs to the end of the turn.
+_PASTE = re.compile(
+    r"<pasted_content(\s[^<>]{0,100})?>.*?(?:</pasted_content(?(1)\1)>|\Z)", re.DOTALL
+)
+
+
+def typed_text(turn: Turn) -> str:
+    """What a person typed in a turn and did not take back, without what they pasted."""
+    if turn.role != "user" or turn.author != "person" or turn.withdrawn:
+        return ""
+    return without_pastes(turn.text)
+
+
+def without_pastes(text: str) -> str:
+    """Cut the spans that the transcript marked as pasted."""
+    return _PASTE.sub("\n", text).strip()
