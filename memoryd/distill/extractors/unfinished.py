@@ -88,7 +88,7 @@ def _failing(turns: Sequence[Turn], lines: Sequence[Line]) -> Iterator[Line]:
     """Yield the last test or build if it failed. Earlier ones were often rerun in another form."""
     checks = [result for call, result, _ in _runs(turns) if _CHECK.search(call.command)]
     for result in checks[-1:]:
-        failures = [line for line in lines if line.kind == "failed" and line.turns == (result.id,)]
+        failures = [line for line in lines if line.kind == "failed" and result.id in line.turns]
         for line in failures[:1]:
             yield replace(line, kind="open", text=_FAILING + line.text)
 

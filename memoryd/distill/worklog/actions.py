@@ -1,7 +1,7 @@
 """Work-log lines from tool calls: commands that failed or passed, edits, and the agent's plan."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from memoryd.distill.worklog.statements import shorten
@@ -17,51 +17,70 @@ _NAMES_ERROR = re.compile(r"\bE[A-Z]{4,}\b|[a-z]Error\b|(?i:denied|read-only|no 
 _WORD = re.compile(r"[^\s\"']+")
 
 
+@dataclass(frozen=True)
+class _Run:
+    """A tool's call and its result."""
+
+    call: ToolCall
+    at: float
+    turns: tuple[int, ...]
+
+
 @dataclass
 class _Failure:
-    turn: int
+    run: _Run
     place: int
-    edited: dict[str, None] = field(default_factory=dict)
-    ran: list[str] = field(default_factory=list)
+    edited: dict[str, _Run] = field(default_factory=dict)
+    ran: list[_Run] = field(default_factory=list)
 
 
 def action_lines(turns: Sequence[Turn]) -> Iterator[Line]:
-    """Yield lines for commands and edits. A `fixed` line cites the failure, then the pass."""
+    """Yield lines for commands and edits.
+
+    A line cites the call and the result of each run that it quotes. Its last turn is the result
+    that it reports, and a `fixed` line begins with the turns of the failure.
+    """
     waiting: dict[str | None, Turn] = {}
     failing: dict[str, _Failure] = {}
-    edits: dict[str, Turn] = {}
+    edits: dict[str, _Run] = {}
     for place, turn in enumerate(turns):
         if turn.form == "call":
             waiting[turn.call_id] = turn
         elif turn.form == "result":
-            call = read_call(waiting.pop(turn.call_id, None), turn.tool)
+            asked = waiting.pop(turn.call_id, None)
+            cited = (asked.id, turn.id) if asked else (turn.id,)
+            run = _Run(read_call(asked, turn.tool), turn.at, cited)
             failing = {c: f for c, f in failing.items() if place - f.place <= _FIX_WITHIN}
-            if call.edits and not turn.failed:
-                edits |= dict.fromkeys(call.edits, turn)
+            if run.call.edits and not turn.failed:
+                edits |= dict.fromkeys(run.call.edits, run)
                 for failure in failing.values():
-                    failure.edited |= dict.fromkeys(call.edits)
+                    failure.edited |= dict.fromkeys(run.call.edits, run)
             else:
-                yield from _outcome(call, turn, place, failing)
+                yield from _outcome(run, turn, place, failing)
         elif turn.role == "user":
             yield from _changed(edits)
             edits = {}
     for turn in waiting.values():
-        edits |= dict.fromkeys(read_call(turn, turn.tool).edits, turn)
+        run = _Run(read_call(turn, turn.tool), turn.at, (turn.id,))
+        edits |= dict.fromkeys(run.call.edits, run)
     yield from _changed(edits)
 
 
-def _changed(edits: dict[str, Turn]) -> Iterator[Line]:
+def _cited(runs: Iterable[_Run]) -> tuple[int, ...]:
+    return tuple(dict.fromkeys(turn for run in runs for turn in run.turns))
+
+
+def _changed(edits: dict[str, _Run]) -> Iterator[Line]:
     files = list(edits)
     for start in range(0, len(files), _FILES_TO_A_LINE):
         names = files[start : start + _FILES_TO_A_LINE]
-        ids = tuple(sorted({edits[name].id for name in names}))
-        at = max(edits[name].at for name in names)
-        yield Line("changed", "Edited " + ", ".join(names), at, 0.5, ids)
+        runs = sorted((edits[name] for name in names), key=lambda run: run.turns[-1])
+        at = max(run.at for run in runs)
+        yield Line("changed", "Edited " + ", ".join(names), at, 0.5, _cited(runs))
 
 
-def _outcome(
-    call: ToolCall, result: Turn, place: int, failing: dict[str, _Failure]
-) -> Iterator[Line]:
+def _outcome(run: _Run, result: Turn, place: int, failing: dict[str, _Failure]) -> Iterator[Line]:
+    call = run.call
     if call.incidental and not result.failed:
         return
     # A refused edit changed nothing, and unless it names an error it is the harness's boilerplate.
@@ -71,50 +90,52 @@ def _outcome(
     for report in reports:
         # A slip of the agent's (a stale edit, a wrong path) teaches less than a failing command.
         score = round(report.score * (0.4 if call.incidental else 1), 3)
-        yield Line("failed", f"{call.label}: {report.text}", result.at, score, (result.id,))
+        yield Line("failed", f"{call.label}: {report.text}", run.at, score, run.turns)
     if not call.command or call.incidental:
         return
     if reports and not call.command.endswith("…"):  # Scripts that open alike may differ.
-        failing[call.command] = _Failure(result.id, place)
+        failing[call.command] = _Failure(run, place)
     elif not (reports or result.failed):
-        if line := _success(call, result, place, failing):
+        if line := _success(run, result, place, failing):
             yield line
         for failure in failing.values():
-            failure.ran.append(call.label)
+            failure.ran.append(run)
 
 
-def _success(call: ToolCall, result: Turn, place: int, failing: dict[str, _Failure]) -> Line | None:
-    at, cited = result.at, (result.id,)
+def _success(run: _Run, result: Turn, place: int, failing: dict[str, _Failure]) -> Line | None:
     gist = gist_of(result.text)
     outcome = f": {gist.text}" if gist else ""
     if commit := commit_in(result.text):
-        return Line("changed", f"Committed {commit}", at, 0.65, cited)
-    if fix := _fix(call, place, failing):
-        how, failed_turn = fix
+        return Line("changed", f"Committed {commit}", run.at, 0.65, run.turns)
+    if fix := _fix(run.call, place, failing):
+        how, quoted = fix
         proof = outcome if gist and gist.score > _WEAK_GIST else ""
-        return Line("fixed", how + proof, at, 0.6, (failed_turn, result.id))
-    if call.routine:
+        return Line("fixed", how + proof, run.at, 0.6, _cited([*quoted, run]))
+    if run.call.routine:
         return None
-    return Line("found", f"Ran {call.label}{outcome}", at, gist.score if gist else 0.25, cited)
+    score = gist.score if gist else 0.25
+    return Line("found", f"Ran {run.call.label}{outcome}", run.at, score, run.turns)
 
 
-def _fix(call: ToolCall, place: int, failing: dict[str, _Failure]) -> tuple[str, int] | None:
-    """Say what made a failed command pass, if known, and give the turn in which it failed."""
+def _fix(call: ToolCall, place: int, failing: dict[str, _Failure]) -> tuple[str, list[_Run]] | None:
+    """Say what made a failed command pass, if known, and give the runs that this quotes."""
     if failure := failing.pop(call.command, None):
         if call.command.startswith("git "):
             return None
-        if not failure.edited:  # With more steps between, it is unclear which of them helped.
-            steps = " and ".join(failure.ran) if len(failure.ran) <= 2 else ""
-            return (f"{call.label} passed after running {steps}", failure.turn) if steps else None
-        files = ", ".join(list(failure.edited)[-4:])
-        return f"{call.label} passed after edits to {files}", failure.turn
+        if edited := dict(list(failure.edited.items())[-4:]):
+            files = ", ".join(edited)
+            return f"{call.label} passed after edits to {files}", [failure.run, *edited.values()]
+        if not 0 < len(failure.ran) <= 2:  # With more steps between, it is unclear which helped.
+            return None
+        steps = " and ".join(run.call.label for run in failure.ran)
+        return f"{call.label} passed after running {steps}", [failure.run, *failure.ran]
     words = set(_WORD.findall(call.command))
     for command, failure in failing.items():
         # Only additions count: with a word dropped or swapped, it may be a different job.
         retried = place - failure.place <= 4 and not failure.edited
         if retried and set(_WORD.findall(command)) < words and _adds_option(command, call.command):
             del failing[command]
-            return f"{call.label} worked where `{shorten(command, 60)}` had failed", failure.turn
+            return f"{call.label} worked where `{shorten(command, 60)}` had failed", [failure.run]
     return None
 
 

@@ -49,7 +49,7 @@ def _session_lines(turns: Sequence[Turn]) -> Iterator[Line]:
     actions = list(action_lines(turns))
     yield from actions
     yield from intent_lines(turns)
-    failures = {line.turns[0] for line in actions if line.kind == "failed"}
+    failures = {line.turns[-1] for line in actions if line.kind == "failed"}
     last_change = max((line.turns[-1] for line in actions if line.kind == "changed"), default=0)
     replying = False
     for turn, following in zip(turns, [*turns[1:], None], strict=True):
