@@ -1,24 +1,24 @@
 """MCP over streamable HTTP, with no state between requests."""
 
 import asyncio
-from collections.abc import Mapping
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message, Receive, Scope, Send
 
+from memoryd.mcp.tools import INSTRUCTIONS, Tools, describe_tools
 from memoryd.schemas.errors import InvalidInputError
-from memoryd.schemas.operations import Operation, ReplyT, RequestT
 from memoryd.service.runtime import Runtime
 from memoryd.service.table import Caller
 
 if TYPE_CHECKING:
-    from mcp.server import MCPServer
+    from mcp.server.lowlevel import Server
 
 PROJECT_HEADER = "x-memoryd-project"
 
-_caller: ContextVar[Caller] = ContextVar("caller")
+_tools: ContextVar[Tools] = ContextVar("tools")
 
 
 class McpEndpoint:
@@ -27,12 +27,13 @@ class McpEndpoint:
     def __init__(self, runtime: Runtime, request_bytes: int) -> None:
         self._runtime = runtime
         self._request_bytes = request_bytes
-        self._server: MCPServer | None = None
+        self._server: Server[Any] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
         try:
             # Read here, so that the guard's refusal of a long body is not lost in a task group.
-            body = await Request(scope, receive).body()
+            body = await request.body()
         except ClientDisconnect:
             return
         unread: list[Message] = [{"type": "http.request", "body": body}]
@@ -40,11 +41,11 @@ class McpEndpoint:
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        self._server = self._server or await asyncio.to_thread(self._build)
+        self._server = self._server or await asyncio.to_thread(_build_server)
         from mcp.server.transport_security import TransportSecuritySettings
 
         # Each request has its own manager, so that its tool sees this caller.
-        _caller.set(Caller(self._runtime, scope["auth"]))
+        _tools.set(Tools(Caller(self._runtime, scope["auth"]).call, lambda: _project_in(request)))
         self._server.streamable_http_app(
             stateless_http=True,
             json_response=True,
@@ -55,18 +56,29 @@ class McpEndpoint:
         async with manager.run():
             await manager.handle_request(scope, replay, send)
 
-    def _build(self) -> "MCPServer":
-        # The SDK is slow to import, so a daemon does that only once it is asked for MCP.
-        from memoryd.mcp.tools import build_server
 
-        return build_server(_call, _project_in)
+def _build_server() -> "Server[Any]":
+    # The SDK is slow to import, so a daemon does that only once it is asked for MCP.
+    from mcp import types
+    from mcp.server.lowlevel import Server
+
+    async def list_tools(context: object, params: object) -> types.ListToolsResult:
+        return types.ListToolsResult.model_validate({"tools": describe_tools()})
+
+    async def call_tool(_: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        result = await _tools.get().run(params.name, params.arguments)
+        return types.CallToolResult.model_validate(result)
+
+    return Server(
+        "memoryd",
+        version=version("memoryd"),
+        instructions=INSTRUCTIONS,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
 
 
-async def _call(operation: Operation[RequestT, ReplyT], request: RequestT) -> ReplyT:
-    return await _caller.get().call(operation, request)
-
-
-def _project_in(headers: Mapping[str, str]) -> str:
-    if name := headers.get(PROJECT_HEADER):
+def _project_in(request: Request) -> str:
+    if name := request.headers.get(PROJECT_HEADER):
         return name.encode("latin-1").decode(errors="replace")
     raise InvalidInputError(f"name a project, as `project` or in the header {PROJECT_HEADER}")

@@ -1,24 +1,21 @@
 """The tools. An agent can be misled by what it reads, so none deletes or touches a rule."""
 
 # ruff: noqa: A002 (the parameters `id` and `type` are the tools' own arguments)
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from importlib.metadata import version
-from inspect import getdoc
-from typing import Annotated, Literal, Protocol
+from functools import cache
+from inspect import Parameter, getdoc, signature
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeVar
 
-from mcp.server import MCPServer
-from mcp.server.mcpserver import Context
-from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
-from pydantic import Field
+from pydantic import ConfigDict, Field, create_model
 
 from memoryd.mcp import wording
 from memoryd.schemas import operations
-from memoryd.schemas.errors import MemorydError
+from memoryd.schemas.errors import ForbiddenError, InvalidInputError, MemorydError
 from memoryd.schemas.operations import Operation, ReplyT, RequestT
-from memoryd.schemas.requests import ProjectRef
+from memoryd.schemas.requests import ProjectRef, Request
 from memoryd.service.validation import validate
+from memoryd.text.times import local_zone
 
 INSTRUCTIONS = (
     "A lasting memory of earlier sessions. Use recall before working out again what may already be "
@@ -26,14 +23,18 @@ INSTRUCTIONS = (
 )
 RECALL_TOKENS = 2000
 
-# A plain `str`, since the SDK parses any other argument as JSON: a project may be called "null".
 Project = Annotated[str, Field(description="A project's name. Leave it out for the current one.")]
 MemoryId = Annotated[str, Field(description="A memory's id, such as m12.")]
 ItemId = Annotated[str, Field(description="An id from recall or context, such as m12, t40 or d7.")]
 PlainType = Literal["fact", "decision", "error", "preference", "insight"]
 
-# Given the request's headers, of which stdio has none.
-DefaultProject = Callable[[Mapping[str, str]], ProjectRef]
+Where = Annotated[
+    str, Field(description="A project's name, or * for all. Leave it out for the current one.")
+]
+Time = Annotated[str, Field(description='ISO 8601, or words such as "May" or "7 days ago".')]
+EVERY_PROJECT = "*"
+
+Method = TypeVar("Method", bound=Callable[..., Awaitable[str]])
 
 
 class CallOperation(Protocol):
@@ -42,29 +43,84 @@ class CallOperation(Protocol):
     ) -> ReplyT: ...
 
 
-def build_server(call: CallOperation, default_project: DefaultProject) -> MCPServer:
-    server = MCPServer("memoryd", instructions=INSTRUCTIONS, version=version("memoryd"))
-    tools = _Tools(call, default_project)
-    reading = (tools.recall, tools.show, tools.context, tools.check_memory)
-    for tool in (*reading, tools.remember, tools.forget, tools.feedback):
-        hints = ToolAnnotations(
-            read_only_hint=tool in reading, destructive_hint=False, open_world_hint=False
-        )
-        description = " ".join((getdoc(tool) or "").split())
-        server.add_tool(tool, description=description, annotations=hints, structured_output=False)
-    return server
+class _Tool(NamedTuple):
+    method: Callable[..., Awaitable[str]]
+    read_only: bool
+
+
+_TOOLS: dict[str, _Tool] = {}
+
+
+def _tool(*, read_only: bool) -> Callable[[Method], Method]:
+    """Offer a method as a tool. Its docstring and its parameters are what the model reads."""
+
+    def offer(method: Method) -> Method:
+        _TOOLS[method.__name__] = _Tool(method, read_only)
+        return method
+
+    return offer
+
+
+@cache
+def _arguments(name: str) -> type[Request]:
+    _, *parameters = signature(_TOOLS[name].method).parameters.values()
+    fields: dict[str, Any] = {
+        each.name: (each.annotation, ... if each.default is Parameter.empty else each.default)
+        for each in parameters
+    }
+    return create_model(name, __base__=_Arguments, **fields)
+
+
+class _Arguments(Request):
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
+
+def describe_tools() -> list[dict[str, Any]]:
+    """The tools, as `tools/list` gives them."""
+    return [
+        {
+            "name": name,
+            "description": " ".join((getdoc(tool.method) or "").split()),
+            "inputSchema": _schema(name),
+            "annotations": {
+                "readOnlyHint": tool.read_only,
+                "destructiveHint": False,
+                "openWorldHint": False,
+            },
+        }
+        for name, tool in _TOOLS.items()
+    ]
+
+
+def _schema(name: str) -> dict[str, Any]:
+    """The schema of a tool's arguments, less the titles, which only cost tokens."""
+    schema = _arguments(name).model_json_schema()
+    for part in (schema, *schema["properties"].values()):
+        del part["title"]
+    return schema
 
 
 @dataclass(frozen=True)
-class _Tools:
-    """Each public method is a tool, and its docstring is what the model reads."""
-
+class Tools:
     call: CallOperation
-    default_project: DefaultProject
+    default_project: Callable[[], ProjectRef]
 
+    async def run(self, name: str, arguments: object) -> dict[str, Any]:
+        """Run a tool, and give the result of `tools/call`. A null argument counts as left out."""
+        if isinstance(arguments, dict):
+            arguments = {key: value for key, value in arguments.items() if value is not None}
+        try:
+            if name not in _TOOLS:
+                raise InvalidInputError(f"there is no such tool: choose from {', '.join(_TOOLS)}")
+            given = validate(_arguments(name), arguments or {})
+            text, failed = await _TOOLS[name].method(self, **dict(given)), False
+        except (MemorydError, OSError) as error:
+            text, failed = str(error), True
+        return {"content": [{"type": "text", "text": text}], "isError": failed}
+
+    @_tool(read_only=False)
     async def remember(
         self,
-        ctx: Context,
         text: Annotated[str, Field(description="One statement that makes sense on its own.")],
         type: PlainType = "fact",
         project: Project = "",
@@ -81,26 +137,39 @@ class _Tools:
             text=text,
             type=type,
             source="mcp",
-            project=self._project(ctx, project),
+            project=self._project(project),
             replaces=replaces or None,
         )
         return wording.verdict(reply)
 
+    @_tool(read_only=True)
     async def check_memory(self, id: MemoryId) -> str:
         """Say whether a memory is queued, stored, or a duplicate, and if so of which."""
         return wording.verdict(await self._ask(operations.CHECK_MEMORY, id=id))
 
+    @_tool(read_only=True)
     async def recall(
         self,
-        ctx: Context,
         query: Annotated[str, Field(description="A question, keywords, a path or an error.")],
-        project: Project = "",
+        project: Where = "",
+        file: Annotated[str, Field(description="Only what names this file.")] = "",
+        session: Annotated[str, Field(description="Only this session: an id, or latest.")] = "",
+        since: Time = "",
+        until: Time = "",
     ) -> str:
         """Search memories and earlier sessions. Each hit begins with an id that `show` opens."""
-        where = self._project(ctx, project)
-        reply = await self._ask(operations.RECALL, query=query, project=where, budget=RECALL_TOKENS)
-        return wording.recalled(reply)
+        filters = {"file": file, "session": session, "since": since, "until": until}
+        reply = await self._ask(
+            operations.RECALL,
+            query=query,
+            project=self._scope(project),
+            budget=RECALL_TOKENS,
+            timezone=local_zone(),
+            **{name: value for name, value in filters.items() if value},
+        )
+        return wording.recalled(reply, with_project=project == EVERY_PROJECT)
 
+    @_tool(read_only=True)
     async def show(
         self,
         id: ItemId,
@@ -109,17 +178,20 @@ class _Tools:
         """Open one item in full, with the turns around it or those that it came from."""
         return wording.shown(await self._ask(operations.SHOW, id=id), offset)
 
-    async def context(self, ctx: Context, project: Project = "") -> str:
+    @_tool(read_only=True)
+    async def context(self, project: Project = "") -> str:
         """Get a project's rules, open work, key memories and recent sessions. Good to start on."""
-        reply = await self._ask(operations.CONTEXT, project=self._project(ctx, project))
+        reply = await self._ask(operations.CONTEXT, project=self._project(project))
         return reply.text or "Nothing is known about this project yet."
 
+    @_tool(read_only=False)
     async def forget(self, id: MemoryId) -> str:
         """Hide one memory from recall and context. Nothing is deleted: the user can undo it."""
         await self._refuse_rule(id)
         memory = await self._ask(operations.HIDE, id=id)
         return f"Hid {memory.id}. `memoryd hide {memory.id} --undo` brings it back."
 
+    @_tool(read_only=False)
     async def feedback(self, id: ItemId, verdict: Literal["helpful", "wrong"]) -> str:
         """Say that an item helped, or that a memory is wrong and should not be volunteered."""
         # Even `helpful` could bring back a rule that the user had marked wrong.
@@ -132,16 +204,17 @@ class _Tools:
         memory = await self._ask(operations.CHECK_MEMORY, id=memory_id)
         if memory.rule or (or_its_replacement and memory.replaced_rule):
             what = "is a rule" if memory.rule else "replaced a rule"
-            raise ToolError(f"{memory.id} {what}: only the user can change that, with `memoryd`")
+            raise ForbiddenError(
+                f"{memory.id} {what}: only the user can change that, with `memoryd`"
+            )
 
-    def _project(self, ctx: Context, name: str) -> ProjectRef:
-        try:
-            return name or self.default_project(ctx.headers or {})
-        except MemorydError as error:
-            raise ToolError(str(error)) from error
+    def _project(self, name: str) -> ProjectRef:
+        if name == EVERY_PROJECT:
+            raise InvalidInputError("this tool takes one project: `global` is seen from all")
+        return name or self.default_project()
+
+    def _scope(self, name: str) -> ProjectRef | None:
+        return None if name == EVERY_PROJECT else self._project(name)
 
     async def _ask(self, operation: Operation[RequestT, ReplyT], **fields: object) -> ReplyT:
-        try:
-            return await self.call(operation, validate(operation.request, fields))
-        except (MemorydError, OSError) as error:
-            raise ToolError(str(error)) from error
+        return await self.call(operation, validate(operation.request, fields))

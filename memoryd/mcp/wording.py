@@ -25,8 +25,9 @@ def verdict(reply: Remembered) -> str:
     return text
 
 
-def recalled(reply: Recalled) -> str:
-    found = wrap(defuse("\n".join(map(_hit, reply.hits)))) or "Nothing found."
+def recalled(reply: Recalled, *, with_project: bool) -> str:
+    hits = [_hit(hit, with_project) for hit in reply.hits]
+    found = wrap(defuse("\n".join(hits))) or "Nothing found."
     return f"{found}\n{reply.notice}" if reply.notice else found
 
 
@@ -47,8 +48,10 @@ def shown(reply: Shown, offset: int) -> str:
     return wrap(defuse("\n".join(lines)))
 
 
-def _hit(hit: Hit) -> str:
+def _hit(hit: Hit, with_project: bool) -> str:
     notes = [hit.label, f"{hit.at:%Y-%m-%d}"]
+    if with_project:
+        notes.append(f"project {one_line(hit.project, NEIGHBOUR_CHARS)}")
     if hit.newer:
         notes.append(f"may be outdated by {' '.join(hit.newer)}")
     if hit.doubted:

@@ -1,6 +1,11 @@
 """Stored times, as people and JSON see them."""
 
-from datetime import UTC, datetime, timedelta
+import os
+import time
+from datetime import UTC, datetime, timedelta, tzinfo
+from zoneinfo import ZoneInfo
+
+from memoryd.schemas.errors import InvalidInputError
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -11,3 +16,29 @@ def moment(seconds: float) -> datetime:
 
 def day(seconds: float) -> str:
     return moment(seconds).date().isoformat()
+
+
+def read_zone(name: str | None) -> tzinfo | None:
+    """Read a time zone's name, or an offset such as `+09:00`. None stands for this machine's."""
+    if name is None:
+        return None
+    try:
+        if name.startswith(("+", "-")):
+            return datetime.strptime(name, "%z").tzinfo
+        return ZoneInfo(name)
+    except (ValueError, KeyError, OSError):
+        raise InvalidInputError(
+            "timezone: give a name such as Europe/Paris, or an offset such as +02:00"
+        ) from None
+
+
+def local_zone() -> str:
+    """Name this process's time zone, for a daemon that may have another."""
+    setting = os.environ.get("TZ", "/etc/localtime").removeprefix(":")
+    path = os.path.realpath(setting) if setting.startswith("/") else setting
+    name = path.rpartition("zoneinfo/")[2]
+    try:
+        read_zone(name)
+    except InvalidInputError:
+        return time.strftime("%z")
+    return name
