@@ -5,56 +5,80 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import MutableMapping
 from contextlib import suppress
-from importlib.metadata import version
+from importlib import import_module
 from types import FrameType
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
+from typer.main import get_group
 
-from memoryd.cli import (
-    backups,
-    connect,
-    daemon,
-    memories,
-    output,
-    projects,
-    recall,
-    service,
-    tokens,
-    transfer,
-    workers,
-)
+from memoryd.cli import output
 from memoryd.schemas.errors import MemorydError
 
 INTERRUPTED = 130
 CLEANUP_SECONDS = 2
 
+# The modules whose `commands` make up the command line, in the order of the help.
+GROUPS = (
+    "recall",
+    "mcp",
+    "memories",
+    "projects",
+    "daemon",
+    "tokens",
+    "service",
+    "connect",
+    "transfer",
+    "workers",
+    "backups",
+)
+
+
+class _LazyCommands(TyperGroup):
+    """Imports GROUPS in turn, only until it has the command. So the first start soonest."""
+
+    def __init__(self, **options: Any) -> None:
+        self._unread = iter(GROUPS)
+        super().__init__(**options)
+
+    @property
+    def commands(self) -> MutableMapping[str, Any]:
+        self._read_until(None)
+        return self._commands
+
+    @commands.setter
+    def commands(self, commands: MutableMapping[str, Any]) -> None:
+        self._commands = commands
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        self._read_until(cmd_name)
+        return self._commands.get(cmd_name)
+
+    def _read_until(self, name: str | None) -> None:
+        while name not in self._commands and (group := next(self._unread, None)):
+            holder = typer.Typer(rich_markup_mode=self.rich_markup_mode)
+            holder.add_typer(import_module(f"memoryd.cli.{group}").commands)
+            self._commands.update(get_group(holder).commands)
+
+
 app = typer.Typer(
     name="memoryd",
+    cls=_LazyCommands,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown" if output.is_terminal(sys.stdout) else None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (
-    daemon,
-    tokens,
-    service,
-    connect,
-    transfer,
-    recall,
-    memories,
-    projects,
-    workers,
-    backups,
-):
-    app.add_typer(group.commands)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         output.say(f"memoryd {version('memoryd')}")
         raise typer.Exit
 

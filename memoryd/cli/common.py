@@ -1,22 +1,24 @@
 """What commands share: their common options, and the call to the service."""
 
-import asyncio
 import os
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from memoryd.capture.projects import identify
 from memoryd.cli import output
-from memoryd.client.connection import Connection, connect
+from memoryd.client.blocking import call_once
 from memoryd.config.home import Home
 from memoryd.config.lock import Holder
-from memoryd.config.settings import load_settings
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.operations import Operation, ReplyT, RequestT
 from memoryd.schemas.requests import ProjectRef
 from memoryd.service.validation import validate
+
+if TYPE_CHECKING:
+    from memoryd.client.connection import Connection
 
 Json = Annotated[bool, typer.Option("--json", help="Print the API's reply.")]
 Project = Annotated[
@@ -28,8 +30,6 @@ ItemId = Annotated[str, typer.Argument(metavar="ID", help="An id such as t12, m3
 
 
 def current_project(name: str | None) -> ProjectRef:
-    from memoryd.capture.projects import identify
-
     try:
         return identify(Path.cwd()) if name is None else name
     except FileNotFoundError as error:
@@ -56,7 +56,10 @@ def local_home(wanted: str) -> Home:
     return Home.locate()
 
 
-def open_connection(*, writes: bool) -> AbstractAsyncContextManager[Connection]:
+def open_connection(*, writes: bool) -> AbstractAsyncContextManager["Connection"]:
+    from memoryd.client.connection import connect
+    from memoryd.config.settings import load_settings
+
     home = Home.locate()
     return connect(home, load_settings(home), writes=writes, on_wait=announce_wait)
 
@@ -67,13 +70,7 @@ def announce_wait(holder: Holder) -> None:
 
 def call(operation: Operation[RequestT, ReplyT], as_json: bool, **fields: object) -> ReplyT:
     """Make one call. With `as_json`, print its reply and end the command."""
-    asked = request(operation.request, **fields)
-
-    async def once() -> ReplyT:
-        async with open_connection(writes=operation.writes) as connection:
-            return await connection.call(operation, asked)
-
-    reply = asyncio.run(once())
+    reply = call_once(operation, request(operation.request, **fields), on_wait=announce_wait)
     if as_json:
         output.say_json(reply)
         raise typer.Exit

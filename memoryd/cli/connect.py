@@ -1,6 +1,5 @@
-"""Commands that plug memoryd into an agent: connect, disconnect and mcp."""
+"""Commands that plug memoryd into an agent: connect and disconnect."""
 
-import asyncio
 import os
 import shlex
 import sys
@@ -11,7 +10,6 @@ from urllib.parse import urlsplit
 import typer
 
 from memoryd.cli import output, service, transfer
-from memoryd.cli.common import Project, current_project, open_connection
 from memoryd.config.home import Home
 from memoryd.config.lock import find_holder
 from memoryd.config.settings import load_settings
@@ -139,11 +137,3 @@ def _offer_import(folder: Path, *, agreed: bool) -> None:
         transfer.import_([folder])
     else:
         output.say(f"`memoryd import {shlex.quote(str(folder))}` adds its past sessions.")
-
-
-@commands.command()
-def mcp(project: Project = None) -> None:
-    """Serve MCP on standard input and output, until the client closes them."""
-    from memoryd.mcp.stdio import serve
-
-    asyncio.run(serve(open_connection, lambda: current_project(project)))

@@ -1,23 +1,30 @@
-"""Commands for the daemon: run, logs and ui."""
+"""Commands for the daemon: run, stop, logs and ui."""
 
 import asyncio
 import os
 import signal
 import sys
+import time
 import webbrowser
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from memoryd.cli import log_file, output
 from memoryd.cli.common import announce_wait, local_home, open_connection
+from memoryd.client.connection import HttpConnection
 from memoryd.config.home import Home
+from memoryd.config.lock import RETRY_SECONDS, find_holder
 from memoryd.config.settings import load_settings
 from memoryd.dashboard.signin import CODE_SECONDS, INVITE, Invite
 from memoryd.schemas.errors import MemorydError
 from memoryd.schemas.records import WorkerName
 
 commands = typer.Typer()
+
+STOP_SECONDS = 30
 
 
 @commands.command()
@@ -43,6 +50,40 @@ def run(
     from memoryd.daemon.process import serve
 
     serve(home, settings, create_app, announce_wait)
+
+
+@commands.command()
+def stop() -> None:
+    """Stop the daemon, and wait until it has. Work that is left goes on at its next start."""
+    home = local_home("process")
+    holder = find_holder(home)
+    if holder is None or holder.role != "daemon":
+        output.note("No daemon is running.")
+        return
+    if not _has_open(holder.pid, home.lock_file):
+        raise MemorydError("the daemon runs in a container or as another user: stop it there")
+    with suppress(ProcessLookupError):
+        os.kill(int(holder.pid), signal.SIGTERM)
+    deadline = time.monotonic() + STOP_SECONDS
+    while find_holder(home) == holder:
+        if time.monotonic() > deadline:
+            raise MemorydError(f"the daemon, pid {holder.pid}, is still running: see its log")
+        time.sleep(RETRY_SECONDS)
+    output.say(f"Stopped the daemon, pid {holder.pid}.")
+
+
+def _has_open(pid: str, file: Path) -> bool:
+    """Whether that process has the file open. A container's pid means another process here."""
+    if not pid.isdecimal() or int(pid) == 0:
+        return False
+    if sys.platform != "linux":
+        return int(pid) > 1  # There is no /proc to ask.
+    with suppress(OSError):
+        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+            with suppress(OSError):
+                if descriptor.samefile(file):
+                    return True
+    return False
 
 
 @commands.command()
@@ -93,10 +134,8 @@ def ui(
 
 
 async def _link() -> str:
-    from memoryd.client.http import HttpConnection
-
     async with open_connection(writes=False) as connection:
         if not isinstance(connection, HttpConnection):
             raise MemorydError("the dashboard needs the daemon: start it with `memoryd run`")
         invitation = await connection.call(INVITE, Invite())
-        return connection.locate()[0] + invitation.path
+        return connection.locate().url + invitation.path

@@ -1,14 +1,10 @@
 """memoryd from Python."""
 
-import asyncio
 import os
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from memoryd.capture.projects import identify
-from memoryd.client.connection import connect
-from memoryd.config.home import Home
-from memoryd.config.settings import load_settings
+from memoryd.client.blocking import call_once
 from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.operations import Operation, ReplyT, RequestT
@@ -68,21 +64,4 @@ class Client:
     def _call(self, operation: Operation[RequestT, ReplyT], **fields: object) -> ReplyT:
         fields = {"project": self._project, **fields}
         request = validate(operation.request, {k: v for k, v in fields.items() if v is not None})
-        home = Home.locate(self._env)
-        settings = load_settings(home, self._env)
-
-        async def once() -> ReplyT:
-            async with connect(
-                home, settings, writes=operation.writes, env=self._env, as_library=True
-            ) as connection:
-                return await connection.call(operation, request)
-
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            pass
-        else:  # A thread can run only one loop.
-            with ThreadPoolExecutor(1) as thread:
-                return thread.submit(lambda: asyncio.run(once())).result()
-        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-            return runner.run(once())
+        return call_once(operation, request, env=self._env, as_library=True)

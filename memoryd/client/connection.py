@@ -2,16 +2,22 @@
 
 import asyncio
 import os
+import threading
 from collections.abc import AsyncIterator, Callable, Mapping
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
-from typing import Protocol
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
 
+from memoryd.client.http import Endpoint, named_daemon, own_daemon, send
 from memoryd.config.home import Home
 from memoryd.config.lock import RETRY_SECONDS, Holder, find_holder, try_lock
 from memoryd.config.token import read_address
-from memoryd.schemas.errors import InvalidInputError, MemorydError
+from memoryd.schemas.errors import MemorydError
 from memoryd.schemas.operations import Operation, ReplyT, RequestT
-from memoryd.schemas.settings import Settings
+
+if TYPE_CHECKING:
+    from memoryd.schemas.settings import Settings
 
 QUIET_WAIT_SECONDS = 2
 
@@ -23,10 +29,31 @@ class Connection(Protocol):
     async def call(self, operation: Operation[RequestT, ReplyT], request: RequestT) -> ReplyT: ...
 
 
+@dataclass(frozen=True)
+class HttpConnection:
+    locate: Callable[[], Endpoint]
+    """Asked before each call, as the URL and the token can change."""
+    to_daemon: bool = True
+
+    async def call(self, operation: Operation[RequestT, ReplyT], request: RequestT) -> ReplyT:
+        endpoint, reply = self.locate(), Future[ReplyT]()
+
+        def run() -> None:
+            if reply.set_running_or_notify_cancel():
+                try:
+                    reply.set_result(send(endpoint, operation, request))
+                except Exception as error:
+                    reply.set_exception(error)
+
+        # Not `to_thread`: the exit after Ctrl-C would wait for the answer.
+        threading.Thread(target=run, daemon=True).start()
+        return await asyncio.wrap_future(reply)
+
+
 @asynccontextmanager
 async def connect(
     home: Home,
-    settings: Settings,
+    settings: "Settings",
     *,
     writes: bool,
     on_wait: Callable[[Holder], None] = lambda _: None,
@@ -34,16 +61,13 @@ async def connect(
     as_library: bool = False,
 ) -> AsyncIterator[Connection]:
     """`on_wait` is called once if another process keeps this one waiting."""
-    named = _named_daemon(env)
+    named = named_daemon(env)
     lock = None if named else await _local_access(home, writes, on_wait)
-    # Each way is imported only when it is taken, to keep commands quick to start.
     if lock is None:
-        from memoryd.client.http import open_client
-
-        async with open_client(lambda: named or _own_daemon(home)) as client:
-            yield client
+        yield HttpConnection(lambda: named or _own_daemon(home))
     else:
         with lock:
+            # Imported only now, to keep commands quick to start when a daemon runs.
             from memoryd.config.log import configure_command_logging, configure_library_logging
             from memoryd.daemon.assembly import open_service
             from memoryd.service.grants import OWNER
@@ -57,22 +81,9 @@ async def connect(
                 yield Caller(runtime, OWNER)
 
 
-def _named_daemon(env: Mapping[str, str]) -> tuple[str, str] | None:
-    url, token = env.get("MEMORYD_URL", "").strip(), env.get("MEMORYD_TOKEN", "").strip()
-    if not url:
-        return None
-    if not url.startswith(("http://", "https://")):
-        raise InvalidInputError("MEMORYD_URL must start with http:// or https://")
-    if not (token and token.isascii() and token.isprintable()):
-        raise InvalidInputError("MEMORYD_URL is set, so MEMORYD_TOKEN must be that daemon's token")
-    return url.rstrip("/"), token
-
-
-def _own_daemon(home: Home) -> tuple[str, str]:
-    # Taking the lock removes an old daemon.json, so one read after this look is the holder's.
-    holder = find_holder(home)
-    if holder and holder.role == "daemon" and (address := read_address(home)):
-        return address.url, address.token
+def _own_daemon(home: Home) -> Endpoint:
+    if endpoint := own_daemon(home):
+        return endpoint
     raise MemorydError("the daemon has stopped; run the command again")
 
 

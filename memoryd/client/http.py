@@ -1,66 +1,112 @@
-"""Calling a daemon's HTTP API, with the replies and errors of the service itself."""
+"""Finding a daemon and calling its HTTP API, with the replies and errors of the service itself.
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+This uses `http.client`, since importing a fuller library would cost more than most commands do.
+"""
 
-import httpx2
+import json
+from base64 import b64encode
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from typing import NamedTuple
+from urllib.parse import SplitResult, unquote, urlsplit
 
+from memoryd.config.home import Home
+from memoryd.config.lock import find_holder
+from memoryd.config.token import read_address
 from memoryd.schemas.errors import InvalidInputError, MemorydError
 from memoryd.schemas.operations import Operation, ReplyT, RequestT
-
-# Gives the URL and the token. It is asked before each call, as either can change.
-Locate = Callable[[], tuple[str, str]]
 
 CONNECT_SECONDS = 10
 REPLY_SECONDS = 300
 
 
-@dataclass(frozen=True)
-class HttpConnection:
-    http: httpx2.AsyncClient
-    locate: Locate
-    to_daemon: bool = True
-
-    async def call(self, operation: Operation[RequestT, ReplyT], request: RequestT) -> ReplyT:
-        url, token = self.locate()
-        daemon = f"the daemon at {url.rpartition('@')[2]}"
-        seconds = REPLY_SECONDS + getattr(request, "timeout", 0)
-        try:
-            response = await self.http.request(
-                operation.method,
-                url + operation.path,
-                content=request.model_dump_json() if operation.method == "POST" else None,
-                headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
-                timeout=httpx2.Timeout(seconds, connect=CONNECT_SECONDS),
-            )
-        except httpx2.HTTPError as error:
-            reason = str(error) or type(error).__name__
-            raise MemorydError(
-                f"no answer from {daemon}: {reason}. Try again: nothing it acknowledged is lost."
-            ) from error
-        try:
-            if response.is_success:
-                return operation.reply.model_validate_json(response.content)
-            failure = response.json()["error"]
-            raise _rebuild(failure["code"], failure["message"], response.status_code)
-        except (ValueError, KeyError, TypeError) as error:
-            raise MemorydError(
-                f"{daemon} gave a reply that this version cannot read (HTTP {response.status_code})"
-            ) from error
+class Endpoint(NamedTuple):
+    url: str
+    token: str
 
 
-@asynccontextmanager
-async def open_client(locate: Locate) -> AsyncIterator[HttpConnection]:
+def named_daemon(env: Mapping[str, str]) -> Endpoint | None:
+    """The daemon that MEMORYD_URL names, if it is set."""
+    url, token = env.get("MEMORYD_URL", "").strip(), env.get("MEMORYD_TOKEN", "").strip()
+    if not url:
+        return None
+    if not url.startswith(("http://", "https://")):
+        raise InvalidInputError("MEMORYD_URL must start with http:// or https://")
+    if not (token and token.isascii() and token.isprintable()):
+        raise InvalidInputError("MEMORYD_URL is set, so MEMORYD_TOKEN must be that daemon's token")
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.hostname and (parts.port or 0) >= 0 and url.isprintable():
+            return Endpoint(url.rstrip("/"), token)
+    raise InvalidInputError(
+        "MEMORYD_URL is not a valid URL: it needs a host, and a port up to 65535"
+    )
+
+
+def own_daemon(home: Home) -> Endpoint | None:
+    """The daemon that serves this home, if one does."""
+    # Taking the lock removes an old daemon.json, so one read after this look is the holder's.
+    holder = find_holder(home)
+    if holder and holder.role == "daemon" and (address := read_address(home)):
+        return Endpoint(address.url, address.token)
+    return None
+
+
+def send(endpoint: Endpoint, operation: Operation[RequestT, ReplyT], request: RequestT) -> ReplyT:
+    """Make one call, and block until it is answered."""
+    daemon = f"the daemon at {endpoint.url.rpartition('@')[2]}"
     try:
-        url = httpx2.URL(locate()[0])
-        if not url.host or not 0 <= (url.port or 0) <= 65535:
-            raise httpx2.InvalidURL("it needs a host, and a port up to 65535")
-    except httpx2.InvalidURL as error:
-        raise InvalidInputError(f"MEMORYD_URL is not a valid URL: {error}") from error
+        status, body = _exchange(endpoint, operation, request)
+    except (OSError, HTTPException, UnicodeError) as error:
+        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise MemorydError(
+            f"no answer from {daemon}: {reason}. Try again: nothing it acknowledged is lost."
+        ) from error
+    try:
+        if 200 <= status < 300:
+            return operation.reply.model_validate_json(body)
+        failure = json.loads(body)["error"]
+        raise _rebuild(failure["code"], failure["message"], status)
+    except (ValueError, KeyError, TypeError) as error:
+        raise MemorydError(
+            f"{daemon} gave a reply that this version cannot read (HTTP {status})"
+        ) from error
+
+
+def _exchange(
+    endpoint: Endpoint, operation: Operation[RequestT, ReplyT], request: RequestT
+) -> tuple[int, bytes]:
+    url = urlsplit(endpoint.url)
+    body = request.model_dump_json().encode() if operation.method == "POST" else None
+    headers = {"Authorization": f"Bearer {endpoint.token}", "Content-Type": "application/json"}
+    with closing(_connection(url)) as connection:
+        connection.connect()
+        connection.sock.settimeout(REPLY_SECONDS + getattr(request, "timeout", 0))
+        # A daemon may refuse a body before it has all of it, and its reply says why.
+        with suppress(ConnectionError):
+            connection.request(operation.method, url.path + operation.path, body, headers)
+        response = connection.getresponse()
+        return response.status, response.read()
+
+
+def _connection(url: SplitResult) -> HTTPConnection:
+    host = url.netloc.rpartition("@")[2]
     # A proxy named in the environment would see the token, unless it is encrypted.
-    async with httpx2.AsyncClient(trust_env=url.scheme == "https") as http:
-        yield HttpConnection(http, locate)
+    if url.scheme == "http":
+        return HTTPConnection(host, timeout=CONNECT_SECONDS)
+
+    from urllib.request import getproxies, proxy_bypass
+
+    proxies = getproxies()
+    if not (named := proxies.get("https") or proxies.get("all")) or proxy_bypass(host):
+        return HTTPSConnection(host, timeout=CONNECT_SECONDS)
+    proxy = urlsplit(named if "://" in named else f"http://{named}")
+    login, _, address = proxy.netloc.rpartition("@")
+    credentials = {"Proxy-Authorization": f"Basic {b64encode(unquote(login).encode()).decode()}"}
+    connection = HTTPSConnection(address, timeout=CONNECT_SECONDS)
+    connection.set_tunnel(host, headers=credentials if login else None)
+    return connection
 
 
 def _rebuild(code: str, message: str, status: int) -> MemorydError:
