@@ -152,6 +152,12 @@ class Shown(Reply):
     """For a memory: the turns that it came from, and the duplicates merged into it."""
 
 
+class Holder(Reply):
+    id: str
+    project: str
+    excerpt: str
+
+
 class Forgotten(Reply):
     dry_run: bool = False
     sessions: int = 0
@@ -169,7 +175,17 @@ class Forgotten(Reply):
     backups: list[str] = []
     """Those that still hold some of it, or cannot be read."""
     warning: str | None = None
-    """Why the store's files could not be cleared of it at once."""
+    """Why the store's files could not be cleared of it at once, or what else still holds it."""
+    masked: int = 0
+    """For a text, the turns that stay with `[FORGOTTEN]` in its place."""
+    holders: list[Holder] = []
+    """In a dry run for a text, every item that holds it."""
+    also_in: list[str] = []
+    """For an id, up to 20 other turns and memories that hold the same text. They stay."""
+    restored: list[str] = []
+    """Up to 20 memories that a forgotten one had replaced, and that are current again."""
+    scrubbed: list[str] = []
+    """The backups that were rewritten without it."""
 
 
 class ProjectView(Reply):

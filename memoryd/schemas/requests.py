@@ -160,6 +160,7 @@ class Show(Request):
 
 
 class Forget(Request):
+    timeout: ClassVar[float] = 86_400
     # A misspelt `session` must not leave the whole project to be forgotten.
     model_config = ConfigDict(extra="forbid")
 
@@ -172,13 +173,21 @@ class Forget(Request):
     """The absolute path of a transcript, or of a folder of them."""
     source_ids: list[Name] | None = Field(default=None, min_length=1)
     """The project's memories that came with these, as a rules file's do."""
+    text: Name | None = None
+    """A string, wherever it is and in any case. It is kept out from then on."""
+    scrub_backups: bool = False
+    """Take it out of the backups too. Alone, take out all that was forgotten before."""
     dry_run: bool = False
 
     @model_validator(mode="after")
     def _one_target(self) -> "Forget":
-        targets = sum(map(bool, (self.id, self.session, self.file, self.source_ids)))
-        if targets > 1 or not (targets or self.project) or (self.id and self.project):
-            raise ValueError("choose one of an id, a session, a project and a file")
+        targets = sum(map(bool, (self.id, self.session, self.file, self.source_ids, self.text)))
+        if targets > 1 or not (targets or self.project or self.scrub_backups):
+            raise ValueError("choose one of an id, a session, a project, a file and a text")
+        if self.project and (self.id or self.text):
+            raise ValueError("choose one: an id or a text is forgotten whatever its project")
+        if self.text and len(self.text.strip()) < 3:
+            raise ValueError("the text must have at least 3 characters")
         if self.source_ids and not self.project:
             raise ValueError("source_ids need a project")
         if self.file and not self.file.startswith("/"):
@@ -297,6 +306,8 @@ ExportKind = Literal[
     "memory_link",
     "memory_key",
     "memory_source",
+    "rewording",
+    "ban",
     "conflict",
     "distillation",
     "access",

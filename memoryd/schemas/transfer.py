@@ -126,6 +126,17 @@ class MemorySource(Stored):
     turn_id: Id
 
 
+class Rewording(Stored):
+    memory_id: Id
+    first_id: Id
+
+
+class Ban(Stored):
+    length: Annotated[int, Field(ge=1, le=2**16)]
+    sieve: Count
+    digest: Text
+
+
 class Conflict(Stored):
     memory_id: Id
     other_id: Id
@@ -171,6 +182,8 @@ SHAPES: dict[ExportKind, type[Stored]] = {
     "memory_link": MemoryLink,
     "memory_key": MemoryKey,
     "memory_source": MemorySource,
+    "rewording": Rewording,
+    "ban": Ban,
     "conflict": Conflict,
     "distillation": Distillation,
     "access": Access,

@@ -47,6 +47,8 @@ async def forget(runtime: Runtime, grant: Grant, request: Forget) -> Forgotten:
 
 
 async def _plan(runtime: Runtime, grant: Grant, tables: Tables, request: Forget) -> Deletion:
+    if request.text or request.scrub_backups:
+        raise InvalidInputError("forgetting a text, or from backups, is not supported")
     if request.id:
         return await _plan_for_item(grant, tables, request.id)
     project = await _project_id(runtime, grant, request.project) if request.project else 0

@@ -37,9 +37,17 @@ class _Statement(NamedTuple):
 
 
 async def remember(runtime: Runtime, grant: Grant, request: requests.Remember) -> Remembered:
+    return await _remember(runtime, grant, request)
+
+
+async def _remember(
+    runtime: Runtime, grant: Grant, request: requests.Remember, rewords: Memory | None = None
+) -> Remembered:
     statement = await runtime.cpu.run(lambda: _prepare(runtime, request))
     async with runtime.store.write() as tables:
         memory_id, new = await _add(runtime, grant, tables, statement)
+        if rewords:
+            await tables.forgetting.note_rewording(memory_id, rewords.id)
     public_id = str(Ref("memory", memory_id))
     if new:
         runtime.publish(MemoryStored(public_id))
@@ -230,7 +238,7 @@ async def edit(runtime: Runtime, grant: Grant, request: requests.Edit) -> Rememb
     """The new text is a new memory that replaces the old, which stays on record."""
     tables = runtime.store.read
     old = await _original(grant, tables, request.id)
-    return await remember(
+    return await _remember(
         runtime,
         grant,
         requests.Remember(
@@ -243,6 +251,7 @@ async def edit(runtime: Runtime, grant: Grant, request: requests.Edit) -> Rememb
             source=request.source,
             replaces=str(Ref("memory", old.id)),
         ),
+        rewords=old,
     )
 
 

@@ -10,6 +10,14 @@ SELECT id FROM turns WHERE session_id IN (:sessions) ORDER BY id;
 -- name: memories_of
 SELECT id FROM memories WHERE session_id IN (:sessions) OR project_id = :project_id ORDER BY id;
 
+-- name: add_rewording
+INSERT INTO rewordings (memory_id, first_id)
+VALUES (:id, coalesce((SELECT first_id FROM rewordings WHERE memory_id = :earlier), :earlier));
+
+-- name: copy_sources
+INSERT INTO memory_sources (memory_id, turn_id)
+SELECT :id, turn_id FROM memory_sources WHERE memory_id = :earlier;
+
 -- name: places
 SELECT id, project_id, superseded_by FROM memories WHERE id IN (:ids);
 

@@ -41,6 +41,13 @@ ORDER BY project_id, source_id LIMIT :limit;
 SELECT * FROM memory_sources WHERE (memory_id, turn_id) > (:after, :then) AND memory_id <= :memories
 ORDER BY memory_id, turn_id LIMIT :limit;
 
+-- name: read_rewording
+SELECT * FROM rewordings WHERE (memory_id, first_id) > (:after, :then) AND memory_id <= :memories
+ORDER BY memory_id LIMIT :limit;
+
+-- name: read_ban
+SELECT * FROM bans WHERE (length, digest) > (:after, :then) ORDER BY length, digest LIMIT :limit;
+
 -- name: read_conflict
 SELECT * FROM conflicts WHERE (memory_id, other_id) > (:after, :then) AND memory_id <= :memories
 ORDER BY memory_id, other_id LIMIT :limit;
@@ -136,6 +143,13 @@ INSERT INTO memory_sources (memory_id, turn_id)
 SELECT m.id, t.id FROM memories m, turns t WHERE m.id = :memory_id AND t.id = :turn_id
 ON CONFLICT DO NOTHING;
 
+-- name: write_rewording
+INSERT INTO rewordings (memory_id, first_id)
+SELECT id, :first_id FROM memories WHERE id = :memory_id ON CONFLICT DO NOTHING;
+
+-- name: write_ban
+INSERT INTO bans (length, sieve, digest) VALUES (:length, :sieve, :digest) ON CONFLICT DO NOTHING;
+
 -- name: write_conflict
 INSERT INTO conflicts (memory_id, other_id)
 SELECT m.id, o.id FROM memories m, memories o WHERE m.id = :memory_id AND o.id = :other_id
@@ -172,7 +186,7 @@ UPDATE sessions SET passages = passages + :passages WHERE id = :id RETURNING pas
 -- name: occupied
 SELECT 1 AS found WHERE EXISTS (SELECT 1 FROM sessions) OR EXISTS (SELECT 1 FROM memories)
     OR EXISTS (SELECT 1 FROM memory_keys) OR EXISTS (SELECT 1 FROM projects WHERE name <> 'global')
-    OR EXISTS (SELECT 1 FROM loads WHERE holding <> '');
+    OR EXISTS (SELECT 1 FROM loads WHERE holding <> '') OR EXISTS (SELECT 1 FROM bans);
 
 -- name: progress
 SELECT * FROM loads WHERE digest = :digest;

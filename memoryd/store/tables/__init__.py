@@ -1,6 +1,7 @@
 """Every table of a store, on one connection."""
 
 from memoryd.store.sql import Connection
+from memoryd.store.tables.bans import Bans
 from memoryd.store.tables.derived import Derived
 from memoryd.store.tables.distillations import Distillations
 from memoryd.store.tables.forgetting import Forgetting
@@ -26,6 +27,7 @@ class Tables:
         self.memories = Memories(connection, self.passages)
         self.distillations = Distillations(connection, self.passages)
         self.forgetting = Forgetting(connection, self.passages)
+        self.bans = Bans(connection)
         self.derived = Derived(connection, self.passages)
         self.accesses = Accesses(connection)
         self.shown = ShownMemories(connection)

@@ -35,6 +35,11 @@ class Forgetting(ItemTable):
         scope = {"sessions": sessions, "project_id": project_id}
         return await self._column("id", "forgetting.memories_of", **scope)
 
+    async def note_rewording(self, memory_id: int, earlier_id: int) -> None:
+        """An edited memory has the sources of its earlier wording, and goes when they do."""
+        await self._db.run("forgetting.add_rewording", id=memory_id, earlier=earlier_id)
+        await self._db.run("forgetting.copy_sources", id=memory_id, earlier=earlier_id)
+
     async def successors(self, memories: Sequence[int]) -> dict[int, int | None]:
         rows = await self._db.run("forgetting.places", ids=memories)
         return {row["id"]: row["superseded_by"] for row in rows}

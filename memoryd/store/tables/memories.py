@@ -3,12 +3,15 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from memoryd.schemas.records import DAY, Cut, Memory, Ref, State
 from memoryd.schemas.requests import MemoryFilter
 from memoryd.schemas.settings import DecaySettings
 from memoryd.store.sql import as_parameters, digest, in_projects
+from memoryd.store.tables.bans import Bans
 from memoryd.store.tables.passages import Indexed, ItemTable
+from memoryd.text.passages import cut_passages
 
 LARGEST_ID = 2**63 - 1
 
@@ -25,7 +28,10 @@ class Memories(ItemTable):
         turns: Sequence[int] = (),
         source_id: str | None = None,
     ) -> Memory:
-        """Store a memory under a new id."""
+        """Store a memory under a new id, without any string that was forgotten."""
+        [text] = await Bans(self._db).masked([memory.text])
+        if text != memory.text:
+            memory, cuts = replace(memory, text=text), cut_passages(text, memory.category)
         [stored] = await self._records(Memory, "memories.add", **as_parameters(memory))
         if turns:
             await self._db.run("memories.add_source", id=stored.id, turns=turns)

@@ -12,6 +12,7 @@ from memoryd.store.tables.passages import Indexed, ItemTable
 
 # The two columns that order each kind of row which has no id of its own.
 _TEXT_KEYS = {
+    "ban": ("length", "digest"),
     "project_key": ("project_id", "key"),
     "turn_key": ("session_id", "source_id"),
     "memory_key": ("project_id", "source_id"),
@@ -19,6 +20,7 @@ _TEXT_KEYS = {
 _KEYS = _TEXT_KEYS | {
     "directive": ("turn_id", "normal_hash"),
     "memory_source": ("memory_id", "turn_id"),
+    "rewording": ("memory_id", "first_id"),
     "conflict": ("memory_id", "other_id"),
 }
 

@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memoryd.schemas.records import Category, Cut, Ref, Session, Turn
 from memoryd.store.sql import as_parameters, digest, take_ids
+from memoryd.store.tables.bans import Bans
 from memoryd.store.tables.passages import Indexed, ItemTable
+from memoryd.text.passages import cut_passages
 
 MAX_TURNS = 4096
 
@@ -43,6 +45,7 @@ class Turns(ItemTable):
         session = sessions[0]
         if not (new := await self._drop_repeats(sessions, arrivals)):
             return 0
+        new = await self._masked(new)
         times = [arrival.turn.at for arrival in new]
         passages = sum(len(arrival.cuts) for arrival in new)
         [row] = await self._db.run(
@@ -68,6 +71,19 @@ class Turns(ItemTable):
         await self._db.run_many("turns.add", rows)
         await self._passages.add(items)
         return len(new)
+
+    async def _masked(self, arrivals: list[Arrival]) -> list[Arrival]:
+        """Take forgotten strings out. It follows `_drop_repeats`, as it changes fingerprints."""
+        given = [text for a in arrivals for text in (a.turn.text, a.turn.speaker or "")]
+        if (texts := await Bans(self._db).masked(given)) == given:
+            return arrivals
+        masked = []
+        for arrival, text, speaker in zip(arrivals, texts[::2], texts[1::2], strict=True):
+            turn = replace(arrival.turn, text=text, speaker=speaker or None)
+            same = text == arrival.turn.text
+            cuts = arrival.cuts if same else cut_passages(text, arrival.category)
+            masked.append(replace(arrival, turn=turn, cuts=cuts))
+        return masked
 
     async def _drop_repeats(
         self, sessions: Sequence[Session], arrivals: list[Arrival]

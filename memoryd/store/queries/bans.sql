@@ -1,0 +1,2 @@
+-- name: listed
+SELECT * FROM bans;
