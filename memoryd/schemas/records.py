@@ -18,6 +18,9 @@ State = Literal["pending", "active", "fading", "archived", "duplicate", "superse
 ReflectionKind = Literal["inherit", "derive"]
 LineKind = Literal["asked", "decided", "found", "failed", "fixed", "changed", "open"]
 WorkerName = Literal["encoding", "distillation", "consolidation", "decay"]
+NoteKind = Literal["title", "outcome", "commit", "files", "left", "command"]
+# Why a hook gave a session something.
+Occasion = Literal["start", "compaction", "subagent", "prompt", "file", "failure"]
 
 GLOBAL_PROJECT = "global"
 DAY = 86_400.0
@@ -119,7 +122,7 @@ class Memory:
     similarity: float | None = None
     replaces: int | None = None
     superseded_by: int | None = None
-    closed_at: float | None = None  # When later turns completed a derive reflection.
+    closed_at: float | None = None  # When it was completed, overtaken, retired or let lapse.
 
     @property
     def category(self) -> "Category":
@@ -151,6 +154,49 @@ class Distillation:
     lines: tuple[Line, ...]
     ledger: Ledger
     archived: bool = False
+
+
+class Note(NamedTuple):
+    """One line of a handoff, and the turns that it quotes."""
+
+    kind: NoteKind
+    text: str
+    at: float
+    score: float
+    turns: tuple[int, ...]
+    key: str = ""  # What makes two commands the same, or a commit's branch.
+
+
+@dataclass(frozen=True, slots=True)
+class Handoff:
+    """What a session passes on. Without a title it did nothing worth telling but run commands."""
+
+    session_id: int
+    ended_at: float
+    branch: str | None
+    notes: tuple[Note, ...]
+    files: tuple[str, ...]  # Those that it edited, the most edited first.
+    final: bool = False  # The session had ended or gone idle, and its open work is in memories.
+    by_model: bool = False
+
+    def of_kind(self, kind: NoteKind) -> list[Note]:
+        return [note for note in self.notes if note.kind == kind]
+
+    @property
+    def title(self) -> str:
+        return next((note.text for note in self.notes if note.kind == "title"), "")
+
+
+@dataclass(frozen=True, slots=True)
+class Given:
+    """A line that a hook put into a session's context, and the memory or turn that it quotes."""
+
+    reader: str
+    why: Occasion
+    at: float
+    memory_id: int | None
+    turn_id: int | None
+    text: str
 
 
 class Category(IntEnum):

@@ -177,6 +177,8 @@ async def _delete(tables: Tables, deletion: Deletion) -> None:
     await _hand_over(tables, deletion.memories)
     await tables.memories.remove(deletion.memories)
     await tables.distillations.remove(deletion.distillations)
+    if deletion.turns:
+        await tables.handoffs.restart([session.id for session in deletion.sessions])
     await tables.turns.remove(deletion.turns)
     await tables.accesses.remove("memory", deletion.memories)
     await tables.accesses.remove("distillation", deletion.distillations)

@@ -15,6 +15,7 @@ from memoryd.service import lookup
 from memoryd.service.grants import Grant
 from memoryd.service.runtime import Runtime
 from memoryd.store.tables import Tables
+from memoryd.store.tables.projects import GLOBAL_ID
 from memoryd.store.tables.turns import Arrival
 from memoryd.text.authorship import without_pastes
 from memoryd.text.failures import clip
@@ -110,7 +111,10 @@ async def _commit(
     async with lookup.transaction(runtime, dry_run=dry_run) as tables:
         for conversation, turns in arrivals.items():
             sessions = await _sessions(runtime, grant, tables, conversation)
-            stored += await tables.turns.add(sessions, turns, now)
+            if added := await tables.turns.add(sessions, turns, now):
+                confined = not grant.covers(GLOBAL_ID)
+                await tables.handoffs.note_turns(sessions[0].id, now, confined=confined)
+            stored += added
     return stored
 
 

@@ -3,7 +3,7 @@
 import json
 
 from memoryd.schemas.errors import ForbiddenError
-from memoryd.schemas.records import DAY
+from memoryd.schemas.records import DAY, Given
 from memoryd.schemas.replies import HookOutput
 from memoryd.schemas.requests import Hook, ProjectRef
 from memoryd.service.grants import Grant
@@ -47,7 +47,8 @@ async def _answer(runtime: Runtime, grant: Grant, hook: Hook, project: ProjectRe
     if event.hook_event_name == "SessionStart":
         return await for_start(runtime, grant, hook, project)
     if event.hook_event_name == "UserPromptSubmit":
-        shown = await runtime.store.read.shown.to(_reader(grant, hook))
+        given = await runtime.store.read.given.visible(_reader(grant, hook))
+        shown = {line.memory_id for line in given if line.memory_id}
         return await for_prompt(runtime, grant, event.prompt or "", project, shown)
     return (
         await for_failure(runtime, grant, event, project)
@@ -63,12 +64,14 @@ async def _note_shown(runtime: Runtime, grant: Grant, hook: Hook, text: str) -> 
     reader, now = _reader(grant, hook), runtime.clock()
     async with runtime.store.write() as tables:
         if starts:
-            await tables.shown.expire(now - SHOWN_FOR)
+            await tables.given.expire(now - SHOWN_FOR)
         if starts and hook.event.source in ("compact", "clear"):
-            await tables.shown.reset(reader)
+            await tables.given.hide(reader)
         if hook.spooled_at:  # If it was answered at all, the answer came too late.
-            await tables.shown.take_back(reader, hook.id)
-        await tables.shown.add(reader, hook.id, cited(text), now)
+            await tables.given.take_back(reader, hook.id)
+        await tables.given.add(
+            hook.id, [Given(reader, "start", now, m, None, "") for m in cited(text)]
+        )
 
 
 def _reader(grant: Grant, hook: Hook) -> str:

@@ -35,9 +35,6 @@ DELETE FROM edits WHERE :everywhere = 1 OR conversation NOT IN (
     HAVING max(CASE WHEN project_id IN (:projects) THEN 1 ELSE 0 END) = 0
 );
 
--- name: drop_shown
-DELETE FROM shown WHERE memory_id IN (:memories);
-
 -- name: drop_failures
 DELETE FROM failures
 WHERE (kind = 'memory' AND item_id IN (:memories))

@@ -6,6 +6,7 @@ from memoryd.store.tables.derived import Derived
 from memoryd.store.tables.distillations import Distillations
 from memoryd.store.tables.forgetting import Forgetting
 from memoryd.store.tables.gateway import Edits, Marks
+from memoryd.store.tables.handoffs import Handoffs
 from memoryd.store.tables.memories import Memories
 from memoryd.store.tables.passages import Passages
 from memoryd.store.tables.projects import Projects
@@ -13,7 +14,7 @@ from memoryd.store.tables.sessions import Sessions
 from memoryd.store.tables.tokens import Tokens
 from memoryd.store.tables.transfer import Transfer
 from memoryd.store.tables.turns import Turns
-from memoryd.store.tables.usage import Accesses, ShownMemories
+from memoryd.store.tables.usage import Accesses, GivenLines
 from memoryd.store.tables.workers import Spend, Workers
 
 
@@ -30,7 +31,8 @@ class Tables:
         self.bans = Bans(connection)
         self.derived = Derived(connection, self.passages)
         self.accesses = Accesses(connection)
-        self.shown = ShownMemories(connection)
+        self.given = GivenLines(connection)
+        self.handoffs = Handoffs(connection)
         self.edits = Edits(connection)
         self.spend = Spend(connection)
         self.tokens = Tokens(connection)

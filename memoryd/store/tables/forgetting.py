@@ -60,7 +60,6 @@ class Forgetting(ItemTable):
         await self._db.run(
             "forgetting.drop_edits", everywhere=GLOBAL_ID in projects, projects=list(projects)
         )
-        await self._db.run("forgetting.drop_shown", memories=deletion.memories)
         await self._db.run(
             "forgetting.drop_failures", memories=deletion.memories, sessions=sessions
         )

@@ -1,16 +1,19 @@
-"""Which items have been used, and which memories each session has been shown."""
+"""Which items have been used, and what each session has been given."""
 
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from memoryd.schemas.records import Kind, Ref
-from memoryd.store.sql import Table
+from memoryd.schemas.records import Given, Kind, Ref
+from memoryd.store.sql import Table, as_parameters
 
-Reason = Literal["opened", "confirmed", "restated"]
+Reason = Literal["opened", "confirmed", "restated", "looked"]
 
 
 class Accesses(Table):
-    """The access log. Being opened, confirmed or restated is use; being injected is not."""
+    """The access log. Being opened, confirmed or restated is use; being injected is not.
+
+    A person's look at an archived memory is counted, but does not bring it back.
+    """
 
     async def add(self, ref: Ref, reason: Reason, at: float) -> None:
         await self._db.run("accesses.add", kind=ref.kind, item_id=ref.id, reason=reason, at=at)
@@ -29,21 +32,31 @@ class Accesses(Table):
         await self._db.run("accesses.remove", kind=kind, ids=ids)
 
 
-class ShownMemories(Table):
+class GivenLines(Table):
     """A `reader` names a session, which may have no turns yet. An `event` is a hook's id."""
 
-    async def to(self, reader: str) -> set[int]:
-        return set(await self._column("memory_id", "shown.to", reader=reader))
+    async def visible(self, reader: str) -> list[Given]:
+        """What is still in the reader's context."""
+        return await self._records(Given, "given.visible", reader=reader)
 
-    async def add(self, reader: str, event: str, memory_ids: Iterable[int], at: float) -> None:
-        showing = {"reader": reader, "event": event, "at": at}
-        await self._db.run_many("shown.add", [showing | {"memory_id": m} for m in memory_ids])
+    async def to_session(self, reader: str) -> list[Given]:
+        """All that a session and its subagents were given, in order. `reader` ends in a space."""
+        past = f"{reader[:-1]}!"
+        return await self._records(Given, "given.to_session", reader=reader, past=past)
+
+    async def add(self, event: str, lines: Iterable[Given]) -> None:
+        rows = [
+            as_parameters(line) | {"memory_id": line.memory_id or 0, "turn_id": line.turn_id or 0}
+            for line in lines
+        ]
+        await self._db.run_many("given.add", [row | {"event": event} for row in rows])
 
     async def take_back(self, reader: str, event: str) -> None:
-        await self._db.run("shown.take_back", reader=reader, event=event)
+        await self._db.run("given.take_back", reader=reader, event=event)
 
-    async def reset(self, reader: str) -> None:
-        await self._db.run("shown.reset", reader=reader)
+    async def hide(self, reader: str) -> None:
+        """Record that the reader's context was emptied."""
+        await self._db.run("given.hide", reader=reader)
 
     async def expire(self, before: float) -> None:
-        await self._db.run("shown.expire", before=before)
+        await self._db.run("given.expire", before=before)

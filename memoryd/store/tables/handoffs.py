@@ -1,0 +1,99 @@
+"""Handoffs, and when each session's is due."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from memoryd.schemas.records import Handoff, Note, Session
+from memoryd.store.sql import Row, Table, as_parameters, in_projects
+
+# Turns come in bursts, so a handoff waits for more, and a long task is not read at every call.
+FIRST_AFTER_SECONDS = 2
+AGAIN_AFTER_SECONDS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """How far a session has been read. The migration that adds these columns describes them."""
+
+    settled_to: int
+    quiet_since: float
+    handed_to: int
+    learnt_to: int
+    confined: bool
+
+
+class Handoffs(Table):
+    async def due(
+        self,
+        now: float,
+        idle_seconds: float,
+        limit: int,
+        *,
+        lane: int = 0,
+        lanes: int = 1,
+        projects: Sequence[int] | None = None,
+    ) -> list[int]:
+        """The sessions whose handoff is to be written, newest first."""
+        never = now + 2 * idle_seconds + AGAIN_AFTER_SECONDS  # Unless the clock was set back.
+        scope = {"lane": lane, "lanes": lanes, "limit": limit, **in_projects(projects)}
+        return await self._column("id", "handoffs.due", now=now, never=never, **scope)
+
+    async def progress(self, session_id: int) -> Progress:
+        [progress] = await self._records(Progress, "handoffs.progress", id=session_id)
+        return progress
+
+    async def note_turns(self, session_id: int, now: float, *, confined: bool) -> None:
+        """Record that turns have come, and whether from a token that cannot write to `global`."""
+        times = {"first": now + FIRST_AFTER_SECONDS, "next": now + AGAIN_AFTER_SECONDS}
+        await self._db.run("handoffs.note_turns", id=session_id, confined=confined, **times)
+
+    async def hurry(self, sessions: Sequence[int], *, ended: bool) -> None:
+        """Make them due now. A session that has ended is idle, for distillation too."""
+        await self._db.run("handoffs.hurry", sessions=sessions, ended=ended)
+
+    async def end_all(self) -> None:
+        await self._db.run("handoffs.end_all")
+
+    async def advance(self, session: Session, progress: Progress, due: float | None) -> bool:
+        """Record how far the session was read, unless turns were removed from it meanwhile."""
+        seen = {"id": session.id, "revision": session.revision, "turns": session.turns}
+        next_run = {"final": due is None, "due": float(due or 0)}
+        rows = await self._db.run("handoffs.advance", **as_parameters(progress), **seen, **next_run)
+        return bool(rows)
+
+    async def save(self, handoff: Handoff) -> None:
+        """Store it in place of the session's last. One with nothing in it is not kept."""
+        await self._db.run("handoffs.remove", sessions=[handoff.session_id])
+        if handoff.notes:
+            encoded = {"notes": _encode(handoff.notes), "files": _encode(handoff.files)}
+            await self._db.run("handoffs.save", **as_parameters(handoff) | encoded)
+
+    async def restart(self, sessions: Sequence[int]) -> None:
+        """Drop the sessions' handoffs and all that was given from them, to be written again."""
+        for statement in ("handoffs.remove", "handoffs.drop_given", "handoffs.restart"):
+            await self._db.run(statement, sessions=sessions)
+
+    async def get(self, sessions: Sequence[int]) -> list[Handoff]:
+        """Newest first. A session in which nothing happened has none."""
+        return list(map(_decode, await self._db.run("handoffs.get", sessions=sessions)))
+
+    async def newest(self, project_id: int, limit: int, until: float = math.inf) -> list[Handoff]:
+        """Those of the project's newest sessions that had begun by `until`."""
+        scope = {"project_id": project_id, "limit": limit, "until": until}
+        return list(map(_decode, await self._db.run("handoffs.newest", **scope)))
+
+
+def _encode(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _decode(row: Row) -> Handoff:
+    notes = tuple(
+        Note(kind, text, at, score, tuple(turns), key)
+        for kind, text, at, score, turns, key in json.loads(row["notes"])
+    )
+    files, final, by_model = tuple(json.loads(row["files"])), row["final"], row["by_model"]
+    place = (row["session_id"], row["ended_at"], row["branch"])
+    return Handoff(*place, notes, files, bool(final), bool(by_model))
