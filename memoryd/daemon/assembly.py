@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
-from functools import lru_cache, partial
+from functools import partial
 
 from memoryd.capture.watcher import Watcher
 from memoryd.config.home import Home
@@ -14,7 +14,7 @@ from memoryd.daemon import notify
 from memoryd.daemon.bus import Bus
 from memoryd.daemon.supervisor import Dispatcher, LocalDispatcher, Supervisor
 from memoryd.daemon.tasks import Tasks
-from memoryd.models.embedder import Embedder, load_embedder, load_reranker, model_tag
+from memoryd.models.embedder import lazy_embedder, load_reranker
 from memoryd.models.loading import LazyModel
 from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError
@@ -47,8 +47,7 @@ async def open_service(
         )
         bus = Bus(settings.bus)
         model = settings.embedding
-        load = load_embedder if mode == "daemon" else _kept_embedder
-        embedder = LazyModel(model.model, load, model.retry_seconds, bus.publish, model_tag)
+        embedder = lazy_embedder(model, bus.publish, keep=mode != "daemon")
         reranker = None
         if name := settings.reranker.model:
             reranker = LazyModel(name, load_reranker, model.retry_seconds, bus.publish)
@@ -111,13 +110,3 @@ def _dispatcher(
     if settings.server.only and daemon:
         raise InvalidInputError("--only needs a PostgreSQL store, where other nodes do the rest")
     return nullcontext(LocalDispatcher(tasks))
-
-
-def _kept_embedder(name: str) -> Embedder:
-    """An MCP server opens the service anew for each call, and should load the model only once."""
-    return _embedder_of(name, model_tag(name))
-
-
-@lru_cache(maxsize=1)
-def _embedder_of(name: str, _tag: str) -> Embedder:
-    return load_embedder(name)

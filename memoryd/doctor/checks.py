@@ -16,14 +16,16 @@ from memoryd.config.settings import load_settings
 from memoryd.connect import setup
 from memoryd.connect.agents import AGENT_NAMES, load_agent
 from memoryd.connect.programs import Programs
+from memoryd.doctor.language import share_not_english
 from memoryd.models import hub
 from memoryd.models.base import EXPORTS, folder_of
 from memoryd.models.embedder import load_embedder
+from memoryd.models.server import ServerEmbedder
 from memoryd.schemas import operations
 from memoryd.schemas.errors import MemorydError
 from memoryd.schemas.replies import Status
 from memoryd.schemas.requests import Nothing
-from memoryd.schemas.settings import MIB, Settings
+from memoryd.schemas.settings import MIB, EmbeddingSettings, Settings
 from memoryd.store.opening import database_file, open_store
 from memoryd.store.protocol import Damage
 
@@ -31,6 +33,10 @@ MIN_FREE_BYTES = 100 * MIB
 TIMEOUT_SECONDS = 15
 RESTORE = "stop the daemon and run `memoryd restore`"
 MODEL_FIX = "check embedding.model, and that this machine can download it"
+ENGLISH_MODEL = EmbeddingSettings().model.split("/")[-1]
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+LANGUAGE_SAMPLE = 2000
+MUCH_NOT_ENGLISH = 0.25
 
 
 class Finding(NamedTuple):
@@ -65,10 +71,11 @@ def run_checks() -> Iterator[Finding]:
         yield from _catch_errors("permissions", _permissions(home, settings, database))
         yield from _catch_errors("disk", _disk(database or home.database))
         yield from _catch_errors("store", _store(home, settings))
+        yield from _language(home, settings)
     if status:
         yield _served_model(status)
     elif not remote:
-        yield _model(settings.embedding.model)
+        yield _model(settings.embedding)
     yield from _catch_errors("agents", _agents(to_daemon=status is not None))
 
 
@@ -105,7 +112,8 @@ def _daemon(status: Status) -> Iterator[Finding]:
 
 def _permissions(home: Home, settings: Settings, database: Path | None) -> Iterator[Finding]:
     paths = [home.folder, home.spool, home.token_file, home.daemon_file, home.lock_file]
-    if settings.mqtt.url or settings.llm.api_key:  # It may hold their passwords.
+    if settings.mqtt.url or settings.llm.api_key or settings.embedding.api_key:
+        # It may hold their passwords.
         paths.append(home.config_file)
     if database:
         paths += [Path(f"{database}{suffix}") for suffix in ("", "-wal", "-shm")]
@@ -162,6 +170,25 @@ def _store(home: Home, settings: Settings) -> Iterator[Finding]:
     yield from stale or [Finding("indexes", "ok", "no damage found")]
 
 
+def _language(home: Home, settings: Settings) -> Iterator[Finding]:
+    """Suggest a multilingual model if the default one, which knows English, misses much."""
+
+    async def read() -> list[str]:
+        async with open_store(home, settings, time.time, writes=False) as store:
+            return [passage.text for passage in await store.read.passages.prose(LANGUAGE_SAMPLE)]
+
+    if settings.embedding.url or settings.embedding.model.split("/")[-1] != ENGLISH_MODEL:
+        return
+    try:
+        share = share_not_english(asyncio.run(read()))
+    except MemorydError:  # The check of the store has reported it.
+        return
+    if share >= MUCH_NOT_ENGLISH:
+        detail = f"about {share:.0%} of recent prose is not English, and is found only by keyword"
+        fix = f"set embedding.model to a multilingual model, such as {MULTILINGUAL_MODEL}"
+        yield Finding("language", "warning", detail, fix)
+
+
 def _served_model(status: Status) -> Finding:
     model = status.model
     if model.state == "unavailable":
@@ -169,15 +196,20 @@ def _served_model(status: Status) -> Finding:
     return Finding("model", "ok", f"{model.name} is {model.state}")
 
 
-def _model(name: str) -> Finding:
+def _model(settings: EmbeddingSettings) -> Finding:
+    name = settings.model
     try:
+        if settings.url:
+            ServerEmbedder(settings).load(name)
+            return Finding("model", "ok", f"{name} answers at embedding.url")
         export = EXPORTS.get(name)
         if not (hub.knows(export, "tokenizer.json") if export else _is_downloaded(name)):
             fix = "`memoryd run` downloads it; until then, recall is by keyword"
             return Finding("model", "warning", f"{name} is not downloaded", fix)
         load_embedder(name).embed(["Does it work?"])
     except Exception as error:  # Each runtime has errors of its own.
-        return Finding("model", "problem", f"{name} does not load: {error}", MODEL_FIX)
+        fix = "check embedding.url and embedding.model" if settings.url else MODEL_FIX
+        return Finding("model", "problem", f"{name} does not load: {error}", fix)
     return Finding("model", "ok", f"{name} loads and runs")
 
 

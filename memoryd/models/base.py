@@ -14,6 +14,14 @@ Vector = NDArray[np.float32]
 
 # The models that always run on ONNX, and where their exports are published.
 EXPORTS = {"sentence-transformers/all-MiniLM-L6-v2": "Xenova/all-MiniLM-L6-v2"}
+# Where exports keep their weights, the smaller and faster first.
+ONNX_WEIGHTS = (
+    "onnx/model_quantized.onnx",
+    "onnx/model_quint8_avx2.onnx",
+    "onnx/model.onnx",
+    "model_quantized.onnx",
+    "model.onnx",
+)
 
 
 def folder_of(model: str) -> Path | None:

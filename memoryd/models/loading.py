@@ -66,6 +66,11 @@ class LazyModel(Generic[Model]):
                     await self._attempt.wait()
         return self.model
 
+    def lose(self, error: Exception) -> None:
+        """Note that the model has stopped working, as a server's can. It is loaded again later."""
+        if self.model is not None:
+            self._finish(None, str(error), self.tag)
+
     def _run(self, loop: asyncio.AbstractEventLoop) -> None:
         model, error, tag = None, None, self.tag
         try:

@@ -17,6 +17,8 @@ MOST_TOKENS = 512
 
 
 class TransformersEmbedder:
+    batch = 1
+
     def __init__(self, name: str) -> None:
         # Another program may have cached the weights without the file that names the pooling.
         known = any(hub.knows(r, "modules.json") for r in hub.repositories(name))

@@ -15,6 +15,7 @@ from memoryd.recall import ranking
 from memoryd.recall.candidates import find_candidates, first_probe, names_file
 from memoryd.recall.query import read_query
 from memoryd.recall.signals import Evidence
+from memoryd.schemas.errors import ModelUnavailableError
 from memoryd.schemas.records import GLOBAL_PROJECT, Passage, Ref
 from memoryd.schemas.replies import Hit, Recalled
 from memoryd.schemas.requests import Recall
@@ -46,10 +47,10 @@ class Searcher:
         probe = replace(scope, terms=query.terms, model=self.embedder.tag)
         self.store.anticipate(first_probe(probe, request.limit, weights))
         vector = await self._embed(query.text) if weights.similarity else None
-        wanted = None if weights.plain else self.reranker
+        wanted = None if weights.plain or request.strict else self.reranker
         reranker = await wanted.get(self.model_timeout) if wanted else None
         notice = self._notice(
-            vector is not None or not weights.similarity, reranker is not None or weights.plain
+            vector is not None or not weights.similarity, reranker is not None or not wanted
         )
         probe = replace(probe, vector=vector)
         pool = await find_candidates(self.store, probe, query.period, request.limit, weights)
@@ -101,7 +102,11 @@ class Searcher:
         embedder = await self.embedder.get(self.model_timeout)
         if embedder is None:
             return None
-        vector: Vector = (await asyncio.to_thread(embedder.embed, [query], query=True))[0]
+        try:
+            vector: Vector = (await asyncio.to_thread(embedder.embed, [query], query=True))[0]
+        except ModelUnavailableError as error:
+            self.embedder.lose(error)
+            return None
         return vector
 
     def _notice(self, embedded: bool, reranked: bool) -> str | None:

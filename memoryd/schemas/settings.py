@@ -99,7 +99,13 @@ class WorkerSettings(Section):
 
 class EmbeddingSettings(Section):
     model: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """A Hugging Face model's name, or a folder."""
+    """A Hugging Face model's name, or a folder. With `url`, the model's name on that server."""
+    url: str | None = Field(
+        default=None, pattern=r"^https?://([^\s/\[\]]+|\[[0-9a-f:]+\](:\d+)?)(/\S*)?$"
+    )
+    """An OpenAI-compatible server that embeds, such as `http://localhost:11434/v1`."""
+    api_key: SecretStr | None = None
+    """Its key, if it needs one."""
     retry_seconds: float = Field(default=60, gt=0)
     """How long to wait before trying again to load a model that failed to."""
 
@@ -241,7 +247,7 @@ class RecallSettings(Section):
 
 class RerankerSettings(Section):
     model: str | None = None
-    """A cross-encoder's name or folder. It needs the `sentence-transformers` extra."""
+    """A cross-encoder's name or folder. Strict recalls, such as a hook's, do without it."""
     candidates: int = Field(default=25, ge=2, le=1000)
     """How many of the best passages it reads."""
 

@@ -4,6 +4,8 @@ Passages are cut and indexed by keyword in the transaction that stores their ite
 that is acknowledged can be found at once. What is slow is left to this worker.
 """
 
+from itertools import chain
+
 from memoryd.schemas import events
 from memoryd.schemas.errors import ModelUnavailableError
 from memoryd.schemas.records import Item, Passage
@@ -66,13 +68,20 @@ class EncodingWorker(Worker):
 
     async def work(self, items: list[Item]) -> None:
         ids = [item.id for item in items]
+        embedder = self._resources.embedder
         if items[0].kind == "passage":
-            await self._embed(ids)
+            try:
+                await self._embed(ids)
+            except ModelUnavailableError as error:  # No fault of the passages: they wait for it.
+                embedder.lose(error)
             return
         for memory in await self._resources.store.read.memories.get(ids):
+            loaded = embedder.model is not None
             try:
                 await settle(self._resources, memory)
-            except ModelUnavailableError:
+            except ModelUnavailableError as error:
+                if loaded:
+                    embedder.lose(error)
                 self._awaiting_model.add(memory.id)
 
     async def finish(self, memory_id: int) -> None:
@@ -80,19 +89,20 @@ class EncodingWorker(Worker):
         embedder = await self._resources.embedder.get(timeout=None)
         await self.work([Item("memory", memory_id)])
         if embedder:
-            await self._embed(
-                await self._resources.store.read.passages.of_items("memory", [memory_id])
-            )
+            ids = await self._resources.store.read.passages.of_items("memory", [memory_id])
+            if ids:
+                await self.work([Item("passage", passage_id) for passage_id in ids])
 
     async def _embed(self, ids: list[int]) -> None:
         embedder = self._resources.embedder.model
         if embedder is None:
             raise ModelUnavailableError("the embedding model is not loaded")
         passages = await self._resources.store.read.passages.get(ids)
-        vectors = await self._resources.cpu.map(
-            lambda p: embedder.embed([_meaning(p)])[0], passages
+        texts, size = [_meaning(passage) for passage in passages], embedder.batch
+        batches = await self._resources.cpu.map(
+            embedder.embed, [texts[n : n + size] for n in range(0, len(texts), size)]
         )
-        by_passage = {p.id: vector for p, vector in zip(passages, vectors, strict=True)}
+        by_passage = {p.id: v for p, v in zip(passages, chain(*batches), strict=True)}
         async with self._resources.store.write(derived=True) as tables:
             await tables.passages.set_vectors(self._resources.embedder.tag, by_passage)
 

@@ -34,3 +34,25 @@ def write_model(folder, dimensions, shift=0, files=None):
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(json.dumps(content))
     return str(folder)
+
+
+def write_reranker(folder, favourite):
+    """A cross-encoder whose score counts one word, in the second text of a pair alone."""
+    folder.mkdir()
+    tokenizer = Tokenizer(models.WordLevel({"?": 0, favourite: 1}, unk_token="?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    inputs = ["input_ids", "token_type_ids"]
+    graph = helper.make_graph(
+        [
+            helper.make_node("Mul", inputs, ["found"]),
+            helper.make_node("Cast", ["found"], ["counts"], to=TensorProto.FLOAT),
+            helper.make_node("ReduceSum", ["counts"], ["logits"]),
+        ],
+        "count",
+        [helper.make_tensor_value_info(name, TensorProto.INT64, [1, None]) for name in inputs],
+        [helper.make_tensor_value_info("logits", TensorProto.FLOAT, [1, 1])],
+    )
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    save(model, folder / "model.onnx")
+    return str(folder)

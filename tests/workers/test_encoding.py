@@ -1,5 +1,5 @@
+from memoryd.models.base import EXPORTS, ONNX_WEIGHTS
 from memoryd.models.hub import fetch
-from memoryd.models.onnx import EXPORTS, WEIGHTS
 from memoryd.schemas.settings import EmbeddingSettings
 from tests.support.service import serve, turn
 
@@ -15,7 +15,7 @@ async def test_what_is_acknowledged_is_found_by_keyword_with_encoding_paused(tmp
 
 def install_model(folder):
     repository = EXPORTS[EmbeddingSettings().model]
-    for name in ("tokenizer.json", WEIGHTS):
+    for name in ("tokenizer.json", ONNX_WEIGHTS[0]):
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).symlink_to(fetch(repository, name))
 

@@ -30,6 +30,9 @@ LEFT JOIN memories m ON p.kind = 'memory' AND m.id = p.item_id
 LEFT JOIN distillations d ON p.kind = 'distillation' AND d.id = p.item_id
 WHERE p.id IN (:ids);
 
+-- name: prose
+SELECT id FROM passages WHERE category IN (0, 1) OR kind = 'memory' ORDER BY id DESC LIMIT :limit;
+
 -- name: never_embedded
 SELECT passage_id FROM vectors
 WHERE model = '' AND passage_id / :run % :lanes = :lane

@@ -76,6 +76,10 @@ class Passages(Table):
         }
         return [found[passage_id] for passage_id in ids if passage_id in found]
 
+    async def prose(self, limit: int) -> list[Passage]:
+        """The last stored passages of messages and memories."""
+        return await self.get(await self._column("id", "passages.prose", limit=limit))
+
     async def unembedded(
         self, model: str, limit: int, *, lane: int = 0, lanes: int = 1, run: int = 1
     ) -> list[int]:
@@ -84,9 +88,10 @@ class Passages(Table):
         Those that have no vector at all come first, the newest of them first.
         """
         shard = {"limit": limit, "lane": lane, "lanes": lanes, "run": run}
-        if new := await self._column("passage_id", "passages.never_embedded", **shard):
-            return new
-        return await self._column("passage_id", "passages.unembedded", model=model, **shard)
+        ids = await self._column("passage_id", "passages.never_embedded", **shard)
+        if len(ids) < limit:
+            ids += await self._column("passage_id", "passages.unembedded", model=model, **shard)
+        return list(dict.fromkeys(ids))[:limit]
 
     async def count_unembedded(self, model: str) -> int:
         return await self._count("passages.count_unembedded", model=model)
