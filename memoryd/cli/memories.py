@@ -126,12 +126,16 @@ def memories(
     view: Annotated[MemoryFilter, typer.Argument(metavar="[VIEW]", help="Which of them.")] = "all",
     project: Project = None,
     everywhere: Everywhere = False,
+    memory_type: Annotated[
+        list[str] | None,
+        typer.Option("--type", "-t", help="Only memories of this type. May be repeated."),
+    ] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", help="The most to list.")] = 50,
     before: Annotated[str | None, typer.Option(metavar="ID", help="Go on from this one.")] = None,
     as_json: Json = False,
 ) -> None:
     """List memories, newest first."""
-    asked = {"view": view, "limit": limit, "before": before}
+    asked = {"view": view, "limit": limit, "before": before, "types": memory_type or None}
     reply = call(operations.MEMORIES, as_json, project=scope(project, everywhere), **asked)
     output.table(
         ("id", "when", "type", "state", "see", "text"),

@@ -1,20 +1,45 @@
 """Commands that bring things back: recall, context and show."""
 
+import time
 from typing import Annotated, get_args
 
 import typer
 
 from memoryd.cli import output
-from memoryd.cli.common import Everywhere, ItemId, Json, Project, call, current_project, scope
+from memoryd.cli.common import (
+    Everywhere,
+    ItemId,
+    Json,
+    Project,
+    call,
+    current_project,
+    request,
+    scope,
+)
 from memoryd.schemas import operations
+from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Kind
 from memoryd.schemas.replies import DistillationView, Hit, MemoryView, TurnView
+from memoryd.schemas.requests import Recall
+from memoryd.text.times import local_zone
 
 commands = typer.Typer()
 
 Item = Hit | TurnView | MemoryView | DistillationView
 Budget = Annotated[int | None, typer.Option(help="The most tokens, at four characters each.")]
 NEIGHBOUR_CHARACTERS = 400
+
+
+def _check_time(value: str | None) -> str | None:
+    """Make a time that cannot be read a usage error. The service is what reads it."""
+    if value is not None and isinstance(request(Recall, query="", since=value).since, str):
+        from memoryd.text.periods import read_time
+
+        try:
+            read_time(value, time.time())
+        except InvalidInputError as error:
+            raise typer.BadParameter(str(error)) from error
+    return value
 
 
 @commands.command()
@@ -34,10 +59,20 @@ def recall(
     ] = None,
     session: Annotated[str | None, typer.Option(help="A session's id, or `latest`.")] = None,
     since: Annotated[
-        str | None, typer.Option(metavar="TIME", help="From then on. ISO 8601, UTC by default.")
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            callback=_check_time,
+            help='From then on: ISO 8601 (UTC by default), or words such as "May" or "7 days".',
+        ),
     ] = None,
     until: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Up to then. A date includes its whole day.")
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            callback=_check_time,
+            help="Up to then. A date or a period is included whole.",
+        ),
     ] = None,
     file: Annotated[
         str | None, typer.Option(metavar="PATH", help="Only passages that name this file.")
@@ -60,6 +95,7 @@ def recall(
         session=session,
         since=since,
         until=until,
+        timezone=local_zone(),
         file=file,
     )
     if reply.notice:

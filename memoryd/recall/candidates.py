@@ -5,17 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from memoryd.recall.query import Period
+from memoryd.recall.query import read_bounds
 from memoryd.schemas.records import DAY, Category, Passage
 from memoryd.schemas.requests import Recall
 from memoryd.schemas.settings import RecallSettings
 from memoryd.store.protocol import Store
 from memoryd.store.search import Pool, Probe
+from memoryd.text.periods import Period
 from memoryd.text.terms import query_terms
 
 
 def scope_of(
-    request: Recall, projects: tuple[int, ...] | None, sessions: tuple[int, ...] | None
+    request: Recall,
+    projects: tuple[int, ...] | None,
+    sessions: tuple[int, ...] | None,
+    now: float = 0,
 ) -> Probe:
     """Turn a request's filters into a `Probe`, the store's search request."""
     categories = tuple(
@@ -24,12 +28,13 @@ def scope_of(
         if (not request.kinds or category.kind in request.kinds)
         and (not request.types or category.name.lower() in request.types)
     )
+    since, until = read_bounds(request, now)
     return Probe(
         projects=projects,
         sessions=sessions,
         categories=categories if len(categories) < len(Category) else None,
-        since=request.since.timestamp() if request.since else None,
-        until=request.until.timestamp() if request.until else None,
+        since=since,
+        until=until,
         required_terms=query_terms(_path(request.file)) if request.file else (),
     )
 

@@ -15,14 +15,13 @@ from numpy.typing import NDArray
 
 from memoryd.models.embedder import Reranker
 from memoryd.recall.candidates import names_file
-from memoryd.recall.query import without_dates
+from memoryd.recall.questions import names_only_a_time
 from memoryd.recall.signals import Evidence, Signals, score_candidates, score_passages
 from memoryd.schemas.records import Category, Passage, Ref
 from memoryd.schemas.requests import Recall
 from memoryd.schemas.settings import RecallSettings
 from memoryd.store.search import Floats, Ints
 from memoryd.store.tables import Tables
-from memoryd.text.terms import STOP_WORDS, query_terms
 
 _NUMBER = re.compile(r"\d+")
 _TOOL_OUTPUT = (Category.RESULT, Category.FAILURE)
@@ -30,19 +29,6 @@ _TOOL_OUTPUT = (Category.RESULT, Category.FAILURE)
 _LONG_ENOUGH = 12
 _MOST_ALIKE = 3
 
-# What people say to an agent to keep it going, in any project.
-_ROUTINE_WORDS = """
-add agree ahead all anything apply back better build carry change check clean code commit continue
-cool correct done else error everything explain fail file fine finish first fix go good got great
-hello help hey hi issue keep last let lgtm lint look make merge more much need next nice no nope not
-now ok okay one out perfect plan please problem proceed push redo rest resume retry revert review
-right run see show something sound start step still stop sure test thank thing think try undo up
-update wait want work wrong yeah yep yes
-"""
-_ROUTINE = frozenset(query_terms(_ROUTINE_WORDS) + query_terms(" ".join(STOP_WORDS)))
-# "Run the tests" is an order, but "how do I run the tests?" wants something remembered.
-_ASKS_HOW = re.compile(r"\bhow (?:to|(?:do|did|can|should) (?:I|we|you))\b", re.IGNORECASE)
-_ANY_EVENT = _ROUTINE | frozenset(query_terms("happen discuss talk decide say said"))
 # Among fewer candidates than this, a chance resemblance is less likely.
 _MANY = 200
 # How far a cosine must be above the third best to stand out, and its least share of the floor.
@@ -235,13 +221,4 @@ def _asks_about_a_stored_time(evidence: Evidence) -> bool:
     period, at = evidence.query.period, evidence.pool.at
     if not period or not ((period.since <= at) & (at < period.until)).any():
         return False
-    return _has_only(_ANY_EVENT, without_dates(evidence.query.text))
-
-
-def is_routine(query: str) -> bool:
-    """Whether the query names no subject, like "continue" or "run the tests"."""
-    return _has_only(_ROUTINE, query) and not _ASKS_HOW.search(query)
-
-
-def _has_only(terms: frozenset[str], query: str) -> bool:
-    return all(term in terms or term.startswith("_") for term in query_terms(query))
+    return names_only_a_time(evidence.query.text)

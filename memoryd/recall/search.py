@@ -14,6 +14,7 @@ from memoryd.models.loading import LazyModel
 from memoryd.recall import ranking
 from memoryd.recall.candidates import find_candidates, first_probe, names_file
 from memoryd.recall.query import read_query
+from memoryd.recall.questions import is_routine
 from memoryd.recall.signals import Evidence
 from memoryd.schemas.errors import ModelUnavailableError
 from memoryd.schemas.records import GLOBAL_PROJECT, Passage, Ref
@@ -24,7 +25,7 @@ from memoryd.store.protocol import Store
 from memoryd.store.search import Probe
 from memoryd.text.passages import label
 from memoryd.text.terms import index_terms
-from memoryd.text.times import moment
+from memoryd.text.times import moment, read_zone
 from memoryd.text.tokens import CHARS_PER_TOKEN
 
 _SENTENCE_START = re.compile(r"^|(?<=[.!?] )|(?<=[\n。])")
@@ -40,10 +41,10 @@ class Searcher:
     model_timeout: float | None
 
     async def recall(self, request: Recall, scope: Probe, now: float) -> Recalled:
-        if request.strict and ranking.is_routine(request.query):
+        if request.strict and is_routine(request.query):
             return Recalled(hits=[])
         weights, tables = self.settings.recall.in_effect(), self.store.read
-        query = read_query(request.query, weights, now)
+        query = read_query(request.query, weights, now, read_zone(request.timezone))
         probe = replace(scope, terms=query.terms, model=self.embedder.tag)
         self.store.anticipate(first_probe(probe, request.limit, weights))
         vector = await self._embed(query.text) if weights.similarity else None

@@ -10,7 +10,7 @@ from memoryd.schemas.requests import Export
 
 
 class Reply(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
 
 
 class TurnsAdded(Reply):

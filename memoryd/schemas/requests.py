@@ -42,11 +42,15 @@ Name = Annotated[
     AfterValidator(_not_blank),
 ]
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
+_ISO_FIRST = Field(union_mode="left_to_right")
+Since = Annotated[Moment | Name, _ISO_FIRST]
+Until = Annotated[Annotated[Moment, BeforeValidator(_to_end_of_day)] | Name, _ISO_FIRST]
 Budget = Annotated[int, Field(ge=1, le=10_000_000, description="In tokens of four characters.")]
 
 
 class Request(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+    # Built on first use, since a command needs only one of them.
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
 
 
 class ProjectIdentity(Request):
@@ -138,9 +142,12 @@ class Recall(Request):
     """Only memories of these types."""
     session: Name | None = None
     """A session's id, or `latest`. Its subagents' sessions are included."""
-    since: Moment | None = None
-    until: Annotated[Moment, BeforeValidator(_to_end_of_day)] | None = None
-    """A date without a time includes that whole day."""
+    since: Since | None = None
+    """ISO 8601, or words such as "May", "last Tuesday" or "7 days ago"."""
+    until: Until | None = None
+    """The same. A date or a period is included whole."""
+    timezone: Name | None = None
+    """Of times given in words, as `Europe/Paris` or `+02:00`. By default, the daemon's."""
     file: Name | None = None
     """Only passages that name this file, or a path that ends in it."""
     strict: bool = False
@@ -239,6 +246,8 @@ class ListMemories(Request):
     project: ProjectRef | None = None
     view: MemoryFilter = "all"
     """`all` is every memory that recall can find."""
+    types: list[records.MemoryType] | None = None
+    """Only memories of these types."""
     before: Name | None = None
     """The last reply's `next`."""
     limit: int = Field(default=50, ge=1, le=1000)
@@ -254,6 +263,10 @@ class ShowTimeline(Request):
 
 class ListSessions(Request):
     project: ProjectRef | None = None
+    query: Text | None = None
+    """Only the sessions that are about this, the best match first."""
+    timezone: Name | None = None
+    """Of times that the query gives in words."""
     limit: int = Field(default=50, ge=1, le=100_000)
 
 
@@ -332,7 +345,9 @@ class Export(Request):
     after: int = Field(default=0, ge=0, lt=2**63)
     then: Annotated[int, Field(ge=-(2**63), lt=2**63, strict=True)] | Text | None = None
     """The rest of the last row's key, where that has two parts."""
-    until: LastIds = LastIds(**dict.fromkeys(LastIds.model_fields, 2**62))
+    until: LastIds = Field(
+        default_factory=lambda: LastIds(**dict.fromkeys(LastIds.model_fields, 2**62))
+    )
     lines: int = Field(default=0, ge=0)
     """How many came before this page."""
 

@@ -31,7 +31,7 @@ async def rename_project(runtime: Runtime, grant: Grant, request: RenameProject)
     name = redact(request.name)
     async with runtime.store.write() as tables:
         project = _changeable(await _named(tables, request.project))
-        if await tables.projects.find(name) not in (None, project):
+        if await tables.projects.named(name) not in (None, project):
             raise InvalidInputError(
                 f"the name {name} is taken: to join the two, use `projects merge`"
             )

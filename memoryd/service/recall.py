@@ -35,7 +35,7 @@ async def recall(runtime: Runtime, grant: Grant, request: Recall) -> replies.Rec
         sessions = (
             await _family(runtime, grant, request.session, projects) if request.session else None
         )
-        scope = scope_of(request, projects, sessions)
+        scope = scope_of(request, projects, sessions, runtime.clock())
         return await searcher.recall(request, scope, runtime.clock())
 
 
@@ -94,7 +94,9 @@ async def list_memories(runtime: Runtime, grant: Grant, request: ListMemories) -
     tables, views = runtime.store.read, Views(runtime.store.read)
     projects = await visible_from(runtime, grant, request.project)
     before = parse_id(request.before).id if request.before else None
-    found = await tables.memories.listed(projects, request.view, before, request.limit + 1)
+    found = await tables.memories.listed(
+        projects, request.view, before, request.limit + 1, request.types
+    )
     listed = await views.memories(found[: request.limit])
     named = {other for m in listed for other in (m.duplicate_of, *m.conflicts_with) if other}
     related = await tables.memories.get([parse_id(other).id for other in named])

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from memoryd.recall.query import find_period
+from memoryd.text.periods import find_period
 from memoryd.text.times import day
 
 WEDNESDAY = datetime(2026, 3, 11, 15, tzinfo=UTC).timestamp()

@@ -156,6 +156,7 @@ ORDER BY id;
 -- name: listed
 SELECT * FROM memories m
 WHERE id < :before AND (:everywhere = 1 OR project_id IN (:projects)) AND state IN (:states)
+    AND (:any_type = 1 OR type IN (:types))
     AND (:rules = 0 OR reflection_kind = 'inherit')
     AND (:conflicts = 0 OR EXISTS (
         SELECT 1 FROM conflicts c JOIN memories rival ON rival.id = c.other_id

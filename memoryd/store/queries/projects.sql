@@ -5,6 +5,12 @@ SELECT p.id, p.name, 1 FROM project_keys k JOIN projects p ON p.id = k.project_i
 WHERE k.key = :alias
 ORDER BY alias LIMIT 1;
 
+-- name: names
+SELECT id, name, 'name:' || name AS key FROM projects
+UNION ALL
+SELECT p.id, p.name, k.key FROM project_keys k JOIN projects p ON p.id = k.project_id
+WHERE substr(k.key, 1, 5) = 'name:';
+
 -- name: get
 SELECT * FROM projects WHERE id = :id;
 

@@ -168,7 +168,12 @@ class Memories(ItemTable):
         await self.set_states(await self.decayed(settings, now, only=memory_id))
 
     async def listed(
-        self, projects: Sequence[int] | None, view: MemoryFilter, before: int | None, limit: int
+        self,
+        projects: Sequence[int] | None,
+        view: MemoryFilter,
+        before: int | None,
+        limit: int,
+        types: Sequence[str] | None = None,
     ) -> list[Memory]:
         states = {"duplicates": ["duplicate"], "hidden": ["hidden"]}
         return await self._records(
@@ -177,6 +182,8 @@ class Memories(ItemTable):
             before=before or LARGEST_ID,
             **in_projects(projects),
             states=states.get(view, ["pending", "active", "fading", "archived"]),
+            any_type=not types,
+            types=types or [],
             rules=view == "rules",
             conflicts=view == "conflicts",
             limit=limit,

@@ -29,9 +29,13 @@ class Projects(Table):
 
     async def find(self, ref: ProjectRef) -> Project | None:
         if isinstance(ref, str):
-            found = await self._records(Project, "projects.named", name=ref, alias=_alias(ref))
-            return found[0] if found else None
+            return await self.named(ref) or await self._in_other_capitals(ref)
         return await self._by_keys(ref.keys) or await self._without_folder(ref.name)
+
+    async def named(self, name: str) -> Project | None:
+        """The project that has, or once had, exactly this name."""
+        found = await self._records(Project, "projects.named", name=name, alias=_alias(name))
+        return found[0] if found else None
 
     async def ensure(self, ref: ProjectRef) -> Project:
         """Find the project or add it, and note any new place where it lives."""
@@ -79,6 +83,13 @@ class Projects(Table):
         [row] = await self._db.run("projects.counts_in", projects=projects)
         return Counts(**{name: row[name] for name in Counts.model_fields})
 
+    async def _in_other_capitals(self, name: str) -> Project | None:
+        """The one project whose name differs only in case. SQL would fold only ASCII."""
+        rows = await self._db.run("projects.names")
+        wanted = _alias(name).casefold()
+        found = {as_record(Project, row) for row in rows if row["key"].casefold() == wanted}
+        return found.pop() if len(found) == 1 else None
+
     async def _by_keys(self, keys: tuple[str, ...]) -> Project | None:
         known: dict[Project, set[str]] = defaultdict(set)
         for row in await self._db.run("projects.sharing_keys", keys=keys):
@@ -102,7 +113,7 @@ class Projects(Table):
     async def _free_name(self, name: str) -> str:
         suffixes = count(2)
         free = name
-        while await self.find(free):
+        while await self.named(free):
             free = f"{name}-{next(suffixes)}"
         return free
 
