@@ -85,6 +85,7 @@ def create_app(runtime: Runtime, token: Callable[[], str]) -> FastAPI:
     app.add_middleware(
         Guard,
         admit=admit,
+        token=token,
         request_bytes=limits.request_bytes,
         public_url=runtime.settings.server.public_url,
     )

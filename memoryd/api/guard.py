@@ -6,7 +6,7 @@ Every failure leaves as `{"error": {"code", "message"}}`.
 import asyncio
 import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -18,23 +18,33 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from memoryd.dashboard.signin import is_dashboard
+from memoryd.config.token import gateway_key
+from memoryd.dashboard.signin import is_dashboard, same_secret
 from memoryd.gateway.headers import TOKEN
 from memoryd.gateway.routes import api_error, is_gateway
 from memoryd.schemas.errors import ForbiddenError, LimitError, MemorydError
-from memoryd.service.grants import NOBODY, Admit, Grant
+from memoryd.service.grants import NOBODY, OWNER, Admit, Grant
 
 OPEN_PATHS = frozenset({"/health"})
 # A browser cannot be given a bearer token, but it will ask for a password.
 BROWSER_PATHS = frozenset({"/docs", "/openapi.json"})
 # Any port, so that a tunnel works. A web page that rebinds its name here still sends that name.
 LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
+# For a client that can be given a base URL and no header, such as Codex's built-in provider.
+KEYED_PATH = re.compile(r"/v1(/key/(\w+))/", re.ASCII)
 LINGER_SECONDS = 5
 
 
 class UnauthorizedError(MemorydError):
     code = "unauthorized"
     status = 401
+
+
+class NoWebSocketError(MemorydError):
+    """Codex tries a WebSocket first. At this status it uses HTTP, and at any other it retries."""
+
+    code = "upgrade_required"
+    status = 426
 
 
 class Failure(BaseModel):
@@ -67,6 +77,7 @@ async def handle_error(_: Request, error: Exception) -> JSONResponse:
 class Guard:
     app: ASGIApp
     admit: Admit
+    token: Callable[[], str]
     request_bytes: int
     public_url: str | None
 
@@ -77,7 +88,10 @@ class Guard:
         headers = Headers(scope=scope)
         try:
             scope["scheme"] = self._check_site(headers, scope)
-            scope["auth"] = await self._check_token(headers, scope["path"])
+            grant = self._take_key(scope)
+            scope["auth"] = grant or await self._check_token(headers, scope["path"])
+            if is_gateway(scope["path"]) and headers.get("upgrade", "").lower() == "websocket":
+                raise NoWebSocketError("the gateway does not relay WebSockets")
             self._check_size(int(headers.get("content-length", 0)))
         except MemorydError as error:
             await _refuse(error, scope, receive, send)
@@ -99,6 +113,18 @@ class Guard:
         if any(origin.lower() not in own for origin in headers.getlist("origin")):
             raise ForbiddenError("a request from another Origin is refused")
         return scheme
+
+    def _take_key(self, scope: Scope) -> Grant | None:
+        """Check the key in a gateway path, if there is one, and take it out of the path."""
+        if not (found := KEYED_PATH.match(scope["raw_path"].decode("latin-1"))):
+            return None
+        scope["path"] = scope["path"].replace(found[1], "", 1)
+        scope["raw_path"] = scope["raw_path"].replace(found[1].encode(), b"", 1)
+        if not same_secret(found[2], gateway_key(self.token())):
+            raise UnauthorizedError(
+                "the key in the base URL is wrong; `memoryd connect AGENT --gateway` renews it"
+            )
+        return OWNER
 
     async def _check_token(self, headers: Headers, path: str) -> Grant:
         if path in OPEN_PATHS or is_dashboard(path):  # The dashboard asks for its cookie instead.

@@ -1,5 +1,6 @@
 """How a client reaches the daemon: the lasting token, and daemon.json."""
 
+import hmac
 import json
 import os
 import secrets
@@ -31,6 +32,11 @@ def own_gateway_headers(home: Home, url: str | None) -> dict[str, str]:
     if address and address.pid == os.getpid() and f"{url}/".startswith(f"{address.url}/"):
         return {"x-memoryd-token": address.token}
     return {}
+
+
+def gateway_key(token: str) -> str:
+    """Stands for the token in the gateway's URL. Clients print URLs, so it opens nothing else."""
+    return hmac.new(token.encode(), b"gateway", "sha256").hexdigest()
 
 
 def write_address(home: Home, address: Address) -> None:
