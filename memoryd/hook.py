@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # The hook ends within a second. The rest of that is for starting Python, and for spooling.
 TIMEOUT_SECONDS = 0.7
+LONGEST_TIMEOUT_SECONDS = 9.0  # Agents are told to stop a hook after 10.
 MAX_EVENT_BYTES = 32 * 1024 * 1024
 RESEND_BATCH = 20
 NOTICE = "memoryd is not answering, so this session starts without its memory. Try `memoryd run`."
@@ -33,13 +34,20 @@ def main() -> None:
 
 
 def _run(arguments: list[str]) -> None:
-    deadline = time.monotonic() + TIMEOUT_SECONDS
+    deadline = time.monotonic() + _timeout()
     agent, home = _read_arguments(arguments)
     text = _call_with_deadline(deadline, _read_input)
     event, _ = json.JSONDecoder(parse_int=float).raw_decode(text)  # `int` refuses long numbers.
     if not isinstance(event["hook_event_name"], str) or not event["session_id"]:
         return
     url = os.environ.get("MEMORYD_URL", "").strip()
+    original = event
+    if agent == "gemini":
+        from memoryd import gemini_hook
+
+        if not (event := gemini_hook.translate_event(original, remote=bool(url))):
+            return
+        text = json.dumps(event)
     envelope = {"agent": agent, "id": os.urandom(12).hex()}
     if url:
         envelope |= _describe_project(str(event.get("cwd") or ""))
@@ -49,7 +57,7 @@ def _run(arguments: list[str]) -> None:
 
     output = _call_with_deadline(deadline, lambda: _post(*_find_daemon(url, home), body))
     if output is not None:
-        _print(output)
+        _print(gemini_hook.translate_answer(original, output) if agent == "gemini" else output)
         if url and os.access(spool_folder, os.F_OK):
             _call_with_deadline(deadline, lambda: _resend(spool_folder, *_find_daemon(url, home)))
         return
@@ -58,6 +66,14 @@ def _run(arguments: list[str]) -> None:
     from memoryd import spool
 
     spool.add(spool_folder, envelope, event)
+
+
+def _timeout() -> float:
+    try:
+        chosen = float(os.environ["MEMORYD_HOOK_SECONDS"])
+    except (KeyError, ValueError):
+        return TIMEOUT_SECONDS
+    return min(chosen, LONGEST_TIMEOUT_SECONDS) if chosen > 0 else TIMEOUT_SECONDS
 
 
 def _call_with_deadline(deadline: float, work: "Callable[[], Any]") -> "Any":

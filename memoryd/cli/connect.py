@@ -122,10 +122,10 @@ def _try_programs(agent: "Agent", daemon_running: bool) -> None:
     from memoryd.connect.programs import Programs
 
     programs = Programs.locate(agent.name, os.environ)
-    if problem := programs.problem(has_hooks=agent.has_hooks, to_daemon=daemon_running):
+    if problem := programs.problem(to_daemon=daemon_running):
         raise MemorydError(f"the settings are in place, but {problem}")
     hook = " The hook reaches the daemon." if daemon_running else " The hook starts."
-    output.say(f"The MCP server answers.{hook if agent.has_hooks else ''}", "green")
+    output.say(f"The MCP server answers.{hook}", "green")
 
 
 def _offer_import(folder: Path, *, agreed: bool) -> None:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from memoryd.config.home import Home
 from memoryd.config.lock import find_holder
 from memoryd.config.settings import load_settings
-from memoryd.config.token import current_token, read_address
+from memoryd.config.token import current_token, gateway_key, read_address
 from memoryd.connect.edits import Edit, lookup
 from memoryd.connect.plan import own_settings
 from memoryd.schemas.errors import InvalidInputError
@@ -51,6 +51,11 @@ class Gateway:
             {"anthropic": settings.gateway.anthropic_url, "openai": settings.gateway.openai_url},
         )
 
+    @property
+    def keyed_url(self) -> str:
+        """A base URL that needs no token in a header."""
+        return f"{self.url}/v1/key/{gateway_key(self.token)}"
+
     def reader(self, file: Path) -> Callable[..., object]:
         """Look up keys in the file as the user had it. What is missing is None."""
         settings = own_settings(self.home, file)
@@ -61,7 +66,8 @@ class Gateway:
 
     def reaches(self, provider: Provider) -> bool:
         upstream = self.upstreams[provider.vendor].rstrip("/")
-        return not provider.url or provider.url.rstrip("/") in (f"{upstream}/v1", f"{self.url}/v1")
+        known = (f"{upstream}/v1", f"{self.url}/v1", self.keyed_url)
+        return not provider.url or provider.url.rstrip("/") in known
 
     def require(self, provider: Provider) -> None:
         """Refuse a provider whose base URL is not the gateway's upstream, which agents share."""

@@ -14,13 +14,13 @@ from pathlib import Path
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from memoryd.config.home import Home, write_private
-from memoryd.connect.edits import Change, Edit, make, undo
+from memoryd.connect.edits import Change, Edit, lookup, make, undo
 from memoryd.connect.files import SettingsFile, parse_errors
 from memoryd.schemas.errors import InvalidInputError
 
 PRIVATE = 0o600
 # Matches the header's name, because a file may hold a token that has since been rotated.
-_TOKEN = re.compile(r"""(x-memoryd-token["']?\s*[:=]\s*["']?)[^"'\\]+""", re.IGNORECASE)
+_TOKEN = re.compile(r"""(x-memoryd-token["']?\s*[:=]\s*["']?|/v1/key/)[^"'\\]+""", re.IGNORECASE)
 
 
 class ReversePatch(BaseModel):
@@ -80,15 +80,22 @@ class Rewrite:
             yield _TOKEN.sub(r"\1(hidden)", line)
 
 
-def plan(home: Home, agent: str, edits: Sequence[Edit]) -> list[Rewrite]:
-    """The rewrites after which `agent` has exactly these edits. No edits disconnects it."""
+def plan(
+    home: Home, agent: str, edits: Sequence[Edit], lasting: Sequence[Edit] = ()
+) -> list[Rewrite]:
+    """The rewrites after which `agent` has exactly these edits. No edits disconnects it.
+
+    The `lasting` edits get no receipt, and so are never undone.
+    """
     known = load_receipts(home)
     earlier = [path for path, receipt in known.items() if agent in receipt.changes]
     rewrites = []
     for path in dict.fromkeys([*(edit.file for edit in edits), *earlier]):
         wanted = [edit for edit in edits if edit.file == path]
+        kept = [edit for edit in lasting if edit.file == path]
         with parse_errors(path):
-            rewrites.append(_rewrite(SettingsFile.read(path), known.get(path), agent, wanted))
+            file = SettingsFile.read(path)
+            rewrites.append(_rewrite(file, known.get(path), agent, wanted, kept))
     return rewrites
 
 
@@ -131,7 +138,9 @@ def apply_rewrites(home: Home, rewrites: Sequence[Rewrite]) -> None:
             _save_receipts(home, known)
 
 
-def _rewrite(file: SettingsFile, old: Receipt | None, agent: str, edits: list[Edit]) -> Rewrite:
+def _rewrite(
+    file: SettingsFile, old: Receipt | None, agent: str, edits: list[Edit], lasting: list[Edit]
+) -> Rewrite:
     settings = file.settings()
     made = old.changes if old else {}
     stale = any(change.edit not in edits for change in made.get(agent, ()))
@@ -145,7 +154,11 @@ def _rewrite(file: SettingsFile, old: Receipt | None, agent: str, edits: list[Ed
     } | {agent: edits}
     if not edits:
         del wanted[agent]
-    text = original = _without_ours(file, old)
+    original = _without_ours(file, old)
+    for edit in lasting:
+        if lookup(file.syntax.load(original), edit.path, None) is None:
+            original, _ = make(edit, original, file.syntax)
+    text = original
     created = file.text is None or bool(old and old.created)
     changes: dict[str, list[Change]] = {owner: [] for owner in wanted}
     for owner, owned in wanted.items():

@@ -35,11 +35,9 @@ class Programs:
             server_env = {"MEMORYD_HOME": folder}
         return cls([_installed("memoryd", env), "mcp"], server_env, hook)
 
-    def problem(self, *, has_hooks: bool, to_daemon: bool) -> str | None:
+    def problem(self, *, to_daemon: bool) -> str | None:
         """Run the commands as the agent will, storing nothing. Returns what failed, if any."""
-        return self.server_problem() or (
-            self.hook_problem(to_daemon=to_daemon) if has_hooks else None
-        )
+        return self.server_problem() or self.hook_problem(to_daemon=to_daemon)
 
     def server_problem(self) -> str | None:
         from mcp import Client, StdioServerParameters  # Slow to import.

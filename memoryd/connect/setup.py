@@ -1,12 +1,13 @@
 """Connecting an agent: edits to its settings, and its transcript folder added to memoryd's."""
 
+from collections import defaultdict
 from pathlib import Path
 
 from memoryd.capture.formats import usual_folders
 from memoryd.config.home import Home
 from memoryd.connect.agents.base import Agent, Env
 from memoryd.connect.edits import Edit
-from memoryd.connect.files import SettingsFile
+from memoryd.connect.files import SettingsFile, WholeFile
 from memoryd.connect.gateway import Gateway
 from memoryd.connect.plan import Rewrite, load_receipts, plan, plan_removal
 from memoryd.connect.programs import Programs
@@ -14,11 +15,12 @@ from memoryd.schemas.errors import MemorydError
 
 
 def plan_connect(agent: Agent, env: Env, *, gateway: bool = False) -> list[Rewrite]:
-    return plan(Home.locate(env), agent.name, _edits(agent, env, gateway))
+    return plan(Home.locate(env), agent.name, _edits(agent, env, gateway), agent.lasting(env))
 
 
 def plan_disconnect(agent: Agent, env: Env) -> list[Rewrite]:
-    return plan(Home.locate(env), agent.name, []) or plan_removal(_own_edits(agent, env))
+    recorded = plan(Home.locate(env), agent.name, [], agent.lasting(env))
+    return recorded or plan_removal(_own_edits(agent, env))
 
 
 def connected(env: Env) -> set[str]:
@@ -35,14 +37,17 @@ def uses_gateway(agent: Agent, env: Env) -> bool:
 
 def problems(agent: Agent, env: Env) -> list[str]:
     """What keeps `agent` from being connected as `plan_connect` would leave it."""
+    missing: dict[Path, list[str]] = defaultdict(list)
     try:
-        return [
-            f"{edit.file}: memoryd's entry in {'.'.join(edit.path)} is missing or out of date"
-            for edit in _edits(agent, env, uses_gateway(agent, env))
-            if not edit.is_in(SettingsFile.read(edit.file).settings())
-        ]
+        for edit in _edits(agent, env, uses_gateway(agent, env)):
+            if not edit.is_in(SettingsFile.read(edit.file).settings()):
+                whole = edit.path == WholeFile.PATH
+                missing[edit.file].append("the plugin" if whole else ".".join(edit.path))
     except (MemorydError, OSError) as error:
         return [str(error)]
+    return [
+        f"missing or out of date in {file}: {', '.join(parts)}" for file, parts in missing.items()
+    ]
 
 
 def transcripts(agent: Agent, env: Env) -> Path:

@@ -227,9 +227,7 @@ def _agents(*, to_daemon: bool) -> Iterator[Finding]:
         fix = f"run `memoryd connect {name}{' --gateway' if gateway else ''}`"
         problems = setup.problems(agent, os.environ)
         if not problems and (
-            problem := Programs.locate(name, os.environ).problem(
-                has_hooks=agent.has_hooks, to_daemon=to_daemon
-            )
+            problem := Programs.locate(name, os.environ).problem(to_daemon=to_daemon)
         ):
             problems, fix = [problem], f"fix any problem above, then {fix}"
         if gateway and not to_daemon:

@@ -110,7 +110,6 @@ class Codex(Agent):
     def point_at(self, url):
         self.env["SCRIPTED_KEY"] = KEY
         lines = [
-            'model = "scripted"',
             'model_provider = "scripted"',
             "check_for_update_on_startup = false",
             "analytics.enabled = false",
@@ -154,21 +153,26 @@ class Codex(Agent):
 
 class OpenCode(Agent):
     name, package, program = "opencode", "opencode-ai", "opencode"
+    provider = "openai"
 
     def point_at(self, url):
-        for traffic in ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "SHARE"):
-            self.env[f"OPENCODE_DISABLE_{traffic}"] = "1"
+        traffic = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "SHARE")
+        self.env |= {f"OPENCODE_DISABLE_{name}": "1" for name in (*traffic, "FREE_MODELS")}
         self.env["npm_config_offline"] = "true"  # It would fetch its plugin library at each start.
-        provider = {
-            "npm": "@ai-sdk/openai-compatible",
-            "options": {"baseURL": f"{url}/v1", "apiKey": KEY},
-            "models": {"scripted": {}},
-        }
-        config = {"model": "scripted/scripted", "provider": {"scripted": provider}}
+        provider = {self.provider: {"options": {"baseURL": f"{url}/v1", "apiKey": KEY}}}
+        config = {"provider": provider, "enabled_providers": [self.provider]}
         self._write(".config/opencode/opencode.json", json.dumps(config, indent=2))
 
     def say(self, prompt):
         return self.run("run", *prompt.split())  # It puts quotes around an argument with spaces.
+
+
+class OpenCode2(OpenCode):
+    package, program = "@opencode/cli", "opencode2"
+    provider = "anthropic"
+
+    def say(self, prompt):
+        return self.run("run", "--standalone", *prompt.split())
 
 
 class Pi(Agent):
@@ -177,11 +181,27 @@ class Pi(Agent):
     def point_at(self, url):
         self.env |= {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
         provider = {"baseUrl": f"{url}/v1", "apiKey": KEY, "api": "openai-completions"}
-        provider["models"] = [{"id": "scripted"}]
-        self._write(".pi/agent/models.json", json.dumps({"providers": {"scripted": provider}}))
+        self._write(".pi/agent/models.json", json.dumps({"providers": {"deepseek": provider}}))
 
     def say(self, prompt):
-        return self.run("--model", "scripted/scripted", "--print", prompt)
+        return self.run("--print", prompt)
 
 
-AGENTS = {agent.name: agent for agent in (ClaudeCode, Codex, OpenCode, Pi)}
+class Gemini(Agent):
+    name, package, program = "gemini", "@google/gemini-cli", "gemini"
+
+    def point_at(self, url):
+        self.env |= {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": KEY}
+        settings = {
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+            "privacy": {"usageStatisticsEnabled": False},
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+        }
+        self._write(".gemini/settings.json", json.dumps(settings))
+        self._write(".gemini/trustedFolders.json", json.dumps({str(self.project): "TRUST_FOLDER"}))
+
+    def say(self, prompt):
+        return self.run("--yolo", "--prompt", prompt)
+
+
+AGENTS = {agent.program: agent for agent in (ClaudeCode, Codex, OpenCode, OpenCode2, Pi, Gemini)}

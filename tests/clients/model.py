@@ -6,7 +6,7 @@ from threading import Thread
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from tests.clients.wire import STREAMS
+from tests.clients.wire import STREAMS, gemini_reply
 
 
 class Request(NamedTuple):
@@ -15,12 +15,25 @@ class Request(NamedTuple):
     body: dict
 
     @property
+    def model(self):
+        return self.body.get("model") or self.path.rpartition("/")[2].partition(":")[0]
+
+    @property
     def tools(self):
-        """The names of the tools on offer."""
-        return [tool.get("function", tool).get("name", "") for tool in self.body.get("tools", [])]
+        """The names of the tools on offer. Codex lists them among its input."""
+        holders = [self.body, *self.body.get("input", [])]
+        return [name for holder in holders for name in _names(holder.get("tools", []))]
 
     def mentions(self, text):
         return json.dumps(text)[1:-1] in json.dumps(self.body)
+
+
+def _names(tools):
+    for tool in tools:
+        if group := tool.get("tools") or tool.get("functionDeclarations"):
+            yield from _names(group)
+        else:
+            yield tool.get("function", tool).get("name", "")
 
 
 class ScriptedModel(ThreadingHTTPServer):
@@ -48,16 +61,20 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         path = urlsplit(self.path).path
-        if path not in STREAMS:
+        api = path.rpartition(":")[2]  # Gemini's paths have the model, a colon and the method.
+        if api not in (*STREAMS, "generateContent"):
             self.send_error(404)
             return
         request = Request(path, dict(self.headers), json.loads(body))
         self.server.requests.append(request)
         reply = self.server.script(request)
         self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
+        self.send_header(
+            "Content-Type", "text/event-stream" if api in STREAMS else "application/json"
+        )
         self.end_headers()
-        for event in STREAMS[path](reply, request.body["model"]):
+        events = STREAMS[api](reply, request.model) if api in STREAMS else [gemini_reply(reply)]
+        for event in events:
             self.wfile.write(event.encode())
 
     def log_message(self, *_):

@@ -9,7 +9,9 @@ class Call(NamedTuple):
     """A reply that calls a tool. Any other reply is a string."""
 
     name: str
-    arguments: dict
+    arguments: dict | str
+    """A string for a tool that takes free text."""
+    namespace: str | None = None
 
 
 def _id(prefix):
@@ -40,10 +42,12 @@ def messages(reply, model):
 
 def responses(reply, model):
     if isinstance(reply, Call):
-        item = {"type": "function_call", "id": _id("fc"), "call_id": _id("call")}
-        item |= {"name": reply.name, "arguments": ""}
-        kind, delta = "function_call_arguments", json.dumps(reply.arguments)
-        done = item | {"arguments": delta}
+        call, field, delta = "function_call", "arguments", json.dumps(reply.arguments)
+        if isinstance(reply.arguments, str):
+            call, field, delta = "custom_tool_call", "input", reply.arguments
+        item = {"type": call, "id": _id("fc"), "call_id": _id("call"), "name": reply.name}
+        item |= {field: ""} | ({"namespace": reply.namespace} if reply.namespace else {})
+        kind, done = f"{call}_{field}", item | {field: delta}
     else:
         item = {"type": "message", "id": _id("msg"), "role": "assistant", "content": []}
         kind, delta = "output_text", reply
@@ -74,8 +78,22 @@ def chat_completions(reply, model):
     yield "data: [DONE]\n\n"
 
 
+def gemini_reply(reply):
+    part = {"text": reply}
+    if isinstance(reply, Call):
+        part = {"functionCall": {"name": reply.name, "args": reply.arguments}}
+    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+    usage = {"promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2}
+    return json.dumps({"candidates": [candidate], "usageMetadata": usage})
+
+
+def generate_content(reply, _model):
+    yield f"data: {gemini_reply(reply)}\n\n"
+
+
 STREAMS = {
     "/v1/messages": messages,
     "/v1/responses": responses,
     "/v1/chat/completions": chat_completions,
+    "streamGenerateContent": generate_content,
 }

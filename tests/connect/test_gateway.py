@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 
 from memoryd.config.home import Home
-from memoryd.config.token import rotate_token
+from memoryd.config.token import gateway_key, rotate_token
 from memoryd.connect import setup
 from memoryd.connect.agents import load_agent
-from memoryd.connect.plan import apply_rewrites
+from memoryd.connect.edits import Edit
+from memoryd.connect.plan import apply_rewrites, plan
 from memoryd.schemas.errors import InvalidInputError
 
 PROXY = "http://127.0.0.1:9/proxy"
@@ -60,9 +61,10 @@ def files():
 def test_a_new_user_is_routed_and_a_plain_connect_ends_it(name, token):
     connect(name)
     text, mode = files()[Path.home() / OWN[name][0]]
-    assert (token in text, "http://127.0.0.1:6367" in text, mode) == (True, True, 0o600)
+    secret = gateway_key(token) if name == "codex" else token
+    assert (secret in text, "http://127.0.0.1:6367" in text, mode) == (True, True, 0o600)
     connect(name, gateway=False)
-    assert not any(token in text or "6367" in text for text, _ in files().values())
+    assert not any(secret in text or "6367" in text for text, _ in files().values())
     disconnect(name)
     assert files() == {}
 
@@ -105,6 +107,7 @@ def test_an_own_base_url_must_be_the_upstream_and_comes_back(
         ("claude-code", OWN["claude-code"][0], '{"env":{"CLAUDE_CODE_USE_VERTEX":"1"}}', "VERTEX"),
         ("codex", ".codex/auth.json", '{"tokens": {"id_token": "x"}}', "ChatGPT"),
         ("codex", OWN["codex"][0], CODEX.replace("/v1", "/v4"), "does not end in /v1"),
+        ("gemini", ".gemini/settings.json", "{}", "Gemini's API"),
         ("opencode", OWN["opencode"][0], '{"model": "google/gemini"}', "google"),
         ("pi", ".pi/agent/settings.json", '{"defaultProvider": "google"}', "google"),
     ],
@@ -113,6 +116,46 @@ def test_what_cannot_be_relayed_is_refused(name, place, text, reason, token):
     save(place, text)
     with pytest.raises(InvalidInputError, match=reason):
         connect(name)
+
+
+def test_codex_keeps_the_provider_that_its_sessions_are_filed_under(token):
+    file = save(OWN["codex"][0], '[tui]\ntheme = "dark"\n')
+    assert gateway_key(token) not in connect("codex")
+    settings = tomllib.loads(file.read_text())
+    assert settings.keys() == {"openai_base_url", "tui", "mcp_servers"}
+    assert settings["openai_base_url"] == f"http://127.0.0.1:6367/v1/key/{gateway_key(token)}"
+
+
+@pytest.mark.parametrize("upgraded", [False, True])
+def test_sessions_under_the_provider_of_an_earlier_connection_stay_resumable(upgraded, token):
+    file, table = save(OWN["codex"][0], 'model = "x"\n'), ("model_providers", "memoryd")
+    earlier = {
+        ("model_provider",): "memoryd",
+        (*table, "name"): "memoryd",
+        (*table, "requires_openai_auth"): True,
+        (*table, "base_url"): "http://127.0.0.1:6367/v1",
+        (*table, "http_headers", "x-memoryd-token"): token,
+    }
+    edits = [Edit(file=file, path=path, value=value) for path, value in earlier.items()]
+    apply_rewrites(Home.locate(), plan(Home.locate(), "codex", edits))
+    if upgraded:
+        connect("codex")
+        assert "model_provider" not in tomllib.loads(file.read_text())
+    disconnect("codex")
+    direct = {"memoryd": {"name": "memoryd", "requires_openai_auth": True}}
+    assert tomllib.loads(file.read_text()) == {"model": "x", "model_providers": direct}
+
+
+def test_the_key_in_a_url_opens_only_the_gateway(daemon):
+    key = gateway_key(daemon.token)
+
+    def status(path, **headers):
+        return daemon.request("GET", path, **{"Authorization": None} | headers).status
+
+    assert status(f"/v1/key/{key}/responses", Upgrade="websocket") == 426
+    assert status(f"/v1/key/{key[::-1]}/responses", Upgrade="websocket") == 401
+    assert status(f"/v1/key/{key}/../api/status") == 404
+    assert status("/api/status", Authorization=f"Bearer {key}") == 401
 
 
 def test_a_base_url_in_the_shell_counts(token, monkeypatch):

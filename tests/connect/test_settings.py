@@ -27,6 +27,7 @@ SAMPLES = [
     ("claude-code", ".claude.json", '{"name":"Zoë","mcpServers":{"other":{"command":"x"}}}'),
     ("opencode", OPENCODE, '// Mine\n{\n\t"url": "a//b", /* } */\n\t"mcp": {\n\t},\n}\n'),
     ("opencode", OPENCODE, '{\n  "theme": "dark" // for the night\n}\n'),
+    ("gemini", ".gemini/settings.json", '{\n  // Mine\n  "ui": {"theme": "dark"}\n}\n'),
     ("pi", ".pi/agent/mcp.json", '{\n  "mcpServers": {\n    "memoryd": {"url": "old"}\n  }\n}\n'),
     ("codex", CODEX, '# Mine\nmodel = "x"  # quick\n\n[mcp_servers.a]\ncommand = "a"\n\n[tui]\n'),
     ("codex", CODEX, "[mcp_servers.a]\nx = 1\n\n# Looks\n[tui]\ny = 2\n\n[mcp_servers.b]\nx = 1"),
@@ -91,6 +92,32 @@ def test_a_file_edited_since_loses_only_what_is_ours(agent, name, text):
         assert "".join(file.read_text().split()) == "".join((remark + text).split())
 
 
+@pytest.mark.parametrize(
+    ("agent", "name"), [("claude-code", CLAUDE), ("codex", ".codex/hooks.json")]
+)
+def test_an_older_connection_is_reported_and_upgraded(sandbox, agent, name):
+    newer = ("SubagentStart", "PreToolUse", "PostCompact")
+    changes = [
+        change
+        for rewrite in setup.plan_connect(load_agent(agent), os.environ)
+        for change in rewrite.receipt.changes[agent]
+    ]
+    older = [change.edit for change in changes if change.edit.path[-1] not in newer]
+    apply_rewrites(Home.locate(), plan(Home.locate(), agent, older))
+    file = Path.home() / name
+    before = json.loads(file.read_text())["hooks"]
+    assert setup.problems(load_agent(agent), os.environ) == [
+        f"missing or out of date in {file}: {', '.join(f'hooks.{event}' for event in newer)}"
+    ]
+    connect(agent)
+    after = json.loads(file.read_text())["hooks"]
+    assert {event: after[event] for event in after if event not in newer} == before
+    assert after["PreToolUse"][0]["matcher"]
+    assert setup.problems(load_agent(agent), os.environ) == []
+    disconnect(agent)
+    assert files(sandbox) == {}
+
+
 def test_a_comment_below_our_table_stays():
     connect("codex")
     file = Path.home() / CODEX
@@ -153,8 +180,9 @@ def test_a_bad_file_is_refused_and_nothing_changes(sandbox, text):
     [
         ("claude-code", "CLAUDE_CONFIG_DIR", {"settings.json", ".claude.json"}),
         ("codex", "CODEX_HOME", {"config.toml", "hooks.json"}),
-        ("opencode", "XDG_CONFIG_HOME", {"opencode/opencode.json"}),
-        ("pi", "PI_CODING_AGENT_DIR", {"mcp.json"}),
+        ("opencode", "XDG_CONFIG_HOME", {"opencode/opencode.json", "opencode/plugins/memoryd.js"}),
+        ("pi", "PI_CODING_AGENT_DIR", {"mcp.json", "extensions/memoryd.js"}),
+        ("gemini", "GEMINI_CLI_HOME", {".gemini/settings.json"}),
     ],
 )
 def test_a_moved_folder_is_honoured(tmp_path, agent, variable, names):

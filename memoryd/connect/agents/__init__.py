@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 if TYPE_CHECKING:
     from memoryd.connect.agents.base import Agent
 
-AgentName = Literal["claude-code", "codex", "opencode", "pi"]
+AgentName = Literal["claude-code", "codex", "gemini", "opencode", "pi"]
 AGENT_NAMES: tuple[str, ...] = get_args(AgentName)
 
 

@@ -1,14 +1,17 @@
 """What describes an agent, and the edits that several agents take in the same shape."""
 
+import json
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import JsonValue
 
 from memoryd.connect.edits import Edit
+from memoryd.connect.files import WholeFile
 from memoryd.connect.gateway import Gateway, Provider
 from memoryd.connect.programs import Programs
 
@@ -30,8 +33,9 @@ class Agent:
     title: str
     edits: Callable[[Env, Programs], list[Edit]]
     routing: Callable[[Env, Gateway], Routing]
-    has_hooks: bool = False
     left_to_do: tuple[str, ...] = ()
+    lasting: Callable[[Env], list[Edit]] = lambda _: []
+    """Edits that the agent's past sessions depend on. They become the user's, and stay."""
 
 
 def folder(env: Env, variable: str, default: str) -> Path:
@@ -50,13 +54,25 @@ def launch(programs: Programs) -> dict[str, JsonValue]:
     return {"command": command, "args": [*arguments], "env": {**programs.server_env}}
 
 
-def hook(file: Path, event: str, programs: Programs) -> Edit:
+def hook(
+    file: Path, event: str, programs: Programs, tools: str | None = None, *, per_second: int = 1
+) -> Edit:
+    """A hook for `event`, or only for the matching `tools`. `per_second` scales its timeout."""
     command = shlex.join(programs.hook)
-    timeout = LAST_HOOK_SECONDS if event == "SessionEnd" else HOOK_SECONDS
-    return Edit(
-        file=file,
-        path=("hooks", event),
-        value={"hooks": [{"type": "command", "command": command, "timeout": timeout}]},
-        append=True,
-        mark={"hooks": [{"command": command}]},
+    timeout = per_second * (LAST_HOOK_SECONDS if event == "SessionEnd" else HOOK_SECONDS)
+    group: dict[str, JsonValue] = {"matcher": tools} if tools else {}
+    group["hooks"] = [{"type": "command", "command": command, "timeout": timeout}]
+    mark: JsonValue = {"hooks": [{"command": command}]}
+    return Edit(file=file, path=("hooks", event), value=group, append=True, mark=mark)
+
+
+def plugin(file: Path, source: str, programs: Programs) -> Edit:
+    """A plugin in one file: the hook's command, what all plugins share, and the agent's part."""
+    header = (
+        "// `memoryd connect` writes this file, and `memoryd disconnect` removes it.\n"
+        f"const HOOK = {json.dumps(programs.hook)}\n"
     )
+    parts = (
+        files(__package__).joinpath(name).read_text("utf-8") for name in ("session.js", source)
+    )
+    return Edit(file=file, path=WholeFile.PATH, value="\n".join([header, *parts]))

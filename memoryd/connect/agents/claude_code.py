@@ -5,15 +5,19 @@ from memoryd.connect.edits import Edit
 from memoryd.connect.gateway import TOKEN_HEADER, Gateway, Provider, text, unsupported
 from memoryd.connect.programs import Programs
 
-EVENTS = (
-    "SessionStart",
-    "UserPromptSubmit",
-    "PostToolUseFailure",
-    "Stop",
-    "SubagentStop",
-    "PreCompact",
-    "SessionEnd",
-)
+# Each event, with the tools that it is for.
+EVENTS = {
+    "SessionStart": None,
+    "SubagentStart": None,
+    "UserPromptSubmit": None,
+    "PreToolUse": "Edit|MultiEdit|NotebookEdit|Write",
+    "PostToolUseFailure": None,
+    "Stop": None,
+    "SubagentStop": None,
+    "PreCompact": None,
+    "PostCompact": None,
+    "SessionEnd": None,
+}
 
 
 def _edits(env: Env, programs: Programs) -> list[Edit]:
@@ -21,7 +25,7 @@ def _edits(env: Env, programs: Programs) -> list[Edit]:
     state = folder(env, "CLAUDE_CONFIG_DIR", "") / ".claude.json"
     return [
         server(state, "mcpServers", {"type": "stdio", **launch(programs)}),
-        *(hook(settings, event, programs) for event in EVENTS),
+        *(hook(settings, event, programs, tools) for event, tools in EVENTS.items()),
     ]
 
 
@@ -51,4 +55,4 @@ def _routing(env: Env, gateway: Gateway) -> Routing:
     return Routing([provider], edits)
 
 
-AGENT = Agent("claude-code", "Claude Code", _edits, _routing, has_hooks=True)
+AGENT = Agent("claude-code", "Claude Code", _edits, _routing)

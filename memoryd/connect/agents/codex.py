@@ -1,26 +1,33 @@
 """Codex: hooks in hooks.json, and the server in config.toml."""
 
+from pydantic import JsonValue
+
 from memoryd.connect.agents.base import Agent, Env, Routing, folder, hook, launch, server
-from memoryd.connect.edits import Edit
-from memoryd.connect.gateway import Gateway, Provider, text, unsupported
+from memoryd.connect.edits import Edit, lookup
+from memoryd.connect.files import SettingsFile
+from memoryd.connect.gateway import TOKEN_HEADER, Gateway, Provider, text, unsupported
 from memoryd.connect.programs import Programs
 
-EVENTS = (
-    "SessionStart",
-    "UserPromptSubmit",
-    "PostToolUse",  # Codex has no event for failures alone.
-    "Stop",
-    "SubagentStop",
-    "PreCompact",
-    "SessionEnd",
-)
+# Each event, with the tools that it is for.
+EVENTS = {
+    "SessionStart": None,
+    "SubagentStart": None,
+    "UserPromptSubmit": None,
+    "PreToolUse": "apply_patch",
+    "PostToolUse": None,  # Codex has no event for failures alone.
+    "Stop": None,
+    "SubagentStop": None,
+    "PreCompact": None,
+    "PostCompact": None,
+    "SessionEnd": None,
+}
 
 
 def _edits(env: Env, programs: Programs) -> list[Edit]:
     codex = folder(env, "CODEX_HOME", ".codex")
     return [
         server(codex / "config.toml", "mcp_servers", launch(programs)),
-        *(hook(codex / "hooks.json", event, programs) for event in EVENTS),
+        *(hook(codex / "hooks.json", event, programs, tools) for event, tools in EVENTS.items()),
     ]
 
 
@@ -30,28 +37,41 @@ def _routing(env: Env, gateway: Gateway) -> Routing:
     in_profile = own("profiles", own("profile"), "model_provider") if text(own("profile")) else None
     name = text(in_profile) or text(own("model_provider")) or "openai"
     if name == "openai":
-        # The built-in provider takes no headers, and would open a WebSocket.
+        # Codex lists and resumes sessions by their provider's name, so the name must not change.
+        # The built-in provider takes a base URL and no headers, which puts the key in the URL.
         url = text(own("openai_base_url")) or env.get("OPENAI_BASE_URL")
         login = gateway.reader(file.with_name("auth.json"))
         if not url and login("tokens") and not login("OPENAI_API_KEY"):
             raise unsupported(
                 "Codex is signed in with ChatGPT, whose API the gateway does not relay"
             )
-        table = ("model_providers", "memoryd")
-        choice = ("profiles", str(own("profile"))) if in_profile else ()
-        edits = [
-            Edit(file=file, path=(*choice, "model_provider"), value="memoryd"),
-            Edit(file=file, path=(*table, "name"), value="memoryd"),
-            Edit(file=file, path=(*table, "requires_openai_auth"), value=True),
-        ]
+        edits = [Edit(file=file, path=("openai_base_url",), value=gateway.keyed_url, secret=True)]
     else:
-        table, edits = ("model_providers", name), []
+        table = ("model_providers", name)
         if not (url := text(own(*table, "base_url"))):
             raise unsupported(f"Codex's provider {name} has no base_url in {file}")
+        edits = [
+            Edit(file=file, path=(*table, "base_url"), value=f"{gateway.url}/v1"),
+            gateway.token_edit(file, *table, "http_headers"),
+        ]
     provider = Provider(name, "openai", url)
     gateway.require(provider)
-    edits.append(Edit(file=file, path=(*table, "base_url"), value=f"{gateway.url}/v1"))
-    return Routing([provider], [*edits, gateway.token_edit(file, *table, "http_headers")])
+    return Routing([provider], edits)
+
+
+def _lasting(env: Env) -> list[Edit]:
+    """Keep the provider `memoryd` where there is one, as a direct way to the user's own server.
+
+    Earlier connections made it, and Codex cannot resume a session whose provider is gone.
+    """
+    file = folder(env, "CODEX_HOME", ".codex") / "config.toml"
+    settings, table = SettingsFile.read(file).settings(), ("model_providers", "memoryd")
+    if not lookup(settings, (*table, "http_headers", TOKEN_HEADER), None):
+        return []
+    provider: dict[str, JsonValue] = {"name": "memoryd", "requires_openai_auth": True}
+    if url := text(lookup(settings, ("openai_base_url",))) or env.get("OPENAI_BASE_URL"):
+        provider["base_url"] = url
+    return [Edit(file=file, path=table, value=provider)]
 
 
 AGENT = Agent(
@@ -59,6 +79,6 @@ AGENT = Agent(
     "Codex",
     _edits,
     _routing,
-    has_hooks=True,
+    lasting=_lasting,
     left_to_do=("In Codex, type /hooks and trust memoryd's hooks. They do not run until you do.",),
 )

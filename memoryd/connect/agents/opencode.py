@@ -1,11 +1,9 @@
-"""OpenCode: the server in opencode.json or opencode.jsonc."""
+"""OpenCode 1 and 2: a plugin, and the server in opencode.json or opencode.jsonc."""
 
-from importlib.resources import files
 from pathlib import Path
 
-from memoryd.connect.agents.base import Agent, Env, Routing, folder, server
+from memoryd.connect.agents.base import Agent, Env, Routing, folder, plugin, server
 from memoryd.connect.edits import Edit
-from memoryd.connect.files import WholeFile
 from memoryd.connect.gateway import Gateway, Provider, Vendor, names, text
 from memoryd.connect.programs import Programs
 
@@ -34,7 +32,8 @@ def _edits(env: Env, programs: Programs) -> list[Edit]:
                 "command": [*programs.server],
                 "environment": {**programs.server_env},
             },
-        )
+        ),
+        plugin(_folder(env) / "plugins/memoryd.js", "opencode.js", programs),
     ]
 
 
@@ -50,8 +49,7 @@ def _routing(env: Env, gateway: Gateway) -> Routing:
         if url:
             known.append(Provider(name, vendor or "openai", url))
     providers = gateway.choose(known, (text(own("model")) or "").partition("/")[0])
-    plugin = files(__package__).joinpath("opencode-plugin.js").read_text(encoding="utf-8")
-    edits = [Edit(file=_folder(env) / "plugins/memoryd.js", path=WholeFile.PATH, value=plugin)]
+    edits = []
     for provider in providers:
         options = ("provider", provider.name, "options")
         edits.append(Edit(file=file, path=(*options, "baseURL"), value=f"{gateway.url}/v1"))

@@ -1,6 +1,6 @@
-"""Pi: the server in mcp.json."""
+"""Pi: an extension, and the server in mcp.json."""
 
-from memoryd.connect.agents.base import Agent, Env, Routing, folder, launch, server
+from memoryd.connect.agents.base import Agent, Env, Routing, folder, launch, plugin, server
 from memoryd.connect.edits import Edit
 from memoryd.connect.gateway import Gateway, Provider, Vendor, names, text
 from memoryd.connect.programs import Programs
@@ -16,9 +16,12 @@ _VENDORS: dict[str, Vendor] = {
 
 
 def _edits(env: Env, programs: Programs) -> list[Edit]:
-    file = folder(env, "PI_CODING_AGENT_DIR", ".pi/agent") / "mcp.json"
+    pi = folder(env, "PI_CODING_AGENT_DIR", ".pi/agent")
     # By default Pi shows a server's tools only to scripts, and the model never reads about them.
-    return [server(file, "mcpServers", {**launch(programs), "exposure": "direct"})]
+    return [
+        server(pi / "mcp.json", "mcpServers", {**launch(programs), "exposure": "direct"}),
+        plugin(pi / "extensions/memoryd.js", "pi.js", programs),
+    ]
 
 
 def _routing(env: Env, gateway: Gateway) -> Routing:

@@ -1,0 +1,38 @@
+const SOURCES = { fork: "fork", new: "clear" }
+
+/** The extension for Pi. */
+export default function (pi) {
+  let session
+  const on = (name, handler) => pi.on(name, quietly(handler))
+
+  on("session_start", ({ reason }, { cwd, sessionManager: manager }) => {
+    session = undefined
+    // `pi --no-session` asks that nothing be kept.
+    if (!manager.getSessionFile()) return
+    const talked = manager.getBranch().some((entry) => entry.message?.role === "user")
+    const earlier = manager.getHeader()?.parentSession ? "fork" : "resume"
+    const source = SOURCES[reason] ?? (talked ? earlier : "startup")
+    const fields = { session_id: manager.getSessionId(), transcript_path: manager.getSessionFile() }
+    session = new Session({ ...fields, cwd }, source)
+  })
+  on("before_agent_start", async ({ prompt }) => {
+    const content = await session?.prompted(prompt)
+    // A custom message goes to the model, and is not saved as the user's.
+    if (content) return { message: { customType: "memoryd", content, display: false } }
+  })
+  on("tool_result", async ({ toolName, input, content, isError, parentToolCallId }) => {
+    if (parentToolCallId) return // A script made the call, and would take the addition for data.
+    const outcome = { failed: isError, output: textsOf(content).join("\n") }
+    const text = await session?.called(toolName, input, outcome)
+    if (text) return { content: [...content, { type: "text", text: `\n${text}` }] }
+  })
+  on("message_end", ({ message }) => {
+    if (session && message.role === "assistant") session.lastReply = textsOf(message.content).at(-1)
+  })
+  on("agent_end", async () => void (await session?.stopped()))
+  on("session_before_compact", async () => void (await session?.send("PreCompact")))
+  on("session_compact", async () => void (await session?.compacted()))
+  on("session_shutdown", async ({ reason }) => {
+    if (reason !== "reload") await session?.ended()
+  })
+}

@@ -1,0 +1,90 @@
+import { execFile } from "node:child_process"
+
+const EDITORS = new Set(["edit", "multiedit", "write", "patch", "apply_patch"])
+const SHELLS = new Set(["bash", "shell"])
+
+/** Hand an event to memoryd-hook. Resolves to the text for the model, and to "" on any failure. */
+function runHook(event) {
+  const printed = new Promise((resolve) => {
+    const options = { timeout: 10_000, killSignal: "SIGKILL" }
+    const hook = execFile(HOOK[0], HOOK.slice(1), options, (_, stdout) => resolve(stdout))
+    hook.stdin.on("error", () => {}).end(JSON.stringify(event))
+  })
+  return printed
+    .then((text) => JSON.parse(text).hookSpecificOutput.additionalContext ?? "")
+    .catch(() => "")
+}
+
+/** Wrap a handler so that it never throws: the agent would fail the prompt or the tool call. */
+function quietly(handler) {
+  return async (...args) => {
+    try {
+      return await handler(...args)
+    } catch {}
+  }
+}
+
+const paragraphs = (...texts) => texts.filter(Boolean).join("\n\n")
+const textsOf = (parts) => parts.filter((part) => part.type === "text").map((part) => part.text)
+
+/** One of the agent's sessions, told to memoryd as the events of Claude Code's hooks. */
+class Session {
+  constructor(fields, source) {
+    this.fields = fields
+    this.briefingDue = source
+    this.lastReply = undefined
+  }
+
+  send(name, fields) {
+    return runHook({ hook_event_name: name, ...this.fields, ...fields })
+  }
+
+  /** The briefing, once after each start or compaction. It goes with the next prompt or result. */
+  async briefing() {
+    const source = this.briefingDue
+    this.briefingDue = undefined
+    if (!source) return ""
+    return this.send(this.fields.agent_id ? "SubagentStart" : "SessionStart", { source })
+  }
+
+  /** The text to add to a prompt. */
+  async prompted(prompt) {
+    const briefing = await this.briefing()
+    const typed = prompt && !this.fields.agent_id
+    return paragraphs(briefing, typed && (await this.send("UserPromptSubmit", { prompt })))
+  }
+
+  /** The text to add to a tool's result. Nothing can be added before a call, short of blocking it. */
+  async called(tool, input, { failed, output }) {
+    const briefing = await this.briefing()
+    if (EDITORS.has(tool)) {
+      const path = input.filePath ?? input.path
+      const edit = path
+        ? { tool_name: "Edit", tool_input: { file_path: path } }
+        : { tool_name: "apply_patch", tool_input: { command: input.patchText } }
+      return paragraphs(briefing, await this.send("PreToolUse", edit))
+    }
+    if (SHELLS.has(tool) && failed) {
+      const failure = { tool_name: "Bash", tool_input: { command: input.command }, error: output }
+      return paragraphs(briefing, await this.send("PostToolUseFailure", failure))
+    }
+    return briefing
+  }
+
+  compacted() {
+    this.briefingDue = "compact"
+    this.lastReply = undefined // It may be the summary.
+    return this.send("PostCompact")
+  }
+
+  stopped() {
+    const reply = { last_assistant_message: this.lastReply }
+    this.lastReply = undefined
+    return this.send(this.fields.agent_id ? "SubagentStop" : "Stop", reply)
+  }
+
+  async ended() {
+    if (this.lastReply) await this.stopped() // The agent may exit before it reports being idle.
+    if (!this.fields.agent_id) await this.send("SessionEnd")
+  }
+}
