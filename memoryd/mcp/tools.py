@@ -7,13 +7,13 @@ from functools import cache
 from inspect import Parameter, getdoc, signature
 from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeVar
 
-from pydantic import ConfigDict, Field, create_model
+from pydantic import BaseModel, Field, create_model
 
 from memoryd.mcp import wording
 from memoryd.schemas import operations
 from memoryd.schemas.errors import ForbiddenError, InvalidInputError, MemorydError
 from memoryd.schemas.operations import Operation, ReplyT, RequestT
-from memoryd.schemas.requests import ProjectRef, Request
+from memoryd.schemas.requests import ProjectRef
 from memoryd.service.validation import validate
 from memoryd.text.times import local_zone
 
@@ -62,17 +62,13 @@ def _tool(*, read_only: bool) -> Callable[[Method], Method]:
 
 
 @cache
-def _arguments(name: str) -> type[Request]:
+def _arguments(name: str) -> type[BaseModel]:
     _, *parameters = signature(_TOOLS[name].method).parameters.values()
     fields: dict[str, Any] = {
         each.name: (each.annotation, ... if each.default is Parameter.empty else each.default)
         for each in parameters
     }
-    return create_model(name, __base__=_Arguments, **fields)
-
-
-class _Arguments(Request):
-    model_config = ConfigDict(use_attribute_docstrings=False)
+    return create_model(name, **fields)
 
 
 def describe_tools() -> list[dict[str, Any]]:

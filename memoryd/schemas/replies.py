@@ -1,16 +1,18 @@
 """What the service answers. These are the HTTP API's replies, and what `--json` prints."""
 
+# ruff: noqa: RUF012 (pydantic copies a default for each instance)
 from datetime import date, datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from memoryd.schemas import records
+from memoryd.schemas.model import Model
 from memoryd.schemas.requests import Export
 
 
-class Reply(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
+class Reply(Model):
+    pass
 
 
 class TurnsAdded(Reply):

@@ -3,9 +3,10 @@
 from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from memoryd.schemas import records
+from memoryd.schemas.model import Model
 
 
 def _storable(value: object) -> object:
@@ -48,9 +49,8 @@ Until = Annotated[Annotated[Moment, BeforeValidator(_to_end_of_day)] | Name, _IS
 Budget = Annotated[int, Field(ge=1, le=10_000_000, description="In tokens of four characters.")]
 
 
-class Request(BaseModel):
-    # Built on first use, since a command needs only one of them.
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
+class Request(Model):
+    pass
 
 
 class ProjectIdentity(Request):

@@ -1,18 +1,23 @@
 """Turning what a door was given into a request, or into an error that names the field."""
 
 import json
+from typing import TYPE_CHECKING, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from memoryd.schemas.errors import InvalidInputError, LimitError
 from memoryd.schemas.operations import RequestT
-from memoryd.schemas.settings import Limits
 from memoryd.text.nesting import too_deep
+
+if TYPE_CHECKING:
+    from memoryd.schemas.settings import Limits
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
 
 PROBLEMS_SHOWN = 5
 
 
-def parse_body(body: bytes, kind: type[RequestT], limits: Limits) -> RequestT:
+def parse_body(body: bytes, kind: type[RequestT], limits: "Limits") -> RequestT:
     try:
         text = body.decode(json.detect_encoding(body), "surrogatepass")
         if too_deep(text, limits.json_depth):
@@ -25,7 +30,7 @@ def parse_body(body: bytes, kind: type[RequestT], limits: Limits) -> RequestT:
     return validate(kind, fields)
 
 
-def validate(kind: type[RequestT], fields: object) -> RequestT:
+def validate(kind: type[ModelT], fields: object) -> ModelT:
     try:
         return kind.model_validate(fields)
     except ValidationError as error:
