@@ -26,6 +26,7 @@ GROUPS = (
     "recall",
     "mcp",
     "memories",
+    "forget",
     "projects",
     "daemon",
     "tokens",

@@ -21,6 +21,7 @@ from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Clock
 from memoryd.schemas.settings import Settings
 from memoryd.service.backups import keep_backed_up
+from memoryd.service.forget import finish_forgetting
 from memoryd.service.grants import OWNER
 from memoryd.service.hooks.spooled import poll_spool
 from memoryd.service.retention import apply_retention
@@ -92,6 +93,7 @@ async def open_service(
             store.anticipate(Probe(model=embedder.tag))  # The first query finds the index loaded.
             if settings.server.only != "workers":
                 tasks.keep("live capture", runtime.watcher.run)
+            tasks.keep("forget", partial(finish_forgetting, runtime))
             tasks.keep("backups", partial(keep_backed_up, runtime))
             tasks.keep("spool", partial(poll_spool, runtime))
             tasks.keep("watchdog", notify.feed_watchdog)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from memoryd.store.search import Pool, Probe
 from memoryd.store.tables import Tables
-from memoryd.store.tables.forgetting import Deletion
+from memoryd.store.tables.forgetting import Deletion, Sought
 
 
 class Damage(NamedTuple):
@@ -43,8 +43,16 @@ class Store(Protocol):
     async def backup(self, reason: Reason, now: float) -> Path:
         """Write a checked copy. A store that has tools of its own for this raises, naming them."""
 
-    async def backups_holding(self, deletion: Deletion) -> list[Path]:
-        """The backups that still contain something of what is deleted, oldest first."""
+    def forgetting(
+        self, sought: Sought, *, dry_run: bool
+    ) -> AbstractAsyncContextManager[list[Path]]:
+        """A context to delete in, while no backup is made. Yields the backups that hold it."""
+
+    async def backups_to_scrub(self) -> list[Path]:
+        """The backups that hold something that was forgotten, oldest first."""
+
+    def rewriting(self, backup: Path) -> AbstractAsyncContextManager[tuple["Store", Deletion]]:
+        """A backup opened as a store, and what is to go from it. It is replaced in one step."""
 
     def reindexing(self) -> AbstractAsyncContextManager[bool]:
         """A context for rebuilding derived data. Yields whether an index had to be repaired."""

@@ -3,9 +3,9 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import psycopg
 from psycopg import errors
@@ -27,7 +27,7 @@ from memoryd.store.protocol import Damage, Reason
 from memoryd.store.search import Pool, Probe
 from memoryd.store.sql import load_migrations, refuse_newer
 from memoryd.store.tables import Tables
-from memoryd.store.tables.forgetting import Deletion
+from memoryd.store.tables.forgetting import Sought
 
 MAX_CONNECTIONS = 8
 # Parameters switch a statement's filters on and off, so a generic plan would be slow.
@@ -76,14 +76,24 @@ class PostgresStore:
     async def backup(self, reason: Reason, now: float) -> Path:
         raise InvalidInputError("back a PostgreSQL store up with its own tools, such as pg_dump")
 
-    async def backups_holding(self, deletion: Deletion) -> list[Path]:
-        return []  # memoryd makes no backups of PostgreSQL.
+    def forgetting(
+        self, sought: Sought, *, dry_run: bool
+    ) -> AbstractAsyncContextManager[list[Path]]:
+        return nullcontext([])  # memoryd makes no backups of PostgreSQL.
+
+    async def backups_to_scrub(self) -> list[Path]:
+        return []
+
+    def rewriting(self, backup: Path) -> NoReturn:
+        raise InvalidInputError("memoryd keeps no backups of a PostgreSQL store")
 
     @asynccontextmanager
     async def reindexing(self) -> AsyncIterator[bool]:
         yield False  # PostgreSQL repairs its own indexes, with REINDEX.
 
     async def scrub(self) -> str | None:
+        async with self.write() as tables:
+            await tables.forgetting.note_scrubbed(await tables.forgetting.deletions())
         return "PostgreSQL keeps deleted rows in its files until VACUUM FULL is run."
 
     async def check(self) -> list[Damage]:

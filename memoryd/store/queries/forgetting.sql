@@ -47,11 +47,6 @@ WHERE (kind = 'memory' AND item_id IN (:memories))
 -- name: drop_last_errors
 UPDATE workers SET last_error = NULL;
 
--- name: holds
-SELECT 1 AS held WHERE EXISTS (SELECT 1 FROM turns WHERE id IN (:turns))
-    OR EXISTS (SELECT 1 FROM memories WHERE id IN (:memories))
-    OR EXISTS (SELECT 1 FROM distillations WHERE id IN (:distillations));
-
 -- name: old_outputs
 -- A segment that kept failing was skipped, so its turns are not distilled.
 SELECT t.id FROM turns t
@@ -71,3 +66,77 @@ WHERE id IN (
     SELECT t.session_id FROM turns t JOIN sessions s ON s.id = t.session_id
     WHERE t.id IN (:ids) AND t.id > s.sealed_to
 );
+
+-- name: turn_texts
+SELECT t.id, coalesce(t.speaker || ': ', '') || t.text AS text FROM turns t
+WHERE t.id > :after
+    AND (lower(t.text) LIKE :pattern ESCAPE '!' OR lower(t.speaker) LIKE :pattern ESCAPE '!')
+    AND (:everywhere = 1 OR (SELECT project_id FROM sessions WHERE id = t.session_id) IN (:projects))
+ORDER BY t.id LIMIT :limit;
+
+-- name: memory_texts
+SELECT id, text FROM memories
+WHERE id > :after AND lower(text) LIKE :pattern ESCAPE '!'
+    AND (:everywhere = 1 OR project_id IN (:projects))
+ORDER BY id LIMIT :limit;
+
+-- name: distillation_texts
+SELECT d.id, d.text || d.ledger AS text FROM distillations d
+WHERE d.id > :after AND lower(d.text || d.ledger) LIKE :pattern ESCAPE '!'
+    AND (:everywhere = 1 OR (SELECT project_id FROM sessions WHERE id = d.session_id) IN (:projects))
+ORDER BY d.id LIMIT :limit;
+
+-- name: labels
+SELECT DISTINCT kind, label FROM (
+    SELECT 'project' AS kind, name AS label FROM projects
+    UNION ALL SELECT 'project', key FROM project_keys
+    UNION ALL SELECT 'session', name FROM sessions
+    UNION ALL SELECT 'branch', branch FROM sessions
+    UNION ALL SELECT 'folder', folder FROM sessions
+    UNION ALL SELECT 'transcript', file FROM turns
+    UNION ALL SELECT 'tool', tool FROM turns
+    UNION ALL SELECT 'source id', source_id FROM turn_keys
+    UNION ALL SELECT 'source id', source_id FROM memory_keys
+) labels
+WHERE lower(label) LIKE :pattern ESCAPE '!';
+
+-- name: mask
+UPDATE turns SET text = :text, speaker = :speaker WHERE id = :id;
+
+-- name: deletions
+SELECT * FROM deletions;
+
+-- name: count_deletion
+UPDATE deletions SET committed = committed + 1;
+
+-- name: note_scrubbed
+UPDATE deletions SET scrubbed = :deletions WHERE scrubbed < :deletions;
+
+-- name: wordings
+WITH chosen AS (
+    SELECT m.id, coalesce(r.first_id, m.id) AS first_id
+    FROM memories m LEFT JOIN rewordings r ON r.memory_id = m.id WHERE m.id IN (:ids)
+), related AS (
+    SELECT id AS chosen_id, first_id AS id FROM chosen
+    UNION
+    SELECT c.id, r.memory_id FROM chosen c JOIN rewordings r ON r.first_id = c.first_id
+)
+SELECT id FROM chosen
+UNION
+SELECT m.id FROM related r JOIN memories m ON m.id = r.id
+WHERE :later = 1 OR (m.id < r.chosen_id AND m.state IN ('superseded', 'duplicate'))
+ORDER BY id;
+
+-- name: extracted_after
+SELECT * FROM memories m
+WHERE session_id = :session_id AND source = 'distillation'
+    AND EXISTS (SELECT 1 FROM memory_sources WHERE memory_id = m.id AND turn_id > :id)
+ORDER BY id;
+
+-- name: sessions_of
+SELECT DISTINCT session_id FROM distillations WHERE id IN (:ids);
+
+-- name: projects_of
+SELECT project_id FROM sessions WHERE id IN (:sessions)
+UNION
+SELECT project_id FROM memories WHERE id IN (:memories);

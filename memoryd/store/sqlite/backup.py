@@ -3,23 +3,23 @@
 All of this blocks. None of it opens the store to write, so it is safe beside the one writer.
 """
 
-import json
-import os
+import glob
 import re
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from memoryd.config.home import sync
 from memoryd.schemas.errors import InvalidInputError, StoreError
 from memoryd.store.protocol import Reason
-from memoryd.store.sqlite import connection
+from memoryd.store.sqlite import connection, holding
 from memoryd.store.sqlite.migrate import IDENTITY, known_version
-from memoryd.store.tables.forgetting import Deletion
+from memoryd.store.tables.forgetting import Deletion, Sought
 
 _NAME = re.compile(r"(\d+)-(\d{8}T\d{6}Z)-(manual|scheduled|upgrade|replaced)\.db")
 _STAMP = "%Y%m%dT%H%M%SZ"
@@ -50,8 +50,54 @@ class Backups:
         """The newest backup. Stores that a restore replaced do not count: they are unchecked."""
         return max((copy for copy in self.copies() if copy.reason != "replaced"), default=None)
 
-    def holding(self, deletion: Deletion) -> list[Path]:
-        return [copy.file for copy in self.copies() if _holds(copy.file, deletion)]
+    def holding(self, sought: Sought, database: Path, dry_run: bool) -> list[Path]:
+        """The backups that hold it. Unless this is a dry run, each gets a note of that.
+
+        Unfinished ones are of no use, so a dry run lists them and any other run drops them.
+        """
+        found = {copy.file: holding.find(copy.file, sought) for copy in self.copies()}
+        held = {file: deletion for file, deletion in found.items() if deletion}
+        if not dry_run:
+            for file, deletion in held.items():
+                holding.add_to_note(file, deletion)
+            self.drop_unfinished(database)
+        return [*held, *self._unfinished(database)]
+
+    def noted(self) -> list[Path]:
+        return [copy.file for copy in self.copies() if holding.note_of(copy.file).exists()]
+
+    def draft_of(self, backup: Path) -> tuple[Path, Deletion]:
+        """A copy of the backup to work on, and what is to go from it."""
+        with _os_errors(f"rewrite {backup}"):
+            draft = self.folder / f"{_UNFINISHED}-draft"
+            _start_empty(draft)
+            _copy_checked(backup, draft)
+            deletion = holding.read_note(backup)
+        if deletion == Deletion():
+            raise StoreError(f"{backup} could not be searched for what was forgotten")
+        return draft, deletion
+
+    def replace(self, backup: Path, draft: Path) -> None:
+        with _os_errors(f"rewrite {backup}"), _temporary(self.folder / _UNFINISHED) as temporary:
+            with connection.store_errors(backup), _folder_errors(self.folder):
+                _copy(draft, temporary)
+                _check(temporary)
+                # A replaced store may have a log, which would be played into the new file.
+                with closing(sqlite3.connect(backup)) as db:
+                    db.execute("PRAGMA journal_mode = DELETE")
+            _publish(temporary, backup)
+            _remove_logs(backup)
+            holding.note_of(backup).unlink(missing_ok=True)
+
+    def drop_unfinished(self, database: Path) -> None:
+        for file in self._unfinished(database):
+            with suppress(OSError):
+                file.unlink()
+
+    def _unfinished(self, database: Path) -> list[Path]:
+        """What a killed backup or restore has left."""
+        restores = database.parent.glob(f"{glob.escape(database.name)}{_UNFINISHED}*")
+        return sorted([*self.folder.glob(f"{_UNFINISHED}*"), *restores])
 
     def make(self, database: Path, reason: Reason, now: float) -> Path:
         """Write a backup and prune old ones. It gets its name only once checked and on disk."""
@@ -64,6 +110,7 @@ class Backups:
                 _publish(temporary, file)
             for old in [copy for copy in self.copies() if copy.reason == reason][: -self.keep]:
                 old.file.unlink()
+                holding.note_of(old.file).unlink(missing_ok=True)
         return file
 
     def restore(self, backup: Path, database: Path, now: float) -> Path | None:
@@ -92,26 +139,6 @@ class Backups:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         number = max((copy.number for copy in self.copies()), default=0) + 1
         return self.folder / f"{number:04}-{datetime.fromtimestamp(now, UTC):{_STAMP}}-{reason}.db"
-
-
-def _holds(backup: Path, deletion: Deletion) -> bool:
-    """Whether the backup has any of the deleted items. One that cannot be read is assumed to."""
-    log = backup.with_name(f"{backup.name}-wal")  # A store that a restore replaced may have one.
-    if log.is_file() and log.stat().st_size:
-        return True
-    ids = {
-        "turns": json.dumps(deletion.turns),
-        "memories": json.dumps(deletion.memories),
-        "distillations": json.dumps(deletion.distillations),
-    }
-    try:
-        # Unless it is immutable, even a reader leaves log files beside it.
-        with closing(
-            sqlite3.connect(f"{connection.read_only_uri(backup)}&immutable=1", uri=True)
-        ) as db:
-            return bool(db.execute(connection.STATEMENTS["forgetting.holds"], ids).fetchall())
-    except sqlite3.Error:
-        return backup.exists()
 
 
 def _copy(source: Path, temporary: Path) -> None:
@@ -146,27 +173,23 @@ def _copy_checked(backup: Path, temporary: Path) -> None:
 @contextmanager
 def _temporary(file: Path) -> Iterator[Path]:
     """An empty private file. Its name is fixed, so one that a crash left is cleared by the next."""
-    file.unlink(missing_ok=True)
-    _remove_logs(file)
-    file.touch(mode=0o600)
+    _start_empty(file)
     try:
         yield file
     finally:
         file.unlink(missing_ok=True)
 
 
+def _start_empty(file: Path) -> None:
+    file.unlink(missing_ok=True)
+    _remove_logs(file)
+    file.touch(mode=0o600)
+
+
 def _publish(temporary: Path, file: Path) -> None:
-    _sync(temporary)
+    sync(temporary)
     temporary.replace(file)
-    _sync(file.parent)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync(file.parent)
 
 
 def _remove_logs(database: Path) -> None:

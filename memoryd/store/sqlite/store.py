@@ -3,11 +3,12 @@
 import asyncio
 import sqlite3
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 import aiosqlite
 
@@ -21,9 +22,12 @@ from memoryd.store.sqlite.index.search import Index
 from memoryd.store.sqlite.integrity import find_damage, repair_indexes
 from memoryd.store.sqlite.migrate import MIGRATIONS, format_version, migrate
 from memoryd.store.tables import Tables
-from memoryd.store.tables.forgetting import Deletion
+from memoryd.store.tables.forgetting import Deletion, Sought
+
+Result = TypeVar("Result")
 
 READERS = 3
+MERGE_PAGES = 200
 WRITER_PRAGMAS = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
@@ -71,14 +75,35 @@ class SqliteStore:
             return await loop.run_in_executor(self._index_thread, self._index.search, probe)
 
     async def backup(self, reason: Reason, now: float) -> Path:
-        if not (self._backups and self._writer):
-            raise StoreError("the store was not opened for backups")
+        backups = self._own_backups()
         async with self._backup_lock:
-            future = self._backup_thread.submit(self._backups.make, self.path, reason, now)
-            return await asyncio.wrap_future(future)
+            if await self.read.forgetting.unscrubbed():  # The copy would have the deleted terms.
+                await self._merge_terms()
+            return await self._in_turn(lambda: backups.make(self.path, reason, now))
 
-    async def backups_holding(self, deletion: Deletion) -> list[Path]:
-        return await asyncio.to_thread(self._backups.holding, deletion) if self._backups else []
+    @asynccontextmanager
+    async def forgetting(self, sought: Sought, *, dry_run: bool) -> AsyncIterator[list[Path]]:
+        async with self._backup_lock:
+            if backups := self._backups:
+                yield await self._in_turn(lambda: backups.holding(sought, self.path, dry_run))
+            else:
+                yield []
+
+    async def backups_to_scrub(self) -> list[Path]:
+        return await asyncio.to_thread(self._backups.noted) if self._backups else []
+
+    @asynccontextmanager
+    async def rewriting(self, backup: Path) -> AsyncIterator[tuple["SqliteStore", Deletion]]:
+        backups = self._own_backups()
+        async with self._backup_lock:
+            try:
+                draft, deletion = await self._in_turn(lambda: backups.draft_of(backup))
+                async with open_sqlite(draft, writes=True) as store:
+                    yield store, deletion
+                    await store.scrub()
+                await self._in_turn(lambda: backups.replace(backup, draft))
+            finally:
+                await self._in_turn(lambda: backups.drop_unfinished(self.path))
 
     @asynccontextmanager
     async def reindexing(self) -> AsyncIterator[bool]:
@@ -96,10 +121,12 @@ class SqliteStore:
                 self._index_thread.submit(stale.close)
 
     async def scrub(self) -> None:
-        async with self.write():
-            await self._writes.run("upkeep.merge_terms")
         async with self._backup_lock:  # The log cannot be emptied while a backup reads it.
+            deletions = await self.read.forgetting.deletions()
+            await self._merge_terms()
             await self._writable().checkpoint()
+        async with self.write() as tables:
+            await tables.forgetting.note_scrubbed(deletions)
 
     async def check(self) -> list[Damage]:
         with store_errors(self.path):
@@ -111,6 +138,28 @@ class SqliteStore:
         await asyncio.wrap_future(self._index_thread.submit(self._index.close))
         self._index_thread.shutdown()
         await asyncio.to_thread(self._backup_thread.shutdown)
+
+    async def _merge_terms(self) -> None:
+        """Deleted terms stay in the index until its segments are merged into one.
+
+        FTS5 begins that for a negative number of pages. A step that wrote fewer than two rows had
+        nothing left to do.
+        """
+        pages, written = -MERGE_PAGES, 2
+        while written >= 2:
+            async with self.write():
+                [before] = await self._writes.run("upkeep.rows_written")
+                await self._writes.run("upkeep.merge_terms", pages=pages)
+                [after] = await self._writes.run("upkeep.rows_written")
+            pages, written = MERGE_PAGES, after["count"] - before["count"]
+
+    async def _in_turn(self, work: Callable[[], Result]) -> Result:
+        return await asyncio.wrap_future(self._backup_thread.submit(work))
+
+    def _own_backups(self) -> Backups:
+        if not (self._backups and self._writer):
+            raise StoreError("the store was not opened for backups")
+        return self._backups
 
     def _writable(self) -> Writer:
         if self._writer is None:

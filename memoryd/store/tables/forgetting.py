@@ -1,11 +1,21 @@
 """Finding what is to be forgotten, and clearing the places that quote it."""
 
-from collections.abc import Collection, Iterable, Sequence
+import asyncio
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from memoryd.schemas.records import Memory, Session
-from memoryd.store.tables.passages import ItemTable
+from memoryd.schemas.records import Kind, Memory, Ref, Session, Turn
+from memoryd.store.sql import in_projects
+from memoryd.store.tables.bans import Bans
+from memoryd.store.tables.passages import Indexed, ItemTable
 from memoryd.store.tables.projects import GLOBAL_ID
+from memoryd.text.masking import fold, spellings
+from memoryd.text.passages import cut_passages, turn_category
+
+PAGE = 100
+_ASCII_RUN = re.compile("[!-~]{1,200}")
 
 
 @dataclass
@@ -17,9 +27,101 @@ class Deletion:
     turns: list[int] = field(default_factory=list)
     memories: list[int] = field(default_factory=list)
     distillations: list[int] = field(default_factory=list)
+    masked: list[int] = field(default_factory=list)
+    """Turns that stay, without the banned strings."""
+
+
+@dataclass
+class Sought:
+    """What a `forget` deletes, by what a backup knows it by. Projects are an id and a name."""
+
+    text: str | None = None
+    project: str | None = None
+    sessions: list[tuple[int, str, str, str]] = field(default_factory=list)
+    """The project, the agent and the name."""
+    turns: list[tuple[str, str, float, str]] = field(default_factory=list)
+    """The session, the source id, the time and the text."""
+    memories: list[tuple[int, str, str]] = field(default_factory=list)
+    """The project and the text."""
+    distillations: list[tuple[str, str]] = field(default_factory=list)
+    """The session and the text."""
+
+
+def holds(string: str) -> Callable[[str], bool]:
+    """A test for the string, in any case and spacing."""
+    wanted = spellings(string)
+    return lambda text: any(map(fold(text).__contains__, wanted))
+
+
+def like_pattern(string: str) -> str:
+    """A first sifting for the database to do. It knows the case only of ASCII letters."""
+    run = max(_ASCII_RUN.findall(unicodedata.normalize("NFC", string)), key=len, default="")
+    return "%" + re.sub("[!%_]", r"!\g<0>", run.lower()) + "%"
 
 
 class Forgetting(ItemTable):
+    async def holding(
+        self, kind: Kind, string: str, projects: Sequence[int] | None = None, most: int = 2**62
+    ) -> list[int]:
+        """The ids of the items that hold a string, oldest first."""
+        test, found, after = holds(string), list[int](), 0
+        scope = {"pattern": like_pattern(string), "limit": PAGE, **in_projects(projects)}
+        while len(found) < most and (
+            rows := await self._db.run(f"forgetting.{kind}_texts", after=after, **scope)
+        ):
+            verdicts = await asyncio.to_thread(list, (test(row["text"]) for row in rows))
+            found += [row["id"] for row, held in zip(rows, verdicts, strict=True) if held]
+            after = rows[-1]["id"]
+        return found
+
+    async def labels_holding(self, string: str) -> list[str]:
+        """The kinds of name that hold a string."""
+        test = holds(string)
+        rows = await self._db.run("forgetting.labels", pattern=like_pattern(string))
+        return sorted({row["kind"] for row in rows if test(row["label"])})
+
+    async def mask(self, turns: Sequence[Turn]) -> None:
+        """Take the banned strings out. The new passages follow their session's others."""
+        given = [text for turn in turns for text in (turn.text, turn.speaker or "")]
+        masked = await Bans(self._db).masked(given)
+        await self._passages.remove("turn", [turn.id for turn in turns])
+        items = []
+        for turn, text, speaker in zip(turns, masked[::2], masked[1::2], strict=True):
+            await self._db.run("forgetting.mask", id=turn.id, text=text, speaker=speaker or None)
+            category = turn_category(turn.role, turn.form, turn.failed)
+            cuts = await asyncio.to_thread(cut_passages, text, category)
+            [session] = await self._db.run(
+                "transfer.add_passages", id=turn.session_id, passages=len(cuts)
+            )
+            position = session["passages"] - len(cuts) + 1
+            place = (session["project_id"], turn.session_id, turn.at, position, speaker)
+            items.append(Indexed(Ref("turn", turn.id), category, cuts, *place))
+        await self._passages.add(items)
+
+    async def deletions(self) -> int:
+        """A number that rises with each deletion. What was read before then may be forgotten."""
+        return int((await self._db.run("forgetting.deletions"))[0]["committed"])
+
+    async def unscrubbed(self) -> bool:
+        """Whether the store's files may still hold something that was deleted."""
+        [row] = await self._db.run("forgetting.deletions")
+        return bool(row["committed"] > row["scrubbed"])
+
+    async def note_scrubbed(self, deletions: int) -> None:
+        await self._db.run("forgetting.note_scrubbed", deletions=deletions)
+
+    async def wordings(self, memories: Sequence[int], *, later: bool = False) -> list[int]:
+        """The memories and the wordings that they replaced, or with `later` all their wordings."""
+        return await self._column("id", "forgetting.wordings", ids=memories, later=later)
+
+    async def extracted_after(self, turn: Turn) -> list[Memory]:
+        """The memories that were extracted from later turns of its session."""
+        place = {"session_id": turn.session_id, "id": turn.id}
+        return await self._records(Memory, "forgetting.extracted_after", **place)
+
+    async def sessions_of(self, distillations: Sequence[int]) -> list[int]:
+        return await self._column("session_id", "forgetting.sessions_of", ids=distillations)
+
     async def files(self) -> list[tuple[str, int]]:
         """Each transcript, with each session that has turns from it."""
         return [(row["file"], row["session_id"]) for row in await self._db.run("forgetting.files")]
@@ -44,25 +146,25 @@ class Forgetting(ItemTable):
         rows = await self._db.run("forgetting.places", ids=memories)
         return {row["id"]: row["superseded_by"] for row in rows}
 
-    async def projects_of(self, deletion: Deletion) -> set[int]:
-        projects = await self._column("project_id", "forgetting.places", ids=deletion.memories)
-        return {*projects, *(session.project_id for session in deletion.sessions)}
+    async def projects_of(self, sessions: Sequence[int], memories: Sequence[int]) -> list[int]:
+        scope = {"sessions": sessions, "memories": memories}
+        return await self._column("project_id", "forgetting.projects_of", **scope)
 
     async def bar(self, memory: Memory, source_ids: Iterable[str]) -> None:
         """Mark these source ids as already seen, so that no memory is stored under them again."""
         key = {"project_id": memory.project_id, "id": memory.id}
         await self._db.run_many("forgetting.bar", [key | {"source_id": s} for s in source_ids])
 
-    async def clear_traces(self, deletion: Deletion, projects: Collection[int]) -> None:
+    async def clear_traces(
+        self, sessions: Sequence[int], memories: Sequence[int], projects: Collection[int]
+    ) -> None:
         """Delete edits and errors that may quote the items, and invalidate work in progress."""
-        sessions = [session.id for session in deletion.sessions]
+        await self._db.run("forgetting.count_deletion")
         await self._db.run("forgetting.interrupt", sessions=sessions)
         await self._db.run(
             "forgetting.drop_edits", everywhere=GLOBAL_ID in projects, projects=list(projects)
         )
-        await self._db.run(
-            "forgetting.drop_failures", memories=deletion.memories, sessions=sessions
-        )
+        await self._db.run("forgetting.drop_failures", memories=memories, sessions=sessions)
         await self._db.run("forgetting.drop_last_errors")
 
     async def old_outputs(self, before: float, note: str, after: int, limit: int) -> list[int]:
@@ -76,3 +178,4 @@ class Forgetting(ItemTable):
         await self._db.run("forgetting.blank_outputs", ids=ids, note=note, tokens=tokens)
         # A short last segment would be redone with later turns, and now without its outputs.
         await self._db.run("forgetting.seal", ids=ids)
+        await self._db.run("forgetting.count_deletion")

@@ -9,8 +9,10 @@ UPDATE sqlite_sequence SET seq = seq + :count WHERE name = :table RETURNING seq;
 DELETE FROM passage_changes;
 
 -- name: merge_terms
--- Deleted terms stay in the index until its segments are merged.
-INSERT INTO passage_terms (passage_terms) VALUES ('optimize');
+INSERT INTO passage_terms (passage_terms, rank) VALUES ('merge', :pages);
+
+-- name: rows_written
+SELECT total_changes() AS count;
 
 -- name: last_id
 SELECT coalesce(max(seq), 0) AS seq FROM sqlite_sequence WHERE name = :table;
