@@ -1,8 +1,11 @@
 import random
+import string
+from base64 import b64encode
 
 import pytest
 
-from memoryd.text.redaction import redact
+from memoryd.text.redaction import frozen, redact
+from tests.text.secret_shapes import KEY_PLACES, LOOK_ALIKES, PASSWORD_PLACES
 
 # Made-up secrets are built from parts, so that no scanner takes this file for a leak.
 RANDOM = "q7Zp" + "3LmX9vKd" * 4
@@ -127,7 +130,7 @@ def test_a_password_need_not_look_random(place, secret):
     assert redact(place.replace("§", secret)) == place.replace("§", "[REDACTED]")
 
 
-@pytest.mark.parametrize("text", HARMLESS)
+@pytest.mark.parametrize("text", HARMLESS + LOOK_ALIKES)
 def test_code_and_prose_are_left_alone(text):
     assert redact(text) == text
 
@@ -138,3 +141,58 @@ def test_redacting_twice_changes_nothing():
     for _ in range(2000):
         once = redact(chance.choice(["\n", " ", ", ", ""]).join(chance.sample(parts, 3)))
         assert redact(once) == once
+
+
+@pytest.mark.parametrize(
+    ("places", "secret"),
+    [(PASSWORD_PLACES + KEY_PLACES, RANDOM), (PASSWORD_PLACES, "Summer" + "2024!")],
+    ids=["generated", "chosen"],
+)
+def test_everyday_secrets_go_and_what_is_around_them_stays(places, secret):
+    found = [redact(place.replace("§", secret)) for place in places]
+    assert found == [place.replace("§", "[REDACTED]") for place in places]
+
+
+@pytest.mark.parametrize("place", ["  password: §", "DB_PASS=§\nPORT=80", 'secret = "§"'])
+def test_passwords_with_symbols_go_whole(place):
+    chance, alphabet = (
+        random.Random(0),
+        string.ascii_letters + string.digits + "!@#$%^&*()[]{}<>:;,?",
+    )
+    secrets = ["".join(chance.choices(alphabet, k=20)) for _ in range(500)]
+    back = [redact(place.replace("§", secret)) for secret in secrets]
+    leaks = [s for s, b in zip(secrets, back, strict=True) if s[:6] in b or s[-6:] in b]
+    assert len(leaks) <= 5
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"-ghp_{RANDOM}",
+        f"next=%2Fhome%3Dghp_{RANDOM}",
+        f"\x1b[1mpassword\x1b[0m: \x1b[32m{RANDOM}\x1b[0m",
+        f"/bot1234567890:AA{RANDOM}/getMe",
+        f"id.pem:1:{BEGIN}\nid.pem-2-{RANDOM}",
+        f'"{BEGIN}\\n" +\n  "{RANDOM}\\n" +',
+        "AKIA" + f"Q7ZP3LMX9VKDQ7ZP,{RANDOM}Ab/9",
+    ],
+)
+def test_a_secret_is_found_among_marks(text):
+    assert RANDOM[:12] not in redact(text)
+
+
+def test_base64_goes_only_if_it_holds_a_secret():
+    key, login, plain = (
+        b64encode(text.encode()).decode()
+        for text in (
+            f"{BEGIN}\n{RANDOM}\n{END}",
+            f'{{"password": "{PASSWORD}"}}',
+            '{"page": 2, "size": 50}',
+        )
+    )
+    assert redact(f"{key} {login} {plain}") == f"[REDACTED] [REDACTED] {plain}"
+
+
+def test_the_frozen_rules_do_not_improve():
+    assert frozen.redact(f"DB_PW={PASSWORD}") == f"DB_PW={PASSWORD}"
+    assert frozen.redact('"jsonwebtoken": "^9.0.2"') == '"jsonwebtoken": "[REDACTED]"'

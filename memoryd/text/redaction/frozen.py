@@ -1,7 +1,7 @@
-"""Replace secrets by a mark, before anything is written.
+"""The redaction rules of release 0.1.0. Like a released migration, they must never change.
 
-Every imported byte passes through here, and so does the hook, which loads no library. So this
-imports only `re`, and each pattern opens with a literal, which `re` skips to at C speed.
+Stores know their projects, sessions and turns by what these rules made of them. With other rules,
+the same input would be stored a second time, and what was forgotten would come back.
 """
 
 import re
