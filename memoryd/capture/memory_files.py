@@ -17,6 +17,7 @@ from memoryd.capture.transcripts import Unreadable, is_sidecar
 from memoryd.schemas.errors import InvalidInputError, LimitError
 from memoryd.schemas.requests import Remember
 from memoryd.schemas.settings import KIB, Limits
+from memoryd.text.private import across_lines
 
 NOT_NAMED = "an export is imported only when it is named"
 _HEAD_BYTES = 4 * KIB
@@ -102,7 +103,7 @@ def is_markdown_export(file: Path, limits: Limits) -> bool:
 
 def read_markdown(
     file: Path, limits: Limits, project: str | None, *, named: bool
-) -> Iterator[Remember | Unreadable]:
+) -> Iterator[Remember | Unreadable | str]:
     """`named` says that the user chose this very file, rather than a folder that holds it."""
     try:
         text = _read_text(file, limits)
@@ -111,6 +112,9 @@ def read_markdown(
         return
     entries: Iterator[tuple[int, dict[str, Any] | ValueError]]
     if not markdown_export.is_export(text):
+        text, left_open = across_lines(text)
+        if left_open:
+            yield f"{file} leaves a <private> tag open, so the rest of it was not read."
         entries = ((r.line, {"text": r.text, "type": r.type}) for r in rules.read_rules(text))
     elif named:
         entries = markdown_export.read(text)

@@ -13,7 +13,7 @@ from memoryd.service.runtime import Runtime
 from memoryd.store.sql import digest
 from memoryd.store.tables import Tables
 from memoryd.store.tables.projects import GLOBAL_ID
-from memoryd.text.redaction import redact
+from memoryd.text.redaction import frozen
 
 _ID = re.compile(r"([tmd])([0-9]{1,18})")
 _KINDS: dict[str, records.Kind] = {"t": "turn", "m": "memory", "d": "distillation"}
@@ -132,7 +132,7 @@ def parse_id(public_id: str) -> records.Ref:
 
 def redact_key(key: str) -> str:
     """Redact what something is known by. Keys that differ only in a secret stay apart."""
-    redacted = redact(key)
+    redacted = frozen.redact(key)
     return key if redacted == key else f"{redacted} #{digest(key) % 2**48:x}"
 
 
@@ -161,5 +161,6 @@ def _has_only_a_name(folder: ProjectIdentity) -> bool:
 
 def _without_secrets(ref: ProjectRef) -> ProjectRef:
     if isinstance(ref, str):
-        return redact(ref)
-    return ref.model_copy(update={"name": redact(ref.name), "keys": tuple(map(redact, ref.keys))})
+        return frozen.redact(ref)
+    keys = tuple(map(frozen.redact, ref.keys))
+    return ref.model_copy(update={"name": frozen.redact(ref.name), "keys": keys})

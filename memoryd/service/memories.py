@@ -17,6 +17,7 @@ from memoryd.service.views import Views
 from memoryd.store.tables import Tables
 from memoryd.text.harness import strip_harness
 from memoryd.text.passages import cut_passages
+from memoryd.text.private import LEFT_OPEN, without_private
 from memoryd.text.redaction import redact
 from memoryd.workers.dedup.duplicates import build_dedup_context
 from memoryd.workers.dedup.settling import revive
@@ -88,7 +89,8 @@ async def check_memory(runtime: Runtime, grant: Grant, request: requests.CheckMe
 def _prepare(runtime: Runtime, request: requests.Remember) -> _Statement:
     lookup.check_size(runtime, "the memory", request.text, "memory_bytes")
     memory_type = _type_of(request)
-    if not (text := redact(strip_harness(request.text, "tool")).strip()):
+    text = redact(without_private(strip_harness(request.text, "tool"))).strip()
+    if text in ("", LEFT_OPEN):
         raise InvalidInputError("the memory is empty, or holds only private or recalled text")
     cuts = cut_passages(text, Category[memory_type.upper()])
     return _Statement(request, memory_type, text, cuts)

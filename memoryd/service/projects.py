@@ -11,7 +11,7 @@ from memoryd.service.lookup import visible_from
 from memoryd.service.runtime import Runtime
 from memoryd.service.views import Views
 from memoryd.store.tables import Tables
-from memoryd.text.redaction import redact
+from memoryd.text.redaction import frozen
 
 
 async def list_projects(runtime: Runtime, grant: Grant, request: Nothing) -> Projects:
@@ -28,7 +28,7 @@ async def list_sessions(runtime: Runtime, grant: Grant, request: ListSessions) -
 
 
 async def rename_project(runtime: Runtime, grant: Grant, request: RenameProject) -> ProjectView:
-    name = redact(request.name)
+    name = frozen.redact(request.name)
     async with runtime.store.write() as tables:
         project = _changeable(await _named(tables, request.project))
         if await tables.projects.named(name) not in (None, project):
@@ -53,7 +53,7 @@ async def merge_projects(runtime: Runtime, grant: Grant, request: MergeProjects)
 
 
 async def _named(tables: Tables, name: str) -> Project:
-    name = redact(name)
+    name = frozen.redact(name)
     if (project := await tables.projects.find(name)) is None:
         raise NotFoundError(f"there is no project {name}: see `memoryd projects`")
     return project

@@ -21,7 +21,8 @@ from memoryd.text.authorship import without_pastes
 from memoryd.text.failures import clip
 from memoryd.text.harness import strip_harness
 from memoryd.text.passages import cut_passages, turn_category
-from memoryd.text.redaction import redact
+from memoryd.text.private import LEFT_OPEN, without_private
+from memoryd.text.redaction import frozen, redact
 
 _LABELS = (
     *("session", "parent", "agent", "source_id", "call_id", "speaker", "tool", "route", "file"),
@@ -141,7 +142,8 @@ def _relabel(turn: NewTurn, *, clean: Callable[[str], str]) -> NewTurn:
 def _prepare(new: NewTurn, *, now: float, limit: int) -> Arrival | None:
     if new.tool and _OUR_TOOL.match(new.tool):  # Memory must not feed on itself.
         return None
-    text = fit_turn(redact(strip_harness(new.text, new.role)), limit)
+    said = strip_harness(new.text, new.role)
+    text = fit_turn(redact(said), limit)
     if not text.strip():
         return None
     author = new.author or default_author(new.role, subagent=bool(new.parent))
@@ -164,7 +166,15 @@ def _prepare(new: NewTurn, *, now: float, limit: int) -> Arrival | None:
     category = turn_category(turn.role, turn.form, turn.failed)
     tokens = max(reading_tokens(turn.role, text), 1)
     cuts = cut_passages(text, category)
-    return Arrival(turn, category, cuts, tokens, new.route, new.file, new.branch, new.folder)
+    former = None if new.call_id else _former_text(said, limit)
+    return Arrival(
+        turn, category, cuts, tokens, new.route, new.file, new.branch, new.folder, former
+    )
+
+
+def _former_text(said: str, limit: int) -> str:
+    """What release 0.1.0 stored of a turn, and so knew it by."""
+    return fit_turn(frozen.redact(without_private(said).removesuffix(LEFT_OPEN)), limit)
 
 
 def fit_turn(text: str, limit: int) -> str:

@@ -2,6 +2,8 @@
 
 import re
 
+from memoryd.text.private import without_private
+
 # Blocks that harnesses put in the user's mouth.
 _USER_TAGS = (
     # Claude Code
@@ -18,12 +20,8 @@ _USER_TAGS = (
 _USER_BLOCK = re.compile(rf"<({_USER_TAGS})(?:\s[^<>]{{0,500}})?>")
 _REMINDER = re.compile(r"<(system-reminder)>")
 _OWN_BLOCK = re.compile(r"<(memoryd)(?:\s[^<>]{0,500})?>")
-_PRIVATE = re.compile(r"<(/?)private>", re.IGNORECASE)
 # What stands between two tags that are only named: "<a> and </a>", "<a>...</a>".
 _STAND_IN = re.compile(r" (?:\w{1,10} ){1,3}|[ .…*?()]{1,10}|\{\w{0,30}\}")
-_NAMED_PRIVATE = re.compile(
-    r"""(?<=([`"']))<private>\1|(?<=the )<private> tags?\b|<private>(?:\.\.\.|…)</private>"""
-)
 _FENCE = re.compile(r"^ {0,3}```[^`\n]*\n.*?(?:^ {0,3}```|(?P<open>\Z))", re.MULTILINE | re.DOTALL)
 
 # A turn that opens like this is the harness's from end to end.
@@ -72,7 +70,7 @@ def strip_harness(text: str, role: str) -> str:
         kept = _without_blocks(kept, _REMINDER)
     elif kept.strip() in _ASSISTANT_FILLERS:
         return ""
-    kept = _without_private(kept)
+    kept = without_private(kept, typed=role != "tool")
     if kept == text:
         return text if text.strip() else ""
     # The indentation of a tool's first line is part of its output.
@@ -135,18 +133,3 @@ def _mentioned(tag: re.Match[str], done: int, close: int) -> bool:
     # Recalled memory also comes back inside JSON strings, so quotes do not excuse it.
     in_string = before[-1] in "\"'" and tag[1] != "memoryd"
     return in_string or bool(_STAND_IN.fullmatch(text, tag.end(), close))
-
-
-def _without_private(text: str) -> str:
-    """Cut private passages. In doubt this cuts, since a leak cannot be taken back."""
-    pieces = []
-    done = depth = 0
-    for tag in _PRIVATE.finditer(text):
-        if not tag[1] and (depth or not _NAMED_PRIVATE.match(text, tag.start())):
-            if not depth:
-                pieces.append(text[done : tag.start()])
-            depth += 1
-        elif tag[1] and depth:
-            depth -= 1
-            done = tag.end()
-    return "".join(pieces if depth else [*pieces, text[done:]])

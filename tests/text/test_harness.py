@@ -1,6 +1,7 @@
 import pytest
 
 from memoryd.text.harness import strip_harness
+from memoryd.text.private import LEFT_OPEN
 
 REMINDER = "<system-reminder>\nalways keep the todo list short\n</system-reminder>"
 RECALLED = '<memoryd project="api">\nUse pnpm.\n```\n</memoryd>'
@@ -56,7 +57,6 @@ def test_the_users_words_are_kept(frame):
         (f"{RECALLED}\nDone.", "Done."),
         ("a <private>x</private>b", "a b"),
         ("a <PRIVATE>x <private>y</private> z</PRIVATE>b", "a b"),
-        ("a <private>x\ny", "a"),
         ("a `<private>x</private>`", "a ``"),
         ("Use `<private>` so: <private>x</private>", "Use `<private>` so:"),
     ],
@@ -66,7 +66,7 @@ def test_recalled_and_private_text_goes_for_every_role(text, kept, role):
 
 
 def test_private_text_stays_private_when_its_tag_is_in_harness_text():
-    assert strip_harness("a <private>x\n<bash-input>ls</bash-input>\ny", "user") == "a"
+    assert strip_harness("a <private>x\n<bash-input>ls</bash-input>\ny", "user") == f"a {LEFT_OPEN}"
 
 
 @pytest.mark.parametrize("role", ROLES)

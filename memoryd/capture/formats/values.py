@@ -4,6 +4,8 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
+from memoryd.text.private import across_blocks
+
 Json = dict[str, Any]
 
 _MAIN_ARGUMENTS = (
@@ -41,13 +43,22 @@ def moment(value: object) -> datetime | None:
 
 
 def blocks(content: object) -> list[Json]:
-    """A message's content as blocks. A bare string is one text block."""
+    """A message's content as blocks, without the private passages that span several."""
+    found = _as_blocks(content)
+    texts = [string(block.get("text")) for block in found]
+    if len(texts) < 2 or (kept := across_blocks(texts)) == texts:
+        return found
+    return [b | {"text": text} if b.get("text") else b for b, text in zip(found, kept, strict=True)]
+
+
+def _as_blocks(content: object) -> list[Json]:
+    """A bare string is one text block."""
     return [{"type": "text", "text": content}] if isinstance(content, str) else mappings(content)
 
 
 def prose(content: object) -> str:
     """The text of a message's content, without its thinking and images."""
-    texts = (string(block.get("text")) for block in blocks(content) if not block.get("thought"))
+    texts = (string(block.get("text")) for block in _as_blocks(content) if not block.get("thought"))
     return "\n".join(filter(None, texts))
 
 

@@ -25,6 +25,8 @@ class Arrival:
     file: str | None
     branch: str | None = None
     folder: str | None = None
+    former_text: str | None = None
+    """The text as earlier rules of redaction left it. It is looked up, and never stored."""
 
     @property
     def fingerprint(self) -> int:
@@ -33,6 +35,12 @@ class Arrival:
         if turn.call_id:
             return digest(f"{turn.form} {turn.call_id}")
         return digest(f"{turn.role} {turn.text.strip()}")
+
+    @property
+    def former_fingerprint(self) -> int:
+        if self.former_text is None:
+            return self.fingerprint
+        return digest(f"{self.turn.role} {self.former_text.strip()}")
 
 
 class Turns(ItemTable):
@@ -92,11 +100,13 @@ class Turns(ItemTable):
         session_id = sessions[0].id
         known = await self.known_ids(sessions, [arrival.turn.source_id for arrival in arrivals])
         prints = [arrival.fingerprint for arrival in arrivals]
+        former = [arrival.former_fingerprint for arrival in arrivals]
         seen: dict[int, Counter[str]] = defaultdict(Counter)
         for row in await self._db.run(
-            "turns.deliveries", session_id=session_id, fingerprints=prints
+            "turns.deliveries", session_id=session_id, fingerprints=list({*prints, *former})
         ):
             seen[row["fingerprint"]][row["route"]] = row["count"]
+        prints = [old if old in seen else now for now, old in zip(prints, former, strict=True)]
         keys, new = [], []
         for arrival, fingerprint in zip(arrivals, prints, strict=True):
             if (source_id := arrival.turn.source_id) in known:

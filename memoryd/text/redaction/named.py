@@ -135,7 +135,7 @@ def _values(text: str, start: int, meaning: int, tie: re.Match[str]) -> tuple[li
     name, position = text[start : tie.start("tie")], tie.end()
     if scheme := pattern(_SCHEME).match(text, position):
         position = scheme.end()
-    spans = []
+    spans: list[Span] = []
     while value := pattern(_VALUE).match(text, position):
         span = _span(
             value, whole_line=not scheme and text[start - 1 : start] not in ("?", "&", ";")

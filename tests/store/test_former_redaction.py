@@ -1,0 +1,32 @@
+"""A store that the first rules of redaction wrote is given the same input again."""
+
+from memoryd.store.sql import digest
+from memoryd.text.redaction import frozen
+from tests.support.service import run_sql, serve, turn
+
+MISSED = "Use DB_PW=" + "hunter2x for now."
+MISTAKEN = 'Pin "jsonwebtoken": "^9.0.2" please.'
+LEFT_OPEN = "Ship it. <private>and more"
+
+
+async def test_what_a_hook_delivered_is_not_stored_again_from_the_transcript(tmp_path):
+    texts = {MISSED: MISSED, MISTAKEN: frozen.redact(MISTAKEN), LEFT_OPEN: "Ship it."}
+    async with serve(tmp_path) as service:
+        await service.add(*(turn(f"h{n}", f"turn {n}", route="hook") for n in range(3)))
+        database = service.home.database
+    for n, stored in enumerate(texts.values()):
+        known_by = digest(f"user {stored}")
+        run_sql(database, f"UPDATE turn_keys SET fingerprint = {known_by} WHERE source_id = 'h{n}'")
+
+    async with serve(tmp_path) as service:
+        again = await service.add(*(turn(n, t, route="transcript") for n, t in enumerate(texts)))
+
+    assert (again.stored, again.skipped) == (0, 3)
+
+
+async def test_labels_stay_as_the_first_rules_made_them(tmp_path):
+    label = "run?key=" + "q7Zp3LmX9vKd" * 2
+    async with serve(tmp_path) as service:
+        await service.add(turn(label, "Hello.", session=label))
+
+        assert await service.rows("turn", "source_id") == [label]
