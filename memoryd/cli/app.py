@@ -1,5 +1,6 @@
 """The `memoryd` command: its groups of commands, and how it reports errors and exits."""
 
+import gc
 import io
 import os
 import signal
@@ -94,6 +95,9 @@ def _options(
     ] = False,
 ) -> None:
     """A lasting, exact memory for coding agents."""
+    if not gc.isenabled():
+        gc.freeze()  # What was imported is never looked through again, not even at exit.
+        gc.enable()
 
 
 def main() -> None:

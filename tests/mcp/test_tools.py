@@ -10,12 +10,13 @@ import httpx2
 import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from memoryd.api.app import create_app
 from memoryd.text.harness import strip_harness
 from tests.support import Daemon
 from tests.support.processes import COMMAND
-from tests.support.service import files_holding, serve
+from tests.support.service import files_holding, serve, turn
 
 TOOLS = {"remember", "check_memory", "recall", "show", "context", "forget", "feedback"}
 FACT = "The staging database listens on port 5433."
@@ -27,10 +28,10 @@ def shared(tmp_path_factory):
         yield daemon
 
 
-def over_stdio(folder):
+def over_stdio(folder, **options):
     command, *args = *COMMAND, "mcp"
     env = dict(os.environ)
-    return Client(StdioServerParameters(command=command, args=args, env=env, cwd=folder))
+    return Client(StdioServerParameters(command=command, args=args, env=env, cwd=folder), **options)
 
 
 @asynccontextmanager
@@ -195,3 +196,59 @@ def test_a_server_exits_when_its_input_closes_during_a_call(tmp_path):
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert json.loads(done.stdout.splitlines()[0])["result"]["serverInfo"]["name"] == "memoryd"
+
+
+async def test_recall_takes_filters_and_null_counts_as_left_out(shared):
+    def said(project, session, at, text):
+        return turn(1, text, project=project, session=session, at=at)
+
+    turns = [
+        said("canal", "old", "2020-05-01T10:00", "The sluice in gates/old.py leaks"),
+        said("canal", "new", "2021-05-01T10:00", "The sluice in gates/new.py sticks"),
+        said("river", "far", "2021-05-01T10:00", "The sluice downstream floods"),
+    ]
+    shared.api("turns", {"turns": turns})
+    shared.api("wait", {})
+    async with over_http(shared, "canal") as client:
+        for filters, expected in [
+            ({"project": None, "file": None, "since": None}, {"leaks", "sticks"}),
+            ({"file": "gates/old.py"}, {"leaks"}),
+            ({"session": "latest"}, {"sticks"}),
+            ({"since": "January 2021"}, {"sticks"}),
+            ({"until": "2020-05-01"}, {"leaks"}),
+            ({"project": "*"}, {"leaks", "sticks", "floods"}),
+            ({"project": "River"}, {"floods"}),
+        ]:
+            found = await use(client, "recall", query="sluice", **filters)
+            assert {word for word in ("leaks", "sticks", "floods") if word in found} == expected
+        assert "project river" in await use(client, "recall", query="sluice", project="*")
+        assert "since: " in await use(client, "recall", query="x", since="soon", fails=True)
+        assert "query: " in await use(client, "recall", query=None, fails=True)
+        await use(client, "remember", text="Locks open at dawn.", type=None, replaces=None)
+
+
+@pytest.mark.parametrize("mode", ["legacy", *MODERN_PROTOCOL_VERSIONS])
+async def test_stdio_answers_as_the_sdk_does_over_http(shared, tmp_path, mode):
+    async with over_stdio(tmp_path, mode=mode) as ours, over_http(shared, mode=mode) as sdks:
+        assert ours.protocol_version == sdks.protocol_version
+        assert await ours.list_tools() == await sdks.list_tools()
+        assert await ours.call_tool("nothing", {}) == await sdks.call_tool("nothing", {})
+
+
+def test_stdio_goes_on_after_lines_that_it_cannot_use(cli):
+    lines = [
+        "{",
+        "[]",
+        '{"id": 1, "method": "nothing"}',
+        '{"id": 2, "method": "tools/call", "params": 3}',
+        '{"method": "notifications/cancelled", "params": {"requestId": 3}}',
+        '{"id": 3, "method": "ping"}',
+    ]
+    replies = map(json.loads, cli("mcp", stdin="\r\n".join(lines)).stdout.splitlines())
+    assert [(reply["id"], reply.get("error", {}).get("code")) for reply in replies] == [
+        (None, -32700),
+        (None, -32600),
+        (1, -32601),
+        (2, -32602),
+        (3, None),
+    ]

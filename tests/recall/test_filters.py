@@ -21,6 +21,9 @@ TURNS = (
         ({"session": "latest"}, {"june", "sub"}),
         ({"until": "2026-05-10"}, {"may"}),
         ({"since": "2026-05-11", "kinds": ["turn"]}, {"june", "sub"}),
+        ({"since": "3 weeks ago", "kinds": ["turn"], "timezone": "UTC"}, {"june", "sub"}),
+        ({"until": "May", "timezone": "UTC"}, {"may"}),
+        ({"until": "May", "timezone": "Pacific/Honolulu"}, {"may", "june", "sub"}),
         ({"file": "./src/app.py"}, {"may"}),
         ({"project": "other"}, set()),
     ],
@@ -42,3 +45,11 @@ def test_explain_shows_parts_that_add_up_to_the_score(cli):
     assert hit["score"] == pytest.approx(sum(hit["signals"].values()), abs=0.001)
     explained = cli("recall", "cache", "--explain").stdout
     assert all(f"{name} " in explained for name in ("similarity", "bm25", "recency"))
+
+
+async def test_memories_are_listed_by_type(tmp_path, each_store):
+    async with serve(tmp_path) as memoryd:
+        for kind in "fact", "decision", "error":
+            await memoryd.remember(f"This one is of type {kind}.", type=kind)
+        listed = await memoryd.call("memories", types=["decision", "error"])
+        assert [memory.type for memory in listed.memories] == ["error", "decision"]

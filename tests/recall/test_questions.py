@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from memoryd.recall.questions import is_routine
 from memoryd.recall.ranking import rerank
 from tests.support.service import serve, turn
 
@@ -44,3 +45,19 @@ async def test_the_reranker_counts_twice_as_much_as_the_score():
     added = await rerank(reranker, "why", [SimpleNamespace(text="")] * 3, scores)
     assert added.std() == pytest.approx(2 * scores.std())
     assert (scores + added).argmax() == 2
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    ["why did the build fail?", "why does lint fail", "is the build fixed?", "what's wrong now"],
+)
+def test_a_question_in_everyday_words_is_not_routine(prompt):
+    assert not is_routine(prompt)
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    ["run the build", "can you run the tests?", "ok?", "why?", "do it", "commit when done"],
+)
+def test_an_order_is_routine_even_with_a_question_mark(prompt):
+    assert is_routine(prompt)

@@ -47,3 +47,19 @@ async def test_a_rename_or_merge_that_makes_no_sense_changes_nothing(app):
         with pytest.raises(error):
             await app.call(operation, **fields)
     assert await app.rows("project") == before
+
+
+async def test_a_name_is_found_in_any_capitals_and_an_exact_one_wins(tmp_path, each_store):
+    async with serve(tmp_path) as memoryd:
+        await memoryd.remember("Tiles are cached.", project="Étang")
+        await memoryd.remember("Maps are drawn at night.", project="éTANG")
+        for name in "Shop", "shop":
+            await memoryd.remember(f"This is {name}.", {"name": name, "keys": [f"path:/{name}"]})
+
+        async def texts(project):
+            return [m.text for m in (await memoryd.call("memories", project=project)).memories]
+
+        assert await texts("étang") == ["Maps are drawn at night.", "Tiles are cached."]
+        assert await texts("Shop") == ["This is Shop."]
+        assert await texts("shop") == ["This is shop."]
+        assert await texts("SHOP") == []
