@@ -38,11 +38,18 @@ async def edits_on(
     )
 
 
+async def deletions(runtime: Runtime, grant: Grant) -> int:
+    return await runtime.store.read.forgetting.deletions()
+
+
 async def store_edit(
-    runtime: Runtime, grant: Grant, conversation: Conversation, edit: StoredEdit
+    runtime: Runtime, grant: Grant, conversation: Conversation, edit: StoredEdit, as_of: int
 ) -> None:
+    """`as_of` is what `deletions` gave before the edit's text was read."""
     now, edit = runtime.clock(), replace(edit, anchor=for_grant(grant, edit.anchor))
     async with runtime.store.write() as tables:
+        if await tables.forgetting.deletions() != as_of:
+            raise StoreError("the edit may quote something that has just been forgotten")
         await tables.edits.save(conversation.key, edit, now)
         if edit.kind == "cut" or edit.length == 1:
             await tables.edits.expire(now - EDITS_KEPT_FOR)
@@ -161,6 +168,7 @@ FUNCTIONS = (
     mark,
     marked,
     edits_on,
+    deletions,
     store_edit,
     memory_for,
     history_for,

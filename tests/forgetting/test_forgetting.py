@@ -37,8 +37,8 @@ async def test_a_session_goes_with_its_subagents_and_all_that_quotes_it(app, tmp
     await app.add(*turns)
     await app.wait()
     here, elsewhere = Conversation("shop", "", "s2"), Conversation("blog", "codex", "s3")
-    await app.owner.run(gateway.store_edit, here, StoredEdit("injection", 1, 7, RULE))
-    await app.owner.run(gateway.store_edit, elsewhere, StoredEdit("injection", 1, 7, "kept"))
+    await app.owner.run(gateway.store_edit, here, StoredEdit("injection", 1, 7, RULE), 0)
+    await app.owner.run(gateway.store_edit, elsewhere, StoredEdit("injection", 1, 7, "kept"), 0)
     async with app.runtime.store.write() as tables:
         await tables.workers.fail("distillation", Item("segment", 1), f"KeyError: {SECRET}", 1)
 

@@ -80,6 +80,7 @@ class _Request:
         self.held = call.body.get("previous_response_id") or call.body.get("conversation")
         self.anchors = anchors(self.messages, str(self.held))
         self.edits = Edits({}, None)
+        self.deletions = 0
 
     def new_prompt(self) -> int | None:
         """The length of the history up to the user's prompt, if no reply follows that yet."""
@@ -182,6 +183,7 @@ class Manager:
 
     async def _load(self, call: ModelRequest) -> _Request:
         request = _Request(call)
+        request.deletions = await call.caller.run(service.deletions)
         injections, cut = await request.call.caller.run(
             service.edits_on, request.conversation, request.anchors
         )
@@ -203,7 +205,9 @@ class Manager:
             )
         # Even nothing is stored, so that a retry is the same request.
         edit = StoredEdit("injection", length, request.anchors[length], text)
-        await request.call.caller.run(service.store_edit, request.conversation, edit)
+        await request.call.caller.run(
+            service.store_edit, request.conversation, edit, request.deletions
+        )
         request.edits = replace(edits, injections=edits.injections | {length: text})
 
     async def _cut(self, request: _Request, learnt: _Learnt, lowest: int) -> bytes | None:
@@ -222,7 +226,9 @@ class Manager:
         if (cut := await planner.plan(lowest, self._room(request, learnt))) is None:
             return None
         edit = StoredEdit("cut", cut.end, request.anchors[cut.end], orjson.dumps(cut).decode())
-        await request.call.caller.run(service.store_edit, request.conversation, edit)
+        await request.call.caller.run(
+            service.store_edit, request.conversation, edit, request.deletions
+        )
         request.edits = replace(request.edits, cut=cut)
         body = request.encode()
         learnt.sending(request.call, body, extends=False)

@@ -42,10 +42,12 @@ class Sessions(Table):
         family = {session.id: session}
         parents = [session]
         while parents:
+            # A subagent is named `parent/own`, and its own subagents know it by the last part.
+            own = [p.name.rpartition("/")[2] for p in parents if p.parent and p.agent]
             children = await self._records(
                 Session,
                 "sessions.children",
-                names=[parent.name for parent in parents],
+                names=[*own, *(parent.name for parent in parents)],
                 agent=session.agent,
                 project_id=session.project_id,
             )
