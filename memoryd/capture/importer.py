@@ -19,7 +19,7 @@ from memoryd.schemas.requests import AddMemories, AddTurns, NewTurn, Remember
 from memoryd.schemas.settings import MIB, Limits
 
 _BATCH_TURNS = 500
-_BATCH_MEMORIES = 100
+_BATCH_MEMORIES = 40
 _BATCH_BYTES = 2 * MIB
 _ENVELOPE_BYTES = 64
 _CANDIDATES = ("*.jsonl", "*.ndjson", "*.json", "opencode*.db")

@@ -8,7 +8,7 @@ from memoryd.schemas.records import DAY
 from memoryd.text.tokens import count_tokens
 from memoryd.workers.worker import Resources
 
-BATCH = 500
+BATCH = 100
 NOTE = "[Output dropped by retention.tool_output_days.]"
 
 log = structlog.get_logger()

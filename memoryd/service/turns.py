@@ -2,8 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from memoryd.distill.worklog import reading_tokens
@@ -12,6 +14,7 @@ from memoryd.schemas.records import Session, Turn, default_author
 from memoryd.schemas.replies import TurnsAdded
 from memoryd.schemas.requests import AddTurns, NewTurn, ProjectRef
 from memoryd.service import lookup
+from memoryd.service.batches import batches
 from memoryd.service.grants import Grant
 from memoryd.service.runtime import Runtime
 from memoryd.store.tables import Tables
@@ -28,6 +31,8 @@ _LABELS = (
     *("session", "parent", "agent", "source_id", "call_id", "speaker", "tool", "route", "file"),
     *("branch", "folder", "copied_from", "former_id"),
 )
+
+_SESSION_COST = 30_000  # Finding and extending a session takes as long as so many characters.
 
 _OUR_TOOL = re.compile(r"(?:mcp_+)?memoryd[_.]")
 
@@ -59,9 +64,9 @@ async def add_turns(runtime: Runtime, grant: Grant, request: AddTurns) -> TurnsA
         if kept := [arrival for arrival in prepared if arrival]:
             arrivals[conversation] = kept
 
-    stored = (
-        await _commit(runtime, grant, arrivals, now, dry_run=request.dry_run) if arrivals else 0
-    )
+    stored = 0
+    for batch in _in_batches(arrivals):
+        stored += await _commit(runtime, grant, batch, now, dry_run=request.dry_run)
     if stored and not request.dry_run:
         runtime.publish(TurnsStored(stored))
     return TurnsAdded(
@@ -98,6 +103,18 @@ async def _unknown(
         return turns
     known = await tables.turns.known_ids(sessions, [turn.source_id for turn in turns])
     return [turn for turn in turns if turn.source_id not in known]
+
+
+def _in_batches(
+    arrivals: dict[_Conversation, list[Arrival]],
+) -> Iterator[dict[_Conversation, list[Arrival]]]:
+    rows = [
+        (conversation, arrival, len(arrival.turn.text) + (0 if n else _SESSION_COST))
+        for conversation, turns in arrivals.items()
+        for n, arrival in enumerate(turns)
+    ]
+    for batch in batches(rows, itemgetter(2)):
+        yield {key: [row[1] for row in same] for key, same in groupby(batch, itemgetter(0))}
 
 
 async def _commit(

@@ -16,6 +16,7 @@ from memoryd.workers.dedup.settling import revive
 from memoryd.workers.harvest import harvest_key
 
 BATCH_ITEMS = 100
+BATCH_MASKED = 15  # These are indexed again, which takes longer than deleting.
 
 
 async def ban_text(store: Store, text: str) -> None:
@@ -40,10 +41,14 @@ async def delete(store: Store, deletion: Deletion, *, for_good: bool = False) ->
 def _batches(deletion: Deletion) -> Iterator[Deletion]:
     """The newest memories go first, so that few are promoted only to be deleted."""
     newest_first = sorted(deletion.memories, reverse=True)
-    kinds = (deletion.turns, newest_first, deletion.distillations, deletion.masked)
-    split = ([ids[n : n + BATCH_ITEMS] for n in range(0, len(ids), BATCH_ITEMS)] for ids in kinds)
-    for turns, memories, distillations, masked in zip_longest(*split, fillvalue=list[int]()):
+    kinds = map(_split, (deletion.turns, newest_first, deletion.distillations))
+    parts = zip_longest(*kinds, _split(deletion.masked, BATCH_MASKED), fillvalue=list[int]())
+    for turns, memories, distillations, masked in parts:
         yield Deletion([], turns, memories, distillations, masked)
+
+
+def _split(ids: list[int], size: int = BATCH_ITEMS) -> list[list[int]]:
+    return [ids[start : start + size] for start in range(0, len(ids), size)]
 
 
 async def _delete(tables: Tables, batch: Deletion) -> None:

@@ -11,6 +11,7 @@ from memoryd.schemas.replies import Loaded
 from memoryd.schemas.requests import ExportKind, LastIds, Load
 from memoryd.schemas.transfer import parse_line
 from memoryd.service import retention
+from memoryd.service.batches import batches
 from memoryd.service.grants import Grant
 from memoryd.service.lookup import check_size, redact_key
 from memoryd.service.runtime import Runtime
@@ -30,10 +31,13 @@ async def load(runtime: Runtime, grant: Grant, request: Load) -> Loaded:
     """With no lines, this only says how far the store has come with that export."""
     numbered = list(enumerate(request.lines, request.after + 1))
     rows = await runtime.cpu.map(lambda pair: _incoming(runtime, *pair), numbered)
-    async with runtime.store.write() as tables:
-        lines, released = await load_rows(tables, request.digest, request.after, rows)
-    for worker in released:
-        runtime.supervisor.wake(worker)
+    after = request.after
+    for batch in list(batches(rows, lambda row: len(row.values.get("text") or ""))) or [[]]:
+        async with runtime.store.write() as tables:
+            lines, released = await load_rows(tables, request.digest, after, batch)
+        after += len(batch)
+        for worker in released:
+            runtime.supervisor.wake(worker)
     return Loaded(lines=lines)
 
 

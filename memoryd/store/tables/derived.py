@@ -10,8 +10,8 @@ from memoryd.store.tables.memories import hashes
 from memoryd.store.tables.passages import Indexed, ItemTable
 from memoryd.text.passages import cut_passages, turn_category
 
-BATCH_ITEMS = 250
-BATCH_CHARACTERS = 250_000
+BATCH_ITEMS = 150
+BATCH_CHARACTERS = 120_000
 
 _COMPARED = ("category", "project_id", "session_id", "speaker", "at", "start", "stop", "length")
 
