@@ -1,39 +1,60 @@
 """Run the real agent clients against memoryd and a scripted model."""
 
 import argparse
+import shutil
 import signal
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.clients.agents import AGENTS
-from tests.clients.scenarios import through_gateway, through_hooks, through_mcp, trial
+from tests.clients.scenarios import coming_and_going, directly, through_gateway
+from tests.clients.trial import trial
 
-WAYS = ("direct", "observe", "manage")
+SCENARIOS = {
+    "direct": directly,
+    "observe": through_gateway,
+    "manage": through_gateway,
+    "resume": coming_and_going,
+}
 
 
-def install(kinds, prefix):
-    packages = [f"{kind.package}@latest" for kind in kinds]
-    command = ["npm", "install", "--prefix", prefix, "--engine-strict", "--no-audit", "--no-fund"]
-    if subprocess.run([*command, *packages], timeout=600, check=False).returncode:
+def install(prefix):
+    """Install the versions that package.json pins."""
+    prefix.mkdir()
+    shutil.copy(Path(__file__).with_name("package.json"), prefix)
+    command = ["npm", "install", "--engine-strict", "--no-audit", "--no-fund"]
+    if subprocess.run(command, cwd=prefix, timeout=900, check=False).returncode:
         sys.exit("npm could not install the clients.")
     return prefix
 
 
+def applies(kind, way):
+    if way == "resume":
+        return kind.name == "codex"  # No other client files its sessions by provider.
+    return way == "direct" or "gateway" not in kind.lacks
+
+
 def passes(kind, way, clients, folder):
-    label, scenario, mode = kind.name, through_gateway, way
-    if way == "direct":
-        scenario, mode = through_hooks if kind.has_hooks else through_mcp, "observe"
+    label, faults, start = kind.program, [], time.monotonic()
+    mode = "manage" if way == "manage" else "observe"
     try:
-        with trial(kind, clients, folder / kind.name / way, mode) as running:
-            label += f" {running.agent.version()}"
-            scenario(running)
+        with trial(kind, clients, folder / kind.program / way, mode) as running:
+            if way == "direct":
+                label += f" {running.agent.version()}"
+            for claim, holds in SCENARIOS[way](running):
+                faults += [] if holds else [f"not so: {claim}"]
+            models = {request.model for request in running.model.requests if request.tools}
+            label += f" with {', '.join(sorted(models))}"
     except (AssertionError, OSError) as error:
-        print(f"FAILED {label}, {way}: {error}", flush=True)
-        return False
-    print(f"passed {label}, {way}", flush=True)
-    return True
+        faults.append(str(error))
+    lacks = f" (it has no {' or '.join(kind.lacks)})" if kind.lacks and way == "direct" else ""
+    heading = f"{'FAILED' if faults else 'passed'} {label}, {way}, {time.monotonic() - start:.0f} s"
+    print("\n    ".join([heading + lacks, *faults]), flush=True)
+    return not faults
 
 
 def main():
@@ -41,20 +62,26 @@ def main():
     parser.add_argument("agents", nargs="*", metavar="AGENT", help=f"any of {', '.join(AGENTS)}")
     parser.add_argument("--clients", type=Path, metavar="FOLDER", help="an npm prefix with them")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder for what is made")
-    parser.add_argument("--way", choices=WAYS, help="only this: direct, or a mode of the gateway")
+    parser.add_argument("--way", choices=SCENARIOS, help="only this scenario")
+    parser.add_argument("--jobs", type=int, default=2, help="how many trials run at once")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that what we started is ended.
     if unknown := set(options.agents) - set(AGENTS):
         parser.error(f"no such agent: {', '.join(sorted(unknown))}")
     if options.keep and options.keep.exists():
         parser.error(f"{options.keep} already exists")
-    kinds = [kind for name, kind in AGENTS.items() if name in (options.agents or AGENTS)]
-    with TemporaryDirectory() as temporary:
-        clients = (options.clients or install(kinds, Path(temporary) / "clients")).resolve()
+    trials = [
+        (kind, way)
+        for way in ([options.way] if options.way else SCENARIOS)
+        for name, kind in AGENTS.items()
+        if name in (options.agents or AGENTS) and applies(kind, way)
+    ]
+    with TemporaryDirectory(ignore_cleanup_errors=True) as temporary, ThreadPoolExecutor(options.jobs) as pool:
+        clients = (options.clients or install(Path(temporary) / "clients")).resolve()
         folder = (options.keep or Path(temporary)).resolve()
-        ways = [options.way] if options.way else WAYS
-        results = [passes(kind, way, clients, folder) for kind in kinds for way in ways]
-    return 0 if all(results) else 1
+        results = list(pool.map(lambda pair: passes(*pair, clients, folder), trials))
+    print(f"{results.count(True)} passed, {results.count(False)} failed")
+    return 0 if results and all(results) else 1
 
 
 sys.exit(main())

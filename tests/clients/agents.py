@@ -9,17 +9,20 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Timer
 
+from tests.clients.wire import Call
+
 KEY = "dummy-key"
-TIMEOUT = 90
+TIMEOUT = 180
 
 
 class Agent:
     """A client from the npm prefix `clients`, working in `project` as the user of `env`."""
 
     name: str
-    package: str
+    """What `memoryd connect` calls it."""
     program: str
-    has_hooks = False
+    lacks = ()
+    """Any of "fork", "subagent" and "gateway"."""
 
     def __init__(self, clients, project, env):
         self.command = clients / "node_modules" / ".bin" / self.program
@@ -27,20 +30,42 @@ class Agent:
         self.home = Path(env["HOME"])
         self.env = {name: env[name] for name in ("PATH", "HOME", "MEMORYD_HOME", "TZ")}
         self.env |= {"DO_NOT_TRACK": "1", "NO_COLOR": "1", "PWD": str(project)}
+        self.env["MEMORYD_HOOK_SECONDS"] = "9"  # A busy machine must not fail the trial.
 
     def point_at(self, url):
-        """Use the model server or gateway at `url`, which has no /v1. Call it before connecting."""
+        """Use the model server at `url`, which has no /v1. The client chooses the model."""
         raise NotImplementedError
 
-    def say(self, prompt):
-        """Run a new session of one prompt, and return what the client printed."""
+    def say(self, prompt, how="new"):
+        """Give one prompt to a "new" session, or "resume" or "fork" the last one."""
         raise NotImplementedError
+
+    def shell(self, command):
+        """The reply by which a model runs a command."""
+        raise NotImplementedError
+
+    def write(self, path, text):
+        """The reply by which a model creates a file."""
+        raise NotImplementedError
+
+    def recall(self, query):
+        """The reply by which a model calls memoryd's MCP tool."""
+        raise NotImplementedError
+
+    def delegate(self, task):
+        """The replies by which a model has a subagent do a task."""
+        raise NotImplementedError
+
+    def report(self, text):
+        """The reply by which a subagent ends."""
+        return text
+
+    def is_subagent(self, request, prompt):
+        """Whether a subagent made this request, in the session that began with `prompt`."""
+        return not request.mentions(prompt)
 
     def finish_connecting(self):
         """Do what `memoryd connect` leaves to the user."""
-
-    def remove_hooks(self):
-        """Undo that part of `memoryd connect`, until it is run again."""
 
     def version(self):
         return re.search(r"\d+\.\d+\.\d+", self.run("--version")).group()
@@ -82,8 +107,7 @@ class Agent:
 
 
 class ClaudeCode(Agent):
-    name, package, program = "claude-code", "@anthropic-ai/claude-code", "claude"
-    has_hooks = True
+    name, program = "claude-code", "claude"
 
     def point_at(self, url):
         self.env |= {
@@ -91,38 +115,48 @@ class ClaudeCode(Agent):
             "ANTHROPIC_API_KEY": KEY,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
+            "MCP_CONNECTION_NONBLOCKING": "0",
+            "MCP_CONNECT_TIMEOUT_MS": "60000",
         }
+        permissions = {"defaultMode": "default", "allow": ["Bash", "Write", "mcp__memoryd"]}
+        self._write(".claude/settings.json", json.dumps({"permissions": permissions}))
 
-    def remove_hooks(self):
-        settings = json.loads((self.home / ".claude/settings.json").read_text())
-        del settings["hooks"]
-        self._write(".claude/settings.json", json.dumps(settings))
+    def say(self, prompt, how="new"):
+        flags = {"new": [], "resume": ["--continue"], "fork": ["--continue", "--fork-session"]}
+        return self.run(*flags[how], "--print", prompt)
 
-    def say(self, prompt):
-        return self.run("--print", prompt)
+    def shell(self, command):
+        return Call("Bash", {"command": command})
+
+    def write(self, path, text):
+        return Call("Write", {"file_path": str(self.project / path), "content": text})
+
+    def recall(self, query):
+        return Call("mcp__memoryd__recall", {"query": query})
+
+    def delegate(self, task):
+        return [Call("Agent", {"description": "Count", "prompt": task, "run_in_background": False})]
 
 
 class Codex(Agent):
-    name, package, program = "codex", "@openai/codex", "codex"
-    has_hooks = True
-    CONFIG = ".codex/config.toml"
+    """Its default model calls tools from JavaScript."""
+
+    name = program = "codex"
 
     def point_at(self, url):
-        self.env["SCRIPTED_KEY"] = KEY
         lines = [
-            'model_provider = "scripted"',
+            f'openai_base_url = "{url}/v1"',
+            'sandbox_mode = "danger-full-access"',  # Its sandbox does not start in a container.
+            "mcp_optional_startup_grace_ms = 60000",
             "check_for_update_on_startup = false",
             "analytics.enabled = false",
             "feedback.enabled = false",
             "[features]",
             "plugins = false",
             "apps = false",
-            "[model_providers.scripted]",
-            'name = "scripted"',
-            f'base_url = "{url}/v1"',
-            'env_key = "SCRIPTED_KEY"',
         ]
-        self._write(self.CONFIG, "\n".join(lines) + "\n")
+        self._write(".codex/config.toml", "\n".join(lines) + "\n")
+        self._write(".codex/auth.json", json.dumps({"auth_mode": "apikey", "OPENAI_API_KEY": KEY}))
 
     def finish_connecting(self):
         """Trust the hooks, with the two calls that Codex's /hooks screen makes."""
@@ -144,16 +178,38 @@ class Codex(Agent):
             edit = {"keyPath": "hooks.state", "value": trust, "mergeStrategy": "upsert"}
             ask("config/batchWrite", edits=[edit])
 
-    def remove_hooks(self):
-        (self.home / ".codex/hooks.json").unlink()
+    def say(self, prompt, how="new"):
+        if how == "fork":
+            first = min((self.home / ".codex/sessions").rglob("*.jsonl"), key=lambda p: p.stem[-36:])
+            return self.run("exec", "fork", first.stem[-36:], prompt)
+        return self.run("exec", *(["resume", "--last"] if how == "resume" else []), prompt)
 
-    def say(self, prompt):
-        return self.run("exec", prompt)
+    def shell(self, command):
+        return self._script("exec_command", {"cmd": command, "login": False})
+
+    def write(self, path, text):
+        patch = f"*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch"
+        return self._script("apply_patch", patch)
+
+    def recall(self, query):
+        return self._script("mcp__memoryd__recall", {"query": query})
+
+    def delegate(self, task):
+        return [
+            Call("spawn_agent", {"task_name": "count", "message": task}, "collaboration"),
+            Call("wait_agent", {"timeout_ms": 60000}, "collaboration"),
+        ]
+
+    def is_subagent(self, request, prompt):
+        return "x-codex-parent-thread-id" in request.headers  # It inherits the prompt.
+
+    def _script(self, tool, argument):
+        return Call("exec", f"text(await tools.{tool}({json.dumps(argument)}))")
 
 
 class OpenCode(Agent):
-    name, package, program = "opencode", "opencode-ai", "opencode"
-    provider = "openai"
+    name = program = "opencode"
+    provider, flags = "openai", ()
 
     def point_at(self, url):
         traffic = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "SHARE")
@@ -163,35 +219,75 @@ class OpenCode(Agent):
         config = {"provider": provider, "enabled_providers": [self.provider]}
         self._write(".config/opencode/opencode.json", json.dumps(config, indent=2))
 
-    def say(self, prompt):
-        return self.run("run", *prompt.split())  # It puts quotes around an argument with spaces.
+    def say(self, prompt, how="new"):
+        flags = {"new": [], "resume": ["--continue"], "fork": ["--continue", "--fork"]}
+        # It puts quotes around an argument with spaces.
+        return self.run("run", *self.flags, *flags[how], *prompt.split())
+
+    def shell(self, command):
+        return Call("bash", {"command": command, "description": "Run"})
+
+    def write(self, path, text):
+        patch = f"*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch"
+        return Call("apply_patch", {"patchText": patch})
+
+    def recall(self, query):
+        return Call("memoryd_recall", {"query": query})
+
+    def delegate(self, task):
+        return [Call("task", {"description": "Count", "prompt": task, "subagent_type": "general"})]
 
 
 class OpenCode2(OpenCode):
-    package, program = "@opencode/cli", "opencode2"
-    provider = "anthropic"
+    program = "opencode2"
+    provider, flags = "anthropic", ("--standalone",)  # Or else it leaves a service running.
 
-    def say(self, prompt):
-        return self.run("run", "--standalone", *prompt.split())
+    def shell(self, command):
+        return Call("shell", {"command": command})
+
+    def write(self, path, text):
+        return Call("write", {"path": path, "content": text})
+
+    def recall(self, query):
+        return Call("execute", {"code": f"return tools.memoryd.recall({json.dumps({'query': query})})"})
+
+    def delegate(self, task):
+        return [Call("subagent", {"description": "Count", "prompt": task, "agent": "general"})]
 
 
 class Pi(Agent):
-    name, package, program = "pi", "@earendil-works/pi-coding-agent", "pi"
+    name = program = "pi"
+    lacks = ("subagent",)
 
     def point_at(self, url):
         self.env |= {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
+        # A built-in provider that speaks Chat Completions, which no other trial covers.
         provider = {"baseUrl": f"{url}/v1", "apiKey": KEY, "api": "openai-completions"}
         self._write(".pi/agent/models.json", json.dumps({"providers": {"deepseek": provider}}))
 
-    def say(self, prompt):
-        return self.run("--print", prompt)
+    def say(self, prompt, how="new"):
+        flags = ["--continue"] if how == "resume" else []
+        if how == "fork":
+            flags = ["--fork", max((self.home / ".pi/agent/sessions").rglob("*.jsonl"))]
+        return self.run(*flags, "--print", prompt)
+
+    def shell(self, command):
+        return Call("bash", {"command": command})
+
+    def write(self, path, text):
+        return Call("write", {"path": path, "content": text})
+
+    def recall(self, query):
+        return Call("mcp__memoryd__recall", {"query": query})
 
 
 class Gemini(Agent):
-    name, package, program = "gemini", "@google/gemini-cli", "gemini"
+    name = program = "gemini"
+    lacks = ("fork", "gateway")
 
     def point_at(self, url):
         self.env |= {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": KEY}
+        self.env["GEMINI_CLI_NO_RELAUNCH"] = "1"  # It would start twice, to get a larger heap.
         settings = {
             "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
             "privacy": {"usageStatisticsEnabled": False},
@@ -200,8 +296,24 @@ class Gemini(Agent):
         self._write(".gemini/settings.json", json.dumps(settings))
         self._write(".gemini/trustedFolders.json", json.dumps({str(self.project): "TRUST_FOLDER"}))
 
-    def say(self, prompt):
-        return self.run("--yolo", "--prompt", prompt)
+    def say(self, prompt, how="new"):
+        flags = ["--resume", "latest"] if how == "resume" else []
+        return self.run(*flags, "--yolo", "--prompt", prompt)
+
+    def shell(self, command):
+        return Call("run_shell_command", {"command": command})
+
+    def write(self, path, text):
+        return Call("write_file", {"file_path": path, "content": text})
+
+    def recall(self, query):
+        return Call("mcp_memoryd_recall", {"query": query})
+
+    def delegate(self, task):
+        return [Call("invoke_agent", {"agent_name": "generalist", "prompt": task})]
+
+    def report(self, text):
+        return Call("complete_task", {"result": {"response": text}})
 
 
-AGENTS = {agent.program: agent for agent in (ClaudeCode, Codex, OpenCode, OpenCode2, Pi, Gemini)}
+AGENTS = {agent.program: agent for agent in (ClaudeCode, Codex, Gemini, OpenCode, OpenCode2, Pi)}

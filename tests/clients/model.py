@@ -25,7 +25,8 @@ class Request(NamedTuple):
         return [name for holder in holders for name in _names(holder.get("tools", []))]
 
     def mentions(self, text):
-        return json.dumps(text)[1:-1] in json.dumps(self.body)
+        """How often the request holds the text."""
+        return json.dumps(self.body).count(json.dumps(text)[1:-1])
 
 
 def _names(tools):
@@ -34,6 +35,13 @@ def _names(tools):
             yield from _names(group)
         else:
             yield tool.get("function", tool).get("name", "")
+
+
+def _side_reply(request):
+    """For a request with no tools: a title, or the score by which Gemini CLI picks its model."""
+    if request.mentions("complexity_score"):
+        return json.dumps({"complexity_reasoning": "Several steps.", "complexity_score": 90})
+    return "A title"
 
 
 class ScriptedModel(ThreadingHTTPServer):
@@ -58,6 +66,11 @@ class ScriptedModel(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        """Codex tries a WebSocket first, and gives up at once only on this answer."""
+        status = "426 Upgrade Required" if "Upgrade" in self.headers else "404 Not Found"
+        self.wfile.write(f"HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n".encode())
+
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         path = urlsplit(self.path).path
@@ -67,7 +80,7 @@ class _Handler(BaseHTTPRequestHandler):
             return
         request = Request(path, dict(self.headers), json.loads(body))
         self.server.requests.append(request)
-        reply = self.server.script(request)
+        reply = self.server.script(request) if request.tools else _side_reply(request)
         self.send_response(200)
         self.send_header(
             "Content-Type", "text/event-stream" if api in STREAMS else "application/json"

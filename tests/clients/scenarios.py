@@ -1,133 +1,134 @@
-"""What is asked of each client: something said in one session reaches the model in the next."""
+"""What is asked of each client: memory reaches its model, and its sessions are stored once.
 
-import subprocess
-from contextlib import contextmanager
+A scenario yields each claim with whether it holds, so that one run shows every fault.
+"""
 
-from tests.clients.model import ScriptedModel
-from tests.clients.wire import Call
-from tests.support.processes import Daemon, clean_environment
-from tests.support.waiting import wait_until
-
-DETAIL = "quillon-7431"
-FACT = f"The staging database for the billing service is on the host {DETAIL}."
+RULE = "Never deploy the billing service on a Friday."
+HOST = "quillon-7431"
+FACT = f"The staging database for the billing service is on the host {HOST}."
 QUESTION = "Which host is the staging database for the billing service on?"
+ERROR = "ModuleNotFoundError: No module named 'ledgerlib'"
+FIX = "make vendor-wheels"
+FILE, FILES_PAST = "invoice.py", "whole cents"
+CONTACT = "extension 5520"
+
+PROMPT, ANSWER = "Please get the monthly run going again.", "The monthly run works again."
+TASK, REPORT = "Count the open orders.", "There are 17 open orders."
+FOLLOW_UP, FOLLOW_UP_ANSWER = "Now try it the other way round.", "That works as well."
+LAST_LINE = "row 3000 of the monthly report"
 
 
-class Trial:
-    def __init__(self, agent, model, daemon):
-        self.agent, self.model, self.daemon = agent, model, daemon
-
-    def connect(self, *options):
-        self.daemon.cli("connect", self.agent.name, "--yes", "--no-import", *options)
-        self.agent.finish_connecting()
-
-    def session(self, prompt, answer, tool=None, **arguments):
-        """Run a session in which the model calls memoryd's `tool`, if any, and then answers.
-
-        Returns the requests that the model got.
-        """
-        pending = [tool] if tool else []
-
-        def script(request):
-            for name in request.tools:
-                if pending and "memoryd" in name and name.endswith(f"_{tool}"):
-                    pending.clear()
-                    return Call(name, arguments)
-            return answer
-
-        start, self.model.script = len(self.model.requests), script
-        printed = self.agent.say(prompt)
-        requests = self.model.requests[start:]
-        assert answer in printed, f"the client did not print the model's answer: {printed}"
-        assert not pending, f"{tool} was not offered: {[request.tools for request in requests]}"
-        return requests
-
-    def stored(self, kind, field="text"):
-        rows, request = [], {}
-        while request is not None:
-            page = self.daemon.api("export", request)
-            rows, request = rows + page["rows"], page["next"]
-        return [row[field] for row in rows if row["kind"] == kind]
-
-    def settle(self, last_turn=None):
-        """Wait until `last_turn` is captured and the workers are done."""
-
-        def last_turn_is_stored():
-            return last_turn in self.stored("turn")
-
-        if last_turn:
-            wait_until(last_turn_is_stored, timeout=30)
-        assert self.daemon.api("wait", {"timeout": 60})["done"], "the workers did not finish"
-
-
-@contextmanager
-def trial(kind, clients, folder, mode="observe"):
-    """A new user in `folder`, with a project, a daemon, and a client of a scripted model."""
-    project = folder / "billing"
-    project.mkdir(parents=True)
-    agent = kind(clients, project, clean_environment(folder))
-    subprocess.run(["git", "init", "--quiet"], cwd=project, env=agent.env, check=True)
-    with ScriptedModel() as model:
-        agent.point_at(model.url)
-        gateway = {"MODE": mode, "ANTHROPIC_URL": model.url, "OPENAI_URL": model.url}
-        settings = {f"MEMORYD_GATEWAY__{key}": value for key, value in gateway.items()}
-        try:
-            with Daemon(folder, **settings) as daemon:
-                yield Trial(agent, model, daemon)
-        finally:
-            model.save(folder / "requests.jsonl")
-
-
-def through_hooks(trial):
+def directly(trial):
+    """Through hooks or a plugin, MCP and the transcripts."""
+    agent = trial.agent
     trial.connect()
-    trial.session(FACT, "Noted.")
-    trial.settle("Noted.")
-    second = trial.session(QUESTION, "That is the one.")
-    assert any(request.mentions(DETAIL) for request in second), "the model was not told the fact"
-    trial.settle("That is the one.")
-    # Nothing twice, though hooks and the transcript both bring it, and nothing that was injected.
-    turns = trial.stored("turn")
-    assert sorted(turns) == sorted([FACT, "Noted.", QUESTION, "That is the one."]), turns
+    trial.remember(RULE, "--reflection-kind", "inherit")
+    yield from _working_session(trial)
 
+    how = "resume" if "fork" in agent.lacks else "fork"
+    (request,), _ = trial.session(FOLLOW_UP, FOLLOW_UP_ANSWER, how=how)
+    yield f"the {how} has the history", request.mentions(ANSWER)
 
-def through_mcp(trial):
-    trial.connect()
-    trial.session(FACT, "Noted.", "remember", text=FACT)
+    trial.remember(FACT)
+    (request,), _ = trial.session(QUESTION, "That is the one.")
+    yield "a prompt brings what bears on it", request.mentions(HOST)
     trial.settle()
-    *before, last = trial.session(QUESTION, "That is the one.", "recall", query=QUESTION)
-    assert not any(request.mentions(DETAIL) for request in before), "the fact came another way"
-    assert last.mentions(DETAIL), "recall did not bring the fact to the model"
-    trial.settle("That is the one.")
-    memories = trial.stored("memory")
-    assert [text for text in memories if DETAIL in text] == [FACT], memories
+    yield from _stored_once(trial)
+
+
+def _working_session(trial):
+    agent = trial.agent
+    (agent.project / "check.sh").write_text(f'echo "{ERROR}" >&2; exit 1\n')
+    (agent.project / "report.sh").write_text("seq -f 'row %g of the monthly report' 3000\n")
+
+    def learn_then_fail():
+        # These come after the briefing, so that only an addition can bring them.
+        trial.remember(f"`sh check.sh` failed with {ERROR}. Fixed by `{FIX}`.", "--type", "error")
+        trial.remember(f"{FILE} keeps amounts in {FILES_PAST}, as floats drift.", "-t", "decision")
+        return agent.shell("sh check.sh")
+
+    def learn_then_recall():
+        trial.remember(f"The tax office answers on {CONTACT}.")
+        return agent.recall("tax office")
+
+    delegation = [] if "subagent" in agent.lacks else agent.delegate(TASK)
+    steps = [learn_then_fail, agent.write(FILE, "TOTAL = 0"), agent.shell("sh report.sh")]
+    main, delegated = trial.session(
+        PROMPT, *steps, *delegation, learn_then_recall, ANSWER, report=delegation and REPORT
+    )
+    first, failed, edited, *_, before_recall, recalled = main
+    yield "the briefing is in the first request, once", first.mentions(RULE) == 1
+    yield "a failure brings its fix", failed.mentions(FIX) and not first.mentions(FIX)
+    yield "the edit is made", (agent.project / FILE).exists()
+    yield (
+        "a first edit brings the file's past",
+        edited.mentions(FILES_PAST) and not failed.mentions(FILES_PAST),
+    )
+    yield "recall works", recalled.mentions(CONTACT) and not before_recall.mentions(CONTACT)
+    if delegation:
+        inherited = delegated and delegated[0].mentions(PROMPT)  # With the parent's briefing.
+        yield "a subagent is briefed", delegated and delegated[0].mentions(RULE) > bool(inherited)
+        yield "the subagent's report reaches its parent", before_recall.mentions(REPORT)
+
+
+def _stored_once(trial):
     turns = trial.stored("turn")
-    assert turns.count(FACT) == 1, turns
-    assert not any("<memoryd" in text or "(fact, " in text for text in turns), turns
+
+    def holding(text, **fields):
+        return [turn for turn in turns if text in turn["text"] and fields.items() <= turn.items()]
+
+    typed = sorted(turn["text"] for turn in holding("", author="person"))
+    yield f"only the prompts are the person's: {typed}", typed == sorted([PROMPT, FOLLOW_UP, QUESTION])
+    for text in (ANSWER, FOLLOW_UP_ANSWER, "That is the one."):
+        yield f"{text!r} is stored once", len(holding(text)) == 1
+    for command in ("sh check.sh", "sh report.sh"):
+        yield f"the call of {command!r} is stored once", len(holding(command, form="call")) == 1
+    yield "the failure is stored once, as one", [t["failed"] for t in holding(ERROR)] == [True]
+    yield "the long output is stored once, to its end", len(holding(LAST_LINE)) == 1
+    if "subagent" not in trial.agent.lacks:
+        yield "the subagent's report is stored", holding(REPORT)
+    for text in (RULE, FIX, FILES_PAST, HOST, CONTACT):
+        yield f"{text!r}, which came from memory, is not stored", not holding(text)
+    projects = {turn["project"] for turn in turns}
+    yield f"all is in the project: {projects}", projects == {"billing"}
 
 
 def through_gateway(trial):
-    managed = trial.daemon.env["MEMORYD_GATEWAY__MODE"] == "manage"
+    agent, managed = trial.agent, trial.daemon.env["MEMORYD_GATEWAY__MODE"] == "manage"
+
+    def stored_once(*said):
+        trial.settle()
+        turns = sorted(turn["text"] for turn in trial.stored("turn"))
+        return f"{len(said)} turns are stored once each: {turns}", turns == sorted(said)
+
     # First the gateway alone, so that neither hooks nor transcripts can do its work.
     trial.connect("--gateway")
-    trial.agent.remove_hooks()
+    agent.env["MEMORYD_HOOKS"] = "off"
     (trial.daemon.home / "config.toml").write_text("")
-    trial.daemon.cli("remember", FACT, cwd=trial.agent.project)
-    trial.settle()
-    first = trial.session(QUESTION, "That is the one.")
-    told = any(request.mentions(DETAIL) for request in first)
-    assert told == managed, f"the model was {'' if told else 'not '}told the fact"
-    trial.settle("That is the one.")
-    said = [QUESTION, "That is the one."]
-    assert sorted(turns := trial.stored("turn")) == sorted(said), turns
+    trial.remember(FACT)
+    (request,), _ = trial.session(QUESTION, "That is the one.")
+    yield "the model is told the fact in manage mode alone", bool(request.mentions(HOST)) == managed
+    yield stored_once(QUESTION, "That is the one.")
 
     # Then with both of them, which bring the same turns again.
+    del agent.env["MEMORYD_HOOKS"]
     trial.connect("--gateway")
-    said += ["Thank you, that is all for today.", "Goodbye."]
-    trial.session(*said[2:])
-    trial.settle("Goodbye.")
-    trial.daemon.cli("connect", trial.agent.name, "--gateway", "--import")
-    trial.settle()
-    assert sorted(turns := trial.stored("turn")) == sorted(said), turns
-    assert set(projects := trial.stored("turn", "project")) == {"billing"}, projects
+    trial.session(PROMPT, ANSWER)
+    trial.daemon.cli("import", trial.agent.home)
+    yield stored_once(QUESTION, "That is the one.", PROMPT, ANSWER)
+    projects = {turn["project"] for turn in trial.stored("turn")}
+    yield f"all is in the project: {projects}", projects == {"billing"}
     sent = {name.lower() for request in trial.model.requests for name in request.headers}
-    assert not sent & {"x-memoryd-token", "x-memoryd-project"}, sent
+    yield "our headers stay here", not sent & {"x-memoryd-token", "x-memoryd-project"}
+
+
+def coming_and_going(trial):
+    """Sessions stay resumable as the gateway is put in and taken out."""
+    trial.session(PROMPT, ANSWER)
+    trial.connect("--gateway")
+    (request,), _ = trial.session(FOLLOW_UP, FOLLOW_UP_ANSWER, how="resume")
+    yield "a session from before the gateway resumes", request.mentions(ANSWER)
+    trial.session(QUESTION, "That is the one.")
+    trial.daemon.cli("disconnect", trial.agent.name)
+    (request,), _ = trial.session("Thank you.", "Goodbye.", how="resume")
+    yield "a session made through the gateway resumes", request.mentions(QUESTION)
