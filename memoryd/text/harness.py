@@ -15,10 +15,10 @@ _USER_TAGS = (
     "|environment_context|user_instructions|INSTRUCTIONS|permissions instructions|turn_aborted"
     "|user_shell_command|user_action|collaboration_mode|subagent_notification|skills_instructions"
     # Pi and Gemini CLI
-    "|skill|session_context|state_snapshot|hook_context"
+    "|skill|session_context|state_snapshot|hook_context|loaded_context"
 )
 _USER_BLOCK = re.compile(rf"<({_USER_TAGS})(?:\s[^<>]{{0,500}})?>")
-_REMINDER = re.compile(r"<(system-reminder)>")
+_REMINDER = re.compile(r"<(system-reminder|hook_context)>")
 _OWN_BLOCK = re.compile(r"<(memoryd)(?:\s[^<>]{0,500})?>")
 # What stands between two tags that are only named: "<a> and </a>", "<a>...</a>".
 _STAND_IN = re.compile(r" (?:\w{1,10} ){1,3}|[ .…*?()]{1,10}|\{\w{0,30}\}")
