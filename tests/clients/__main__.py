@@ -76,7 +76,10 @@ def main():
         for name, kind in AGENTS.items()
         if name in (options.agents or AGENTS) and applies(kind, way)
     ]
-    with TemporaryDirectory(ignore_cleanup_errors=True) as temporary, ThreadPoolExecutor(options.jobs) as pool:
+    with (
+        TemporaryDirectory(ignore_cleanup_errors=True) as temporary,
+        ThreadPoolExecutor(options.jobs) as pool,
+    ):
         clients = (options.clients or install(Path(temporary) / "clients")).resolve()
         folder = (options.keep or Path(temporary)).resolve()
         results = list(pool.map(lambda pair: passes(*pair, clients, folder), trials))

@@ -180,7 +180,9 @@ class Codex(Agent):
 
     def say(self, prompt, how="new"):
         if how == "fork":
-            first = min((self.home / ".codex/sessions").rglob("*.jsonl"), key=lambda p: p.stem[-36:])
+            first = min(
+                (self.home / ".codex/sessions").rglob("*.jsonl"), key=lambda p: p.stem[-36:]
+            )
             return self.run("exec", "fork", first.stem[-36:], prompt)
         return self.run("exec", *(["resume", "--last"] if how == "resume" else []), prompt)
 
@@ -249,7 +251,9 @@ class OpenCode2(OpenCode):
         return Call("write", {"path": path, "content": text})
 
     def recall(self, query):
-        return Call("execute", {"code": f"return tools.memoryd.recall({json.dumps({'query': query})})"})
+        return Call(
+            "execute", {"code": f"return tools.memoryd.recall({json.dumps({'query': query})})"}
+        )
 
     def delegate(self, task):
         return [Call("subagent", {"description": "Count", "prompt": task, "agent": "general"})]

@@ -69,7 +69,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         """Codex tries a WebSocket first, and gives up at once only on this answer."""
         status = "426 Upgrade Required" if "Upgrade" in self.headers else "404 Not Found"
-        self.wfile.write(f"HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n".encode())
+        self.wfile.write(
+            f"HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n".encode()
+        )
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))

@@ -78,7 +78,10 @@ def _stored_once(trial):
         return [turn for turn in turns if text in turn["text"] and fields.items() <= turn.items()]
 
     typed = sorted(turn["text"] for turn in holding("", author="person"))
-    yield f"only the prompts are the person's: {typed}", typed == sorted([PROMPT, FOLLOW_UP, QUESTION])
+    yield (
+        f"only the prompts are the person's: {typed}",
+        typed == sorted([PROMPT, FOLLOW_UP, QUESTION]),
+    )
     for text in (ANSWER, FOLLOW_UP_ANSWER, "That is the one."):
         yield f"{text!r} is stored once", len(holding(text)) == 1
     for command in ("sh check.sh", "sh report.sh"):
