@@ -52,12 +52,16 @@ def backup(as_json: Json = False) -> None:
 def backups() -> None:
     """List the backups, oldest first."""
     from memoryd.service.backups import list_backups
+    from memoryd.store.opening import database_file
 
     home = local_home("store")
-    files = list_backups(home, load_settings(home))
+    settings = load_settings(home)
+    files = list_backups(home, settings)
     for file in files:
         output.say(str(file))
-    if not files:
+    if not database_file(home, settings):
+        output.note("memoryd makes no backups of PostgreSQL. Use its own tools, such as pg_dump.")
+    elif not files:
         output.note("There are no backups. `memoryd backup` makes one.")
 
 

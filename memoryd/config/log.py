@@ -43,6 +43,11 @@ class PrivateRotatingFile(RotatingFileHandler):
         descriptor = os.open(self.baseFilename, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         return os.fdopen(descriptor, "a", encoding="utf-8")
 
+    def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802
+        """On a full disk, stderr has the line, and needs no traceback for each one."""
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
+
 
 def configure_daemon_logging(home: Home, settings: LogSettings) -> None:
     """Send our events, other libraries' and Python's warnings to stderr and the log file."""

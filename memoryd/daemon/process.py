@@ -29,6 +29,8 @@ from memoryd.daemon.reload import Reloader
 from memoryd.schemas.errors import InvalidInputError, MemorydError
 from memoryd.schemas.settings import ServerSettings, Settings
 from memoryd.service.runtime import Runtime
+from memoryd.store.opening import database_file
+from memoryd.store.sqlite import room
 
 LOOPBACK = "127.0.0.1"
 
@@ -157,6 +159,9 @@ async def _serve(
             loop.add_signal_handler(signal.SIGHUP, on_hangup)
             for listener in public:
                 log.info("listening", url=listener.url)
+            if (database := database_file(home, settings)) and room.is_full(database):
+                log.error("disk full", detail=room.FULL, store=str(database))
+                room.make_room(database)  # The workers may have used what opening the store freed.
             write_address(home, Address(url, os.getpid(), current_token(home)))
             log.info("daemon started", url=url, pid=os.getpid(), home=str(home.folder))
             notify.ready()

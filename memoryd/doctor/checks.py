@@ -28,6 +28,7 @@ from memoryd.schemas.requests import Nothing
 from memoryd.schemas.settings import MIB, EmbeddingSettings, Settings
 from memoryd.store.opening import database_file, open_store
 from memoryd.store.protocol import Damage
+from memoryd.store.sqlite.connection import DAMAGE_ADVICE
 
 MIN_FREE_BYTES = 100 * MIB
 TIMEOUT_SECONDS = 15
@@ -158,7 +159,9 @@ def _store(home: Home, settings: Settings) -> Iterator[Finding]:
     try:
         damage = asyncio.run(read())
     except MemorydError as error:
-        yield Finding("store", "problem", str(error), f"if it is damaged, {RESTORE}")
+        # A restore loses newer data, and mends neither an old SQLite nor a full disk.
+        fix = RESTORE if DAMAGE_ADVICE in str(error) else "put that right, and run this again"
+        yield Finding("store", "problem", str(error), fix)
         return
     if lost := [each for each in damage if not each.derived]:
         # Suggest reindex first: the damage may be in an index, and a restore loses newer data.

@@ -30,6 +30,8 @@ class LazyModel(Generic[Model]):
         self.tag = tag(name)  # Of the files that were loaded, once there is a model.
         self.model: Model | None = None
         self.error: str | None = None
+        self.barred: str | None = None
+        """Why the model is not to be used, though it may be loaded."""
         self._load = load
         self._tag = tag
         self._retry_seconds = retry_seconds
@@ -39,6 +41,8 @@ class LazyModel(Generic[Model]):
 
     @property
     def status(self) -> ModelStatus:
+        if self.barred:
+            return ModelStatus(name=self.name, state="unavailable", error=self.barred)
         if self.model is not None:
             return ModelStatus(name=self.name, state="ready")
         if self.error:
@@ -59,6 +63,8 @@ class LazyModel(Generic[Model]):
 
     async def get(self, timeout: float | None) -> Model | None:  # noqa: ASYNC109 - gives None
         """Return the model, or None if it is not ready in time. A retry is never waited for."""
+        if self.barred:
+            return None
         self.start()
         if self._attempt and not self.error:
             with suppress(TimeoutError):

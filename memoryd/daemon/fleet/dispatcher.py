@@ -78,6 +78,11 @@ class FleetDispatcher:
             self._node().check_model(await self._nodes.live())
             self._bus.relay = self._relay.tell
             self._tasks.keep("fleet sender", self._relay.keep_sending)
+            return
+        try:
+            self._node().check_model(await self._nodes.live())
+        except OtherModelError as error:
+            self._resources.embedder.barred = str(error)
 
     async def close(self) -> None:
         """Leave the fleet. The database may be down, so nothing here is waited for long."""
@@ -119,7 +124,7 @@ class FleetDispatcher:
 
     async def hasten(self, runner: Runner, item: Item) -> None:
         """Do the item here, as a dead node may hold its lane. Doing it twice is harmless."""
-        if self._works:
+        if self._works and not self._resources.embedder.barred:
             with suppress(Exception):  # The lane's job will meet the same failure, and record it.
                 await runner.worker.work([item])
 
@@ -185,6 +190,8 @@ class FleetDispatcher:
             except StoreError:
                 continue  # `Jobs.work` reports that.
             except OtherModelError as error:  # The other node joined while this node was cut off.
+                # The stored vectors are another model's, so recall goes by keyword and says so.
+                self._resources.embedder.barred = str(error)
                 if self._working:
                     log.error("workers stopped", error=str(error))
                     for task in self._working:
@@ -194,6 +201,7 @@ class FleetDispatcher:
 
     async def _beat(self) -> None:
         self._live = await self._nodes.announce(self._node())
+        self._resources.embedder.barred = None
         if not self._works:
             return
         if not self._working:

@@ -26,6 +26,7 @@ STATEMENTS = {
 }
 # Older releases of SQLite leave this index out of `PRAGMA integrity_check`.
 CHECK_TERMS = "INSERT INTO passage_terms (passage_terms) VALUES ('integrity-check')"
+_NO_ROOM = (sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE, sqlite3.SQLITE_IOERR_SHMOPEN)
 DAMAGE_ADVICE = (
     "It is damaged. `memoryd reindex` mends a damaged index; if that fails too, stop the daemon"
     " and run `memoryd restore`, which goes back to the last backup and keeps this file."
@@ -42,7 +43,7 @@ def store_errors(path: Path) -> Iterator[None]:
     except sqlite3.DatabaseError as error:
         advice = f". {DAMAGE_ADVICE}" if is_damage(error) else ""
         # A quota or a cap on a file's size is reported as no more than an I/O error.
-        if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_IOERR_WRITE:
+        if getattr(error, "sqlite_errorcode", 0) in _NO_ROOM:
             advice = ". Is the disk full?"
         raise StoreError(f"the store {path} cannot be used: {error}{advice}") from error
 

@@ -5,7 +5,7 @@ import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
@@ -16,6 +16,7 @@ from memoryd.schemas.errors import StoreError
 from memoryd.schemas.records import Clock
 from memoryd.store.protocol import Damage, Reason
 from memoryd.store.search import Pool, Probe
+from memoryd.store.sqlite import room
 from memoryd.store.sqlite.backup import Backups
 from memoryd.store.sqlite.connection import SqliteConnection, Writer, connect, store_errors
 from memoryd.store.sqlite.index.search import Index
@@ -26,6 +27,7 @@ from memoryd.store.tables.forgetting import Deletion, Sought
 
 Result = TypeVar("Result")
 
+OLDEST_SQLITE = (3, 37)  # The first with STRICT tables.
 READERS = 3
 MERGE_PAGES = 200
 WRITER_PRAGMAS = """
@@ -48,7 +50,6 @@ class SqliteStore:
         backups: Backups | None,
     ) -> None:
         self.path = path
-        self.description = f"{path} (SQLite {sqlite3.sqlite_version})"
         self.read = Tables(SqliteConnection(path, readers))
         self._writer = Writer(path, writer) if writer else None
         self._writes = SqliteConnection(path, [writer] if writer else [])
@@ -60,6 +61,11 @@ class SqliteStore:
         self._backup_thread = ThreadPoolExecutor(1, "backup")
         self._backup_lock = asyncio.Lock()
         self._reindex_lock = asyncio.Lock()
+
+    @property
+    def description(self) -> str:
+        trouble = f": {room.FULL}" if room.is_full(self.path) else ""
+        return f"{self.path} (SQLite {sqlite3.sqlite_version}){trouble}"
 
     @asynccontextmanager
     async def write(self, *, derived: bool = False) -> AsyncIterator[Tables]:
@@ -172,8 +178,14 @@ async def open_sqlite(
     path: Path, *, writes: bool, backups: Backups | None = None, clock: Clock = time.time
 ) -> AsyncIterator[SqliteStore]:
     """Only the holder of the home's lock may ask for `writes`."""
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise StoreError(
+            f"memoryd needs SQLite 3.37 or later, and this Python has {sqlite3.sqlite_version}."
+            " Install memoryd with a newer Python, such as one from uv or conda"
+        )
     async with AsyncExitStack() as stack:
         with store_errors(path):
+            room.make_room(path)
             version = await _version(path)
             if not writes and version == 0:
                 # Nothing is stored yet, and a reader must not be the one to create the file.
@@ -185,6 +197,8 @@ async def open_sqlite(
                 await asyncio.to_thread(backups.make, path, "upgrade", clock())
             writer = await _open_writer(stack, path, version) if writes else None
             readers = [await connect(stack, path, writes=False) for _ in range(READERS)]
+        if writer and backups:  # A backup that is being rewritten needs no reserve.
+            room.refill_reserve(path)
         store = SqliteStore(path, readers, writer, backups)
         stack.push_async_callback(store.close)
         yield store
@@ -206,7 +220,8 @@ async def _open_writer(stack: AsyncExitStack, path: Path, version: int) -> aiosq
     db = await connect(stack, path, writes=True)
     await db.executescript(WRITER_PRAGMAS)
     await migrate(path, db, version)
-    await SqliteConnection(path, [db]).run("upkeep.clear_changes")
+    with suppress(StoreError):  # Only tidying, which must not keep a full disk from being read.
+        await SqliteConnection(path, [db]).run("upkeep.clear_changes")
     return db
 
 
