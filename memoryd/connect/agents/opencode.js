@@ -20,14 +20,13 @@ function nameCaller(headers, agent, directory) {
 /** The plugin for OpenCode 1. */
 async function server({ client, directory }) {
   const sessions = new Map()
-  const created = new Set()
 
   async function open(id) {
     const [info, earlier] = await Promise.all([
       client.session.get({ path: { id } }),
       client.session.messages({ path: { id }, query: { limit: 1 } }),
     ])
-    const source = !earlier.data.length ? "startup" : created.has(id) ? "fork" : "resume"
+    const source = sourceOf(earlier.data[0]?.info.time.created, info.data.time.created)
     sessions.set(id, openSession(info.data, info.data.directory, source))
   }
 
@@ -58,7 +57,6 @@ async function server({ client, directory }) {
       if (provider?.options?.headers?.["x-memoryd-token"]) nameCaller(headers, agent, directory)
     }),
     event: quietly(async ({ event: { type, properties } }) => {
-      if (type === "session.created") created.add(properties.info.id)
       if (type === "session.compacted") await sessions.get(properties.sessionID)?.compacted()
       if (type === "session.idle") await sessions.get(properties.sessionID)?.stopped()
     }),
@@ -76,8 +74,8 @@ async function setup(context) {
       context.session.get({ sessionID }),
       context.session.context({ sessionID }),
     ])
-    const talked = earlier.some((message) => message.type === "assistant")
-    const source = !talked ? "startup" : info.fork ? "fork" : "resume"
+    const last = earlier.findLast((message) => message.type === "assistant")
+    const source = sourceOf(last?.time.created, info.time.created)
     sessions.set(sessionID, openSession(info, info.location.directory, source))
   }
 

@@ -1,17 +1,14 @@
-const SOURCES = { fork: "fork", new: "clear" }
-
 /** The extension for Pi. */
 export default function (pi) {
   let session
   const on = (name, handler) => pi.on(name, quietly(handler))
 
-  on("session_start", ({ reason }, { cwd, sessionManager: manager }) => {
+  on("session_start", (_, { cwd, sessionManager: manager }) => {
     session = undefined
     // `pi --no-session` asks that nothing be kept.
     if (!manager.getSessionFile()) return
-    const talked = manager.getBranch().some((entry) => entry.message?.role === "user")
-    const earlier = manager.getHeader()?.parentSession ? "fork" : "resume"
-    const source = SOURCES[reason] ?? (talked ? earlier : "startup")
+    const last = manager.getBranch().findLast((entry) => entry.message?.role === "assistant")
+    const source = sourceOf(last?.timestamp, manager.getHeader().timestamp)
     const fields = { session_id: manager.getSessionId(), transcript_path: manager.getSessionFile() }
     session = new Session({ ...fields, cwd }, source)
   })

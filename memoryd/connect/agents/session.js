@@ -1,13 +1,23 @@
-import { execFile } from "node:child_process"
+import { spawn } from "node:child_process"
 
+const TIMEOUT_MS = 10_000
 const EDITORS = new Set(["edit", "multiedit", "write", "patch", "apply_patch"])
 const SHELLS = new Set(["bash", "shell"])
 
 /** Hand an event to memoryd-hook. Resolves to the text for the model, and to "" on any failure. */
 function runHook(event) {
   const printed = new Promise((resolve) => {
-    const options = { timeout: 10_000, killSignal: "SIGKILL" }
-    const hook = execFile(HOOK[0], HOOK.slice(1), options, (_, stdout) => resolve(stdout))
+    // Detached, because an agent that exits signals its process group, and the last event is lost.
+    const options = { detached: true, stdio: ["pipe", "pipe", "ignore"] }
+    const hook = spawn(HOOK[0], HOOK.slice(1), options)
+    const timer = setTimeout(() => hook.kill("SIGKILL"), TIMEOUT_MS)
+    let stdout = ""
+    function finish() {
+      clearTimeout(timer)
+      resolve(stdout)
+    }
+    hook.on("error", finish).on("close", finish)
+    hook.stdout.setEncoding("utf8").on("data", (text) => (stdout += text))
     hook.stdin.on("error", () => {}).end(JSON.stringify(event))
   })
   return printed
@@ -27,12 +37,19 @@ function quietly(handler) {
 const paragraphs = (...texts) => texts.filter(Boolean).join("\n\n")
 const textsOf = (parts) => parts.filter((part) => part.type === "text").map((part) => part.text)
 
+/** How a session starts, going by its last reply. A fork's history is older than the fork. */
+function sourceOf(lastReplyAt, createdAt) {
+  if (!lastReplyAt) return "startup"
+  return new Date(lastReplyAt) < new Date(createdAt) ? "fork" : "resume"
+}
+
 /** One of the agent's sessions, told to memoryd as the events of Claude Code's hooks. */
 class Session {
   constructor(fields, source) {
     this.fields = fields
     this.briefingDue = source
     this.lastReply = undefined
+    this.stopping = undefined
   }
 
   send(name, fields) {
@@ -80,11 +97,13 @@ class Session {
   stopped() {
     const reply = { last_assistant_message: this.lastReply }
     this.lastReply = undefined
-    return this.send(this.fields.agent_id ? "SubagentStop" : "Stop", reply)
+    this.stopping = this.send(this.fields.agent_id ? "SubagentStop" : "Stop", reply)
+    return this.stopping
   }
 
   async ended() {
-    if (this.lastReply) await this.stopped() // The agent may exit before it reports being idle.
+    if (this.lastReply) this.stopped() // The agent may exit before it reports being idle.
+    await this.stopping
     if (!this.fields.agent_id) await this.send("SessionEnd")
   }
 }
