@@ -79,6 +79,7 @@ class Session:
     revision: int  # Rises when turns are removed, which voids work that is under way.
     branch: str | None = None  # The last git branch that the transcript recorded.
     folder: str | None = None  # Its first working folder.
+    filed_by: int = 0  # A digest of the grant of the named token that began it, if one did.
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,6 +52,7 @@ class Session(Stored):
     under_pressure: bool
     branch: Text | None = None
     folder: Text | None = None
+    filed_by: Hash = 0
 
 
 class Turn(Stored):

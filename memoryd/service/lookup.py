@@ -80,8 +80,17 @@ async def visible_from(
 async def known_sessions(
     grant: Grant, tables: Tables, project: records.Project | None, agent: str, name: str
 ) -> list[records.Session]:
-    """An agent's session is the same under any project, so it may lie outside the grant."""
-    known = await tables.sessions.known_as(project.id if project else 0, agent, name)
+    """An agent's session is the same under any project, so it may lie outside the grant.
+
+    One that a named token began counts for others only within its project. Otherwise that token
+    could draw their turns to itself by filing an id first.
+    """
+    project_id = project.id if project else 0
+    known = [
+        session
+        for session in await tables.sessions.known_as(project_id, agent, name)
+        if session.project_id == project_id or session.filed_by in (0, filer(grant))
+    ]
     if not all(grant.covers(session.project_id) for session in known):
         raise ForbiddenError("that session id is taken: choose another")
     return known
@@ -134,6 +143,11 @@ def redact_key(key: str) -> str:
     """Redact what something is known by. Keys that differ only in a secret stay apart."""
     redacted = frozen.redact(key)
     return key if redacted == key else f"{redacted} #{digest(key) % 2**48:x}"
+
+
+def filer(grant: Grant) -> int:
+    """What marks the sessions that this grant begins. It is 0 for the home's own token."""
+    return for_grant(grant, 0)
 
 
 def for_grant(grant: Grant, number: int) -> int:

@@ -147,7 +147,9 @@ async def _sessions(
     if parent and grant.limited:  # A subagent's turns join its parent's history.
         await lookup.known_sessions(grant, tables, project, agent, parent)
     known = await lookup.known_sessions(grant, tables, project, agent, name)
-    return known or [await tables.sessions.add(project.id, agent, name, parent)]
+    return known or [
+        await tables.sessions.add(project.id, agent, name, parent, lookup.filer(grant))
+    ]
 
 
 def _relabel(turn: NewTurn, *, clean: Callable[[str], str]) -> NewTurn:

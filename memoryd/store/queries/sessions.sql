@@ -8,8 +8,8 @@ WHERE name = :name AND agent = :agent AND (agent <> '' OR project_id = :project_
 ORDER BY id;
 
 -- name: add
-INSERT INTO sessions (project_id, agent, name, parent)
-VALUES (:project_id, :agent, :name, :parent) RETURNING *;
+INSERT INTO sessions (project_id, agent, name, parent, filed_by)
+VALUES (:project_id, :agent, :name, :parent, :filed_by) RETURNING *;
 
 -- name: named
 SELECT * FROM sessions
@@ -18,7 +18,8 @@ ORDER BY last_at DESC, id DESC;
 
 -- name: children
 SELECT * FROM sessions
-WHERE parent IN (:names) AND agent = :agent AND (agent <> '' OR project_id = :project_id)
+WHERE parent IN (:names) AND agent = :agent
+    AND (project_id = :project_id OR (agent <> '' AND filed_by = :filed_by))
 ORDER BY id;
 
 -- name: newest

@@ -90,10 +90,11 @@ INSERT INTO project_keys (key, project_id) VALUES (:key, :project_id) ON CONFLIC
 -- name: write_session
 INSERT INTO sessions (
     id, project_id, agent, name, parent, started_at, last_at, quiet_since, turns, waiting_tokens,
-    distilled_to, sealed_to, revision, under_pressure, branch, folder
+    distilled_to, sealed_to, revision, under_pressure, filed_by, branch, folder
 ) VALUES (
     :id, :project_id, :agent, :name, :parent, :started_at, :last_at, :quiet_since, :turns,
-    :waiting_tokens, :distilled_to, :sealed_to, :revision, :under_pressure, :branch, :folder
+    :waiting_tokens, :distilled_to, :sealed_to, :revision, :under_pressure, :filed_by,
+    :branch, :folder
 ) ON CONFLICT DO NOTHING;
 
 -- name: write_turn

@@ -29,9 +29,13 @@ class Sessions(Table):
         identity = {"project_id": project_id, "agent": agent, "name": name}
         return await self._records(Session, "sessions.known_as", **identity)
 
-    async def add(self, project_id: int, agent: str, name: str, parent: str | None) -> Session:
+    async def add(
+        self, project_id: int, agent: str, name: str, parent: str | None, filed_by: int = 0
+    ) -> Session:
         identity = {"project_id": project_id, "agent": agent, "name": name}
-        [session] = await self._records(Session, "sessions.add", parent=parent, **identity)
+        [session] = await self._records(
+            Session, "sessions.add", parent=parent, filed_by=filed_by, **identity
+        )
         return session
 
     async def named(self, name: str, projects: Sequence[int] | None) -> list[Session]:
@@ -50,6 +54,7 @@ class Sessions(Table):
                 names=[*own, *(parent.name for parent in parents)],
                 agent=session.agent,
                 project_id=session.project_id,
+                filed_by=session.filed_by,
             )
             parents = [
                 child
