@@ -1,5 +1,6 @@
 """Commands for how things are filed: projects and sessions."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -7,6 +8,7 @@ import typer
 from memoryd.cli import output
 from memoryd.cli.common import Everywhere, Json, Project, call, scope
 from memoryd.schemas import operations
+from memoryd.text.times import local_zone
 
 commands = typer.Typer()
 projects = typer.Typer()
@@ -58,16 +60,33 @@ def merge(
 
 @commands.command()
 def sessions(
+    query: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[QUERY]", help="What they were about, or when they were."),
+    ] = None,
     project: Project = None,
     everywhere: Everywhere = False,
     limit: Annotated[int, typer.Option("--limit", "-n", help="The most sessions.")] = 50,
     as_json: Json = False,
 ) -> None:
-    """List sessions, newest first."""
-    reply = call(operations.SESSIONS, as_json, project=scope(project, everywhere), limit=limit)
+    """List sessions, newest first, or those that best match a query."""
+    reply = call(
+        operations.SESSIONS,
+        as_json,
+        project=scope(project, everywhere),
+        limit=limit,
+        query=" ".join(query or ()),
+        timezone=local_zone(),
+    )
+    shorten = output.is_terminal(sys.stdout)  # A script may need the agent's own id.
     output.table(
         ("session", "project", "agent", "last active", "turns", "title"),
-        [(s.id, s.project, s.agent, s.last_at, s.turns, s.title) for s in reply.sessions],
+        [
+            (s.short_id if shorten else s.id, s.project, s.agent, s.last_at, s.turns, s.title)
+            for s in reply.sessions
+        ],
     )
     if not reply.sessions and not everywhere:
-        output.note("This project has no sessions. --all lists those of every project.")
+        output.note(
+            f"This project has no {'such ' if query else ''}sessions. --all tries every project."
+        )

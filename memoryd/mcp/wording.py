@@ -1,6 +1,6 @@
 """The service's replies as compact text. Stored text is wrapped, so that capture strips it."""
 
-from memoryd.schemas.replies import Checked, Hit, MemoryView, Recalled, Remembered, Shown
+from memoryd.schemas.replies import Checked, Hit, MemoryView, Recalled, Remembered, Sessions, Shown
 from memoryd.text.quoting import defuse, one_line, wrap
 
 # Well within what clients accept from one call.
@@ -29,6 +29,16 @@ def recalled(reply: Recalled, *, with_project: bool) -> str:
     hits = [_hit(hit, with_project) for hit in reply.hits]
     found = wrap(defuse("\n".join(hits))) or "Nothing found."
     return f"{found}\n{reply.notice}" if reply.notice else found
+
+
+def sessions(reply: Sessions, *, with_project: bool) -> str:
+    lines = []
+    for session in reply.sessions:
+        notes = [f"{session.last_at:%Y-%m-%d}", f"{session.turns} turns"]
+        notes += ["a subagent's"] if session.parent else []
+        notes += [f"project {session.project}"] if with_project else []
+        lines.append(" ".join(f"{session.short_id} ({', '.join(notes)}) {session.title}".split()))
+    return wrap(defuse("\n".join(lines))) or "No session found."
 
 
 def shown(reply: Shown, offset: int) -> str:

@@ -36,7 +36,13 @@ def is_routine(prompt: str) -> bool:
 
 def names_only_a_time(query: str) -> bool:
     """Whether the query has no subject but its period, like "what did we do yesterday?"."""
-    return _has_only(_ANY_EVENT, without_dates(query))
+    return not subject_of(query)
+
+
+def subject_of(query: str) -> frozenset[str]:
+    """Return the terms that say what a query is about: not its time, nor everyday words."""
+    terms = frozenset(query_terms(without_dates(query))) - _ANY_EVENT
+    return frozenset(term for term in terms if not term.startswith("_"))
 
 
 def _has_only(terms: frozenset[str], query: str) -> bool:

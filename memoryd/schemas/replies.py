@@ -221,6 +221,8 @@ class Tokens(Reply):
 
 class SessionView(Reply):
     id: str
+    short_id: str
+    """The start of a long id, which is accepted in its place."""
     project: str
     agent: str | None
     parent: str | None
@@ -228,7 +230,7 @@ class SessionView(Reply):
     last_at: datetime
     turns: int
     title: str
-    """The start of its first message."""
+    """That of its handoff, or else the start of its first message."""
     branch: str | None
     folder: str | None
 

@@ -1,13 +1,12 @@
-"""Listing projects and sessions, and renaming and merging projects."""
+"""Listing, renaming and merging projects."""
 
 import math
 
 from memoryd.schemas.errors import InvalidInputError, NotFoundError
 from memoryd.schemas.records import GLOBAL_PROJECT, Project
-from memoryd.schemas.replies import Projects, ProjectView, Sessions
-from memoryd.schemas.requests import ListSessions, MergeProjects, Nothing, RenameProject
+from memoryd.schemas.replies import Projects, ProjectView
+from memoryd.schemas.requests import MergeProjects, Nothing, RenameProject
 from memoryd.service.grants import Grant
-from memoryd.service.lookup import visible_from
 from memoryd.service.runtime import Runtime
 from memoryd.service.views import Views
 from memoryd.store.tables import Tables
@@ -18,13 +17,6 @@ async def list_projects(runtime: Runtime, grant: Grant, request: Nothing) -> Pro
     every = await Views(runtime.store.read).projects()
     views = [view for number, view in every.items() if grant.covers(number)]
     return Projects(projects=[p for p in views if p.name != GLOBAL_PROJECT or p.last_at])
-
-
-async def list_sessions(runtime: Runtime, grant: Grant, request: ListSessions) -> Sessions:
-    tables = runtime.store.read
-    projects = await visible_from(runtime, grant, request.project)
-    sessions = await tables.sessions.newest(projects, request.limit)
-    return Sessions(sessions=await Views(tables).sessions(sessions))
 
 
 async def rename_project(runtime: Runtime, grant: Grant, request: RenameProject) -> ProjectView:

@@ -14,6 +14,7 @@ from memoryd.service import (
     memories,
     projects,
     recall,
+    sessions,
     tokens,
     turns,
 )
@@ -44,7 +45,7 @@ FUNCTIONS: dict[Operation[Any, Any], Callable[[Runtime, Grant, Any], Awaitable[A
     operations.HOOK: events.answer_hook,
     operations.FORGET: forget.forget,
     operations.PROJECTS: projects.list_projects,
-    operations.SESSIONS: projects.list_sessions,
+    operations.SESSIONS: sessions.list_sessions,
     operations.RENAME_PROJECT: projects.rename_project,
     operations.MERGE_PROJECTS: projects.merge_projects,
     operations.CREATE_TOKEN: tokens.create_token,

@@ -53,16 +53,20 @@ class Views:
 
     async def sessions(self, sessions: Sequence[Session]) -> list[replies.SessionView]:
         openings = await self._tables.turns.openings([session.id for session in sessions])
+        handoffs = await self._tables.handoffs.get([session.id for session in sessions])
+        titles = {handoff.session_id: handoff.title for handoff in handoffs}
+        short = await self._tables.sessions.short_ids([session.name for session in sessions])
         return [
             replies.SessionView(
                 id=session.name,
+                short_id=short[session.name],
                 project=await self._project_name(session.project_id),
                 agent=session.agent or None,
                 parent=session.parent,
                 started_at=moment(session.started_at),
                 last_at=moment(session.last_at),
                 turns=session.turns,
-                title=one_line(openings[session.id], TITLE_CHARS),
+                title=one_line(titles.get(session.id) or openings[session.id], TITLE_CHARS),
                 branch=session.branch,
                 folder=session.folder,
             )

@@ -18,7 +18,7 @@ from tests.support import Daemon
 from tests.support.processes import COMMAND
 from tests.support.service import files_holding, serve, turn
 
-TOOLS = {"remember", "check_memory", "recall", "show", "context", "forget", "feedback"}
+TOOLS = {"remember", "check_memory", "recall", "show", "context", "forget", "feedback", "sessions"}
 FACT = "The staging database listens on port 5433."
 
 
@@ -222,6 +222,9 @@ async def test_recall_takes_filters_and_null_counts_as_left_out(shared):
             found = await use(client, "recall", query="sluice", **filters)
             assert {word for word in ("leaks", "sticks", "floods") if word in found} == expected
         assert "project river" in await use(client, "recall", query="sluice", project="*")
+        listed = await use(client, "sessions", query=None)
+        assert [line.split()[0] for line in listed.splitlines()[1:-1]] == ["new", "old"]
+        assert "far (2021-05-01" in await use(client, "sessions", query="floods", project="*")
         assert "since: " in await use(client, "recall", query="x", since="soon", fails=True)
         assert "query: " in await use(client, "recall", query=None, fails=True)
         await use(client, "remember", text="Locks open at dawn.", type=None, replaces=None)

@@ -16,6 +16,14 @@ SELECT * FROM sessions
 WHERE name = :name AND turns > 0 AND (:everywhere = 1 OR project_id IN (:projects))
 ORDER BY last_at DESC, id DESC;
 
+-- name: beginning
+SELECT DISTINCT name FROM sessions
+WHERE substr(name, 1, CAST(:length AS INTEGER)) IN (:starts) AND turns > 0
+    AND (:everywhere = 1 OR project_id IN (:projects));
+
+-- name: owners
+SELECT id, session_id FROM turns WHERE id IN (:turns);
+
 -- name: children
 SELECT * FROM sessions
 WHERE parent IN (:names) AND agent = :agent

@@ -1,11 +1,20 @@
 """Sessions, and how far each has been distilled."""
 
 import math
+import re
 from collections.abc import Sequence
+from itertools import pairwise
+from os.path import commonprefix
 from typing import NamedTuple
 
+from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Session
 from memoryd.store.sql import Table, in_projects
+
+_SHORT_ID = 8
+_LEAST_PREFIX = 6
+# Only such an id goes by its start: `nightly-1` must never be taken for `nightly-12`.
+_GENERATED = re.compile(r"[0-9a-f]{12}|^[a-z]+_[0-9A-Za-z]{20}")
 
 
 class Due(NamedTuple):
@@ -39,7 +48,34 @@ class Sessions(Table):
         return session
 
     async def named(self, name: str, projects: Sequence[int] | None) -> list[Session]:
-        return await self._records(Session, "sessions.named", name=name, **in_projects(projects))
+        """The sessions of this id, or else of the one generated id that begins with it."""
+        scope = in_projects(projects)
+        found = await self._records(Session, "sessions.named", name=name, **scope)
+        if found or len(name) < _LEAST_PREFIX:
+            return found
+        names = await self._column(
+            "name", "sessions.beginning", starts=[name], length=len(name), **scope
+        )
+        if len(names := list(filter(_GENERATED.search, names))) > 1:
+            raise InvalidInputError(f"several sessions begin with {name}: give more of the id")
+        return await self.named(names[0], projects) if names else []
+
+    async def short_ids(self, names: Sequence[str]) -> dict[str, str]:
+        """For each id, a start of it that no other has. One that a person chose stays whole."""
+        starts = list({name[:_SHORT_ID] for name in names})
+        alike = await self._column(
+            "name", "sessions.beginning", starts=starts, length=_SHORT_ID, **in_projects(None)
+        )
+        lengths = dict.fromkeys([*names, *alike], _SHORT_ID)
+        for pair in pairwise(sorted(lengths)):
+            for name in pair:
+                lengths[name] = max(lengths[name], len(commonprefix(pair)) + 1)  # noqa: RUF071
+        return {n: n[: lengths[n]] if _GENERATED.search(n) else n for n in names}
+
+    async def owners(self, turns: Sequence[int]) -> dict[int, int]:
+        """The id of each turn's session."""
+        rows = await self._db.run("sessions.owners", turns=turns)
+        return {row["id"]: row["session_id"] for row in rows}
 
     async def family(self, session: Session, within: Sequence[int] | None) -> list[Session]:
         """The session and its subagents' sessions, in those projects or in any."""
