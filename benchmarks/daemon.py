@@ -62,11 +62,12 @@ class Daemon:
 
 
 @contextmanager
-def start_daemon(**variables: str) -> Iterator[Daemon]:
+def start_daemon(home: Path | None = None, /, **variables: str) -> Iterator[Daemon]:
     """Of the MEMORYD_ variables, it sees only those given here."""
     inherited = {name: v for name, v in os.environ.items() if not name.startswith("MEMORYD_")}
     with TemporaryDirectory(prefix="memoryd-benchmark-") as folder:
-        home, output = Path(folder, "home"), Path(folder, "output.log")
+        home, output = home or Path(folder, "home"), Path(folder, "output.log")
+        (home / "daemon.json").unlink(missing_ok=True)  # A killed daemon leaves its own.
         with output.open("w") as log:
             process = subprocess.Popen(
                 [sys.executable, "-m", "memoryd", "run", "--port", "0"],

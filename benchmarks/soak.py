@@ -1,4 +1,4 @@
-"""Many clients write while the daemon is killed: is anything lost or doubled, and does it leak?
+"""Many clients write while the daemon is killed: is anything lost, doubled or not forgotten?
 
 Kills come in the first half. The second half is one daemon's life, so that a leak can show.
 """
@@ -6,6 +6,7 @@ Kills come in the first half. The second half is one daemon's life, so that a le
 import argparse
 import os
 import random
+import re
 import signal
 import sys
 import time
@@ -25,6 +26,10 @@ CLIENTS = 8
 BATCH = 25
 SESSION = 500
 BATCHES_PER_MEMORY = 10
+BATCHES_PER_HOOK = 2
+BATCHES_PER_FORGET = 50
+DOOMED = "doomed"
+SECRET = re.compile(rb"zq\d+x\d+x")
 FOLDERS = ("billing", "search", "orders", "mail", "reports", "login", "stock", "export")
 
 
@@ -47,6 +52,8 @@ class Clients:
         self.over = Event()
         self.turns: list[str] = []
         self.memories: list[str] = []
+        self.prompts: list[str] = []
+        self.forgotten: list[str] = []
         self.interrupted: list[str] = []
 
     def work(self, client: int) -> None:
@@ -61,8 +68,29 @@ class Clients:
                 self._send("memories/batch", {"memories": [memory]})
                 self.memories.append(text)
                 self._send("recall", {"project": project, "query": f"why split part_{batch}.py"})
+            if batch % BATCHES_PER_HOOK == 0:
+                self._prompt(client, batch)
+            if batch % BATCHES_PER_FORGET == client:
+                self._forget(client, batch)
 
-    def _send(self, route: str, body: object) -> None:
+    def _prompt(self, client: int, batch: int) -> None:
+        prompt = f"Look into run {batch} of {FOLDERS[client]}"
+        event = {"hook_event_name": "UserPromptSubmit", "session_id": f"hooks-{client}"}
+        event |= {"cwd": f"/gone/{FOLDERS[client]}", "prompt": prompt}
+        self._send("hook", {"id": f"{client}-{batch}", "event": event})
+        self.prompts.append(prompt)
+
+    def _forget(self, client: int, batch: int) -> None:
+        """Say a made-up word, and then forget it: by its session, or as a text."""
+        word, session = f"zq{client}x{batch}x", f"{DOOMED}-{client}-{batch}"
+        turn = {"project": DOOMED, "session": session, "source_id": "1", "role": "user"}
+        self._send("turns", {"turns": [turn | {"text": f"Never deploy to {word} on Fridays."}]})
+        target = {"text": word} if client % 2 else {"session": session}
+        self._send("forget", target | {"scrub_backups": True}, unless="no such session")
+        self.forgotten.append(word)
+
+    def _send(self, route: str, body: object, unless: str | None = None) -> None:
+        """`unless` is the refusal by which a repeat shows that the first try had got through."""
         failed = None
         while not self.over.is_set():
             daemon = self.daemon
@@ -71,6 +99,10 @@ class Clients:
                 continue
             try:
                 daemon.api(route, body)
+            except SystemExit as refusal:
+                if failed and unless and unless in str(refusal):
+                    return
+                raise
             except (OSError, HTTPException):
                 if daemon is self.daemon:
                     sys.exit(f"/api/{route} failed though the daemon was not killed")
@@ -90,6 +122,13 @@ def compare(name: str, acknowledged: list[str], rows: Iterator[dict[str, Any]]) 
     ]
 
 
+def still_on_disk(forgotten: list[str], home: Path) -> Target:
+    files = [file for file in home.rglob("*") if file.is_file()]
+    found = {word for file in files for word in SECRET.findall(file.read_bytes())}
+    print(f"words: {len(forgotten)} forgotten, {len(found)} found in {len(files)} files")
+    return Target("forgotten words on disk", len(found), "at most", 0)
+
+
 def settled_mib(daemon: Daemon) -> float:
     """With no work left, and the model and index loaded."""
     daemon.wait()
@@ -98,7 +137,13 @@ def settled_mib(daemon: Daemon) -> float:
     return daemon.rss_mib()
 
 
-def soak(clients: Clients, kills: list[int], url: str, check: Callable[[], None]) -> list[Target]:
+def soak(
+    clients: Clients,
+    kills: list[int],
+    home: Path,
+    check: Callable[[], None],
+    finish: Callable[[], object],
+) -> list[Target]:
     def run_until(daemon: Daemon, turns: int) -> float:
         """Let the clients write until so many are acknowledged. Returns the most MiB seen."""
         clients.daemon, most = daemon, daemon.rss_mib()
@@ -110,23 +155,30 @@ def soak(clients: Clients, kills: list[int], url: str, check: Callable[[], None]
         return most
 
     for turns in kills:
-        with start_daemon(MEMORYD_STORE__URL=url) as daemon:
+        with start_daemon(home) as daemon:
             run_until(daemon, turns)
             clients.daemon = None
             os.kill(daemon.pid, signal.SIGKILL)
     total = clients.each * CLIENTS
-    with start_daemon(MEMORYD_STORE__URL=url) as daemon:
+    with start_daemon(home) as daemon:
         peaks = [run_until(daemon, total * tenths // 10) for tenths in range(6, 11)]
-        print(f"{len(kills)} kills cut {len(clients.interrupted)} requests short")
+        finish()
+        print(f"{len(kills)} kills cut these requests short: {dict(Counter(clients.interrupted))}")
         worn = settled_mib(daemon)
         ours = (row for row in daemon.rows("memory") if row["source"] == "api")
+        turns = [row for row in daemon.rows("turn") if row["project"] != DOOMED]
+        hooked = {row["session"] for row in turns if row["session"].startswith("hooks-")}
         targets = [
-            *compare("turns", clients.turns, daemon.rows("turn")),
+            *compare("turns", clients.turns, (t for t in turns if t["session"] not in hooked)),
+            *compare(
+                "hooks' prompts", clients.prompts, (t for t in turns if t["session"] in hooked)
+            ),
+            still_on_disk(clients.forgotten, home),
             *compare("memories", clients.memories, ours),
             Target("memory in the last tenth / the eighth", peaks[4] / peaks[2], "at most", 1.1),
         ]
     # The index in memory grows with the store. A leak is what a restart would give back.
-    with start_daemon(MEMORYD_STORE__URL=url) as daemon:
+    with start_daemon(home) as daemon:
         fresh = settled_mib(daemon)
     print(f"at the end: {worn:.0f} MiB, and {fresh:.0f} MiB after a restart")
     return [*targets, Target("memory at the end / after a restart", worn / fresh, "at most", 1.25)]
@@ -150,7 +202,13 @@ def main() -> None:
                     job.result()
 
         try:
-            targets = soak(clients, kills, f"sqlite://{Path(folder, 'memory.db')}", raise_failures)
+            targets = soak(
+                clients,
+                kills,
+                Path(folder, "home"),
+                raise_failures,
+                lambda: [job.result() for job in jobs],
+            )
         finally:
             clients.over.set()
     conclude(targets)
