@@ -22,6 +22,7 @@ from memoryd.schemas.requests import Recall
 from memoryd.schemas.settings import RecallSettings
 from memoryd.store.search import Floats, Ints
 from memoryd.store.tables import Tables
+from memoryd.text.conflicts import singles_out
 
 _NUMBER = re.compile(r"\d+")
 _TOOL_OUTPUT = (Category.RESULT, Category.FAILURE)
@@ -168,8 +169,13 @@ async def newer_memories(
     }
 
 
-def newer_first(ranked: Sequence[Passage], newer: dict[int, list[int]]) -> list[Passage]:
-    """Move each memory up to just before the first older one that it conflicts with."""
+def newer_first(
+    ranked: Sequence[Passage], newer: dict[int, list[int]], query: str
+) -> list[Passage]:
+    """Move each memory up to just before the first older one that it conflicts with.
+
+    If the query singles the older one out, the newer comes just after it instead.
+    """
     memories = {p.ref.id: p for p in reversed(ranked) if p.ref.kind == "memory"}
     ordered: dict[int, Passage] = {}
     for passage in ranked:
@@ -177,12 +183,13 @@ def newer_first(ranked: Sequence[Passage], newer: dict[int, list[int]]) -> list[
         while waiting:
             current = waiting[-1]
             ahead = newer.get(current.ref.id, []) if current.ref.kind == "memory" else []
-            if due := [
-                memories[m] for m in ahead if m in memories and memories[m].id not in ordered
-            ]:
+            due = [memories[m] for m in ahead if m in memories and memories[m].id not in ordered]
+            if not due or all(singles_out(query, current.text, rival.text) for rival in due):
+                ordered.setdefault(current.id, current)
+            if due:
                 waiting.append(due[0])
             else:
-                ordered.setdefault(current.id, waiting.pop())
+                waiting.pop()
     return list(ordered.values())
 
 

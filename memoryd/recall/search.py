@@ -68,7 +68,7 @@ class Searcher:
         if newer and not weights.plain:
             ranked += await self._unmatched_newer(ranked, newer, request, scope)
             newer = await ranking.newer_memories(tables, _memory_ids(ranked), until)
-            ranked = ranking.newer_first(ranked, newer)
+            ranked = ranking.newer_first(ranked, newer, query.text)
         chosen = assemble_within_budget(ranked, request.limit, request.budget, query.terms)
         return Recalled(hits=[_hit(passage, parts, newer) for passage in chosen], notice=notice)
 

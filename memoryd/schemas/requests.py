@@ -322,6 +322,7 @@ ExportKind = Literal[
     "rewording",
     "ban",
     "conflict",
+    "kept_apart",
     "distillation",
     "access",
     "end",

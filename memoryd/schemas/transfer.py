@@ -105,6 +105,7 @@ class Memory(Stored):
     normal_hash: Hash
     signature_hash: Hash
     text: Text
+    judged: bool = False
 
 
 class MemoryLink(Stored):
@@ -139,6 +140,12 @@ class Ban(Stored):
 
 
 class Conflict(Stored):
+    memory_id: Id
+    other_id: Id
+    judged: bool = False
+
+
+class KeptApart(Stored):
     memory_id: Id
     other_id: Id
 
@@ -186,6 +193,7 @@ SHAPES: dict[ExportKind, type[Stored]] = {
     "rewording": Rewording,
     "ban": Ban,
     "conflict": Conflict,
+    "kept_apart": KeptApart,
     "distillation": Distillation,
     "access": Access,
     "end": End,

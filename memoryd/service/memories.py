@@ -49,6 +49,8 @@ async def _remember(
         memory_id, new = await _add(runtime, grant, tables, statement)
         if rewords:
             await tables.forgetting.note_rewording(memory_id, rewords.id)
+            apart = await tables.memories.kept_apart(rewords.id)
+            await tables.memories.keep_apart(memory_id, apart)
     public_id = str(Ref("memory", memory_id))
     if new:
         runtime.publish(MemoryStored(public_id))
@@ -266,6 +268,7 @@ async def unmerge(runtime: Runtime, grant: Grant, request: requests.Unmerge) -> 
         context = build_dedup_context(memory, runtime.settings.dedup)
         await revive(tables, memory)
         await tables.memories.activate(memory.id, context.normal, context.signature)
+        await tables.memories.keep_apart(memory.id, [memory.duplicate_of])
         await tables.accesses.take_back(Ref("memory", memory.duplicate_of), "restated", memory.at)
     runtime.supervisor.wake("encoding")
     return await _view(runtime, memory.id)
@@ -280,7 +283,9 @@ async def resolve(runtime: Runtime, grant: Grant, request: requests.Resolve) -> 
         if kept.state == "superseded" or other.id not in links.get(kept.id, []):
             raise InvalidInputError(f"m{kept.id} and m{other.id} are not in conflict")
         await tables.memories.unlink(kept.id, other.id)
-        if not request.keep_both:
+        if request.keep_both:
+            await tables.memories.keep_apart(kept.id, [other.id])
+        else:
             await tables.memories.supersede(other.id, kept.id)
             await tables.accesses.add(Ref("memory", kept.id), "confirmed", runtime.clock())
             await tables.memories.mark(kept.id, pinned=kept.pinned, doubted=False)

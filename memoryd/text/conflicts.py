@@ -1,227 +1,357 @@
-"""Notice when two memories give different values for one thing.
+"""Notice when two memories may give different values for one thing, by aligning their sentences.
 
-Each English sentence is read as claims: a topic, and the value that it is given. In "the API port
-is now 9443" the topic is {api, port} and the value 9443. Topics must be equal, not just alike, so
-a fact about something narrower ("uses Redis for rate limits") contradicts nothing.
+The words that two sentences share are their topic. They may conflict if nothing else is left and
+one denies the other, or if each has one short value left, in the same role. A sentence with more
+left over is about something narrower ("uses Redis for rate limits"), and contradicts nothing.
+
+The only words known here are those of grammar, mostly English. What other words mean is asked of
+the embedder.
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import groupby
+
+from memoryd.text.terms import STOP_WORDS
+
+Kinship = Callable[[str, str], float]
+"""How much closer in meaning two phrases are than unrelated ones: 0 is chance, and 1 the same."""
+
+_LONGEST_SENTENCE = 30  # Words. Longer ones hardly ever align.
+_LONGEST_VALUE = 3
+_MOST_SENTENCES = 40
+_DOCUMENT = 2000  # Characters.
+# The kinship needed by values that are both chosen ("use X"), and by any others.
+_RELATED, _CLOSE = 0.0, 0.2
+
+_SENTENCE_END = re.compile(
+    r"[.!;](?:\s|$)|[\n。]|,(?: but)? (?=(?:always|never|use|prefer) )", re.IGNORECASE
+)
+_NO_CLAIM = re.compile(r"\?\s*$|[{}\[\]]|\w\(|</?[a-z]")  # A question, code or markup.
+_REASON = re.compile(r" (?:because|since|so that|due to) ", re.IGNORECASE)
+_HAN = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(
+    rf"[{_HAN}]|[<>]=?|=|:(?= )|[-./~$]{{0,3}}\w(?:[^\W{_HAN}]|[+#%/@-]|[.:,'](?=\w))*"
+)
+_NUMBER = re.compile(r"[$v]?\d[\d.,:]*%?")
+_UNIT_JOINED = re.compile(r"(?<![\w.])(\d+(?:\.\d+)?)([A-Za-z]{1,3})\b")
+_NEGATIVE = re.compile(r"n't\b|(?<=\bcan)not\b|(?<=\bdo)nt\b|\bno longer\b", re.IGNORECASE)
+_WHEN = re.compile(
+    r"\b(?:from (?:now|here) on|going forward|in (?:the )?future|any ?more|these days)\b,?",
+    re.IGNORECASE,
+)
+_REJECTED = re.compile(
+    r" (?:instead of|rather than) (\S+)|, not (\S+)| over (\S+)$| from (\S+(?: \S+)?)(?= to )",
+    re.IGNORECASE,
+)
+_ENDING = re.compile(r"(?<=\w\w)(?:ing|ed|es|e|s)$")
+_OPPOSING_PREFIX = re.compile(r"^(?:un|dis|non-?|en|de|in|ex)(?=\w{3})")
 
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_LONGEST_SENTENCE = 30  # Words. Longer ones hardly ever share a topic.
-_LONGEST_VALUE = 3
-_DOCUMENT = 2000  # Characters.
-
-_SENTENCE_END = re.compile(r"[.!;](?:\s|$)|[\n。]")
-_NO_CLAIM = re.compile(r"\?\s*$|[{}\[\]]|\w\(|</?[a-z]")  # A question, code or markup.
-_REASON = re.compile(r" (?:because|since|so that|due to) ")
-_WORD = re.compile(r"[<>]=?|=|:(?= )|[-./~$]{0,3}\w(?:[\w+#%/@-]|[.:,'](?=\w))*")
-_NEGATIVE = re.compile(r"n't\b|(?<=\bcan)not\b|\bno longer\b")
-_NOISE = re.compile(
-    r"\b(?:from (?:now|here) on|going forward|in (?:the )?future|as a rule|remember to|ever"
-    r"|any more|make sure to|these days|ab jetzt|ab sofort|immer|bitte)\b,?"
+_NEGATIONS = _words("not never no avoid stop stopped nie niemals nicht jamais nunca не")
+_ADVERBS = _words(
+    "always ever please now currently today yesterday still instead must wo ca let's off"
+    " immer bitte toujours siempre всегда"
 )
-# "Never use npm, use pnpm" gives two orders.
-_SECOND_ORDER = re.compile(r",(?: but)? (?=(?:always|never|use|prefer) )")
-_STOPPED = re.compile(r"\bstop (\w{2,})ing\b")
-_UNIT_JOINED = re.compile(r"(?<![\w.])(\d+(?:\.\d+)?)([a-z]{1,3})\b")
-_NUMBER = re.compile(r"[$v]?\d[\d.,:]*%?")
-_REPLACEMENT = re.compile(r" (?:instead of|rather than) |, not | over (?=\S+$)")
-
-_NEGATIONS = _words("not never no avoid stop stopped nie niemals nicht")
-_FILLERS = _words(
-    "a an the i we you our my your it its please always now currently anymore today yesterday"
-    " again still actually instead should must shall will wo can ca do does did has have had been"
-    " just all any"
-)
-_COPULAS = _words("is are was were be = : equals")
-_CHOICES = _words("use uses using used prefer prefers")
-_CHANGES = _words(
-    "set change changed switch switched moved migrated updated upgraded downgraded bumped raised"
-    " lowered increased decreased reduced became"
-)
-_DECISIONS = _words("decided agreed pinned")
-_PLANS = _words("need want plan try todo")
-_DEEDS = _words("wrote ran made found added created fixed removed deleted failed passed")
-_PLACES = _words("to on at in with from into as by under via every")
-# These narrow what a sentence is about, so what follows them is never the value.
+_COPULAS = _words("is are was were be = :")
+_CHOOSING = _words("use uses used using prefer prefers with via")
+_LINKING = _COPULAS | _CHOOSING - {"with", "via"}
+_PLACES = _words("to on at in into from as by under every")
+# What follows one of these narrows the topic, and is not a value.
 _SCOPES = _words("for of when if unless while during before after and or")
-_LINKS = _COPULAS | _CHOICES | _CHANGES | _PLACES
-_BOUNDARIES = _LINKS | _SCOPES
-_ADJECTIVE = re.compile(r"(?!staging)\w{3,}(?:ed|ing|ble|ful|ous|ive|less)")
-_QUALITIES = _words(
-    "slow fast big large small old new good bad hard easy simple safe flaky broken ready done"
-    " down up fine public internal important critical parallel"
-)
-_UNITS = {
-    spelling: spellings.split()[0]
-    for spellings in (
-        "ms millisecond milliseconds",
-        "s sec secs second seconds",
-        "min mins minute minutes",
-        "h hr hrs hour hours",
-        "d day days",
-        "kb", "mb", "gb", "tb", "kib", "mib", "gib", "times", "percent", "am", "pm",
-    )
-    for spelling in spellings.split()
-}  # fmt: skip
-# Each word on the left is read as the denial of the word on the right.
-_OPPOSITES = {
-    "disable": "enable",
-    "disabled": "enabled",
-    "dislike": "like",
-    "hate": "like",
-    "unsafe": "safe",
-    "forbidden": "allowed",
-    "optional": "required",
-    "exclude": "include",
-    "false": "true",
-    "off": "on",
-}
-# A bare "use X" has no topic, so it competes only with what does the same job.
-_RIVALS = {
-    name: job
-    for job, names in {
-        "indentation": "tabs spaces",
-        "node packages": "npm pnpm yarn bun",
-        "python packages": "pip uv poetry pipenv pdm",
-        "python tests": "pytest unittest",
-        "node tests": "jest vitest mocha",
-    }.items()
-    for name in names.split()
-}
-
-_Topic = tuple[str, frozenset[str] | tuple[str, ...]]
-_Value = tuple[str, ...]
+_GRAMMAR = (STOP_WORDS - _words("s m d")) | _NEGATIONS | _ADVERBS | _COPULAS | _CHOOSING | _PLACES
+_ARTICLES = _words("the a an")
+_OPPOSITES = (("before", "after"), ("on", "off"))
+# "VERB to X" gives a new value if the verb is closer to the first of these than to the second.
+_CHANGES = ("changed", "switched", "moved", "increased", "reduced", "upgraded", "replaced")
+_DEEDS = ("added", "sent", "wrote", "needs")
 
 
-def may_conflict(a: str, b: str) -> bool:
-    """Whether one text gives another value to something in the other, or denies it."""
-    first, second = _claims(a), _claims(b)
+@dataclass(frozen=True)
+class _Word:
+    """A word that carries meaning."""
+
+    text: str
+    stem: str
+    lead: tuple[str, ...]
+    """The words of grammar just before it."""
+    first: bool
+
+    @property
+    def is_number(self) -> bool:
+        return bool(_NUMBER.fullmatch(self.text))
+
+    @property
+    def is_name(self) -> bool:
+        """Whether it is written as names and identifiers are."""
+        cased = self.text[1:] if self.first else self.text
+        return cased != cased.lower() or not self.text.replace("-", "").isalpha()
+
+    def follows(self, words: frozenset[str]) -> bool:
+        return not words.isdisjoint(self.lead)
+
+
+@dataclass(frozen=True)
+class _Sentence:
+    words: tuple[_Word, ...]
+    stems: frozenset[str]
+    grammar: frozenset[str]
+    denied: bool
+    rejected: frozenset[str]
+    """The stems of what it turns down: "instead of npm", "from 30 to 90"."""
+
+    def runs_outside(self, topic: frozenset[str]) -> list[range]:
+        """The stretches of words that are not in the topic. A word of grammar ends one."""
+        runs: list[range] = []
+        for n, word in enumerate(self.words):
+            if word.stem not in topic:
+                joins = runs and runs[-1].stop == n and not word.lead
+                runs.append(range(runs.pop().start if joins else n, n + 1))
+        return runs
+
+
+@dataclass(frozen=True)
+class _Value:
+    """What is left of a sentence beside its topic: a value, and perhaps a verb that gives it."""
+
+    sentence: _Sentence
+    place: range
+    verb: _Word | None = None
+
+    @property
+    def head(self) -> _Word:
+        return self.sentence.words[self.place.start]
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.sentence.words[n].text for n in self.place)
+
+    @property
+    def is_number(self) -> bool:
+        return any(self.sentence.words[n].is_number for n in self.place)
+
+    @property
+    def is_chosen(self) -> bool:
+        return self.head.follows(_CHOOSING)
+
+    @property
+    def narrows(self) -> bool:
+        """Whether it says which thing is meant, and not what holds of that thing."""
+        before, after = (
+            self.sentence.words[: self.place.start],
+            self.sentence.words[self.place.stop :],
+        )
+        if self.is_number:  # "Migration 41 adds an index", but not "retry 3 times".
+            verb_follows = bool(after) and (
+                after[0].follows(_COPULAS) or (len(after) > 1 and set(after[1].lead) <= _ARTICLES)
+            )
+            return bool(before) and not self.head.lead and verb_follows
+        if self.is_chosen:
+            return False
+        if any(word.follows(_LINKING) for word in after):
+            return True  # It is part of the subject.
+        chosen_already = any(word.follows(_CHOOSING) for word in before)
+        return (
+            not before
+            or self.head.follows(_SCOPES)
+            or (chosen_already and self.head.follows(_PLACES))
+        )
+
+
+def may_conflict(a: str, b: str, kinship: Kinship | None = None) -> bool:
+    """Whether one text gives another value to something in the other, or denies it.
+
+    Without `kinship`, only what the wording shows is found.
+    """
+    first, second = _sentences(a), _sentences(b)
     # Two long documents share a short topic ("color") by chance.
-    fewest_terms = 3 if min(len(a), len(b)) > _DOCUMENT else 1
-    shared = (topic for topic in first.keys() & second.keys() if len(topic[1]) >= fewest_terms)
-    return any(_disagree(first[topic], second[topic]) for topic in shared)
+    fewest = 3 if min(len(a), len(b)) > _DOCUMENT else 0
+    alignment = _Alignment(kinship or (lambda _one, _other: -1))
+    return any(
+        len(one.stems & other.stems) >= fewest and alignment.conflicts(one, other)
+        for one in _apart(first, second)
+        for other in _apart(second, first)
+    )
 
 
-def _disagree(first: set[_Value], second: set[_Value]) -> bool:
-    if len(first) == len(second) == 1:
-        # "Postgres 16" only adds detail to "Postgres".
-        (one,), (other,) = first, second
-        return not (set(one) <= set(other) or set(other) <= set(one))
-    return first.isdisjoint(second)
+def singles_out(query: str, text: str, rival: str) -> bool:
+    """Whether the query names what only `text` says, and nothing that only its rival says."""
+    asked = set(map(_stem, _WORD.findall(query)))
+    return bool(asked & _own_stems(text, rival)) and not asked & _own_stems(rival, text)
+
+
+def _own_stems(text: str, rival: str) -> set[str]:
+    """A verb is left out: "which port does it listen on?" asks for neither value."""
+    topic = frozenset(map(_stem, _WORD.findall(rival)))
+    stems: set[str] = set()
+    for sentence in _sentences(text):
+        value = next(_values(sentence, topic), None)
+        stems |= sentence.stems - topic - ({value.verb.stem} if value and value.verb else set())
+    return stems
+
+
+def _apart(these: Sequence[_Sentence], those: Sequence[_Sentence]) -> list[_Sentence]:
+    """Leave out what both texts say."""
+    said = {(sentence.stems, sentence.denied, sentence.grammar) for sentence in those}
+    return [s for s in these if (s.stems, s.denied, s.grammar) not in said]
+
+
+@dataclass(frozen=True)
+class _Alignment:
+    kinship: Kinship
+
+    def conflicts(self, one: _Sentence, other: _Sentence) -> bool:
+        if one.stems == other.stems:
+            return (one.denied != other.denied) != _are_opposed(one.grammar, other.grammar)
+        if len(odd := one.stems ^ other.stems) == 2 and _differ_by_prefix(*odd):
+            return one.denied == other.denied
+        if one.denied or other.denied or "also" in one.grammar | other.grammar:
+            return False
+        if _turns_down(one, other) or _turns_down(other, one):
+            return True
+        topic = one.stems & other.stems
+        return any(
+            self._compete(mine, theirs, len(topic))
+            for mine in _values(one, topic)
+            for theirs in _values(other, topic)
+        )
+
+    def _compete(self, one: _Value, other: _Value, shared: int) -> bool:
+        if one.narrows or other.narrows or one.is_number != other.is_number:
+            return False
+        if not shared:  # "Use tabs", "use spaces": only their meaning says what they are for.
+            chosen = all(v.is_chosen if not v.verb else self._is_change(v) for v in (one, other))
+            return chosen and self.kinship(one.text, other.text) > _RELATED
+        changed = self._is_change(one) or self._is_change(other)
+        if not changed and not self._say_the_same(one, other):
+            return False
+        if one.is_number or changed or (one.is_chosen and other.is_chosen):
+            return True
+        if _is_unit(one) and _is_unit(other):
+            return not _abbreviates(*sorted((one.head.stem, other.head.stem), key=len))
+        if one.head.lead and one.head.is_name and other.head.is_name:
+            return True
+        # "The default branch is main", but a thing may be both slow and public.
+        given = all(v.head.follows(_COPULAS | {"to"}) for v in (one, other)) and shared > 1
+        return self.kinship(one.text, other.text) > (_RELATED if given else _CLOSE)
+
+    def _is_change(self, value: _Value) -> bool:
+        """Whether the sentence says that something is now this value, and was another."""
+        if not value.verb:
+            return "now" in value.head.lead
+        verb = value.verb.text.lower()
+        if not value.head.follows(frozenset(("to", "with"))):
+            return "now" in value.verb.lead
+        change, deed = (max(self.kinship(verb, v) for v in verbs) for verbs in (_CHANGES, _DEEDS))
+        return verb in _CHANGES or change > max(deed, _CLOSE)
+
+    def _say_the_same(self, one: _Value, other: _Value) -> bool:
+        """Whether the two values are given in the same way, and not as reports of work."""
+        if _reports_work(one.sentence) or _reports_work(other.sentence):
+            return False
+        if one.verb and other.verb:
+            return self.kinship(one.verb.text, other.verb.text) > _CLOSE
+        if one.verb or other.verb:  # "The limit is 5", "the limit is set to 9".
+            given, plain = (one, other) if one.verb else (other, one)
+            linked = plain.head.follows(_COPULAS | _CHOOSING)
+            return linked and bool(given.head.lead) and (one.is_number or given.is_chosen)
+        return one.is_number or _role(one.head) == _role(other.head)
+
+
+def _values(sentence: _Sentence, topic: frozenset[str]) -> Iterator[_Value]:
+    runs = sentence.runs_outside(topic)
+    if not runs or len(runs[-1]) > _LONGEST_VALUE:
+        return
+    if len(runs) == 1:
+        yield _Value(sentence, runs[0])
+    elif len(runs) == 2 and len(runs[0]) == 1:
+        verb = sentence.words[runs[0].start]
+        is_subject = sentence.words[runs[0].stop].follows(_LINKING)
+        is_noun = verb.is_name or verb.follows(_SCOPES | _PLACES | _CHOOSING | _ARTICLES)
+        if not is_subject and not is_noun:
+            yield _Value(sentence, runs[1], verb)
+
+
+def _role(word: _Word) -> frozenset[str]:
+    return frozenset("is" if w in _COPULAS else w for w in word.lead if w in _COPULAS | _PLACES)
+
+
+def _reports_work(sentence: _Sentence) -> bool:
+    """Whether it has a past tense and no subject to speak of: "Closed issue 12"."""
+    words = [word for word in sentence.words if not word.text.endswith("ly")][:2]
+    return any(
+        word.text.endswith("ed") and not word.text.endswith("eed") and not word.follows(_COPULAS)
+        for word in words
+        if word is words[0] or not word.lead
+    )
+
+
+def _turns_down(one: _Sentence, other: _Sentence) -> bool:
+    left = other.stems - one.stems
+    return bool(left) and left <= one.rejected
+
+
+def _are_opposed(one: frozenset[str], other: frozenset[str]) -> bool:
+    return any({a, b} <= one ^ other and (a in one) != (b in one) for a, b in _OPPOSITES)
+
+
+def _differ_by_prefix(one: str, other: str) -> bool:
+    """As "safe" and "unsafe" do, or "enable" and "disable"."""
+    bare = _OPPOSING_PREFIX.sub("", one), _OPPOSING_PREFIX.sub("", other)
+    return bare[0] == bare[1] or bare[0] == other or bare[1] == one
+
+
+def _is_unit(value: _Value) -> bool:
+    start = value.place.start
+    ends = value.place.stop == len(value.sentence.words) and len(value.place) == 1
+    return ends and start > 0 and not value.head.lead and value.sentence.words[start - 1].is_number
+
+
+def _abbreviates(short: str, long: str) -> bool:
+    letters = iter(long + "s")
+    return short[0] == long[0] and all(letter in letters for letter in short)
 
 
 @lru_cache(maxsize=2)  # A new memory is compared with many neighbours in a row.
-def _claims(text: str) -> dict[_Topic, set[_Value]]:
-    text = _NEGATIVE.sub(" not", _NOISE.sub("", text.lower().replace("’", "'")))
-    text = _SECOND_ORDER.sub(". ", _STOPPED.sub(_as_denial, text))
-    claims: dict[_Topic, set[_Value]] = defaultdict(set)
-    for sentence in set(_SENTENCE_END.split(_UNIT_JOINED.sub(r"\1 \2", text))):
-        if not _NO_CLAIM.search(sentence):
-            for topic, value in _read(_REASON.split(sentence, maxsplit=1)[0]):
-                claims[topic].add(value)
-    return claims
+def _sentences(text: str) -> list[_Sentence]:
+    text = _WHEN.sub("", _NEGATIVE.sub(" not", text.replace("’", "'")))
+    parts = dict.fromkeys(_SENTENCE_END.split(_UNIT_JOINED.sub(r"\1 \2", text)))
+    read = (_read(_REASON.split(part)[0]) for part in parts if not _NO_CLAIM.search(part))
+    return [s for s in read if 0 < len(s.words) <= _LONGEST_SENTENCE][:_MOST_SENTENCES]
 
 
-def _as_denial(stopped: re.Match[str]) -> str:
-    return "never " + ("use" if stopped[1] == "us" else stopped[1])
+def _read(sentence: str) -> _Sentence:
+    rejected = " ".join("".join(groups) for groups in _REJECTED.findall(sentence))
+    written = _WORD.findall(_REJECTED.sub("", sentence))
+    words: list[_Word] = []
+    grammar: list[str] = []
+    lead: tuple[str, ...] = ()
+    for is_grammar, group in groupby(written, _is_grammar):
+        if is_grammar:
+            lead = tuple(word.lower() for word in group)
+            grammar += lead
+        else:
+            head, *rest = (_Word(word, _stem(word), (), first=False) for word in group)
+            words += [replace(head, lead=lead, first=not words and not lead), *rest]
+    return _Sentence(
+        words=tuple(words),
+        stems=frozenset(word.stem for word in words),
+        grammar=frozenset(grammar),
+        denied=sum(word in _NEGATIONS for word in grammar) % 2 == 1,
+        rejected=frozenset(map(_stem, _WORD.findall(rejected))),
+    )
 
 
-def _read(sentence: str) -> Iterator[tuple[_Topic, _Value]]:
-    sentence, *rejected = _REPLACEMENT.split(sentence, maxsplit=1)
-    written = _WORD.findall(sentence)
-    if len(written) > _LONGEST_SENTENCE or "also" in written:
-        return
-    denied = sum(word in _NEGATIONS or word in _OPPOSITES for word in written) % 2 == 1
-    words = [_OPPOSITES.get(word, word) for word in written]
-    words = [word for word in words if word not in _FILLERS and word not in _NEGATIONS]
-    words, former = _without_former_value(words)
-    if statement := _terms(words):
-        yield ("holds", statement), ("no" if denied else "yes",)
-    if denied or not words or _reports_work(words):
-        return
-    if len(words) == 2 and words[0] in _CHOICES and words[1] in _RIVALS:
-        yield ("rival", (_RIVALS[words[1]],)), (words[1],)
-    former = former or [word for part in rejected for word in _WORD.findall(part)]
-    for start, end in _value_spans(words):
-        before, after = words[:start], words[end:]
-        if former:
-            yield ("holds", _terms(before + former + after)), ("no",)
-        value = tuple(_UNITS.get(word) or _stem(word) for word in words[start:end])
-        if topic := frozenset(_terms(before + after)):
-            yield (_kind(words, start, end), topic), value
-
-
-def _without_former_value(words: list[str]) -> tuple[list[str], list[str]]:
-    """Part "changed from 30 to 90" into "changed to 90" and "30"."""
-    if "from" in words and not _CHANGES.isdisjoint(words):
-        start = words.index("from")
-        if "to" in words[start:]:
-            end = words.index("to", start)
-            return words[:start] + words[end:], words[start + 1 : end]
-    return words, []
-
-
-def _reports_work(words: list[str]) -> bool:
-    """Whether the words report work done or planned. Two such reports never conflict."""
-    verb = next((word for word in words if not word.endswith("ly")), "")
-    past = verb.endswith("ed") and not verb.endswith("eed") and verb not in _CHANGES
-    return (past and verb not in _DECISIONS) or verb in _PLANS or not _DEEDS.isdisjoint(words)
-
-
-def _value_spans(words: list[str]) -> Iterator[tuple[int, int]]:
-    """Yield the word ranges that may be values. A number in the subject is a name, not one."""
-    linked = placed = False
-    for index, word in enumerate(words):
-        following = words[index + 1] if index + 1 < len(words) else ""
-        if word in _SCOPES and word != "of":
-            linked, placed = False, True
-        if word in ("before", "after"):
-            yield index, index + 1
-        if _NUMBER.fullmatch(word):
-            if following in _UNITS:
-                yield index, index + 2
-            elif _COPULAS.isdisjoint(words[index:]) and (linked or word.endswith("%")):
-                yield index, index + 1
-        elif word in _LINKS and following and following not in _BOUNDARIES:
-            linked = True
-            end = index + 1
-            while end < len(words) and words[end] not in _BOUNDARIES:
-                end += 1
-            # After the first value, a place is a scope: "use tabs in Go", "use tabs in Make".
-            # So is one in the subject: "the bug in the parser is fixed".
-            scope = word in _PLACES and (placed or not _COPULAS.isdisjoint(words[end:]))
-            if end - index - 1 <= _LONGEST_VALUE and not scope:
-                yield index + 1, end
-            placed = True
-
-
-def _kind(words: list[str], start: int, end: int) -> str:
-    """Classify a value. Only values of one kind conflict: "30 s" and "configurable" do not."""
-    if any(character.isdigit() for character in words[start]):
-        return "number"
-    link = words[start - 1]
-    value = words[end - 1]
-    if value in ("before", "after"):
-        return "order"
-    if value in _QUALITIES or (link in _COPULAS and _ADJECTIVE.fullmatch(value)):
-        return value  # A thing may have many qualities at once.
-    if link in _PLACES and _CHANGES.isdisjoint(words):
-        return link
-    return "name"
-
-
-def _terms(words: list[str]) -> tuple[str, ...]:
-    return tuple(_stem(word) for word in words if word not in _LINKS and word not in ("for", "of"))
+def _is_grammar(word: str) -> bool:
+    return word.lower() in _GRAMMAR
 
 
 def _stem(word: str) -> str:
-    return word.removesuffix("s") if len(word) > 3 and word.isalpha() else word
+    word = word.lower()
+    return _ENDING.sub("", word) if word.isalpha() and len(word) > 3 else word

@@ -129,7 +129,7 @@ async def test_an_oversize_hit_is_cut_to_the_part_that_answers(tmp_path):
 
 
 @pytest.mark.usefixtures("each_store")
-async def test_the_newer_of_a_conflict_comes_first_though_only_the_older_matched(tmp_path):
+async def test_the_newer_of_a_conflict_follows_an_older_one_that_the_query_singles_out(tmp_path):
     old, new = "The API listens on port 8080.", "The API listens on port 9090."
     async with holding(tmp_path, similarity=0) as memory:
         await memory.remember(old)
@@ -137,8 +137,8 @@ async def test_the_newer_of_a_conflict_comes_first_though_only_the_older_matched
         await memory.remember(new)
         hits = await memory.recall("8080")
         before = await memory.recall("8080", until=moment(memory.clock.now - 1))
-    assert texts(hits) == [new, old]
-    assert hits[1].newer == [hits[0].id]
+    assert texts(hits) == [old, new]
+    assert hits[0].newer == [hits[1].id]
     assert texts(before) == [old]
 
 

@@ -1,8 +1,16 @@
 import pytest
 
+from memoryd.models.embedder import load_embedder
+from memoryd.schemas.settings import Settings
 from memoryd.text.conflicts import may_conflict
+from memoryd.workers.dedup.kinship import Kinship
 
 CONFLICTING = [
+    ("Use maven", "Use gradle"),
+    ("The build uses maven", "The build uses gradle"),
+    ("We use Jest for the unit tests.", "We switched the unit tests to Vitest."),
+    ("The upload limit is 10 MB", "The upload limit is 10 GB"),
+    ("超时时间是30秒", "超时时间是90秒"),
     ("Always use tabs", "From now on use spaces"),
     ("Always use npm", "Never use npm, use pnpm"),
     ("Always squash commits", "Do not ever squash commits"),
@@ -34,6 +42,7 @@ CONFLICTING = [
     ("We met. The timeout is 30 s. Ship it.", "Timeout is 5 s"),
 ]
 COMPATIBLE = [
+    ("Staging uses 2 replicas", "Production uses 6 replicas"),
     ("Always use uv", "Always use pnpm"),
     ("Always use pnpm", "Never use npm, use pnpm"),
     ("Never add comments", "Stop adding comments"),
@@ -70,13 +79,24 @@ COMPATIBLE = [
 ]
 
 
+@pytest.fixture(scope="module")
+def kinship():
+    return Kinship(load_embedder(Settings().embedding.model))
+
+
+def test_the_wording_alone_shows_a_changed_number_or_name():
+    assert may_conflict("timeout is 30 s", "timeout changed to 90 s")
+    assert may_conflict("The ORM is SQLAlchemy", "The ORM is Tortoise")
+    assert not may_conflict("Use maven", "Use gradle")
+
+
 @pytest.mark.parametrize(("first", "second"), CONFLICTING)
-def test_two_values_for_one_thing_conflict(first, second):
-    assert may_conflict(first, second)
-    assert may_conflict(second, first)
+def test_two_values_for_one_thing_conflict(first, second, kinship):
+    assert may_conflict(first, second, kinship)
+    assert may_conflict(second, first, kinship)
 
 
 @pytest.mark.parametrize(("first", "second"), COMPATIBLE)
-def test_facts_that_can_both_hold_do_not(first, second):
-    assert not may_conflict(first, second)
-    assert not may_conflict(second, first)
+def test_facts_that_can_both_hold_do_not(first, second, kinship):
+    assert not may_conflict(first, second, kinship)
+    assert not may_conflict(second, first, kinship)

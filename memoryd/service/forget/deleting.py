@@ -122,6 +122,7 @@ async def _hand_over(tables: Tables, ids: Sequence[int]) -> None:
 async def _promote(tables: Tables, original: Memory, duplicates: list[Memory]) -> None:
     """The oldest takes the original's place, so what was hidden or outdated stays so."""
     heir, *others = duplicates
+    await tables.memories.keep_apart(heir.id, await tables.memories.kept_apart(original.id))
     await revive(tables, heir)
     await tables.memories.mark(heir.id, pinned=original.pinned, doubted=original.doubted)
     for other in others:

@@ -114,6 +114,18 @@ ON CONFLICT DO NOTHING;
 DELETE FROM conflicts
 WHERE (memory_id = :id AND other_id = :other) OR (memory_id = :other AND other_id = :id);
 
+-- name: keep_apart
+INSERT INTO kept_apart (memory_id, other_id) VALUES (:id, :other), (:other, :id)
+ON CONFLICT DO NOTHING;
+
+-- name: kept_apart
+-- What holds for a duplicate holds for the memory that it was merged into.
+SELECT DISTINCT coalesce(o.duplicate_of, o.id) AS id
+FROM kept_apart k JOIN memories o ON o.id = k.other_id
+WHERE k.memory_id IN (
+    SELECT id FROM memories WHERE id = :id UNION SELECT id FROM memories WHERE duplicate_of = :id
+);
+
 -- name: stated_at
 SELECT m.id, max(coalesce(d.at, m.at)) AS restated_at, m.at
 FROM memories m LEFT JOIN memories d ON d.duplicate_of = m.id AND d.at <= :until

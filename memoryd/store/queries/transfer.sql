@@ -52,6 +52,10 @@ SELECT * FROM bans WHERE (length, digest) > (:after, :then) ORDER BY length, dig
 SELECT * FROM conflicts WHERE (memory_id, other_id) > (:after, :then) AND memory_id <= :memories
 ORDER BY memory_id, other_id LIMIT :limit;
 
+-- name: read_kept_apart
+SELECT * FROM kept_apart WHERE (memory_id, other_id) > (:after, :then) AND memory_id <= :memories
+ORDER BY memory_id, other_id LIMIT :limit;
+
 -- name: read_distillation
 -- Late ones are included: they show which sessions moved on after their line was written.
 SELECT * FROM distillations WHERE id > :after AND session_id + 0 <= :sessions
@@ -119,10 +123,11 @@ SELECT :normal_hash, id FROM turns WHERE id = :turn_id ON CONFLICT DO NOTHING;
 -- name: write_memory
 INSERT INTO memories (
     id, project_id, session_id, type, reflection_kind, source, state, importance, at, pinned,
-    doubted, fallback, similarity, closed_at, normal_hash, signature_hash, text
+    doubted, fallback, similarity, closed_at, normal_hash, signature_hash, text, judged
 ) VALUES (
     :id, :project_id, :session_id, :type, :reflection_kind, :source, :state, :importance, :at,
-    :pinned, :doubted, :fallback, :similarity, :closed_at, :normal_hash, :signature_hash, :text
+    :pinned, :doubted, :fallback, :similarity, :closed_at, :normal_hash, :signature_hash, :text,
+    :judged
 ) ON CONFLICT DO NOTHING;
 
 -- name: write_memory_link
@@ -152,7 +157,12 @@ SELECT id, :first_id FROM memories WHERE id = :memory_id ON CONFLICT DO NOTHING;
 INSERT INTO bans (length, sieve, digest) VALUES (:length, :sieve, :digest) ON CONFLICT DO NOTHING;
 
 -- name: write_conflict
-INSERT INTO conflicts (memory_id, other_id)
+INSERT INTO conflicts (memory_id, other_id, judged)
+SELECT m.id, o.id, :judged FROM memories m, memories o WHERE m.id = :memory_id AND o.id = :other_id
+ON CONFLICT DO NOTHING;
+
+-- name: write_kept_apart
+INSERT INTO kept_apart (memory_id, other_id)
 SELECT m.id, o.id FROM memories m, memories o WHERE m.id = :memory_id AND o.id = :other_id
 ON CONFLICT DO NOTHING;
 

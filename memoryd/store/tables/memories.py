@@ -135,6 +135,16 @@ class Memories(ItemTable):
     async def unlink(self, memory_id: int, other: int) -> None:
         await self._db.run("memories.unlink", id=memory_id, other=other)
 
+    async def keep_apart(self, memory_id: int, others: Sequence[int]) -> None:
+        """Record that the memory and each of the others are both true, and drop their link."""
+        pairs = [{"id": memory_id, "other": other} for other in others if other != memory_id]
+        await self._db.run_many("memories.keep_apart", pairs)
+        await self._db.run_many("memories.unlink", pairs)
+
+    async def kept_apart(self, memory_id: int) -> list[int]:
+        """The memories that this one is never merged with or linked to."""
+        return await self._column("id", "memories.kept_apart", id=memory_id)
+
     async def stated_at(self, ids: Sequence[int], until: float = math.inf) -> dict[int, float]:
         """When each was last said, counting restatements: going back to an old value renews it."""
         rows = await self._db.run("memories.stated_at", ids=ids, until=until)

@@ -22,6 +22,7 @@ _KEYS = _TEXT_KEYS | {
     "memory_source": ("memory_id", "turn_id"),
     "rewording": ("memory_id", "first_id"),
     "conflict": ("memory_id", "other_id"),
+    "kept_apart": ("memory_id", "other_id"),
 }
 
 # Rows that `memoryd migrate` copies but an export omits, each with a key to start paging from.

@@ -49,7 +49,8 @@ async def find_duplicate(context: DedupContext, tables: Tables, cosine: Cosine) 
     """
     memory = context.memory
     alike = await tables.memories.alike(memory, context.normal, context.signature)
-    candidates = [other for other in alike if other.id not in (memory.id, memory.replaces)]
+    apart = await tables.memories.kept_apart(memory.id) if alike else []
+    candidates = [other for other in alike if other.id not in (memory.id, memory.replaces, *apart)]
     for other in candidates:
         if normalise(other.text) == context.normal:
             return Duplicate(other, 1.0)

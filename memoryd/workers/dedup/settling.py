@@ -13,11 +13,14 @@ from memoryd.text.conflicts import may_conflict
 from memoryd.text.passages import cut_passages
 from memoryd.text.terms import query_terms
 from memoryd.workers.dedup.duplicates import Duplicate, build_dedup_context, find_duplicate
+from memoryd.workers.dedup.kinship import Kinship
 from memoryd.workers.worker import Resources
 
 MOST_LINKS = 3
 NEIGHBOURS = 24
 MOST_TERMS = 48
+# How long to wait for an embedder that is loading, before going by the wording alone.
+MODEL_SECONDS = 2
 MEMORY_CATEGORIES = tuple(category for category in Category if category.kind == "memory")
 
 
@@ -43,7 +46,7 @@ async def settle(resources: Resources, memory: Memory) -> None:
             await tables.memories.activate(memory.id, context.normal, context.signature)
         kept = duplicate.original if duplicate else memory
         if memory.replaces:
-            await tables.memories.supersede(memory.replaces, kept.id)
+            await _supersede(tables, memory.replaces, kept)
         await _link(tables, kept.id, rivals)  # Going back to an old value makes it the newest.
     original = str(Ref("memory", duplicate.original.id)) if duplicate else None
     resources.publish(MemorySettled(str(Ref("memory", memory.id)), original))
@@ -55,6 +58,13 @@ async def revive(tables: Tables, memory: Memory) -> None:
     await tables.memories.index(memory, cut_passages(memory.text, memory.category))
 
 
+async def _supersede(tables: Tables, old_id: int, new: Memory) -> None:
+    """A pin passes to the replacement."""
+    if any(old.pinned for old in await tables.memories.get([old_id])):
+        await tables.memories.mark(new.id, pinned=True, doubted=False)
+    await tables.memories.supersede(old_id, new.id)
+
+
 async def _replaced(tables: Tables, memory: Memory) -> int | None:
     """Return the id that the memory replaces, following merges and replacements made since."""
     target, seen = memory.replaces, {memory.id}
@@ -62,7 +72,8 @@ async def _replaced(tables: Tables, memory: Memory) -> int | None:
         seen.add(target)
         found = await tables.memories.get([target])
         if not found or not (later := found[0].duplicate_of or found[0].superseded_by):
-            return None if found and _is_protected(found[0], memory) else target
+            pinned = found and found[0].pinned and memory.source == "distillation"
+            return None if pinned or (found and _is_protected(found[0], memory)) else target
         target = later
     return None
 
@@ -104,11 +115,15 @@ async def _rivals(resources: Resources, memory: Memory) -> list[int]:
         other
         for other in await resources.store.read.memories.get(pool.item_ids.tolist())
         if other.id not in (memory.id, memory.replaces)
-        and other.state != "pending"
+        and other.state in ("active", "fading", "archived")
         and not (_is_protected(other, memory) or _is_protected(memory, other))
         and (other.reflection_kind == "derive") == (memory.reflection_kind == "derive")
     ]
-    verdicts = await resources.cpu.map(lambda m: may_conflict(memory.text, m.text), neighbours)
+    embedder = await resources.embedder.get(MODEL_SECONDS) if neighbours else None
+    kinship = Kinship(embedder) if embedder else None
+    verdicts = await resources.cpu.map(
+        lambda other: may_conflict(memory.text, other.text, kinship), neighbours
+    )
     return [other.id for other, differs in zip(neighbours, verdicts, strict=True) if differs]
 
 
@@ -116,7 +131,8 @@ async def _link(tables: Tables, memory_id: int, rivals: list[int]) -> None:
     """Link a memory to the rivals that were stated last."""
     if not rivals:
         return
-    order = await _order(tables, [rival for rival in rivals if rival != memory_id])
+    settled = {memory_id, *await tables.memories.kept_apart(memory_id)}
+    order = await _order(tables, [rival for rival in rivals if rival not in settled])
     for rival in sorted(order, key=order.__getitem__, reverse=True)[:MOST_LINKS]:
         linked = rival in (await tables.memories.conflicts([memory_id])).get(memory_id, [])
         if not linked and await _make_room(tables, memory_id) and await _make_room(tables, rival):
