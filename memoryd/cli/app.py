@@ -28,6 +28,7 @@ GROUPS = (
     "mcp",
     "memories",
     "forget",
+    "redact",
     "projects",
     "daemon",
     "tokens",

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import time
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -72,6 +73,7 @@ def run_checks() -> Iterator[Finding]:
         yield from _catch_errors("permissions", _permissions(home, settings, database))
         yield from _catch_errors("disk", _disk(database or home.database))
         yield from _catch_errors("store", _store(home, settings))
+        yield from _secrets(home, settings)
         yield from _language(home, settings)
     if status:
         yield _served_model(status)
@@ -171,6 +173,23 @@ def _store(home: Home, settings: Settings) -> Iterator[Finding]:
     yield Finding("store", "ok", "no damage found")
     stale = [Finding("indexes", "problem", each.detail, "run `memoryd reindex`") for each in damage]
     yield from stale or [Finding("indexes", "ok", "no damage found")]
+
+
+def _secrets(home: Home, settings: Settings) -> Iterator[Finding]:
+    async def read() -> list[int]:
+        async with open_store(home, settings, time.time, writes=False) as store:
+            holding = partial(store.read.secrets.holding, first_only=True)
+            return await holding("memory") or await holding("turn")
+
+    try:
+        found = asyncio.run(read())
+    except MemorydError:  # The check of the store has reported it.
+        return
+    if found:
+        detail = "stored text holds secrets that an earlier release did not recognise"
+        yield Finding("secrets", "warning", detail, "run `memoryd redact`, and change them")
+    else:
+        yield Finding("secrets", "ok", "none found in stored text")
 
 
 def _language(home: Home, settings: Settings) -> Iterator[Finding]:

@@ -85,6 +85,7 @@ WAIT = Operation("wait", "/api/wait", requests.Wait, replies.Waited)
 EXPORT = Operation("export", "/api/export", requests.Export, replies.ExportPage, writes=False)
 LOAD = Operation("load", "/api/load", requests.Load, replies.Loaded)
 BACKUP = Operation("backup", "/api/backup", requests.Upkeep, replies.BackedUp)
+REDACT = Operation("redact", "/api/redact", requests.Redact, replies.Redacted)
 REINDEX = Operation("reindex", "/api/reindex", requests.Upkeep, replies.Reindexed)
 
 ALL = tuple(value for value in list(globals().values()) if isinstance(value, Operation))

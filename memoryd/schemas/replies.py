@@ -389,6 +389,22 @@ class BackedUp(Reply):
     bytes: int
 
 
+class Redacted(Reply):
+    """How many items held a secret."""
+
+    dry_run: bool
+    turns: int
+    memories: int
+    distillations: int
+    edits: int
+    ids: list[str]
+    """The first 20 of the memories and turns."""
+    backups: list[str] = []
+    """Those that still hold secrets, or cannot be read."""
+    scrubbed: list[str] = []
+    warning: str | None = None
+
+
 class Reindexed(Reply):
     before: Counts
     after: Counts

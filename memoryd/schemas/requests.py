@@ -166,6 +166,14 @@ class Show(Request):
     id: Name
 
 
+class Redact(Request):
+    timeout: ClassVar[float] = 86_400
+    model_config = ConfigDict(extra="forbid")  # A misspelt `dry_run` must not change the store.
+
+    scrub_backups: bool = False
+    dry_run: bool = False
+
+
 class Forget(Request):
     timeout: ClassVar[float] = 86_400
     # A misspelt `session` must not leave the whole project to be forgotten.

@@ -14,6 +14,7 @@ from memoryd.service import (
     memories,
     projects,
     recall,
+    secrets,
     sessions,
     tokens,
     turns,
@@ -59,6 +60,7 @@ FUNCTIONS: dict[Operation[Any, Any], Callable[[Runtime, Grant, Any], Awaitable[A
     operations.EXPORT: export.export,
     operations.LOAD: load.load,
     operations.BACKUP: backups.backup,
+    operations.REDACT: secrets.redact,
     operations.REINDEX: backups.reindex,
 }
 

@@ -24,7 +24,7 @@ KINDS = ("project", "project_key", "session", "turn", "memory", "access")
 
 # Each operation that is open to named tokens is tried below. A new one belongs in one of these.
 OWNERS = {"create_token", "tokens", "revoke_token", "rename_project", "merge_projects", "pause"}
-OWNERS |= {"resume", "retry", "wait", "export", "load", "backup", "reindex"}
+OWNERS |= {"resume", "retry", "wait", "export", "load", "backup", "reindex", "redact"}
 BY_ID = {
     "show": {},
     "check_memory": {},

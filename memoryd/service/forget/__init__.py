@@ -30,7 +30,7 @@ async def forget(runtime: Runtime, grant: Grant, request: Forget) -> Forgotten:
         # This may repeat a forget that was killed after it had deleted its rows.
         if not was_cut_short:
             raise
-        warning = await _scrub(runtime)
+        warning = await scrub(runtime)
         if request.dry_run or warning:
             raise
         reply = await _earlier(runtime, request)
@@ -62,7 +62,7 @@ async def _forget(runtime: Runtime, grant: Grant, request: Forget) -> Forgotten:
         return reply
     gone = reply.turns + reply.masked + reply.memories + reply.distillations
     runtime.publish(ItemsForgotten(gone))
-    return _warned(reply, [await _scrub(runtime)])
+    return _warned(reply, [await scrub(runtime)])
 
 
 async def _earlier(runtime: Runtime, request: Forget) -> Forgotten:
@@ -71,7 +71,7 @@ async def _earlier(runtime: Runtime, request: Forget) -> Forgotten:
     return Forgotten(dry_run=request.dry_run, ids=[], backups=backups)
 
 
-async def _scrub(runtime: Runtime) -> str | None:
+async def scrub(runtime: Runtime) -> str | None:
     """The rows are gone by now, so a failure here must not pass for a failure to forget."""
     try:
         return await runtime.store.scrub()

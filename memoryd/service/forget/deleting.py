@@ -11,7 +11,7 @@ from memoryd.store.protocol import Store
 from memoryd.store.tables import Tables
 from memoryd.store.tables.forgetting import Deletion
 from memoryd.text import masking
-from memoryd.text.guard import normalise
+from memoryd.text.guard import normalise, signature
 from memoryd.workers.dedup.settling import revive
 from memoryd.workers.harvest import harvest_key
 
@@ -45,6 +45,8 @@ def _batches(deletion: Deletion) -> Iterator[Deletion]:
     parts = zip_longest(*kinds, _split(deletion.masked, BATCH_MASKED), fillvalue=list[int]())
     for turns, memories, distillations, masked in parts:
         yield Deletion([], turns, memories, distillations, masked)
+    for memories in _split(deletion.redacted, BATCH_MASKED):
+        yield Deletion(redacted=memories)
 
 
 def _split(ids: list[int], size: int = BATCH_ITEMS) -> list[list[int]]:
@@ -58,7 +60,8 @@ async def _delete(tables: Tables, batch: Deletion) -> None:
     memories = sorted({*wordings, *await drawn_from(tables, batch.turns)})
     distillations = list({*batch.distillations, *await tables.distillations.of_sessions(changed)})
     sessions = list({*changed, *await tables.forgetting.sessions_of(batch.distillations)})
-    projects = await tables.forgetting.projects_of(sessions, memories)
+    redacted = await _redact(tables, batch)
+    projects = await tables.forgetting.projects_of(sessions, [*memories, *redacted])
 
     await _hand_over(tables, memories)
     await tables.memories.remove(memories)
@@ -71,7 +74,17 @@ async def _delete(tables: Tables, batch: Deletion) -> None:
     await tables.accesses.remove("turn", batch.turns)
     for session in changed:
         await tables.sessions.restart(session)
-    await tables.forgetting.clear_traces(sessions, memories, projects)
+    await tables.forgetting.clear_traces(sessions, [*memories, *redacted], projects)
+
+
+async def _redact(tables: Tables, batch: Deletion) -> list[int]:
+    """Redact the listed memories and those drawn from masked turns. Returns the changed ones."""
+    if not (batch.redacted or batch.masked):
+        return []
+    memories = await tables.memories.get([*batch.redacted, *await drawn_from(tables, batch.masked)])
+    texts = await tables.secrets.redact(memories, await tables.turns.get(batch.masked))
+    await tables.derived.set_hashes({n: (normalise(t), signature(t)) for n, t in texts.items()})
+    return list(texts)
 
 
 async def survivors(tables: Tables, ids: Sequence[int]) -> dict[int, list[Memory]]:

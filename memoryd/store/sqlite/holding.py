@@ -12,9 +12,10 @@ from pathlib import Path
 from memoryd.config.home import write_private
 from memoryd.store.sqlite import connection
 from memoryd.store.tables.forgetting import Deletion, Sought, holds, like_pattern
+from memoryd.text.redaction import secrets_in
 
 NOTE = ".forgotten"
-_KINDS = ("turns", "memories", "distillations", "masked")
+_KINDS = ("turns", "memories", "distillations", "masked", "redacted")
 
 
 def find(backup: Path, sought: Sought) -> Deletion | None:
@@ -25,6 +26,8 @@ def find(backup: Path, sought: Sought) -> Deletion | None:
     try:
         with closing(sqlite3.connect(connection.read_only_uri(backup) + options, uri=True)) as db:
             found = _with_text(db, sought.text) if sought.text else Deletion()
+            if sought.secrets:
+                found = _with_secrets(db)
             return _with_items(db, sought, found)
     except sqlite3.Error:
         return Deletion() if backup.exists() else None
@@ -39,7 +42,7 @@ def note_of(backup: Path) -> Path:
 def read_note(backup: Path) -> Deletion:
     try:
         noted = json.loads(note_of(backup).read_bytes())
-        return Deletion([], *(noted[kind] for kind in _KINDS))
+        return Deletion([], *(noted.get(kind, []) for kind in _KINDS))
     except (OSError, ValueError, KeyError):
         return Deletion()
 
@@ -59,6 +62,14 @@ def _with_text(db: sqlite3.Connection, text: str) -> Deletion:
 
     test = holds(text)
     return Deletion([], [], ids("memory"), ids("distillation"), masked=ids("turn"))
+
+
+def _with_secrets(db: sqlite3.Connection) -> Deletion:
+    def ids(kind: str) -> list[int]:
+        rows = db.execute(connection.STATEMENTS[f"holding.all_{kind}"])
+        return [number for number, stored in rows if secrets_in(stored)]
+
+    return Deletion([], [], [], ids("distillations"), ids("turns"), redacted=ids("memories"))
 
 
 def _with_items(db: sqlite3.Connection, sought: Sought, found: Deletion) -> Deletion | None:

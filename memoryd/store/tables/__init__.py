@@ -10,6 +10,7 @@ from memoryd.store.tables.handoffs import Handoffs
 from memoryd.store.tables.memories import Memories
 from memoryd.store.tables.passages import Passages
 from memoryd.store.tables.projects import Projects
+from memoryd.store.tables.secrets import Secrets
 from memoryd.store.tables.sessions import Sessions
 from memoryd.store.tables.tokens import Tokens
 from memoryd.store.tables.transfer import Transfer
@@ -28,6 +29,7 @@ class Tables:
         self.memories = Memories(connection, self.passages)
         self.distillations = Distillations(connection, self.passages)
         self.forgetting = Forgetting(connection, self.passages)
+        self.secrets = Secrets(connection, self.passages)
         self.bans = Bans(connection)
         self.derived = Derived(connection, self.passages)
         self.accesses = Accesses(connection)

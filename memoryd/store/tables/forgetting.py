@@ -13,6 +13,7 @@ from memoryd.store.tables.passages import Indexed, ItemTable
 from memoryd.store.tables.projects import GLOBAL_ID
 from memoryd.text.masking import fold, spellings
 from memoryd.text.passages import cut_passages, turn_category
+from memoryd.text.redaction import redact
 
 PAGE = 100
 _ASCII_RUN = re.compile("[!-~]{1,200}")
@@ -28,7 +29,9 @@ class Deletion:
     memories: list[int] = field(default_factory=list)
     distillations: list[int] = field(default_factory=list)
     masked: list[int] = field(default_factory=list)
-    """Turns that stay, without the banned strings."""
+    """Turns that stay, without their secrets and the banned strings."""
+    redacted: list[int] = field(default_factory=list)
+    """Memories that stay, without their secrets."""
 
 
 @dataclass
@@ -36,6 +39,7 @@ class Sought:
     """What a `forget` deletes, by what a backup knows it by. Projects are an id and a name."""
 
     text: str | None = None
+    secrets: bool = False
     project: str | None = None
     sessions: list[tuple[int, str, str, str]] = field(default_factory=list)
     """The project, the agent and the name."""
@@ -81,8 +85,10 @@ class Forgetting(ItemTable):
         return sorted({row["kind"] for row in rows if test(row["label"])})
 
     async def mask(self, turns: Sequence[Turn]) -> None:
-        """Take the banned strings out. The new passages follow their session's others."""
-        given = [text for turn in turns for text in (turn.text, turn.speaker or "")]
+        """Take secrets and banned strings out. The new passages follow their session's others."""
+        texts = await asyncio.to_thread(list, (redact(turn.text) for turn in turns))
+        pairs = zip(texts, (turn.speaker or "" for turn in turns), strict=True)
+        given = [text for pair in pairs for text in pair]
         masked = await Bans(self._db).masked(given)
         await self._passages.remove("turn", [turn.id for turn in turns])
         items = []

@@ -11,7 +11,7 @@ import re
 from memoryd.text.redaction import named, places, shapes
 from memoryd.text.redaction.values import REDACTED, Span
 
-__all__ = ["REDACTED", "redact"]
+__all__ = ["REDACTED", "redact", "secrets_in"]
 
 _COLOUR = r"\x1b\[[0-9;]{0,40}[mK]"
 _MAX_PASSES = 4
@@ -19,14 +19,24 @@ _MAX_PASSES = 4
 
 def redact(text: str) -> str:
     """Return the text with each key, token and password replaced by `[REDACTED]`."""
-    # Colour codes can stand between a name and its value, or inside either.
-    plain = re.sub(_COLOUR, "", text) if "\x1b" in text else text
+    plain = _without_colour(text)
     # A mark can uncover the start of a secret that was joined to the one before it.
     for _ in range(_MAX_PASSES):
         if not (spans := _find(plain)):
             break
         text = plain = _replace(plain, spans)
     return text
+
+
+def secrets_in(text: str) -> list[str]:
+    """What `redact` would replace."""
+    plain = _without_colour(text)
+    return [plain[start:end] for start, end in _find(plain)]
+
+
+def _without_colour(text: str) -> str:
+    """Colour codes can stand between a name and its value, or inside either."""
+    return re.sub(_COLOUR, "", text) if "\x1b" in text else text
 
 
 def _find(text: str) -> list[Span]:

@@ -37,3 +37,12 @@ SELECT id, text FROM memories WHERE text LIKE :pattern ESCAPE '!';
 
 -- name: distillation_texts
 SELECT id, text || ledger FROM distillations WHERE text || ledger LIKE :pattern ESCAPE '!';
+
+-- name: all_turns
+SELECT id, text FROM turns;
+
+-- name: all_memories
+SELECT id, text FROM memories;
+
+-- name: all_distillations
+SELECT id, text FROM distillations;

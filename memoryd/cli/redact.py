@@ -1,0 +1,65 @@
+"""The command that applies today's redaction to what is already stored."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from memoryd.cli import output
+from memoryd.cli.common import Json, call
+from memoryd.schemas import operations
+from memoryd.schemas.replies import Redacted
+
+commands = typer.Typer()
+
+
+@commands.command()
+def redact(
+    scrub_backups: Annotated[
+        bool, typer.Option("--scrub-backups", help="Rewrite the backups without them too.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what holds any.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Redact the secrets that were stored before memoryd knew their shapes."""
+    if not (yes or dry_run):
+        if not (output.is_terminal(sys.stdin) and output.is_terminal(sys.stdout)):
+            raise typer.BadParameter("there is no terminal to ask on, so add --yes")
+        rehearsal = call(operations.REDACT, False, dry_run=True)
+        _report(rehearsal)
+        if _holders(rehearsal):
+            typer.confirm("Redact them for good?", abort=True)
+        if rehearsal.backups and not scrub_backups:
+            scrub_backups = typer.confirm("Rewrite those backups without them?")
+        if not (_holders(rehearsal) or scrub_backups):
+            return
+    reply = call(operations.REDACT, as_json, dry_run=dry_run, scrub_backups=scrub_backups)
+    _report(reply)
+    if reply.backups and not (dry_run or scrub_backups):
+        output.say("`memoryd redact --scrub-backups` rewrites them.")
+
+
+def _holders(reply: Redacted) -> str:
+    counts = (
+        (reply.turns, "turn", None),
+        (reply.memories, "memory", "memories"),
+        (reply.distillations, "distillation", None),
+        (reply.edits, "gateway edit", None),
+    )
+    return ", ".join(output.count(*count) for count in counts if count[0])
+
+
+def _report(reply: Redacted) -> None:
+    if holders := _holders(reply):
+        output.say(f"{'Would redact' if reply.dry_run else 'Redacted'} secrets in {holders}.")
+    else:
+        output.say("The store holds no secret that memoryd can recognise.")
+    if reply.ids:
+        output.say(f"Among them: {', '.join(reply.ids)}.", "dim")
+    if reply.scrubbed:
+        output.say("\n  ".join(["These backups were rewritten:", *reply.scrubbed]))
+    if reply.backups:
+        output.say("\n  ".join(["These backups still hold secrets:", *reply.backups]), "yellow")
+    if reply.warning:
+        output.say(reply.warning, "yellow")
