@@ -62,7 +62,10 @@ HEAD = """<!doctype html>
 """
 
 
-def create_app(runtime: Runtime, token: Callable[[], str]) -> FastAPI:
+def create_app(
+    runtime: Runtime, token: Callable[[], str], connected: Callable[[], list[str]] = list
+) -> FastAPI:
+    """`connected` names the agents that are set up to use this home, for the dashboard."""
     gateway, limits = Gateway(runtime), runtime.settings.limits
 
     async def admit(secret: str) -> Grant | None:
@@ -98,7 +101,7 @@ def create_app(runtime: Runtime, token: Callable[[], str]) -> FastAPI:
         mcp = McpEndpoint(runtime, limits.request_bytes)
         app.router.routes.append(Route("/mcp", mcp))
         app.router.routes.append(Mount(PREFIX, gateway))
-        app.router.routes.extend(Dashboard(runtime, admit).routes())
+        app.router.routes.extend(Dashboard(runtime, admit, connected).routes())
     add_openapi_routes(app)
     return app
 

@@ -19,7 +19,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from memoryd.config.token import gateway_key
-from memoryd.dashboard.signin import is_dashboard, same_secret
+from memoryd.dashboard.signin import PREFIX, is_dashboard, same_secret
 from memoryd.gateway.headers import TOKEN
 from memoryd.gateway.routes import api_error, is_gateway
 from memoryd.schemas.errors import ForbiddenError, LimitError, MemorydError
@@ -86,6 +86,8 @@ class Guard:
             await self.app(scope, receive, send)
             return
         headers = Headers(scope=scope)
+        if scope["path"] == "/" and "text/html" in headers.get("accept", ""):
+            scope["path"] = PREFIX  # A person in a browser, who is told how to sign in.
         try:
             scope["scheme"] = self._check_site(headers, scope)
             grant = self._take_key(scope)

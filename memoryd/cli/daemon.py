@@ -7,6 +7,7 @@ import sys
 import time
 import webbrowser
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -49,7 +50,13 @@ def run(
     from memoryd.api.app import create_app
     from memoryd.daemon.process import serve
 
-    serve(home, settings, create_app, announce_wait)
+    serve(home, settings, partial(create_app, connected=_connected_agents), announce_wait)
+
+
+def _connected_agents() -> list[str]:
+    from memoryd.connect.setup import connected
+
+    return sorted(connected(os.environ))
 
 
 @commands.command()

@@ -202,6 +202,8 @@ class Supervisor:
         backlogs = {name: await runner.worker.backlog() for name, runner in self._runners.items()}
         stored = await self._resources.store.read.workers.states()
         states = await self._dispatcher.states()
+        workers = [runner.worker for runner in self._runners.values()]
+        timed = {worker.name: worker.poll_seconds for worker in workers if not worker.wakes_on}
         return {
             name: WorkerStatus(
                 state="paused" if stored[name].paused else states[name],
@@ -209,6 +211,7 @@ class Supervisor:
                 set_aside=stored[name].set_aside,
                 last_run=moment(at) if (at := stored[name].last_run) else None,
                 last_error=self._runners[name].crash or stored[name].last_error,
+                interval_seconds=timed.get(name),
             )
             for name in get_args(WorkerName)
         }

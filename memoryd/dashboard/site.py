@@ -1,7 +1,7 @@
 """The dashboard's routes, and who may use them."""
 
 import asyncio
-import time
+from collections.abc import Callable
 from urllib.parse import parse_qsl
 
 from starlette.requests import Request
@@ -14,7 +14,6 @@ from memoryd.dashboard.pages import PAGES
 from memoryd.dashboard.rendering import HEADERS, Page, Visit, link, render
 from memoryd.dashboard.signin import INVITE, PREFIX, BrowserSession, SignIns, same_secret
 from memoryd.schemas.errors import InvalidInputError, MemorydError, NotFoundError
-from memoryd.schemas.records import Clock
 from memoryd.service.grants import Admit
 from memoryd.service.runtime import Runtime
 from memoryd.service.table import Caller
@@ -25,10 +24,11 @@ MOST_FIELDS = 16
 
 
 class Dashboard:
-    def __init__(self, runtime: Runtime, admit: Admit, clock: Clock = time.time) -> None:
+    def __init__(self, runtime: Runtime, admit: Admit, connected: Callable[[], list[str]]) -> None:
+        self._connected = connected
         self._runtime = runtime
         self._admit = admit
-        self._sign_ins = SignIns(clock)
+        self._sign_ins = SignIns(runtime.clock)
 
     def routes(self) -> list[BaseRoute]:
         """The API's guard asks for a token at the first. The others check for themselves."""

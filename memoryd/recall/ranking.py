@@ -127,7 +127,7 @@ async def shortlist(
         for name, values in signals.items():
             parts.add(name, passages, values)
         best = [passages[n] for n in np.argsort(-parts.scores()[rows], kind="stable").tolist()]
-        kept = best if weights.plain else filter(repeats.admit, best)
+        kept = best if weights.plain or request.copies else filter(repeats.admit, best)
         ranked += islice(kept, None if request.budget else max(request.limit, least))
     scores = parts.scores()[parts.rows(ranked)]
     return [ranked[n] for n in np.argsort(-scores, kind="stable").tolist()], parts

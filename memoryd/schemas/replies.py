@@ -231,6 +231,8 @@ class SessionView(Reply):
     turns: int
     title: str
     """That of its handoff, or else the start of its first message."""
+    outcome: str | None = None
+    """The chief thing that it got done, from its handoff."""
     branch: str | None
     folder: str | None
 
@@ -250,6 +252,7 @@ class Timeline(Reply):
     session: SessionView
     turns: list[TurnView]
     distillations: list[DistillationView]
+    previous: str | None = None
     next: str | None
 
 
@@ -294,6 +297,8 @@ class WorkerStatus(Reply):
     set_aside: int
     last_run: datetime | None
     last_error: str | None
+    interval_seconds: float | None = None
+    """Set for a worker that runs on a timer alone, so that its backlog waits up to this long."""
 
 
 class Counts(Reply):

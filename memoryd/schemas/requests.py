@@ -150,6 +150,8 @@ class Recall(Request):
     """Of times given in words, as `Europe/Paris` or `+02:00`. By default, the daemon's."""
     file: Name | None = None
     """Only passages that name this file, or a path that ends in it."""
+    copies: bool = False
+    """Keep the hits that only repeat better ones."""
     strict: bool = False
     """Only hits that are clearly relevant, and none for a routine prompt such as "continue"."""
 
@@ -266,7 +268,19 @@ class ShowTimeline(Request):
     session: Name
     after: Name | None = None
     """The last reply's `next`."""
+    before: Name | None = None
+    """The last reply's `previous`, or `end` for the session's last turns."""
+    around: Name | None = None
+    """A turn to have near the top of the page."""
     limit: int = Field(default=100, ge=1, le=1000)
+    whole_log: bool = False
+    """Give all of the session's distillations, not only those of this page."""
+
+    @model_validator(mode="after")
+    def _one_place(self) -> "ShowTimeline":
+        if sum(map(bool, (self.after, self.before, self.around))) > 1:
+            raise ValueError("choose one of after, before and around")
+        return self
 
 
 class ListSessions(Request):

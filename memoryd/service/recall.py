@@ -8,13 +8,15 @@ from memoryd.recall.candidates import scope_of
 from memoryd.recall.search import Searcher
 from memoryd.schemas import replies
 from memoryd.schemas.errors import NotFoundError, StoreError
-from memoryd.schemas.records import Memory, Session
+from memoryd.schemas.records import Memory, Session, Turn
 from memoryd.schemas.requests import Context, ListMemories, Nothing, Recall, Show, ShowTimeline
 from memoryd.service import lookup
 from memoryd.service.grants import Grant
 from memoryd.service.lookup import parse_id, visible_from
 from memoryd.service.runtime import Runtime
 from memoryd.service.views import Views
+from memoryd.store.tables import Tables
+from memoryd.store.tables.memories import LARGEST_ID
 from memoryd.text.times import moment
 
 # A cached model loads within this. A query does not wait for a download, but a command does.
@@ -113,16 +115,30 @@ async def timeline(runtime: Runtime, grant: Grant, request: ShowTimeline) -> rep
     projects = await visible_from(runtime, grant, request.project)
     if (session := await find_session(runtime, request.session, projects, math.inf)) is None:
         raise NotFoundError("this project has no session")
-    after = parse_id(request.after).id if request.after else 0
-    found = await tables.turns.after(session.id, after, request.limit + 1)
-    turns = await views.turns(page := found[: request.limit])
-    ids = await tables.distillations.covering(session.id, page[0].id, page[-1].id) if page else []
+    page = await _page_of_turns(tables, session.id, request)
+    first, last = (page[0].id, page[-1].id) if page else (0, 0)
+    span = (0, LARGEST_ID) if request.whole_log else (first, last)
+    ids = await tables.distillations.covering(session.id, *span)
+    turns = await views.turns(page)
     return replies.Timeline(
         session=(await views.sessions([session]))[0],
         turns=turns,
         distillations=await views.distillations(await tables.distillations.get(ids)),
-        next=turns[-1].id if len(found) > request.limit else None,
+        previous=turns[0].id if page and await tables.turns.before(session.id, first, 1) else None,
+        next=turns[-1].id if page and await tables.turns.after(session.id, last, 1) else None,
     )
+
+
+async def _page_of_turns(tables: Tables, session_id: int, request: ShowTimeline) -> list[Turn]:
+    if request.before:
+        end = LARGEST_ID if request.before == "end" else parse_id(request.before).id
+        return await tables.turns.before(session_id, end, request.limit)
+    if request.around:
+        middle = parse_id(request.around).id
+        lead = await tables.turns.before(session_id, middle, request.limit // 4)
+        return lead + await tables.turns.after(session_id, middle - 1, request.limit - len(lead))
+    after = parse_id(request.after).id if request.after else 0
+    return await tables.turns.after(session_id, after, request.limit)
 
 
 async def growth(runtime: Runtime, grant: Grant, request: Nothing) -> replies.Growth:

@@ -55,6 +55,7 @@ class Views:
         openings = await self._tables.turns.openings([session.id for session in sessions])
         handoffs = await self._tables.handoffs.get([session.id for session in sessions])
         titles = {handoff.session_id: handoff.title for handoff in handoffs}
+        outcomes = {h.session_id: note.text for h in handoffs for note in h.of_kind("outcome")[:1]}
         short = await self._tables.sessions.short_ids([session.name for session in sessions])
         return [
             replies.SessionView(
@@ -67,6 +68,7 @@ class Views:
                 last_at=moment(session.last_at),
                 turns=session.turns,
                 title=one_line(titles.get(session.id) or openings[session.id], TITLE_CHARS),
+                outcome=outcomes.get(session.id),
                 branch=session.branch,
                 folder=session.folder,
             )

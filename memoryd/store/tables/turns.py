@@ -131,9 +131,12 @@ class Turns(ItemTable):
         return {row["call_id"]: row["id"] for row in rows}
 
     async def around(self, turn: Turn, limit: int) -> tuple[list[Turn], list[Turn]]:
-        place = {"session_id": turn.session_id, "id": turn.id, "limit": limit}
-        before = await self._records(Turn, "turns.before", **place)
-        return before[::-1], await self.after(turn.session_id, turn.id, limit)
+        place = turn.session_id, turn.id, limit
+        return await self.before(*place), await self.after(*place)
+
+    async def before(self, session_id: int, turn_id: int, limit: int) -> list[Turn]:
+        place = {"session_id": session_id, "id": turn_id, "limit": limit}
+        return (await self._records(Turn, "turns.before", **place))[::-1]
 
     async def after(self, session_id: int, turn_id: int, limit: int) -> list[Turn]:
         return await self._records(
