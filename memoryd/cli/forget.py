@@ -60,7 +60,8 @@ def forget(
             raise typer.BadParameter("there is no terminal to ask on, so add --yes")
         rehearsal = call(operations.FORGET, False, dry_run=True, **target)
         _report(rehearsal, listing=True)
-        typer.confirm("Forget this for good?", abort=True)
+        later = ", and keep it out of all that is stored later" if text else ""
+        typer.confirm(f"Forget this for good{later}?", abort=True)
         if rehearsal.backups and not scrub_backups:
             target["scrub_backups"] = typer.confirm("Rewrite those backups without it?")
     reply = call(operations.FORGET, as_json, dry_run=dry_run, **target)
