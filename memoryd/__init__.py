@@ -6,7 +6,7 @@ TYPE_CHECKING = False
 __all__ = ["Client", "ContextText", "Hit", "MemorydError", "Recalled", "Remembered"]
 
 if TYPE_CHECKING:
-    from memoryd.client import Client
+    from memoryd.client.library import Client
     from memoryd.schemas.errors import MemorydError
     from memoryd.schemas.replies import ContextText, Hit, Recalled, Remembered
 else:
@@ -16,5 +16,5 @@ else:
             raise AttributeError(f"module 'memoryd' has no attribute {name!r}")
         from importlib import import_module
 
-        homes = {"Client": "client", "MemorydError": "schemas.errors"}
+        homes = {"Client": "client.library", "MemorydError": "schemas.errors"}
         return getattr(import_module(f"memoryd.{homes.get(name, 'schemas.replies')}"), name)

@@ -1,17 +1,13 @@
 """Which project a folder belongs to, and whether it is excluded from capture."""
 
 import os
-import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
+from pathlib import Path, PurePosixPath
 
 from memoryd import git
+from memoryd.capture.folders import AGENT_WORKTREES, MAX_LENGTH, name_and_keys
 from memoryd.schemas.requests import ProjectIdentity, ProjectRef
-
-_WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
-_AGENT_WORKTREES = "/.claude/worktrees/"
-_MAX_LENGTH = 4000
 
 
 def identify(folder: str | Path, remote: str | None = None) -> ProjectIdentity:
@@ -20,51 +16,17 @@ def identify(folder: str | Path, remote: str | None = None) -> ProjectIdentity:
     A `Path` is a place on this machine. A string is as a transcript recorded it, so a relative
     one is not looked up. A recorded `remote` outranks the one that the folder has today.
     """
-    place = _place(folder)
-    address = git.normalise_remote(remote or "")
-    common_dirs: list[Path] = []
-    if isinstance(place, Path) and (root := git.find_root(str(place))):
-        git_dirs, origin = git.find_origin(root)
-        place, common_dirs = Path(root), [Path(git_dir) for git_dir in git_dirs]
-        address = address or git.normalise_remote(origin or "")
-    else:
-        # An agent's scratch worktree belongs to the folder that holds it, even once both are gone.
-        place = PurePosixPath(place.as_posix().partition(_AGENT_WORKTREES)[0])
-
-    keys = [f"remote:{address}"] if address else []
-    keys += [f"git:{common_dir.as_posix()}" for common_dir in common_dirs]
-    keys.append(f"path:{place.as_posix()}")
-    if address:
-        name = address.rpartition("/")[2]
-    elif common_dirs and common_dirs[0].name == ".git":
-        name = common_dirs[0].parent.name
-    else:
-        name = place.name
-    return ProjectIdentity(
-        name=(name or "root")[:_MAX_LENGTH], keys=tuple(key[:_MAX_LENGTH] for key in keys)
-    )
+    name, keys = name_and_keys(folder, remote)
+    return ProjectIdentity(name=name, keys=keys)
 
 
 def identify_elsewhere(root: str, remote: str | None) -> ProjectIdentity:
     """Identify a project by what another machine says of it, reading nothing on this one."""
-    place = PurePosixPath(root[:_MAX_LENGTH].partition(_AGENT_WORKTREES)[0])
+    place = PurePosixPath(root[:MAX_LENGTH].partition(AGENT_WORKTREES)[0])
     address = git.normalise_remote(remote or "")
     keys = [f"remote:{address}"] if address else []
     name = address.rpartition("/")[2] if address else place.name
     return ProjectIdentity(name=name.strip() or "root", keys=(*keys, f"path:{place}"))
-
-
-def _place(folder: str | Path) -> PurePath:
-    """A `Path` if the folder can be looked for on this machine, and otherwise a pure one."""
-    text = str(folder)[:_MAX_LENGTH]
-    if isinstance(folder, Path) or Path(text).is_absolute():
-        try:
-            return Path(os.path.realpath(text))
-        except (OSError, ValueError):
-            return PurePosixPath(text)
-    if _WINDOWS_PATH.match(text):
-        return PureWindowsPath(text[0].upper() + text[1:])
-    return PurePosixPath(text)
 
 
 def is_excluded(patterns: Sequence[str], project: ProjectRef, folder: str | None = None) -> bool:

@@ -5,11 +5,11 @@ import os
 
 
 def main() -> None:
-    # Imports make many objects and no garbage. `app` collects again once it has its command.
+    # Imports make many objects and no garbage. `resume_collecting` ends this pause.
     gc.disable()
     # Looking for plugins means reading the metadata of every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
 
-    from memoryd.cli import app
+    from memoryd.cli import start
 
-    app.main()
+    start.main()

@@ -1,15 +1,8 @@
-"""The `memoryd` command: its groups of commands, and how it reports errors and exits."""
+"""The `memoryd` command and its groups of commands."""
 
-import gc
-import io
-import os
-import signal
 import sys
-import threading
 from collections.abc import MutableMapping
-from contextlib import suppress
 from importlib import import_module
-from types import FrameType
 from typing import Annotated, Any
 
 import typer
@@ -17,10 +10,7 @@ from typer.core import TyperGroup
 from typer.main import get_group
 
 from memoryd.cli import output
-from memoryd.schemas.errors import MemorydError
-
-INTERRUPTED = 130
-CLEANUP_SECONDS = 2
+from memoryd.cli.reach import resume_collecting
 
 # The modules whose `commands` make up the command line, in the order of the help.
 GROUPS = (
@@ -96,51 +86,4 @@ def _options(
     ] = False,
 ) -> None:
     """A lasting, exact memory for coding agents."""
-    if not gc.isenabled():
-        gc.freeze()  # What was imported is never looked through again, not even at exit.
-        gc.enable()
-
-
-def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
-    signal.signal(signal.SIGINT, _interrupt)
-    try:
-        app(prog_name="memoryd")
-    except Exception as error:
-        if os.environ.get("MEMORYD_TRACEBACK"):
-            raise
-        output.note(f"memoryd: {_explain(error)}", "red")
-        # Output that could not be written would fail again, and noisily, as Python exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        _exit(1)
-    except SystemExit as done:
-        _exit(done.code if isinstance(done.code, int) else int(bool(done.code)))
-
-
-def _exit(code: int) -> None:
-    """Exit. Skip Python's shutdown while a model is loading, since that thread would abort."""
-    if any(thread.name == "model loading" for thread in threading.enumerate()):
-        with suppress(OSError):
-            sys.stdout.flush()
-        os._exit(code)
-    sys.exit(code)
-
-
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    """Handle Ctrl-C, forcing the exit if clean-up hangs on a thread that cannot be stopped."""
-    deadline = threading.Timer(CLEANUP_SECONDS, os._exit, [INTERRUPTED])
-    deadline.daemon = True
-    deadline.start()
-    raise KeyboardInterrupt
-
-
-def _explain(error: BaseException) -> str:
-    match error:
-        case BaseExceptionGroup():
-            return _explain(error.exceptions[0])
-        case MemorydError():
-            return str(error)
-        case OSError(strerror=str(reason)):
-            return f"{error.filename}: {reason}" if error.filename else reason
-    return f"unexpected {type(error).__name__}: {error} (MEMORYD_TRACEBACK=1 shows where)"
+    resume_collecting()

@@ -1,24 +1,20 @@
 """What commands share: their common options, and the call to the service."""
 
 import os
-from contextlib import AbstractAsyncContextManager
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from memoryd.capture.projects import identify
 from memoryd.cli import output
+from memoryd.cli.reach import announce_wait as announce_wait
+from memoryd.cli.reach import current_project as current_project
+from memoryd.cli.reach import open_connection as open_connection
 from memoryd.client.blocking import call_once
 from memoryd.config.home import Home
-from memoryd.config.lock import Holder
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.operations import Operation, ReplyT, RequestT
 from memoryd.schemas.requests import ProjectRef
 from memoryd.service.validation import validate
-
-if TYPE_CHECKING:
-    from memoryd.client.connection import Connection
 
 Json = Annotated[bool, typer.Option("--json", help="Print the API's reply.")]
 Project = Annotated[
@@ -27,13 +23,6 @@ Project = Annotated[
 ]
 Everywhere = Annotated[bool, typer.Option("--all", "-a", help="Look in every project.")]
 ItemId = Annotated[str, typer.Argument(metavar="ID", help="An id such as t12, m3 or d7.")]
-
-
-def current_project(name: str | None) -> ProjectRef:
-    try:
-        return identify(Path.cwd()) if name is None else name
-    except FileNotFoundError as error:
-        raise InvalidInputError("the current folder is gone; use --project") from error
 
 
 def scope(name: str | None, everywhere: bool) -> ProjectRef | None:
@@ -54,18 +43,6 @@ def local_home(wanted: str) -> Home:
     if os.environ.get("MEMORYD_URL"):
         raise InvalidInputError(f"MEMORYD_URL names another daemon, whose {wanted} is in its home")
     return Home.locate()
-
-
-def open_connection(*, writes: bool) -> AbstractAsyncContextManager["Connection"]:
-    from memoryd.client.connection import connect
-    from memoryd.config.settings import load_settings
-
-    home = Home.locate()
-    return connect(home, load_settings(home), writes=writes, on_wait=announce_wait)
-
-
-def announce_wait(holder: Holder) -> None:
-    output.note(f"Waiting for the memoryd {holder.role} with pid {holder.pid}, which has the lock.")
 
 
 def call(operation: Operation[RequestT, ReplyT], as_json: bool, **fields: object) -> ReplyT:

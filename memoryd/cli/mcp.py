@@ -2,7 +2,8 @@
 
 import typer
 
-from memoryd.cli.common import Project, current_project, open_connection
+from memoryd.cli.common import Project
+from memoryd.cli.reach import serve_mcp
 
 commands = typer.Typer()
 
@@ -10,8 +11,4 @@ commands = typer.Typer()
 @commands.command()
 def mcp(project: Project = None) -> None:
     """Serve MCP on standard input and output, until the client closes them."""
-    import asyncio
-
-    from memoryd.mcp.stdio import serve
-
-    asyncio.run(serve(open_connection, lambda: current_project(project)))
+    serve_mcp(project)

@@ -11,13 +11,11 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Literal, TextIO
 
-import typer
-from pydantic import BaseModel
-
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 Tone = Literal["plain", "dim", "cyan", "green", "yellow", "red"]
+_ANSI = {"dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 
 # Control codes but for tab and newline, and the marks that reorder or break a line.
 _ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -52,13 +50,13 @@ def _print(text: str, tone: Tone, stream: TextIO) -> None:
     text = inert(text)
     coloured = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     if tone != "plain" and coloured and is_terminal(stream):
-        text = typer.style(text, dim=True) if tone == "dim" else typer.style(text, fg=tone)
+        text = f"\x1b[{_ANSI[tone]}m{text}\x1b[0m"
     print(text, file=stream, flush=True)
 
 
 def say_json(value: object) -> None:
     """Print one line of JSON, in which every character survives."""
-    if isinstance(value, BaseModel):
+    if hasattr(value, "model_dump"):
         value = value.model_dump(mode="json")
     line = json.dumps(value, ensure_ascii=getattr(sys.stdout, "encoding", None) != "utf-8")
     print(_ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", line), flush=True)

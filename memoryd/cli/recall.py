@@ -16,6 +16,7 @@ from memoryd.cli.common import (
     request,
     scope,
 )
+from memoryd.cli.hits import heading_of, print_hits
 from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Kind
@@ -98,22 +99,7 @@ def recall(
         timezone=local_zone(),
         file=file,
     )
-    if reply.notice:
-        output.note(reply.notice, "yellow")
-    if not reply.hits:
-        output.note("Nothing found." if everywhere else "Nothing found. --all tries every project.")
-    for position, hit in enumerate(reply.hits):
-        if position:
-            output.say()
-        output.say(heading(hit), "cyan")
-        if explain:
-            parts = ", ".join(f"{name} {part:.3f}" for name, part in hit.signals.items())
-            output.say(f"score {hit.score:.3f}: {parts}", "dim")
-        if hit.newer:
-            output.say(f"Newer, and may conflict: {', '.join(hit.newer)}", "yellow")
-        if hit.doubted:
-            output.say("Marked as wrong.", "yellow")
-        output.say(hit.text.rstrip())
+    print_hits(reply.model_dump(mode="json"), everywhere=everywhere, explain=explain)
 
 
 @commands.command()
@@ -163,7 +149,7 @@ def show(item_id: ItemId, as_json: Json = False) -> None:
 
 
 def heading(item: Item) -> str:
-    return "  ".join((item.id, output.when(item.at), *item.project.split("\n"), item.label))
+    return heading_of(item.id, item.at, item.project, item.label)
 
 
 def print_briefly(item: Item) -> None:

@@ -3,19 +3,23 @@
 This uses `http.client`, since importing a fuller library would cost more than most commands do.
 """
 
+from __future__ import annotations
+
 import json
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from memoryd.config.home import Home
 from memoryd.config.lock import find_holder
 from memoryd.config.token import read_address
 from memoryd.schemas.errors import InvalidInputError, MemorydError
-from memoryd.schemas.operations import Operation, ReplyT, RequestT
+
+if TYPE_CHECKING:
+    from memoryd.schemas.operations import Operation, ReplyT, RequestT
 
 CONNECT_SECONDS = 10
 REPLY_SECONDS = 300
@@ -24,6 +28,9 @@ REPLY_SECONDS = 300
 class Endpoint(NamedTuple):
     url: str
     token: str
+
+    def __str__(self) -> str:
+        return f"the daemon at {self.url.rpartition('@')[2]}"
 
 
 def named_daemon(env: Mapping[str, str]) -> Endpoint | None:
@@ -55,14 +62,9 @@ def own_daemon(home: Home) -> Endpoint | None:
 
 def send(endpoint: Endpoint, operation: Operation[RequestT, ReplyT], request: RequestT) -> ReplyT:
     """Make one call, and block until it is answered."""
-    daemon = f"the daemon at {endpoint.url.rpartition('@')[2]}"
-    try:
-        status, body = _exchange(endpoint, operation, request)
-    except (OSError, HTTPException, UnicodeError) as error:
-        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise MemorydError(
-            f"no answer from {daemon}: {reason}. Try again: nothing it acknowledged is lost."
-        ) from error
+    asked = request.model_dump_json().encode() if operation.method == "POST" else None
+    longer = getattr(request, "timeout", 0)
+    status, body = exchange(endpoint, operation.method, operation.path, asked, longer)
     try:
         if 200 <= status < 300:
             return operation.reply.model_validate_json(body)
@@ -70,24 +72,30 @@ def send(endpoint: Endpoint, operation: Operation[RequestT, ReplyT], request: Re
         raise _rebuild(failure["code"], failure["message"], status)
     except (ValueError, KeyError, TypeError) as error:
         raise MemorydError(
-            f"{daemon} gave a reply that this version cannot read (HTTP {status})"
+            f"{endpoint} gave a reply that this version cannot read (HTTP {status})"
         ) from error
 
 
-def _exchange(
-    endpoint: Endpoint, operation: Operation[RequestT, ReplyT], request: RequestT
+def exchange(
+    endpoint: Endpoint, method: str, path: str, body: bytes | None, longer: float = 0
 ) -> tuple[int, bytes]:
+    """Return the reply's status and body, waiting `longer` seconds more than is usual."""
     url = urlsplit(endpoint.url)
-    body = request.model_dump_json().encode() if operation.method == "POST" else None
     headers = {"Authorization": f"Bearer {endpoint.token}", "Content-Type": "application/json"}
-    with closing(_connection(url)) as connection:
-        connection.connect()
-        connection.sock.settimeout(REPLY_SECONDS + getattr(request, "timeout", 0))
-        # A daemon may refuse a body before it has all of it, and its reply says why.
-        with suppress(ConnectionError):
-            connection.request(operation.method, url.path + operation.path, body, headers)
-        response = connection.getresponse()
-        return response.status, response.read()
+    try:
+        with closing(_connection(url)) as connection:
+            connection.connect()
+            connection.sock.settimeout(REPLY_SECONDS + longer)
+            # A daemon may refuse a body before it has all of it, and its reply says why.
+            with suppress(ConnectionError):
+                connection.request(method, url.path + path, body, headers)
+            response = connection.getresponse()
+            return response.status, response.read()
+    except (OSError, HTTPException, UnicodeError) as error:
+        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise MemorydError(
+            f"no answer from {endpoint}: {reason}. Try again: nothing it acknowledged is lost."
+        ) from error
 
 
 def _connection(url: SplitResult) -> HTTPConnection:

@@ -1,6 +1,11 @@
 """What a command imports, which decides how soon it starts, and `stop`."""
 
+import re
+
 import pytest
+
+from memoryd.cli.quick import RECALL_FLAGS, RECALL_OPTIONS
+from tests.support.service import turn
 
 SLOW = {"mcp", "httpx2", "numpy", "rich", "structlog", "memoryd.schemas.settings"}
 
@@ -12,15 +17,49 @@ def imported(done):
 def test_with_a_daemon_recall_and_mcp_import_nothing_slow_and_stop_ends_it(daemon, cli):
     recall = imported(cli("recall", "ports", "--since", "May", PYTHONPROFILEIMPORTTIME="1"))
     assert "memoryd.client.http" in recall
-    assert not recall & {*SLOW, "asyncio"}
+    assert not recall & {*SLOW, "asyncio", "typer", "pydantic"}
     asked = '{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}\n'
     listing = cli("mcp", stdin=asked, PYTHONPROFILEIMPORTTIME="1")
     assert "inputSchema" in listing.stdout
-    assert not imported(listing) & SLOW
+    assert not imported(listing) & {*SLOW, "typer"}
 
     assert "Stopped the daemon" in cli("stop").stdout
     assert not (daemon.home / "daemon.json").exists()
     assert "No daemon is running" in cli("stop").stderr
+
+
+def test_the_short_cut_of_recall_prints_what_the_full_command_does(daemon, cli, tmp_path):
+    def both_ways(*arguments):
+        # The short cut leaves any command with `--` to the full one.
+        runs = [cli("recall", *arguments, *end, "port", cwd=tmp_path) for end in ([], ["--"])]
+        quick, full = (re.sub(r"(score|recency)\W+[\d.]+", "", run.stdout) for run in runs)
+        assert quick == full
+        return quick
+
+    cli("remember", "The port is 5433.", cwd=tmp_path)
+    said = turn(1, "The port is set in app.py", at="2024-05-01T10:00")
+    daemon.api("turns", {"turns": [said]})
+    daemon.api("wait", {})
+    filters = [
+        "--session",
+        "s1",
+        "--since",
+        "May 2024",
+        "--until",
+        "2024-05-01",
+        "--file",
+        "app.py",
+    ]
+    uses = [
+        (["--explain", "--limit", "1"], "5433"),
+        (["-p", "shop", "-n", "3", "--json", *filters], "app.py"),
+        (["--all", "-a", "--budget", "100"], "app.py"),
+    ]
+    for arguments, expected in uses:
+        assert expected in both_ways(*arguments)
+    tried = {word for arguments, _ in uses for word in arguments}
+    assert tried | {"--project"} >= {*RECALL_OPTIONS, *RECALL_FLAGS}
+    assert cli("recall", "port", "-n", "0", check=False).returncode == 2
 
 
 @pytest.mark.parametrize(

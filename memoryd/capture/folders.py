@@ -1,0 +1,48 @@
+"""The name and the keys of a folder's project. This imports no schema, so it loads at once."""
+
+import os
+import re
+from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
+
+from memoryd import git
+
+_WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
+AGENT_WORKTREES = "/.claude/worktrees/"
+MAX_LENGTH = 4000
+
+
+def name_and_keys(folder: str | Path, remote: str | None = None) -> tuple[str, tuple[str, ...]]:
+    place = _place(folder)
+    address = git.normalise_remote(remote or "")
+    common_dirs: list[Path] = []
+    if isinstance(place, Path) and (root := git.find_root(str(place))):
+        git_dirs, origin = git.find_origin(root)
+        place, common_dirs = Path(root), [Path(git_dir) for git_dir in git_dirs]
+        address = address or git.normalise_remote(origin or "")
+    else:
+        # An agent's scratch worktree belongs to the folder that holds it, even once both are gone.
+        place = PurePosixPath(place.as_posix().partition(AGENT_WORKTREES)[0])
+
+    keys = [f"remote:{address}"] if address else []
+    keys += [f"git:{common_dir.as_posix()}" for common_dir in common_dirs]
+    keys.append(f"path:{place.as_posix()}")
+    if address:
+        name = address.rpartition("/")[2]
+    elif common_dirs and common_dirs[0].name == ".git":
+        name = common_dirs[0].parent.name
+    else:
+        name = place.name
+    return (name or "root")[:MAX_LENGTH], tuple(key[:MAX_LENGTH] for key in keys)
+
+
+def _place(folder: str | Path) -> PurePath:
+    """A `Path` if the folder can be looked for on this machine, and otherwise a pure one."""
+    text = str(folder)[:MAX_LENGTH]
+    if isinstance(folder, Path) or Path(text).is_absolute():
+        try:
+            return Path(os.path.realpath(text))
+        except (OSError, ValueError):
+            return PurePosixPath(text)
+    if _WINDOWS_PATH.match(text):
+        return PureWindowsPath(text[0].upper() + text[1:])
+    return PurePosixPath(text)

@@ -1,0 +1,30 @@
+"""Printing a recall's reply, from its JSON."""
+
+from datetime import datetime
+from typing import Any
+
+from memoryd.cli import output
+
+
+def print_hits(reply: dict[str, Any], *, everywhere: bool, explain: bool) -> None:
+    if reply.get("notice"):
+        output.note(reply["notice"], "yellow")
+    if not reply["hits"]:
+        output.note("Nothing found." if everywhere else "Nothing found. --all tries every project.")
+    for position, hit in enumerate(reply["hits"]):
+        if position:
+            output.say()
+        at = datetime.fromisoformat(hit["at"])
+        output.say(heading_of(hit["id"], at, hit["project"], hit["label"]), "cyan")
+        if explain:
+            parts = ", ".join(f"{name} {part:.3f}" for name, part in hit["signals"].items())
+            output.say(f"score {hit['score']:.3f}: {parts}", "dim")
+        if hit.get("newer"):
+            output.say(f"Newer, and may conflict: {', '.join(hit['newer'])}", "yellow")
+        if hit.get("doubted"):
+            output.say("Marked as wrong.", "yellow")
+        output.say(hit["text"].rstrip())
+
+
+def heading_of(item_id: str, at: datetime, project: str, label: str) -> str:
+    return "  ".join((item_id, output.when(at), *project.split("\n"), label))
