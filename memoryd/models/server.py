@@ -10,6 +10,7 @@ import numpy as np
 from memoryd.models.base import Vector
 from memoryd.schemas.errors import InvalidInputError, ModelUnavailableError
 from memoryd.schemas.settings import EmbeddingSettings
+from memoryd.text.redaction import redact
 
 # A passage is shorter, so this cuts only long queries and memories, which a server may refuse.
 MOST_CHARACTERS = 1000
@@ -48,6 +49,8 @@ class ServerEmbedder:
         return f"server:{name}:{self._width}"
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vector:
+        if query:  # It may be a prompt, which unlike stored text has not been redacted.
+            texts = [redact(text) for text in texts]
         vectors = self._request(texts, QUERY_SECONDS if query else BATCH_SECONDS)
         if vectors.shape[1] != self._width:
             raise ModelUnavailableError("the model at embedding.url has changed")
