@@ -25,7 +25,7 @@ from memoryd.schemas.settings import Settings
 from memoryd.store.search import Floats
 from memoryd.store.sqlite.store import open_sqlite
 from memoryd.store.tables import Tables
-from memoryd.store.tables.turns import Arrival
+from memoryd.store.tables.deliveries import Arrival
 from memoryd.text.passages import cut_passages, turn_category
 
 MODEL = Settings().embedding.model
@@ -185,7 +185,9 @@ def _arrival(row: int, text: str, at: float) -> Arrival:
 async def _add_session(tables: Tables, row: int, arrivals: list[Arrival]) -> None:
     project = await tables.projects.ensure(project_of(row))
     session = await tables.sessions.add(project.id, "", f"session-{row}", None)
-    await tables.turns.add([session], arrivals, time.time())
+    await tables.turns.add(
+        session, await tables.deliveries.record([session], arrivals), time.time()
+    )
     # Marked as distilled, so that a daemon starts with no backlog. A turn is one passage.
     await tables.sessions.advance(session, row + len(arrivals), sealed=True)
 

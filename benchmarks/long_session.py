@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks.daemon import Daemon, start_daemon
 from benchmarks.facts import Fact, invent_facts
-from memoryd.capture.importer import find_files
+from memoryd.capture.finding import find_files
 from memoryd.capture.transcripts import read_transcript
 from memoryd.distill.worklog import reading_tokens
 from memoryd.schemas.requests import NewTurn

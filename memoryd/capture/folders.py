@@ -7,12 +7,16 @@ from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from memoryd import git
 
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
-AGENT_WORKTREES = "/.claude/worktrees/"
+# REPO/.worktrees/NAME, REPO.worktrees/NAME, and REPO/.claude/worktrees/NAME.
+_WORKTREE = re.compile(r"(?:/?\.worktrees|/\.(?:claude|gemini|git)/worktrees)/")
 MAX_LENGTH = 4000
 
 
 def name_and_keys(folder: str | Path, remote: str | None = None) -> tuple[str, tuple[str, ...]]:
-    place = _place(folder)
+    place = place_of(folder)
+    if not (isinstance(place, Path) and os.path.lexists(place)):
+        # A worktree belongs to the folder that holds it, even once both are gone.
+        place = place_of(outside_worktree(place.as_posix()))
     address = git.normalise_remote(remote or "")
     common_dirs: list[Path] = []
     if isinstance(place, Path) and (root := git.find_root(str(place))):
@@ -20,8 +24,7 @@ def name_and_keys(folder: str | Path, remote: str | None = None) -> tuple[str, t
         place, common_dirs = Path(root), [Path(git_dir) for git_dir in git_dirs]
         address = address or git.normalise_remote(origin or "")
     else:
-        # An agent's scratch worktree belongs to the folder that holds it, even once both are gone.
-        place = PurePosixPath(place.as_posix().partition(AGENT_WORKTREES)[0])
+        place = PurePosixPath(outside_worktree(place.as_posix()))
 
     keys = [f"remote:{address}"] if address else []
     keys += [f"git:{common_dir.as_posix()}" for common_dir in common_dirs]
@@ -35,7 +38,11 @@ def name_and_keys(folder: str | Path, remote: str | None = None) -> tuple[str, t
     return (name or "root")[:MAX_LENGTH], tuple(key[:MAX_LENGTH] for key in keys)
 
 
-def _place(folder: str | Path) -> PurePath:
+def outside_worktree(path: str) -> str:
+    return _WORKTREE.split(path, maxsplit=1)[0] or path
+
+
+def place_of(folder: str | Path) -> PurePath:
     """A `Path` if the folder can be looked for on this machine, and otherwise a pure one."""
     text = str(folder)[:MAX_LENGTH]
     if isinstance(folder, Path) or Path(text).is_absolute():

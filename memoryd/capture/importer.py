@@ -10,9 +10,10 @@ from typing import Protocol
 
 from pydantic import BaseModel, ConfigDict
 
+from memoryd.capture.finding import CANDIDATES, newest_first
 from memoryd.capture.transcripts import Unreadable, read_transcript
 from memoryd.schemas import operations
-from memoryd.schemas.errors import InvalidInputError, LimitError, NotFoundError
+from memoryd.schemas.errors import InvalidInputError, LimitError
 from memoryd.schemas.operations import Operation, ReplyT, RequestT
 from memoryd.schemas.replies import MemoryView, TurnsAdded
 from memoryd.schemas.requests import AddMemories, AddTurns, NewTurn, Remember
@@ -22,9 +23,7 @@ _BATCH_TURNS = 500
 _BATCH_MEMORIES = 40
 _BATCH_BYTES = 2 * MIB
 _ENVELOPE_BYTES = 64
-_CANDIDATES = ("*.jsonl", "*.ndjson", "*.json", "opencode*.db")
-_SUFFIXES = {Path(pattern).suffix for pattern in _CANDIDATES}
-_NO_TRANSCRIPTS = {".git", "node_modules", "tool-results"}
+_SUFFIXES = {Path(pattern).suffix for pattern in CANDIDATES}
 _FAULTS_PER_FILE = 100
 
 
@@ -60,42 +59,6 @@ class _Batch:
     """Files whose last turn is in this batch or an earlier one."""
 
 
-def find_files(paths: Sequence[Path], also: Sequence[str] = ()) -> list[Path]:
-    """The files named, and those under the folders named that may be transcripts, once each.
-
-    In folders, files with the names in `also` are taken too.
-    """
-    found: dict[str, Path] = {}
-    for path in paths:
-        try:
-            files = list(_walk(path, also)) if path.is_dir() else [path]
-            path.stat()
-        except FileNotFoundError:
-            raise NotFoundError(f"{path}: no such file or folder") from None
-        except OSError as error:
-            raise InvalidInputError(f"{error.filename}: {error.strerror}") from None
-        for file in files:
-            found.setdefault(os.path.realpath(file), file)
-    return list(found.values())
-
-
-def may_be_transcript(file: Path) -> bool:
-    return any(map(Path(file.name.lower()).match, _CANDIDATES))
-
-
-def _walk(root: Path, also: Sequence[str]) -> Iterator[Path]:
-    # A folder that can't be listed is kept as if it were a file, to be reported as unreadable.
-    closed: list[OSError] = []
-    for parent, folders, names in os.walk(root, onerror=closed.append):
-        if Path(parent).name == "storage" and {"session", "message"} <= set(folders):
-            folders[:] = ["session"]  # OpenCode's messages and parts are read with their session.
-        folders[:] = sorted(set(folders) - _NO_TRANSCRIPTS)
-        for name in sorted(names):
-            if name in also or may_be_transcript(Path(name)):
-                yield Path(parent, name)
-    yield from (Path(error.filename) for error in closed)
-
-
 async def import_all(
     files: Sequence[Path],
     call: ServiceCall,
@@ -103,11 +66,12 @@ async def import_all(
     named: Sequence[Path],
     stored_memories: Callable[[], Awaitable[list[MemoryView]]],
     limits: Limits,
+    exclude: Sequence[str] = (),
     project: str | None,
     dry_run: bool,
     on_progress: Callable[[Path], None],
 ) -> ImportReport:
-    """Import the transcripts among `files`, then the files of memories.
+    """Import the transcripts among `files`, newest first, then the files of memories.
 
     `named` holds the paths that the user gave. An export can set rules for every project, so one
     that was only found in a folder is refused.
@@ -116,8 +80,9 @@ async def import_all(
 
     stores = [file for file in files if memory_files.is_store_export(file)]
     notes = [file for file in files if file not in stores and memory_files.holds_memories(file)]
+    transcripts = [file for file in files if file not in stores and file not in notes]
     report = await import_files(
-        [file for file in files if file not in stores and file not in notes],
+        await asyncio.to_thread(newest_first, transcripts, limits),
         partial(call, operations.ADD_TURNS),
         limits=limits,
         project=project,
@@ -128,7 +93,9 @@ async def import_all(
     exports = {file for file in notes if memory_files.is_markdown_export(file, limits)}
     stored = {_memory_key(memory) for memory in await stored_memories()} if exports else set()
     for file in notes:
-        items = memory_files.read_memories(file, limits, project, named=file in named)
+        items = memory_files.read_memories(
+            file, limits, project, named=file in named, exclude=exclude
+        )
         memories = []
         for item in await asyncio.to_thread(list[Remember | Unreadable | str], items):
             if isinstance(item, str):

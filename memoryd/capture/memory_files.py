@@ -3,25 +3,27 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from memoryd.capture.formats import lancedb, markdown_export, rules
-from memoryd.capture.projects import identify
+from memoryd.capture.formats import lancedb, markdown_export, notes, rules
+from memoryd.capture.projects import identify, is_excluded
 from memoryd.capture.records import read_records
 from memoryd.capture.transcripts import Unreadable, is_sidecar
 from memoryd.schemas.errors import InvalidInputError, LimitError
-from memoryd.schemas.requests import Remember
+from memoryd.schemas.requests import ProjectRef, Remember
 from memoryd.schemas.settings import KIB, Limits
 from memoryd.text.private import across_lines
 
 NOT_NAMED = "an export is imported only when it is named"
 _HEAD_BYTES = 4 * KIB
 _EXPORT_HEADER = re.compile(r'\s*\{\s*"kind":\s*"header",\s*"memoryd_export"')
+
+_Entries = Iterator[tuple[int, dict[str, Any] | ValueError]]
 
 
 def holds_memories(file: Path) -> bool:
@@ -47,11 +49,11 @@ def _head(file: Path) -> str:
 
 
 def read_memories(
-    file: Path, limits: Limits, project: str | None, *, named: bool
+    file: Path, limits: Limits, project: str | None, *, named: bool, exclude: Sequence[str] = ()
 ) -> Iterator[Remember | Unreadable | str]:
     """A file's memories, what in it is unreadable, and warnings as strings."""
     if is_markdown(file):
-        return read_markdown(file, limits, project, named=named)
+        return read_markdown(file, limits, project, named=named, exclude=exclude)
     return _read_lancedb(file, limits, project)
 
 
@@ -102,7 +104,7 @@ def is_markdown_export(file: Path, limits: Limits) -> bool:
 
 
 def read_markdown(
-    file: Path, limits: Limits, project: str | None, *, named: bool
+    file: Path, limits: Limits, project: str | None, *, named: bool, exclude: Sequence[str] = ()
 ) -> Iterator[Remember | Unreadable | str]:
     """`named` says that the user chose this very file, rather than a folder that holds it."""
     try:
@@ -110,19 +112,37 @@ def read_markdown(
     except (OSError, InvalidInputError, LimitError) as error:
         yield Unreadable(file=str(file), reason=getattr(error, "strerror", None) or str(error))
         return
-    entries: Iterator[tuple[int, dict[str, Any] | ValueError]]
+    is_note = notes.is_note(file)
+    beside = notes.turn_beside(file, limits) if is_note else None
+    if is_note and not (beside or project):
+        yield f"{file} was left out: no transcript says whose note it is. Give --project."
+        return
+    if beside and is_excluded(exclude, beside.project, beside.folder):
+        return
+    entries: _Entries
     if not markdown_export.is_export(text):
         text, left_open = across_lines(text)
         if left_open:
             yield f"{file} leaves a <private> tag open, so the rest of it was not read."
-        entries = ((r.line, {"text": r.text, "type": r.type}) for r in rules.read_rules(text))
+        found = ((rule.line, rule.text, rule.type) for rule in rules.read_rules(text))
+        entries = (
+            (line, {"text": words, "type": kind})
+            for line, words, kind in (notes.read_note(file, text) if is_note else found)
+        )
     elif named:
         entries = markdown_export.read(text)
     else:
         # An export can set rules for every project, which a cloned repository must not do.
         yield Unreadable(file=str(file), reason=NOT_NAMED)
         return
-    here = {"project": identify(file.absolute().parent), "source": "import"}
+    home = beside.project if beside else identify(file.absolute().parent)
+    yield from _as_memories(file, entries, home, project)
+
+
+def _as_memories(
+    file: Path, entries: _Entries, home: ProjectRef, project: str | None
+) -> Iterator[Remember | Unreadable]:
+    here = {"project": home, "source": "import"}
     for line, fields in entries:
         if isinstance(fields, ValueError):
             yield Unreadable(file=str(file), line=line, reason=str(fields))

@@ -38,6 +38,21 @@ def read_records(path: Path, limits: Limits) -> Iterator[Record]:
                 yield from _line_records(stream, limits, is_json=path.suffix.lower() == ".json")
 
 
+def read_compressed(path: Path, limits: Limits) -> Iterator[Record]:
+    """The same for JSON lines that Zstandard has compressed."""
+    import zstandard
+
+    try:
+        with path.open("rb") as raw:
+            plain = zstandard.ZstdDecompressor().stream_reader(raw, read_across_frames=True)
+            with io.TextIOWrapper(plain, "utf-8", "replace") as stream:
+                records = _line_records(stream, limits, is_json=False, is_whole=True)
+                yield next(records, Record(None, InvalidInputError("empty or cut short")))
+                yield from records
+    except zstandard.ZstdError as error:
+        yield Record(None, InvalidInputError(f"cannot be decompressed: {error}"))
+
+
 def parse(text: str | bytes, limits: Limits) -> object:
     """The JSON value in `text`, or the `MemorydError` that says why there is none."""
     if isinstance(text, bytes):
@@ -88,7 +103,9 @@ def _line_chunks(stream: TextIO, first: str) -> Iterator[str]:
         yield chunk
 
 
-def _line_records(stream: TextIO, limits: Limits, *, is_json: bool) -> Iterator[Record]:
+def _line_records(
+    stream: TextIO, limits: Limits, *, is_json: bool, is_whole: bool = False
+) -> Iterator[Record]:
     for number, first in enumerate(iter(lambda: stream.readline(_CHUNK), ""), 1):
         chunks = _line_chunks(stream, first)
         line = _join(chunks, limits.line_bytes)
@@ -100,7 +117,7 @@ def _line_records(stream: TextIO, limits: Limits, *, is_json: bool) -> Iterator[
             value = parse(text, limits)
             unfinished = text.startswith("{") and not line.endswith("\n")
             # A half-written line waits for its end, unless it is a whole document cut short.
-            waits = unfinished and not (is_json and number == 1)
+            waits = unfinished and not (is_whole or (is_json and number == 1))
             if not (waits and isinstance(value, InvalidInputError)):
                 yield Record(number, value)
 

@@ -1,14 +1,15 @@
 """Reading a transcript of any known format: whole, or as it grows, each byte once."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from memoryd.capture.formats import READERS, opencode
+from memoryd.capture.formats import READERS, opencode_storage
 from memoryd.capture.formats.reader import Reader
-from memoryd.capture.records import Record, parse, read_records
+from memoryd.capture.records import Record, parse, read_compressed, read_records
 from memoryd.schemas.errors import LimitError, MemorydError
 from memoryd.schemas.requests import NewTurn, Text
 from memoryd.schemas.settings import MIB, Limits
@@ -16,8 +17,12 @@ from memoryd.schemas.settings import MIB, Limits
 # What agents keep beside their transcripts. Some of it is credentials, so none of it is opened.
 _SIDECARS = ("*.meta.json", "sessions-index.json", "logs.json", "auth.json", "*-auth.json")
 
+COMPRESSED = ".zst"
+
 _BLANK = b" \t\r\n\0\xef\xbb\xbf"
 _CHECKED_BYTES = 256
+# A row may be committed this long after the time that it bears.
+_LATE_COMMIT_SECONDS = 60
 
 
 class Unreadable(BaseModel):
@@ -71,15 +76,18 @@ def is_sidecar(path: Path) -> bool:
 
 
 def read_transcript(
-    path: Path, *, limits: Limits, project: str | None = None
+    path: Path, *, limits: Limits, project: str | None = None, since: float = 0
 ) -> Iterator[NewTurn | Unreadable]:
-    """Stream a file's turns, and whatever in it could not be read. A sidecar gives nothing."""
+    """Stream a file's turns, and whatever in it could not be read. A sidecar gives nothing.
+
+    Of a database, which holds every session, only what changed after `since` is read.
+    """
     path = path.absolute()
     if is_sidecar(path):
         return
     transcript = Transcript(path, limits=limits, project=project)
     try:
-        for record in _records(path, limits):
+        for record in _records(path, limits, since):
             yield from transcript.feed(record)
     except OSError as error:
         yield Unreadable(file=str(path), reason=error.strerror or str(error))
@@ -88,13 +96,15 @@ def read_transcript(
         yield Unreadable(file=str(path), reason="not a transcript in a known format")
 
 
-def _records(path: Path, limits: Limits) -> Iterator[Record]:
+def _records(path: Path, limits: Limits, since: float) -> Iterator[Record]:
     if not path.is_file():  # Opening a pipe would wait for ever, and its start is read twice.
         raise OSError("not a regular file" if path.exists() else "no such file")
-    if opencode.is_database(path):
-        return opencode.read_database(path, limits)
-    if opencode.is_session_file(path):
-        return opencode.read_session_file(path, limits)
+    if path.suffix.lower() == COMPRESSED:
+        return read_compressed(path, limits)
+    if opencode_storage.is_database(path):
+        return opencode_storage.read_database(path, limits, since)
+    if opencode_storage.is_session_file(path):
+        return opencode_storage.read_session_file(path, limits)
     return read_records(path, limits)
 
 
@@ -104,8 +114,8 @@ def grows_by_lines(path: Path) -> bool:
 
 
 class Tail:
-    def __init__(self, path: Path, limits: Limits) -> None:
-        self._path, self._limits = path, limits
+    def __init__(self, path: Path, limits: Limits, since: float = 0) -> None:
+        self._path, self._limits, self._since = path, limits, since
         self._start_over()
 
     def _start_over(self) -> None:
@@ -115,8 +125,16 @@ class Tail:
 
     def read(self) -> Iterator[NewTurn | Unreadable]:
         """What was appended since the last reading. A half-written last line waits."""
+        if not grows_by_lines(self._path):
+            started, whole = time.time(), True
+            for item in read_transcript(self._path, limits=self._limits, since=self._since):
+                whole = whole and not isinstance(item, Unreadable)
+                yield item
+            if whole:  # A database that was locked is read from the same point next time.
+                self._since = max(self._since, started - _LATE_COMMIT_SECONDS)
+            return
         with self._path.open("rb") as stream:
-            if not grows_by_lines(self._path) or b"\0" in stream.read(4):  # Or it is UTF-16.
+            if b"\0" in stream.read(4):  # It is UTF-16.
                 yield from read_transcript(self._path, limits=self._limits)
                 return
             stream.seek(self._offset - len(self._last_bytes))

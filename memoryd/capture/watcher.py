@@ -16,7 +16,7 @@ from typing import Protocol
 import structlog
 from cachetools import LRUCache
 
-from memoryd.capture.importer import find_files, may_be_transcript
+from memoryd.capture import finding
 from memoryd.capture.transcripts import Tail, Unreadable, grows_by_lines
 from memoryd.config.home import Home, write_private
 from memoryd.config.settings import load_settings
@@ -54,9 +54,10 @@ class Watcher:
         self._home, self._resources, self._send, self._report = home, resources, send, report
         self._unknown_homes: set[str] = set()
         self._marks_file = home.folder / "following.json"
-        self._config_changed_at = _changed_at(home.config_file)
+        self._config_changed_at = finding.changed_at(home.config_file)
         self._tails: LRUCache[Path, Tail] = LRUCache(MOST_TAILS)
         self._read_at: LRUCache[Path, float] = LRUCache(MOST_TAILS)
+        self._marks = self._load_marks()
         self._postponed = False
         self._reading, self._scanning = asyncio.Lock(), asyncio.Lock()
 
@@ -67,18 +68,29 @@ class Watcher:
     async def follow(self, path: Path) -> None:
         """Take in what is new in one transcript."""
         async with self._reading:
-            if not (may_be_transcript(path) and await asyncio.to_thread(path.is_file)):
+            wanted = finding.may_be_transcript(path) or str(path) in self._marks
+            if not (wanted and await asyncio.to_thread(path.is_file)):
                 return
             # If this fails, the tail is not put back, and the next reading starts from the top.
-            tail = self._tails.pop(path, None) or Tail(path, self._resources.settings.limits)
-            changed_at, items = _changed_at(path), tail.read()
+            tail = self._tails.pop(path, None) or Tail(
+                path, self._resources.settings.limits, self._followed_since(path)
+            )
+            started, changed_at, items = time.time(), finding.changed_at(path), tail.read()
             try:
                 while turns := await self._resources.cpu.run(lambda: _next_batch(items)):
                     await self._send(AddTurns(turns=turns))
             except OSError as error:
                 log.warning("transcript unreadable", file=str(path), error=error.strerror)
                 return
-            self._tails[path], self._read_at[path] = tail, changed_at
+            self._tails[path] = tail
+            # Within one tick of the clock a file can change again and keep its time, and a
+            # database shows a commit only some while after writing it. So a fresh file is not done.
+            if abs(started - changed_at) > TIMESTAMP_SLACK_SECONDS:
+                self._read_at[path] = changed_at
+
+    def _followed_since(self, path: Path) -> float:
+        marks = [at for folder, at in self._marks.items() if path.is_relative_to(folder)]
+        return min(marks, default=time.time() - TIMESTAMP_SLACK_SECONDS)
 
     async def catch_up(self, *, wait_for_quiet: bool = False) -> bool:
         """Take in all that changed since the last scan. False if a busy file was postponed."""
@@ -87,9 +99,9 @@ class Watcher:
             # A new folder's history is left to `import`: it is followed from when it was named.
             named_at = (self._config_changed_at or time.time()) - TIMESTAMP_SLACK_SECONDS
             updated, self._postponed = {}, False
-            for folder in folders:
-                mark = marks.get(str(folder), named_at)
-                updated[str(folder)] = await self._scan(folder, mark, wait_for_quiet)
+            self._marks = {str(folder): marks.get(str(folder), named_at) for folder in folders}
+            for folder, mark in self._marks.items():
+                updated[folder] = await self._scan(Path(folder), mark, wait_for_quiet)
             if updated != marks:
                 await asyncio.to_thread(write_private, self._marks_file, json.dumps(updated))
             return not self._postponed
@@ -100,7 +112,7 @@ class Watcher:
         changed = await asyncio.to_thread(_changed_since, folder, min(mark, started))
         next_mark = max(min(mark, started), started - TIMESTAMP_SLACK_SECONDS) if changed else mark
         for path, changed_at in changed.items():
-            if wait_for_quiet and not grows_by_lines(path) and changed_at > started - QUIET_SECONDS:
+            if wait_for_quiet and _is_rewritten(path) and changed_at > started - QUIET_SECONDS:
                 next_mark, self._postponed = min(next_mark, changed_at), True
             elif self._read_at.get(path) != changed_at:
                 await self._follow_or_report(path)
@@ -109,19 +121,27 @@ class Watcher:
     async def _watch(self) -> None:
         """Capture changes until the list of folders changes, or the watch must be renewed."""
         folders, scan_at = self._present_folders(), 0.0
+        named = {path for path in folders if not path.is_dir()}  # OPENCODE_DB names a file.
+        databases = set(named)
         async with aclosing(
             _changes(folders, self._resources.settings.workers.poll_seconds)
         ) as ticks:
             async for paths in ticks:
                 if self._present_folders() != folders:
                     return
-                if not all(map(grows_by_lines, paths)) and scan_at:
+                if any(map(_is_rewritten, paths)):
                     scan_at = min(scan_at, time.monotonic() + QUIET_SECONDS + 1)
                 if time.monotonic() > scan_at:
                     settled = await self.catch_up(wait_for_quiet=True)
                     scan_at = time.monotonic() + (SCAN_SECONDS if settled else QUIET_SECONDS)
                 for path in filter(grows_by_lines, paths):
                     await self._follow_or_report(path)
+                # A database is looked at on every tick, as no event tells when a commit shows.
+                databases |= {Path(str(path).removesuffix("-wal")) for path in paths}
+                databases = {path for path in databases if path.suffix == ".db" or path in named}
+                for path in databases:
+                    if self._read_at.get(path) != finding.changed_at(path):
+                        await self._follow_or_report(path)
 
     async def _follow_or_report(self, path: Path) -> None:
         try:
@@ -132,11 +152,11 @@ class Watcher:
             self._report("live capture", error)
 
     def _present_folders(self) -> list[Path]:
-        return [folder for folder in self._folders() if folder.is_dir()]
+        return [folder for folder in self._folders() if folder.exists()]
 
     def _folders(self) -> list[Path]:
         """`connect` edits the settings while the daemon runs, so this section is read again."""
-        if (changed_at := _changed_at(self._home.config_file)) != self._config_changed_at:
+        if (changed_at := finding.changed_at(self._home.config_file)) != self._config_changed_at:
             self._config_changed_at = changed_at
             try:
                 capture = load_settings(self._home).capture
@@ -186,6 +206,10 @@ async def _changes(folders: list[Path], poll_seconds: float) -> AsyncGenerator[l
         await asyncio.sleep(poll_seconds)
 
 
+def _is_rewritten(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
+
+
 def _next_batch(items: Iterator[NewTurn | Unreadable]) -> list[NewTurn]:
     turns, size = [], 0
     for item in items:
@@ -200,14 +224,5 @@ def _next_batch(items: Iterator[NewTurn | Unreadable]) -> list[NewTurn]:
 
 
 def _changed_since(folder: Path, mark: float) -> dict[Path, float]:
-    files = find_files([folder]) if folder.is_dir() else []
-    return {file: at for file in files if (at := _changed_at(file)) >= mark}
-
-
-def _changed_at(file: Path) -> float:
-    """When the file, or a database's write-ahead log, last changed. 0 if it is missing."""
-    times = [0.0]
-    for path in (file, Path(f"{file}-wal")) if file.suffix == ".db" else (file,):
-        with suppress(OSError):
-            times.append(path.stat().st_mtime)
-    return max(times)
+    files = finding.find_files([folder]) if folder.exists() else []
+    return {file: at for file in files if (at := finding.changed_at(file)) >= mark}

@@ -88,11 +88,20 @@ def _cell(value: object) -> str:
 def progress() -> "Progress":
     """A bar on stderr that vanishes at the end, and is not drawn in a pipe."""
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+    from rich.progress import (
+        BarColumn,
+        Progress,
+        TextColumn,
+        TimeElapsedColumn,
+        TimeRemainingColumn,
+    )
 
     return Progress(
         BarColumn(bar_width=24),
         TimeElapsedColumn(),
+        TextColumn("so far,"),
+        TimeRemainingColumn(),
+        TextColumn("left"),
         TextColumn("{task.description}", markup=False),
         console=Console(stderr=True),
         transient=True,

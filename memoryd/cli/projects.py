@@ -1,5 +1,6 @@
 """Commands for how things are filed: projects and sessions."""
 
+import shlex
 import sys
 from typing import Annotated
 
@@ -29,11 +30,16 @@ def _projects(context: typer.Context, as_json: Json = False) -> None:
 @projects.command("list")
 def list_projects(as_json: Json = False) -> None:
     """List the projects."""
+    from memoryd.capture.projects import likely_merges
+
     found = call(operations.PROJECTS, as_json).projects
     output.table(
         ("project", "sessions", "turns", "memories", "last active"),
         [(each.name, each.sessions, each.turns, each.memories, each.last_at) for each in found],
     )
+    for name, into in likely_merges({each.name: each.keys for each in found}).items():
+        merge = shlex.join(["memoryd", "projects", "merge", name, into])
+        output.note(f"{name} may have been a worktree of {into}. If so, run `{merge}`.")
 
 
 @projects.command()

@@ -48,11 +48,12 @@ def import_(
 
     Each unreadable file or line is named, and the rest goes in. It fails if that leaves nothing.
     """
-    from memoryd.capture.formats import rules
-    from memoryd.capture.importer import find_files
+    from memoryd.capture.finding import find_files
+    from memoryd.capture.formats import notes, rules
 
     request(ListSessions, project=project)  # A bad name is refused once, not for every turn.
-    files = find_files(paths, also=rules.NAMES) if paths else find_files(_usual_folders())
+    also = (*rules.NAMES, *notes.PATTERNS) if paths else notes.PATTERNS
+    files = find_files(paths or _usual_folders(), also)
     report, to_daemon = asyncio.run(_import(files, paths or [], project, dry_run))
     if as_json:
         output.say_json(report)
@@ -117,16 +118,16 @@ def migrate(
 
 
 def _usual_folders() -> list[Path]:
-    from memoryd.capture.formats import usual_folders
+    from memoryd.capture.formats import usual_places
 
-    usual = usual_folders(os.environ)
-    present = {agent: folder for agent, folder in usual.items() if folder.is_dir()}
+    usual = usual_places(os.environ)
+    present = {place: agent for agent in usual for place in usual[agent] if place.exists()}
     if not present:
-        tried = ", ".join(map(str, usual.values()))
+        tried = ", ".join(str(places[0]) for places in usual.values())
         raise NotFoundError(f"no agent's transcripts were found; name a path. Looked in {tried}")
-    for agent, folder in present.items():
+    for folder, agent in present.items():
         output.note(f"Found {agent} in {folder}")
-    return list(present.values())
+    return list(present)
 
 
 async def _import(
@@ -137,7 +138,8 @@ async def _import(
     from memoryd.capture.memory_files import is_store_export
     from memoryd.service.transfer import file as export_file
 
-    limits = load_settings(Home.locate()).limits
+    settings = load_settings(Home.locate())
+    limits = settings.limits
     store = next((file for file in files if file in named and is_store_export(file)), None)
     if store and (len(named) > 1 or project):
         raise typer.BadParameter("an export is imported by itself, and without --project")
@@ -146,19 +148,28 @@ async def _import(
             load = partial(connection.call, operations.LOAD)
             report = await export_file.load_export(store, load, limits, dry_run=dry_run)
             return report, connection.to_daemon
+        sizes = {file: _size(file) for file in files}
         with output.progress() as bar:
-            task = bar.add_task(f"Importing {count(len(files), 'file')}", total=len(files))
+            task = bar.add_task(f"Importing {count(len(files), 'file')}", total=sum(sizes.values()))
             report = await import_all(
                 files,
                 connection.call,
                 named=named,
                 stored_memories=partial(export_file.stored_memories, connection.call),
                 limits=limits,
+                exclude=settings.capture.exclude,
                 project=project,
                 dry_run=dry_run,
-                on_progress=lambda _: bar.advance(task),
+                on_progress=lambda file: bar.advance(task, sizes[file]),
             )
         return report, connection.to_daemon
+
+
+def _size(file: Path) -> int:
+    try:
+        return file.stat().st_size
+    except OSError:  # The report says why.
+        return 0
 
 
 def _print_report(report: "ImportReport", dry_run: bool) -> None:

@@ -17,6 +17,7 @@ from memoryd.config.settings import load_settings
 from memoryd.connect import setup
 from memoryd.connect.agents import AGENT_NAMES, load_agent
 from memoryd.connect.programs import Programs
+from memoryd.doctor.capture import missed_session
 from memoryd.doctor.language import share_not_english
 from memoryd.models import hub
 from memoryd.models.base import EXPORTS, folder_of
@@ -80,6 +81,8 @@ def run_checks() -> Iterator[Finding]:
     elif not remote:
         yield _model(settings.embedding)
     yield from _catch_errors("agents", _agents(to_daemon=status is not None))
+    if not remote:
+        yield from _catch_errors("capture", _capture(home, settings))
 
 
 def _catch_errors(check: str, findings: Iterable[Finding]) -> Iterator[Finding]:
@@ -237,6 +240,20 @@ def _model(settings: EmbeddingSettings) -> Finding:
 
 def _is_downloaded(model: str) -> bool:
     return bool(folder_of(model) or hub.revision(model))
+
+
+def _capture(home: Home, settings: Settings) -> Iterator[Finding]:
+    async def compare(place: Path) -> str | None:
+        async with open_store(home, settings, time.time, writes=False) as store:
+            return await missed_session(store.read, place, settings, time.time())
+
+    for name in sorted(setup.connected(os.environ).intersection(AGENT_NAMES)):
+        agent = load_agent(name)
+        if missed := asyncio.run(compare(setup.transcripts(agent, os.environ))):
+            fix = "run `memoryd import`; if the session began after `connect`, see `memoryd logs`"
+            yield Finding("capture", "warning", f"{agent.title}: {missed}", fix)
+        else:
+            yield Finding("capture", "ok", f"{agent.title}: no newer session is on disk")
 
 
 def _agents(*, to_daemon: bool) -> Iterator[Finding]:

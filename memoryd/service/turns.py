@@ -3,23 +3,24 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from memoryd.distill.worklog import reading_tokens
 from memoryd.schemas.events import TurnsStored
-from memoryd.schemas.records import Session, Turn, default_author
+from memoryd.schemas.records import Author, Session, Turn, default_author
 from memoryd.schemas.replies import TurnsAdded
 from memoryd.schemas.requests import AddTurns, NewTurn, ProjectRef
-from memoryd.service import lookup
+from memoryd.service import amendments, lookup
 from memoryd.service.batches import batches
 from memoryd.service.grants import Grant
 from memoryd.service.runtime import Runtime
 from memoryd.store.tables import Tables
+from memoryd.store.tables.deliveries import Arrival, Mention
 from memoryd.store.tables.projects import GLOBAL_ID
-from memoryd.store.tables.turns import Arrival
 from memoryd.text.authorship import without_pastes
 from memoryd.text.failures import clip
 from memoryd.text.harness import strip_harness
@@ -67,6 +68,9 @@ async def add_turns(runtime: Runtime, grant: Grant, request: AddTurns) -> TurnsA
     stored = 0
     for batch in _in_batches(arrivals):
         stored += await _commit(runtime, grant, batch, now, dry_run=request.dry_run)
+    if not request.dry_run:
+        for conversation, turns in conversations.items():
+            await _amend(runtime, grant, conversation, turns, now)
     if stored and not request.dry_run:
         runtime.publish(TurnsStored(stored))
     return TurnsAdded(
@@ -81,28 +85,33 @@ async def _without_excluded(runtime: Runtime, grant: Grant, turns: list[NewTurn]
     if not runtime.settings.capture.exclude:
         return turns
     left_out = set()
-    for ref in {turn.project for turn in turns}:
-        known = await lookup.find_project(
-            runtime, grant, ref
-        )  # It may have been given another name.
-        if lookup.excluded(runtime, ref) or (known and lookup.excluded(runtime, known.name)):
-            left_out.add(ref)
-    return [turn for turn in turns if turn.project not in left_out]
+    for ref, folder in {(turn.project, turn.folder) for turn in turns}:
+        known = await lookup.find_project(runtime, grant, ref)  # It may have another name by now.
+        if lookup.excluded(runtime, ref, folder) or (
+            known and lookup.excluded(runtime, known.name)
+        ):
+            left_out.add((ref, folder))
+    return [turn for turn in turns if (turn.project, turn.folder) not in left_out]
 
 
 async def _unknown(
     runtime: Runtime, grant: Grant, conversation: _Conversation, turns: list[NewTurn]
 ) -> list[NewTurn]:
     """Spares the work on turns that are already stored. The transaction checks again."""
-    tables = runtime.store.read
-    project = await lookup.find_project(runtime, grant, conversation.project)
-    sessions = await lookup.known_sessions(
-        grant, tables, project, conversation.agent, conversation.name
-    )
-    if not sessions:
+    if not (sessions := await _known_sessions(runtime, grant, conversation)):
         return turns
-    known = await tables.turns.known_ids(sessions, [turn.source_id for turn in turns])
+    source_ids = [turn.source_id for turn in turns]
+    known = await runtime.store.read.deliveries.known_ids(sessions, source_ids)
     return [turn for turn in turns if turn.source_id not in known]
+
+
+async def _known_sessions(
+    runtime: Runtime, grant: Grant, conversation: _Conversation
+) -> list[Session]:
+    project = await lookup.find_project(runtime, grant, conversation.project)
+    return await lookup.known_sessions(
+        grant, runtime.store.read, project, conversation.agent, conversation.name
+    )
 
 
 def _in_batches(
@@ -128,12 +137,67 @@ async def _commit(
     stored = 0
     async with lookup.transaction(runtime, dry_run=dry_run) as tables:
         for conversation, turns in arrivals.items():
-            sessions = await _sessions(runtime, grant, tables, conversation)
-            if added := await tables.turns.add(sessions, turns, now):
-                confined = not grant.covers(GLOBAL_ID)
-                await tables.handoffs.note_turns(sessions[0].id, now, confined=confined)
-            stored += added
+            stored += await _store(runtime, grant, tables, conversation, turns, now)
     return stored
+
+
+async def _store(
+    runtime: Runtime,
+    grant: Grant,
+    tables: Tables,
+    conversation: _Conversation,
+    arrivals: list[Arrival],
+    now: float,
+) -> int:
+    """A fork's copy of its history is one more route into the session that it came from."""
+    sessions = await _sessions(runtime, grant, tables, conversation)
+    branch = next((arrival.branch for arrival in reversed(arrivals) if arrival.branch), None)
+    await tables.sessions.set_place(sessions[0], branch, arrivals[0].folder)
+    new, stored = await tables.deliveries.record(sessions, arrivals), 0
+    for source, alike in groupby(new, lambda arrival: arrival.copied_from):
+        if source and source != conversation.name:
+            copies = [_as_copy(arrival, conversation.name) for arrival in alike]
+            original = conversation._replace(name=source, parent=None)
+            stored += await _store(runtime, grant, tables, original, copies, now)
+        else:
+            stored += await tables.turns.add(sessions[0], list(alike), now)
+            confined = not grant.covers(GLOBAL_ID)
+            await tables.handoffs.note_turns(sessions[0].id, now, confined=confined)
+    return stored
+
+
+def _as_copy(arrival: Arrival, fork: str) -> Arrival:
+    turn = replace(arrival.turn, source_id=f"{fork}/{arrival.turn.source_id}")
+    unset: dict[str, Any] = dict.fromkeys(("former_id", "copied_from", "branch"))
+    return replace(arrival, turn=turn, route=f"fork {fork}", portable_id=False, **unset)
+
+
+async def _amend(
+    runtime: Runtime, grant: Grant, conversation: _Conversation, turns: list[NewTurn], now: float
+) -> None:
+    """Apply what these deliveries say of turns that may have been stored before."""
+    withdrawn: dict[str, list[Mention]] = defaultdict(list)
+    unowned: dict[Author, list[Mention]] = defaultdict(list)
+    for turn in turns:
+        mention = Mention(turn.source_id, turn.former_id, turn.at.timestamp() if turn.at else now)
+        if turn.withdrawn and turn.copied_from:
+            copy = Mention(f"{conversation.name}/{turn.source_id}", None, mention.at)
+            withdrawn[turn.copied_from].append(copy)
+        elif turn.withdrawn:
+            withdrawn[conversation.name].append(mention)
+        elif turn.author in ("schedule", "harness"):
+            unowned[turn.author].append(mention)
+    void = []
+    for name, mentions in withdrawn.items():
+        for session in await _known_sessions(runtime, grant, conversation._replace(name=name)):
+            async with runtime.store.write() as tables:
+                void += await amendments.withdraw(tables, session, mentions)
+    parent = None if grant.limited else conversation.parent  # It may lie outside the grant.
+    if unowned or parent:
+        for session in await _known_sessions(runtime, grant, conversation):
+            void += await amendments.reattribute(runtime, session, parent, unowned)
+    if void:
+        await amendments.unlearn(runtime, void)
 
 
 async def _sessions(
@@ -161,7 +225,8 @@ def _relabel(turn: NewTurn, *, clean: Callable[[str], str]) -> NewTurn:
 def _prepare(new: NewTurn, *, now: float, limit: int) -> Arrival | None:
     if new.tool and _OUR_TOOL.match(new.tool):  # Memory must not feed on itself.
         return None
-    said = strip_harness(new.text, new.role)
+    is_prompt = new.author in ("schedule", "harness")
+    said = strip_harness(new.text, "user" if is_prompt else new.role)
     text = fit_turn(redact(said), limit)
     if not text.strip():
         return None
@@ -187,7 +252,10 @@ def _prepare(new: NewTurn, *, now: float, limit: int) -> Arrival | None:
     cuts = cut_passages(text, category)
     former = None if new.call_id else _former_text(said, limit)
     return Arrival(
-        turn, category, cuts, tokens, new.route, new.file, new.branch, new.folder, former
+        *(turn, category, cuts, tokens, new.route, new.file, new.branch, new.folder, former),
+        former_id=new.former_id,
+        portable_id=new.portable_id,
+        copied_from=new.copied_from,
     )
 
 

@@ -8,6 +8,7 @@ from memoryd.schemas.records import Turn
 _PASTE = re.compile(
     r"<pasted_content(\s[^<>]{0,100})?>.*?(?:</pasted_content(?(1)\1)>|\Z)", re.DOTALL
 )
+_SLASH_COMMAND = re.compile(r"\A/[\w:-]+(?:\s+|\Z)")
 
 
 def typed_text(turn: Turn) -> str:
@@ -15,6 +16,11 @@ def typed_text(turn: Turn) -> str:
     if turn.role != "user" or turn.author != "person" or turn.withdrawn:
         return ""
     return without_pastes(turn.text)
+
+
+def without_command(prompt: str) -> str:
+    """Cut a first word that may be a slash command, or just as well a path."""
+    return _SLASH_COMMAND.sub("", prompt)
 
 
 def without_pastes(text: str) -> str:

@@ -18,6 +18,11 @@ _USER_TAGS = (
     "|skill|session_context|state_snapshot|hook_context|loaded_context"
 )
 _USER_BLOCK = re.compile(rf"<({_USER_TAGS})(?:\s[^<>]{{0,500}})?>")
+# What a terminal would act on and not show: colours and cursor moves, links and titles, charsets.
+_ESCAPE = re.compile(
+    r"\x1b(?:\[[0-?]{0,60}[ -/]{0,4}[@-~]"
+    r"|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-9A-Z]|[78=>M])"
+)
 _REMINDER = re.compile(r"<(system-reminder|hook_context)>")
 _OWN_BLOCK = re.compile(r"<(memoryd)(?:\s[^<>]{0,500})?>")
 # What stands between two tags that are only named: "<a> and </a>", "<a>...</a>".
@@ -61,9 +66,10 @@ _REFERENCED_FILES = "--- Content from referenced files ---"
 def strip_harness(text: str, role: str) -> str:
     """Return what the speaker really said, or "" if that is nothing.
 
-    Recalled memory and `<private>` passages go whatever the role.
+    Colour codes, recalled memory and `<private>` passages go whatever the role.
     """
-    kept = _without_blocks(text, _OWN_BLOCK)
+    plain = _ESCAPE.sub("", text) if "\x1b" in text else text
+    kept = _without_blocks(plain, _OWN_BLOCK)
     if role == "user":
         kept = _users_words(kept)
     elif role == "tool":

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from memoryd.capture.importer import find_files
+from memoryd.capture.finding import find_files
 from memoryd.capture.memory_files import read_markdown
 from memoryd.capture.transcripts import Unreadable, read_transcript
 from memoryd.schemas.requests import NewTurn
@@ -254,16 +254,6 @@ def test_a_shell_command_that_the_user_ran_is_not_their_words(tmp_path):
         ("tool", "call", "make", "Bash", "1", False),
         ("tool", "result", "No rule", "Bash", "1", False),
     ]
-
-
-def test_a_pi_branch_leaves_copied_history_to_its_parent_if_that_exists(tmp_path):
-    header, *history = SAMPLES["pi"]
-    later = {"timestamp": "2024-03-11T00:00:00Z"}
-    header = {**header, **later, "id": "b", "branchedFrom": "/gone/parent.jsonl"}
-    branch = [header, *history, {**pi("user", "Try again"), **later}]
-    assert len(read(tmp_path / "branch.jsonl", branch)) == 5
-    read(tmp_path / "parent.jsonl", SAMPLES["pi"])
-    assert [turn.text for turn in read(tmp_path / "branch.jsonl")] == ["Try again"]
 
 
 def test_gemini_s_project_is_found_from_its_hash(tmp_path):

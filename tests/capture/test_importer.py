@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from memoryd.capture.importer import find_files, import_files
+from memoryd.capture.finding import find_files
+from memoryd.capture.importer import import_files
 from memoryd.capture.transcripts import read_transcript
 from memoryd.schemas.errors import MemorydError, StoreError
 from memoryd.schemas.replies import TurnsAdded
@@ -24,10 +25,11 @@ class Receiver:
     async def send(self, request):
         self.requests.append(request)
         before = len(self.turns)
-        for turn in request.turns:
+        turns = [turn for turn in request.turns if turn.text]
+        for turn in turns:
             self.turns.setdefault((turn.agent, turn.session, turn.source_id), turn)
         stored = len(self.turns) - before
-        return TurnsAdded(stored=stored, skipped=len(request.turns) - stored)
+        return TurnsAdded(stored=stored, skipped=len(turns) - stored)
 
     async def load(self, *paths, limits=None, **options):
         return await import_files(

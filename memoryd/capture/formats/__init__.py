@@ -23,14 +23,19 @@ READERS: tuple[type[Reader], ...] = (
 
 
 def usual_folders(env: Mapping[str, str]) -> dict[str, Path]:
-    """Each agent's transcript folder, whether or not it exists, going by `env` alone."""
+    """Where each agent writes its transcripts, whether or not that exists yet."""
+    return {agent: places[0] for agent, places in usual_places(env).items()}
+
+
+def usual_places(env: Mapping[str, str]) -> dict[str, list[Path]]:
+    """The same, followed by where else each agent keeps some. Only `env` says where home is."""
     home = env.get("HOME") or env.get("USERPROFILE")
     folders = {}
     for reader in READERS:
         if reader.agent and reader.usual_folder:
             variable, default, subfolder = reader.usual_folder
             if moved := env.get(variable):
-                folders[reader.agent] = Path(moved, subfolder)
+                folders[reader.agent] = reader.places(Path(moved, subfolder), env)
             elif home:
-                folders[reader.agent] = Path(home, default, subfolder)
+                folders[reader.agent] = reader.places(Path(home, default, subfolder), env)
     return dict(sorted(folders.items()))

@@ -4,15 +4,19 @@ import re
 from pathlib import Path
 
 from memoryd.capture.formats.reader import Reader, Turns, block_id
+from memoryd.capture.formats.rewinds import Tree
+from memoryd.capture.formats.side_files import whole_output
 from memoryd.capture.formats.values import (
     Json,
     blocks,
     element,
+    joined,
     mapping,
     only_elements,
     prose,
     string,
 )
+from memoryd.schemas.records import Author
 from memoryd.schemas.requests import NewTurn
 from memoryd.schemas.settings import Limits
 
@@ -27,6 +31,12 @@ _HARNESS_OPENINGS = (
 _SUMMARY_OPENING = "This session is being continued from a previous conversation"
 # Calls that the harness makes for itself, recorded as if they were subagents.
 _SIDE_AGENTS = ("acompact", "aprompt_suggestion")
+_REJECTED = "The user doesn't want to "
+_INTERRUPTED = re.compile(r"^\[Request interrupted by user", re.MULTILINE)
+_REASON = re.compile(r"To tell you how to proceed, the user said:|The user provided the [\w ]+:")
+_QUESTION_TOOL = "AskUserQuestion"
+_ANSWER = re.compile(r'"([^"\n]+)"="(.*?)"(?=, "|\. |\.?\Z)', re.DOTALL)
+_SIDE_FILE = re.compile(r"<persisted-output>\s.{0,100}? saved to: (.+)")
 
 
 class ClaudeCodeReader(Reader):
@@ -41,6 +51,9 @@ class ClaudeCodeReader(Reader):
         self._warming_up: set[str] = set()
         self._held: dict[str, list[NewTurn]] = {}
         self._shell_call = ""
+        self._tree = Tree()
+        self._queue: list[str] = []
+        self._absorbed: list[tuple[str, list[NewTurn]]] = []
 
     @staticmethod
     def claims(record: Json) -> bool:
@@ -55,10 +68,19 @@ class ClaudeCodeReader(Reader):
         self._main_session = string(record.get("sessionId")) or self._main_session
         self.set_session(subagent or self._main_session, self._main_session if subagent else "")
         self.locate(string(record.get("cwd")))
+        self.set_branch(string(record.get("gitBranch")))
         self.set_time(record.get("timestamp"))
+        self.portable_id = record_id != str(position)
         if subagent.startswith(_SIDE_AGENTS) or self._is_warm_up(record):
             return
+        if record.get("type") == "queue-operation":
+            self._note_queue(record)
+            return
         turns = list(self._turns(record, record_id))
+        if not subagent:
+            yield from self._only_queued(record)
+            replaced = self._tree.add(record_id, string(record.get("parentUuid")), turns)
+            yield from self.withdraw(replaced)
         if subagent and record.get("type") == "assistant" and not record.get("parentUuid"):
             # Some versions record no prompt. Then a warm-up is a reply that nothing follows.
             # A real task that ends so soon loses nothing: its reply is the parent's tool result.
@@ -66,6 +88,32 @@ class ClaudeCodeReader(Reader):
         elif turns:
             yield from self._held.pop(self.session, [])
             yield from turns
+
+    def _note_queue(self, row: Json) -> None:
+        """A prompt that is typed while the agent works may be recorded only in these rows."""
+        operation, text = row.get("operation"), prose(row.get("content"))
+        if operation == "enqueue":
+            self._queue.append(text)
+        elif operation == "popAll":  # The user took them back to edit them.
+            self._queue.clear()
+        elif self._queue and (not text or text in self._queue):
+            text = self._queue.pop(self._queue.index(text) if text else 0)
+            if operation == "remove" and row.get("reason") in (None, "absorbed_mid_turn"):
+                self.portable_id = True
+                source_id = f"queued-{string(row.get('timestamp'))}-{len(self._absorbed)}"
+                self._absorbed.append((text, list(self._user_text(source_id, text, "person"))))
+
+    def _only_queued(self, record: Json) -> Turns:
+        """Once the agent answers, the queued prompts that got no record of their own."""
+        if record.get("type") == "assistant":
+            absorbed, self._absorbed = self._absorbed, []
+            yield from (turn for _, turns in absorbed for turn in turns)
+        elif self._queue or self._absorbed:
+            queued = mapping(record.get("attachment")).get("prompt")
+            text = prose(queued or mapping(record.get("message")).get("content"))
+            self._absorbed = [entry for entry in self._absorbed if entry[0] != text]
+            # Its place is kept, since a row may name no text and mean the first in the queue.
+            self._queue = ["" if waiting == text else waiting for waiting in self._queue]
 
     def _subagent(self, record: Json, record_id: str) -> str:
         if not record.get("isSidechain"):
@@ -98,24 +146,50 @@ class ClaudeCodeReader(Reader):
         elif record.get("isMeta") or message.get("model") == "<synthetic>":
             return
         elif attachment.get("type") == "queued_command":  # Typed while the agent was working.
-            yield from self._user_text(record_id, prose(attachment.get("prompt")))
+            yield from self._user_text(
+                record_id, prose(attachment.get("prompt")), _author(attachment)
+            )
         elif kind in ("user", "assistant"):
             for index, block in enumerate(blocks(message.get("content"))):
-                yield from self._block(block_id(record_id, index), block, by_user=kind == "user")
+                yield from self._block(block_id(record_id, index), block, record)
 
-    def _block(self, source_id: str, block: Json, *, by_user: bool) -> Turns:
+    def _block(self, source_id: str, block: Json, record: Json) -> Turns:
         match block.get("type"):
+            case "text" if record.get("type") == "user":
+                yield from self._user_text(source_id, string(block.get("text")), _author(record))
             case "text":
-                say = self._user_text if by_user else self.reply
-                yield from say(source_id, string(block.get("text")))
+                yield from self.reply(source_id, string(block.get("text")))
             case "tool_use":
                 call_id, tool = string(block.get("id")), string(block.get("name"))
                 yield from self.call(source_id, call_id, tool, block.get("input"))
             case "tool_result":
-                call_id, text = string(block.get("tool_use_id")), prose(block.get("content"))
-                yield from self.result(source_id, call_id, text, failed=bool(block.get("is_error")))
+                yield from self._result(source_id, block, mapping(record.get("toolUseResult")))
 
-    def _user_text(self, source_id: str, text: str) -> Turns:
+    def _result(self, source_id: str, block: Json, details: Json) -> Turns:
+        call_id, text = string(block.get("tool_use_id")), prose(block.get("content"))
+        failed = bool(block.get("is_error"))
+        if failed and text.startswith(_REJECTED):
+            notice, *words = _REASON.split(text, maxsplit=1)
+            # The harness may add a note of its own to the agent.
+            said = "".join(words).partition("\n\nNote: The user")[0]
+            return self.declined(source_id, call_id, notice.strip(), said)
+        if details.get("interrupted") is True or (failed and _INTERRUPTED.search(text)):
+            return self.declined(source_id, call_id, text)
+        if self.tool_of(call_id) == _QUESTION_TOOL and not failed:
+            given = mapping(details.get("answers")).items() or _ANSWER.findall(text[:10_000])
+            if answers := [(question, joined(answer)) for question, answer in given]:
+                return self.answered(source_id, call_id, answers)
+        if preview := _SIDE_FILE.match(text):
+            named = string(details.get("persistedOutputPath")) or preview[1].strip()
+            text = whole_output(named, self._side_folder(), self.limits) or text
+        return self.result(source_id, call_id, text, failed=failed)
+
+    def _side_folder(self) -> Path:
+        """A subagent shares its session's."""
+        within = next((up.parent for up in self.path.parents[:3] if up.name == "subagents"), None)
+        return (within or self.path.with_suffix("")) / "tool-results"
+
+    def _user_text(self, source_id: str, text: str, author: Author) -> Turns:
         opening = text.lstrip()
         if opening.startswith("<bash-input>"):
             self._shell_call = source_id
@@ -125,11 +199,20 @@ class ClaudeCodeReader(Reader):
             yield from self.result(source_id, self._shell_call, output, failed=False, tool="Bash")
         elif opening.startswith("<command-message>") and (words := element(text, "command-args")):
             # What follows a prompt command is the request itself; the rest is the echo.
-            yield from self.prompt(source_id, words)
+            yield from self.prompt(source_id, words, author)
         elif opening.startswith(_SUMMARY_OPENING):
             # Its first line only says that a summary follows.
             yield from self.summary(source_id, text.lstrip().partition("\n")[2].strip() or text)
         elif opening.startswith("<teammate-message") and not self.parent:
             yield from self.reply(source_id, text, speaker="teammate agent")
         elif not (opening.startswith(_HARNESS_OPENINGS) or only_elements(text, _HARNESS_ELEMENTS)):
-            yield from self.prompt(source_id, text)
+            yield from self.prompt(source_id, text, author)
+
+
+def _author(record: Json) -> Author:
+    kind = string(mapping(record.get("origin")).get("kind"))
+    if kind in ("", "human"):
+        return "person"
+    if kind in ("peer", "coordinator"):
+        return "agent"
+    return "schedule" if kind.startswith(("schedule", "loop", "cron")) else "harness"

@@ -3,14 +3,19 @@
 import hashlib
 import re
 from collections.abc import Iterator
-from pathlib import PurePosixPath, PureWindowsPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
-from memoryd.capture.formats.reader import Reader, Turns
-from memoryd.capture.formats.values import Json, call_text, mapping, mappings, prose, string
+from memoryd.capture.formats.reader import Reader, Sent, Turns, sent
+from memoryd.capture.formats.side_files import whole_output
+from memoryd.capture.formats.values import Json, call_text, joined, mapping, mappings, prose, string
 from memoryd.capture.projects import identify
+from memoryd.capture.records import parse
 from memoryd.schemas.requests import ProjectIdentity
+from memoryd.schemas.settings import Limits
 
 _FAILED_COMMAND = re.compile(r"^Exit Code: -?[1-9]", re.MULTILINE)
+_SIDE_FILE = re.compile(r"For full output see: (.+)")
+_QUESTION_TOOL = "ask_user"
 _LONGEST_PATH = 1024
 
 
@@ -18,33 +23,73 @@ class GeminiReader(Reader):
     agent = "gemini"
     usual_folder = ("GEMINI_CLI_HOME", "", ".gemini/tmp")
 
+    def __init__(self, path: Path, limits: Limits, project: str | None = None) -> None:
+        super().__init__(path, limits, project)
+        self._sent: dict[str, set[Sent]] = {}
+        self._is_subagent = False
+        chats = next((up for up in path.parents[:2] if up.name == "chats"), path.parent)
+        self._project_folder = chats.parent
+
     @staticmethod
     def claims(record: Json) -> bool:
         return "sessionId" in record and ("projectHash" in record or "messages" in record)
 
     def feed(self, record: Json, position: int) -> Turns:
         if not self.claims(record):
-            yield from self._message(record, str(position))
+            yield from self._change(record, position)
             return
         messages = mappings(record.get("messages"))
         self.session = string(record.get("sessionId")) or self.session
         self.set_time(record.get("startTime"))
-        if self.project is None and (digest := string(record.get("projectHash"))):
-            self.project = self._identify(digest, messages)
+        self._is_subagent = record.get("kind") == "subagent"
+        if self._is_subagent and self.path.parent.parent.name == "chats":
+            self.parent = self.path.parent.name  # Its name stays its id, which stores know it by.
+        if digest := string(record.get("projectHash")):
+            self.project = self.project or self._identify(digest, messages)
+            self.locate(self._folder_of(digest, messages))
+        yield from self._messages(messages, position)
+
+    def _change(self, record: Json, position: int) -> Turns:
+        """A line after the header: a message, a snapshot of all of them, or a rewind."""
+        if "$set" in record:
+            yield from self._messages(mappings(mapping(record["$set"]).get("messages")), position)
+        elif (target := string(record.get("$rewindTo"))) in self._sent:
+            while target in self._sent:
+                yield from self.withdraw(self._sent.popitem()[1])
+        else:
+            yield from self._noted(record, str(position))
+
+    def _messages(self, messages: list[Json], position: int) -> Turns:
         for index, message in enumerate(messages):
-            yield from self._message(message, f"{position}.{index}")
+            yield from self._noted(message, f"{position}.{index}")
+
+    def _noted(self, message: Json, position: str) -> Turns:
+        """A message's turns that are new. It is written again each time that it grows."""
+        message_id = string(message.get("id")) or position
+        self.portable_id = message_id != position
+        earlier = self._sent.setdefault(message_id, set())
+        known = {turn.source_id for turn in earlier}
+        for turn in self._message(message, message_id):
+            if turn.source_id not in known:
+                earlier.add(sent(turn))
+                yield turn
 
     def _identify(self, digest: str, messages: list[Json]) -> ProjectIdentity:
-        """A chat records only the SHA-256 of its folder, so try the folders that it mentions."""
         alias = f"path:gemini/{digest}"
-        for folder in self._folders(messages):
-            if hashlib.sha256(folder.encode("utf-8", "replace")).hexdigest() == digest:
-                found = identify(folder)
-                return ProjectIdentity(name=found.name, keys=(*found.keys, alias))
+        if folder := self._folder_of(digest, messages):
+            found = identify(folder)
+            return ProjectIdentity(name=found.name, keys=(*found.keys, alias))
         return ProjectIdentity(name=f"gemini-{digest[:8]}", keys=(alias,))
 
+    def _folder_of(self, digest: str, messages: list[Json]) -> str:
+        """A chat records only the SHA-256 of its folder, so try the folders that it mentions."""
+        for folder in self._folders(messages):
+            if hashlib.sha256(folder.encode("utf-8", "replace")).hexdigest() == digest:
+                return folder
+        return ""
+
     def _folders(self, messages: list[Json]) -> Iterator[str]:
-        marker = self.path.parent.parent / ".project_root"
+        marker = self._project_folder / ".project_root"
         if marker.is_file():
             yield marker.read_text("utf-8", "replace").strip()
         calls = (call for message in messages for call in mappings(message.get("toolCalls")))
@@ -54,13 +99,14 @@ class GeminiReader(Reader):
                     path = PureWindowsPath(text) if "\\" in text else PurePosixPath(text)
                     yield from map(str, (path, *path.parents))
 
-    def _message(self, message: Json, position: str) -> Turns:
-        message_id = string(message.get("id")) or position
+    def _message(self, message: Json, message_id: str) -> Turns:
         self.set_time(message.get("timestamp"))
         if message.get("type") == "user":
             # What the user typed, where `content` also has the files that it named.
             typed = message.get("displayContent") or message.get("content")
-            yield from self.prompt(message_id, prose(typed))
+            yield from self.prompt(
+                message_id, prose(typed), "agent" if self._is_subagent else "person"
+            )
         elif message.get("type") == "gemini":
             yield from self.reply(message_id, prose(message.get("content")))
             for index, call in enumerate(mappings(message.get("toolCalls"))):
@@ -72,10 +118,25 @@ class GeminiReader(Reader):
         yield from self.call(source_id, call_id, tool, call.get("args"))
         if results := mappings(call.get("result")):
             text = "\n".join(filter(None, map(_result_text, results)))
-            failed = call.get("status") in ("error", "cancelled") or (
-                tool == "run_shell_command" and bool(_FAILED_COMMAND.search(text))
-            )
-            yield from self.result(f"{source_id}:result", call_id, text, failed=failed)
+            yield from self._result(f"{source_id}:result", call, text)
+
+    def _result(self, source_id: str, call: Json, text: str) -> Turns:
+        call_id, tool = string(call.get("id")), call.get("name")
+        if call.get("status") == "cancelled":
+            return self.declined(source_id, call_id, text)
+        if tool == _QUESTION_TOOL:
+            given = mapping(mapping(parse(text, self.limits)).get("answers"))
+            questions = enumerate(mappings(mapping(call.get("args")).get("questions")))
+            answers = [(string(q.get("question")), joined(given.get(str(n)))) for n, q in questions]
+            if answers := [pair for pair in answers if pair[1]]:
+                return self.answered(source_id, call_id, answers)
+        failed = call.get("status") == "error" or (
+            tool == "run_shell_command" and bool(_FAILED_COMMAND.search(text))
+        )
+        if preview := _SIDE_FILE.search(text[:_LONGEST_PATH]):
+            folder = self._project_folder / "tool-outputs" / f"session-{Path(self.session).name}"
+            text = whole_output(preview[1].strip(), folder, self.limits) or text
+        return self.result(source_id, call_id, text, failed=failed)
 
 
 def _result_text(part: Json) -> str:

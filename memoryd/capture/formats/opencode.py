@@ -1,21 +1,27 @@
-"""OpenCode: a session as `opencode export` writes it, or from its own SQLite or JSON storage."""
+"""OpenCode: a session as `opencode export` writes it, with messages of either major version."""
 
-import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
-from memoryd.capture.formats.reader import Reader, Turns
-from memoryd.capture.formats.values import Json, is_failure, mapping, mappings, string
-from memoryd.capture.records import Record, parse, read_records
-from memoryd.schemas.errors import InvalidInputError, LimitError, MemorydError
+from memoryd.capture.formats.reader import Reader, Turns, block_id
+from memoryd.capture.formats.side_files import whole_output
+from memoryd.capture.formats.values import (
+    Json,
+    is_failure,
+    joined,
+    mapping,
+    mappings,
+    prose,
+    string,
+)
 from memoryd.schemas.settings import Limits
 
-_SESSIONS = "SELECT id, parent_id, directory FROM session ORDER BY id"
-# The data of a row that is over the limit stays in the database.
-_ROWS = "SELECT id, iif(length(CAST(data AS BLOB)) <= ?, CAST(data AS BLOB), NULL) FROM "
-_MESSAGES = _ROWS + "message WHERE session_id = ? ORDER BY time_created, id"
-_PARTS = _ROWS + "part WHERE message_id = ? ORDER BY id"
+_DECLINED = re.compile(
+    r"(?:Error: )?(?:The user (?:rejected|dismissed|declined)|Tool execution ab)"
+)
+_FEEDBACK = " with the following feedback: "
+_ABORTED = "User aborted the command"
 
 
 class OpenCodeReader(Reader):
@@ -30,106 +36,123 @@ class OpenCodeReader(Reader):
     def claims(record: Json) -> bool:
         return "info" in record and "messages" in record
 
+    @classmethod
+    def places(cls, usual: Path, env: Mapping[str, str]) -> list[Path]:
+        moved = env.get("OPENCODE_DB", "")
+        return [usual / moved, usual] if moved not in ("", ":memory:") else [usual]
+
     def feed(self, record: Json, position: int) -> Turns:
-        session = mapping(record.get("info"))
+        session, earlier = mapping(record.get("info")), self.session
         self.set_session(
             string(session.get("id")) or self.path.stem, string(session.get("parentID"))
         )
-        self.project = self._chosen_project  # One database holds the sessions of every project.
+        if self.session != earlier:  # One database holds the sessions of every project.
+            self.project, self.folder = self._chosen_project, None
         self.locate(string(session.get("directory")))
+        self.locate(string(mapping(session.get("location")).get("directory")))
+        undone_from = string(mapping(session.get("revert")).get("messageID"))
         for number, message in enumerate(mappings(record.get("messages"))):
-            info = mapping(message.get("info"))
+            info = mapping(message.get("info")) if "type" not in message else message
             message_id = string(info.get("id")) or str(number)
             self.locate(string(mapping(info.get("path")).get("cwd")))
             self.set_time(mapping(info.get("time")).get("created"))
-            for index, part in enumerate(mappings(message.get("parts"))):
-                source_id = string(part.get("id")) or f"{message_id}:{index}"
-                if part.get("type") == "tool":
-                    yield from self._tool(source_id, part)
-                elif part.get("type") == "text":
-                    yield from self._text(source_id, part, info)
+            self.copied_from = string(record.get("copiedFrom")) or None
+            # Version 2 gives new ids to the history that it takes over from version 1.
+            self.route = "transcript 2" if info is message else "transcript"
+            if info is message:
+                turns = self._message(message_id, message)
+            else:
+                turns = self._parts(message_id, mappings(message.get("parts")), info)
+            undone = bool(undone_from) and message_id >= undone_from  # Ids ascend with time.
+            yield from (t.model_copy(update={"withdrawn": True}) if undone else t for t in turns)
+
+    def _parts(self, message_id: str, parts: list[Json], info: Json) -> Turns:
+        for index, part in enumerate(parts):
+            source_id = string(part.get("id")) or f"{message_id}:{index}"
+            if part.get("type") == "tool":
+                state = mapping(part.get("state"))
+                call_id, tool = string(part.get("callID")), string(part.get("tool"))
+                time = mapping(state.get("time"))
+                times = time.get("start"), time.get("end")
+                yield from self._tool(source_id, call_id, tool, state, times)
+            elif part.get("type") == "text":
+                yield from self._text(source_id, part, info)
 
     def _text(self, source_id: str, part: Json, info: Json) -> Turns:
         if part.get("synthetic") or part.get("ignored"):
             return
         text, time = string(part.get("text")), mapping(part.get("time"))
         self.set_time(time.get("start"))
-        finished = "completed" in mapping(info.get("time")) or "error" in info
         if info.get("role") == "user":
             yield from self.prompt(source_id, text)
-        elif finished or "end" in time or "start" not in time:  # Else it is still being written.
+        elif (
+            _is_finished(info) or "end" in time or "start" not in time
+        ):  # Else it is being written.
             say = self.summary if info.get("summary") is True else self.reply
             yield from say(source_id, text)
 
-    def _tool(self, source_id: str, part: Json) -> Turns:
-        state, call_id = mapping(part.get("state")), string(part.get("callID"))
-        status, time = state.get("status"), mapping(state.get("time"))
-        if status == "pending":  # Its arguments are still arriving.
+    def _message(self, message_id: str, message: Json) -> Turns:
+        """A message of version 2, which holds its own parts."""
+        match message.get("type"):
+            case "user":
+                yield from self.prompt(message_id, string(message.get("text")))
+            case "compaction" if message.get("status") in (None, "completed"):
+                yield from self.summary(message_id, string(message.get("summary")))
+            case "shell":
+                yield from self.call(message_id, message_id, "shell", message.get("command"))
+                if _is_finished(message):
+                    output = message.get("output")
+                    text = string(output) or string(mapping(output).get("output"))
+                    failed = is_failure(message.get("exit"))
+                    yield from self.result(f"{message_id}:result", message_id, text, failed=failed)
+            case "assistant":
+                yield from self._content(message_id, message)
+
+    def _content(self, message_id: str, message: Json) -> Turns:
+        parts = mappings(message.get("content"))
+        for index, part in enumerate(parts):
+            source_id, time = block_id(message_id, index), mapping(part.get("time"))
+            if part.get("type") == "tool":
+                call_id, tool = string(part.get("id")), string(part.get("name"))
+                times = time.get("created"), time.get("completed")
+                yield from self._tool(source_id, call_id, tool, mapping(part.get("state")), times)
+            elif part.get("type") == "text":
+                if not _is_finished(message):  # What follows waits too, to keep its place.
+                    return
+                yield from self.reply(source_id, string(part.get("text")))
+
+    def _tool(
+        self, source_id: str, call_id: str, tool: str, state: Json, times: tuple[object, object]
+    ) -> Turns:
+        if state.get("status") in ("pending", "streaming"):  # Its arguments are still arriving.
             return
-        self.set_time(time.get("start"))
-        yield from self.call(source_id, call_id, string(part.get("tool")), state.get("input"))
-        if status in ("completed", "error"):
-            self.set_time(time.get("end"))
-            text = string(state.get("output")) or string(state.get("error"))
-            failed = status == "error" or is_failure(mapping(state.get("metadata")).get("exit"))
-            yield from self.result(f"{source_id}:result", call_id, text, failed=failed)
+        self.set_time(times[0])
+        yield from self.call(source_id, call_id, tool, state.get("input"))
+        if state.get("status") in ("completed", "error"):
+            self.set_time(times[1])
+            yield from self._result(f"{source_id}:result", call_id, state)
+
+    def _result(self, source_id: str, call_id: str, state: Json) -> Turns:
+        details, error = mapping(state.get("metadata")), state.get("error")
+        error = string(error) or string(mapping(error).get("message"))
+        text = string(state.get("output")) or prose(state.get("content")) or error
+        if _DECLINED.match(error):
+            notice, _, words = error.partition(_FEEDBACK)
+            return self.declined(source_id, call_id, notice, words)
+        if _ABORTED in text[-100:]:
+            return self.declined(source_id, call_id, text)
+        if self.tool_of(call_id) == "question" and isinstance(
+            given := details.get("answers"), list
+        ):
+            questions = mappings(mapping(state.get("input")).get("questions"))
+            pairs = zip(questions, map(joined, given), strict=False)
+            if answers := [(string(q.get("question")), answer) for q, answer in pairs if answer]:
+                return self.answered(source_id, call_id, answers)
+        if named := string(details.get("outputPath")):
+            text = whole_output(named, self.path.parent / "tool-output", self.limits) or text
+        failed = state.get("status") == "error" or is_failure(details.get("exit"))
+        return self.result(source_id, call_id, text, failed=failed)
 
 
-def is_database(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(16) == b"SQLite format 3\0"
-
-
-def is_session_file(path: Path) -> bool:
-    return path.match("storage/session/*/*.json")
-
-
-def read_database(path: Path, limits: Limits) -> Iterator[Record]:
-    """One record for each message, so that no session is held whole."""
-    try:
-        # A generator may be resumed on any thread, though only on one at a time.
-        db = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, check_same_thread=False)
-        with closing(db):
-            for session_id, parent, directory in db.execute(_SESSIONS).fetchall():
-                session = {"id": session_id, "parentID": parent, "directory": directory}
-                for message_id, info in _rows(db, _MESSAGES, session_id, limits):
-                    parts = [part for _, part in _rows(db, _PARTS, message_id, limits)]
-                    yield from _export(session, info, parts)
-    except sqlite3.Error as error:
-        yield Record(None, InvalidInputError(f"cannot be read as OpenCode's database: {error}"))
-
-
-def read_session_file(path: Path, limits: Limits) -> Iterator[Record]:
-    storage = path.parents[2]
-    session = _file(path, limits)
-    if isinstance(session, MemorydError):
-        yield Record(None, session)
-        return
-    for message in sorted((storage / "message" / path.stem).glob("*.json")):
-        files = sorted((storage / "part" / message.stem).glob("*.json"))
-        yield from _export(session, _file(message, limits), [_file(part, limits) for part in files])
-
-
-def _export(session: Json, info: object, parts: Iterable[object]) -> Iterator[Record]:
-    yield from (Record(None, item) for item in (info, *parts) if isinstance(item, MemorydError))
-    if isinstance(info, dict):
-        yield Record(None, {"info": session, "messages": [{"info": info, "parts": parts}]})
-
-
-def _rows(
-    db: sqlite3.Connection, query: str, owner: object, limits: Limits
-) -> Iterator[tuple[object, Json | MemorydError]]:
-    for row_id, data in db.execute(query, (limits.line_bytes, owner)):
-        too_long = LimitError("the row", "line_bytes", limits.line_bytes)
-        yield row_id, _item(row_id, too_long if data is None else parse(data, limits))
-
-
-def _file(path: Path, limits: Limits) -> Json | MemorydError:
-    values = [record.value for record in read_records(path, limits)]
-    return _item(path.stem, values[0] if values else InvalidInputError("empty or half-written"))
-
-
-def _item(item_id: object, value: object) -> Json | MemorydError:
-    if isinstance(value, MemorydError):
-        return InvalidInputError(f"{item_id}: {value}")
-    return {"id": item_id, **mapping(value)}
+def _is_finished(message: Json) -> bool:
+    return "completed" in mapping(message.get("time")) or "error" in message

@@ -13,7 +13,7 @@ from memoryd.schemas.records import MemoryType
 NAMES = ("AGENTS.md", "CLAUDE.md", "MEMORY.md")
 
 _PARSER = MarkdownIt("commonmark").enable("table").disable("inline")
-_FRONT_MATTER = re.compile(r"---[ \t]*\n(?:[\w-]+:.*?\n)?(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
+FRONT_MATTER = re.compile(r"---[ \t]*\n(?:[\w-]+:.*?\n)?(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 _DIRECTIVE = re.compile(
     r"\b(?:always|never|must|should|prefer|avoid|do not|don['\u2019]t|make sure)\b"
     r"|(?:^|[.:] )\W{0,3}(?:use|run|keep|no|only|ask|add|write|check|read)\b",
@@ -41,7 +41,7 @@ class Rule:
 
 
 def read_rules(text: str) -> Iterator[Rule]:
-    if front := _FRONT_MATTER.match(text):
+    if front := FRONT_MATTER.match(text):
         text = "\n" * front[0].count("\n") + text[front.end() :]
     lines = text.split("\n")
     headings: dict[str, str] = {}

@@ -28,6 +28,12 @@ def string(value: object) -> str:
     return value if isinstance(value, str) else ""
 
 
+def joined(value: object) -> str:
+    """A string, or a list's strings with commas between them."""
+    items = value if isinstance(value, list) else [value]
+    return ", ".join(filter(None, (string(item).strip() for item in items)))
+
+
 def moment(value: object) -> datetime | None:
     """An ISO time, or one in milliseconds since the epoch."""
     try:

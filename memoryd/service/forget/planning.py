@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from memoryd.capture.importer import find_files
+from memoryd.capture.finding import find_files
 from memoryd.capture.transcripts import Unreadable, read_transcript
 from memoryd.distill.worklog import as_text
 from memoryd.schemas.errors import InvalidInputError, MemorydError, NotFoundError

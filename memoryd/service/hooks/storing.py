@@ -5,7 +5,6 @@ committed in time is therefore held in the spool, where the next daemon finds it
 """
 
 import asyncio
-import re
 import time
 import uuid
 from collections.abc import Coroutine
@@ -18,19 +17,25 @@ from memoryd import spool
 from memoryd.capture.projects import identify, identify_elsewhere
 from memoryd.config.home import sync, write_private
 from memoryd.schemas.errors import ForbiddenError, StoreError
-from memoryd.schemas.records import Role
+from memoryd.schemas.records import Author, Role
 from memoryd.schemas.requests import AddTurns, Hook, NewTurn, ProjectRef
 from memoryd.service.grants import Grant
 from memoryd.service.lookup import redact_key
 from memoryd.service.runtime import Runtime
 from memoryd.service.turns import add_turns
+from memoryd.text.authorship import without_command
 from memoryd.text.harness import strip_harness
 from memoryd.text.redaction import redact
 
 WRITE_WAIT_SECONDS = 0.1
 WRITES = "hook capture"
-# A transcript keeps only what follows a slash command.
-_SLASH_COMMAND = re.compile(r"\A/[\w:-]+(?:\s+|\Z)")
+_LONGEST_FOLDER = 1000
+# Who sent a prompt that no person typed, by the event's `source`.
+_SENDERS: dict[str | None, Author] = {
+    "schedule_wakeup": "schedule",
+    "loop_wakeup": "schedule",
+    "system": "harness",
+}
 
 
 class Held(BaseModel):
@@ -122,18 +127,22 @@ def _hold(runtime: Runtime, grant: Grant, hook: Hook) -> str:
 def _turn_of(hook: Hook, project: ProjectRef) -> NewTurn | None:
     event = hook.event
     said: dict[str, tuple[Role, str | None]] = {
-        "UserPromptSubmit": ("user", _SLASH_COMMAND.sub("", event.prompt or "")),
+        "UserPromptSubmit": ("user", event.prompt if without_command(event.prompt or "") else None),
         "Stop": ("assistant", event.last_assistant_message),
     }
     role, text = said.get(event.hook_event_name, ("user", None))
     if not text or event.agent_id:  # What a subagent is told is not the user's own words.
         return None
+    sender = _SENDERS.get(event.source) if role == "user" else None
     return NewTurn(
         project=project,
         session=event.session_id,
         agent=hook.agent,
         source_id=f"hook-{hook.id}"[:200],
-        role=role,
+        role="assistant" if sender else role,
+        author=sender,
+        speaker=sender,
+        folder=event.cwd if event.cwd and len(event.cwd) <= _LONGEST_FOLDER else None,
         text=text,
         at=hook.spooled_at,
         route="hook",

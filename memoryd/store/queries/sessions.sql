@@ -11,6 +11,15 @@ ORDER BY id;
 INSERT INTO sessions (project_id, agent, name, parent, filed_by)
 VALUES (:project_id, :agent, :name, :parent, :filed_by) RETURNING *;
 
+-- name: set_place
+UPDATE sessions SET branch = :branch, folder = :folder WHERE id = :id;
+
+-- name: set_parent
+UPDATE sessions SET parent = :parent WHERE id = :id;
+
+-- name: last_active
+SELECT max(last_at) AS at FROM sessions WHERE agent = :agent AND turns > 0;
+
 -- name: named
 SELECT * FROM sessions
 WHERE name = :name AND turns > 0 AND (:everywhere = 1 OR project_id IN (:projects))

@@ -15,9 +15,6 @@ UPDATE sessions SET
     started_at = CASE WHEN turns = 0 OR :first_at < started_at THEN :first_at ELSE started_at END,
     last_at = CASE WHEN turns = 0 OR :last_at > last_at THEN :last_at ELSE last_at END,
     quiet_since = :quiet_since,
-    branch = CASE WHEN branch IS NULL OR :last_at >= last_at
-        THEN coalesce(:branch, branch) ELSE branch END,
-    folder = coalesce(folder, :folder),
     turns = turns + :turns,
     passages = passages + :passages,
     waiting_tokens = waiting_tokens + :tokens
@@ -61,3 +58,24 @@ FROM sessions s WHERE s.id IN (:sessions);
 
 -- name: remove
 DELETE FROM turns WHERE id IN (:ids);
+
+-- name: keys
+SELECT k.source_id, k.route, k.fingerprint, t.id AS turn_id, t.at FROM turn_keys k
+LEFT JOIN turns t ON t.session_id = k.session_id AND t.source_id = k.source_id
+WHERE k.session_id IN (:sessions) AND k.source_id IN (:source_ids);
+
+-- name: twins
+SELECT k.source_id, k.route, k.fingerprint, t.id AS turn_id, t.at FROM turn_keys k
+JOIN turns t ON t.session_id = k.session_id AND t.source_id = k.source_id
+WHERE k.session_id = :session_id AND k.fingerprint IN (:fingerprints);
+
+-- name: sessions_sharing
+SELECT * FROM sessions
+WHERE id IN (SELECT session_id FROM turn_keys WHERE source_id IN (:source_ids))
+    AND id <> :id AND agent = :agent AND project_id = :project_id;
+
+-- name: withdraw
+UPDATE turns SET withdrawn = 1 WHERE id IN (:ids) AND withdrawn = 0 RETURNING id;
+
+-- name: disown
+UPDATE turns SET author = :author WHERE id IN (:ids) AND author = 'person' RETURNING id;

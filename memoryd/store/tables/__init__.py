@@ -2,6 +2,7 @@
 
 from memoryd.store.sql import Connection
 from memoryd.store.tables.bans import Bans
+from memoryd.store.tables.deliveries import Deliveries
 from memoryd.store.tables.derived import Derived
 from memoryd.store.tables.distillations import Distillations
 from memoryd.store.tables.forgetting import Forgetting
@@ -25,6 +26,7 @@ class Tables:
         self.sessions = Sessions(connection)
         self.marks = Marks(connection)
         self.passages = Passages(connection)
+        self.deliveries = Deliveries(connection)
         self.turns = Turns(connection, self.passages)
         self.memories = Memories(connection, self.passages)
         self.distillations = Distillations(connection, self.passages)

@@ -47,6 +47,19 @@ class Sessions(Table):
         )
         return session
 
+    async def set_place(self, session: Session, branch: str | None, folder: str | None) -> None:
+        """Keep the last branch and the first folder."""
+        branch, folder = branch or session.branch, session.folder or folder
+        if (branch, folder) != (session.branch, session.folder):
+            await self._db.run("sessions.set_place", id=session.id, branch=branch, folder=folder)
+
+    async def set_parent(self, session: Session, parent: str) -> None:
+        await self._db.run("sessions.set_parent", id=session.id, parent=parent)
+
+    async def last_active(self, agent: str) -> float | None:
+        [row] = await self._db.run("sessions.last_active", agent=agent)
+        return None if row["at"] is None else float(row["at"])
+
     async def named(self, name: str, projects: Sequence[int] | None) -> list[Session]:
         """The sessions of this id, or else of the one generated id that begins with it."""
         scope = in_projects(projects)

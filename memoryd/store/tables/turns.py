@@ -1,57 +1,22 @@
-"""Turns, each stored once whichever routes deliver it."""
+"""The turns of sessions."""
 
-from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from memoryd.schemas.records import Category, Cut, Ref, Session, Turn
-from memoryd.store.sql import as_parameters, digest, take_ids
+from memoryd.schemas.records import Author, Ref, Session, Turn
+from memoryd.store.sql import as_parameters, take_ids
 from memoryd.store.tables.bans import Bans
+from memoryd.store.tables.deliveries import Arrival
 from memoryd.store.tables.passages import Indexed, ItemTable
 from memoryd.text.passages import cut_passages
 
 MAX_TURNS = 4096
 
 
-@dataclass(frozen=True, slots=True)
-class Arrival:
-    """A turn that is ready to store. Its id and its session's are not yet set."""
-
-    turn: Turn
-    category: Category
-    cuts: list[Cut]
-    tokens: int
-    route: str
-    file: str | None
-    branch: str | None = None
-    folder: str | None = None
-    former_text: str | None = None
-    """The text as earlier rules of redaction left it. It is looked up, and never stored."""
-
-    @property
-    def fingerprint(self) -> int:
-        """A hash that is the same whether a hook, a transcript or the gateway sent the turn."""
-        turn = self.turn
-        if turn.call_id:
-            return digest(f"{turn.form} {turn.call_id}")
-        return digest(f"{turn.role} {turn.text.strip()}")
-
-    @property
-    def former_fingerprint(self) -> int:
-        if self.former_text is None:
-            return self.fingerprint
-        return digest(f"{self.turn.role} {self.former_text.strip()}")
-
-
 class Turns(ItemTable):
-    async def known_ids(self, sessions: Sequence[Session], source_ids: Sequence[str]) -> set[str]:
-        scope = {"sessions": [session.id for session in sessions], "source_ids": source_ids}
-        return set(await self._column("source_id", "turns.known_ids", **scope))
-
-    async def add(self, sessions: Sequence[Session], arrivals: list[Arrival], now: float) -> int:
-        """Store the new turns in the first of `sessions`, and return how many there were."""
-        session = sessions[0]
-        if not (new := await self._drop_repeats(sessions, arrivals)):
+    async def add(self, session: Session, new: list[Arrival], now: float) -> int:
+        """Store turns that `Deliveries.record` found new, and return how many there were."""
+        if not new:
             return 0
         new = await self._masked(new)
         times = [arrival.turn.at for arrival in new]
@@ -62,8 +27,6 @@ class Turns(ItemTable):
             first_at=min(times),
             last_at=max(times),
             quiet_since=min(max(times), now),
-            branch=next((a.branch for a in reversed(new) if a.branch), None),
-            folder=next((a.folder for a in new if a.folder), None),
             turns=len(new),
             passages=passages,
             tokens=sum(arrival.tokens for arrival in new),
@@ -81,7 +44,7 @@ class Turns(ItemTable):
         return len(new)
 
     async def _masked(self, arrivals: list[Arrival]) -> list[Arrival]:
-        """Take forgotten strings out. It follows `_drop_repeats`, as it changes fingerprints."""
+        """Take forgotten strings out. Their deliveries are recorded by now, as they came."""
         given = [text for a in arrivals for text in (a.turn.text, a.turn.speaker or "")]
         if (texts := await Bans(self._db).masked(given)) == given:
             return arrivals
@@ -93,34 +56,13 @@ class Turns(ItemTable):
             masked.append(replace(arrival, turn=turn, cuts=cuts))
         return masked
 
-    async def _drop_repeats(
-        self, sessions: Sequence[Session], arrivals: list[Arrival]
-    ) -> list[Arrival]:
-        """Record each delivery, and return the turns that no route has delivered before."""
-        session_id = sessions[0].id
-        known = await self.known_ids(sessions, [arrival.turn.source_id for arrival in arrivals])
-        prints = [arrival.fingerprint for arrival in arrivals]
-        former = [arrival.former_fingerprint for arrival in arrivals]
-        seen: dict[int, Counter[str]] = defaultdict(Counter)
-        for row in await self._db.run(
-            "turns.deliveries", session_id=session_id, fingerprints=list({*prints, *former})
-        ):
-            seen[row["fingerprint"]][row["route"]] = row["count"]
-        prints = [old if old in seen else now for now, old in zip(prints, former, strict=True)]
-        keys, new = [], []
-        for arrival, fingerprint in zip(arrivals, prints, strict=True):
-            if (source_id := arrival.turn.source_id) in known:
-                continue
-            known.add(source_id)
-            # A route's third "yes" is new only if no route has delivered three.
-            routes = seen[fingerprint]
-            if routes[arrival.route] >= max(routes.values(), default=0):
-                new.append(arrival)
-            routes[arrival.route] += 1
-            key = {"source_id": source_id, "route": arrival.route, "fingerprint": fingerprint}
-            keys.append({"session_id": session_id, **key})
-        await self._db.run_many("turns.add_key", keys)
-        return new
+    async def withdraw(self, ids: Sequence[int]) -> list[int]:
+        """Returns those that were not withdrawn yet."""
+        return await self._column("id", "turns.withdraw", ids=ids)
+
+    async def disown(self, ids: Sequence[int], author: Author) -> list[int]:
+        """Returns those that were a person's until now."""
+        return await self._column("id", "turns.disown", ids=ids, author=author)
 
     async def get(self, ids: Sequence[int]) -> list[Turn]:
         return await self._records(Turn, "turns.get", ids=ids)
