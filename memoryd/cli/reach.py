@@ -1,29 +1,32 @@
 """How a command reaches the service, and which project it is about. None of this needs typer."""
 
+from __future__ import annotations
+
 import gc
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from memoryd.capture.projects import identify
 from memoryd.cli import output
 from memoryd.config.home import Home
 from memoryd.config.lock import Holder
 from memoryd.schemas.errors import InvalidInputError
-from memoryd.schemas.requests import ProjectRef
 
 if TYPE_CHECKING:
     from memoryd.client.connection import Connection
+    from memoryd.schemas.requests import ProjectRef
 
 
 def current_project(name: str | None) -> ProjectRef:
+    from memoryd.capture.projects import identify
+
     try:
         return identify(Path.cwd()) if name is None else name
     except FileNotFoundError as error:
         raise InvalidInputError("the current folder is gone; use --project") from error
 
 
-def open_connection(*, writes: bool) -> AbstractAsyncContextManager["Connection"]:
+def open_connection(*, writes: bool) -> AbstractAsyncContextManager[Connection]:
     from memoryd.client.connection import connect
     from memoryd.config.settings import load_settings
 

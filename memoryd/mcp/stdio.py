@@ -5,6 +5,8 @@ rest. So this speaks the little of the protocol that a server of tools needs.
 It connects anew for each call, so between calls it holds no lock.
 """
 
+from __future__ import annotations
+
 import asyncio
 import json
 import sys
@@ -12,14 +14,17 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from memoryd.client.connection import Connection
 from memoryd.mcp.tools import INSTRUCTIONS, Tools, describe_tools
-from memoryd.schemas.operations import Operation, ReplyT, RequestT
-from memoryd.schemas.requests import ProjectRef
 
-Connect = Callable[..., AbstractAsyncContextManager[Connection]]
+if TYPE_CHECKING:
+    from memoryd.client.connection import Connection
+    from memoryd.schemas.operations import Operation, ReplyT, RequestT
+    from memoryd.schemas.requests import ProjectRef
+
+    Connect = Callable[..., AbstractAsyncContextManager[Connection]]
+
 Json = dict[str, Any]
 
 # These begin with `initialize`. In later versions each request names its version.

@@ -1,21 +1,40 @@
 """The tools. An agent can be misled by what it reads, so none deletes or touches a rule."""
 
 # ruff: noqa: A002 (the parameters `id` and `type` are the tools' own arguments)
+from __future__ import annotations
+
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from inspect import Parameter, getdoc, signature
-from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, Field, create_model
 
-from memoryd.mcp import wording
-from memoryd.schemas import operations
 from memoryd.schemas.errors import ForbiddenError, InvalidInputError, MemorydError
-from memoryd.schemas.operations import Operation, ReplyT, RequestT
-from memoryd.schemas.requests import ProjectRef
 from memoryd.service.validation import validate
 from memoryd.text.times import local_zone
+
+
+class _OnFirstUse:
+    """Stands for a module that listing the tools does not need, and that is slow to import."""
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(import_module(self._module), name)
+
+
+if TYPE_CHECKING:
+    from memoryd.mcp import wording
+    from memoryd.schemas import operations
+    from memoryd.schemas.operations import Operation, ReplyT, RequestT
+    from memoryd.schemas.requests import ProjectRef
+else:
+    wording = _OnFirstUse("memoryd.mcp.wording")
+    operations = _OnFirstUse("memoryd.schemas.operations")
 
 INSTRUCTIONS = (
     "A lasting memory of earlier sessions. Use recall before working out again what may already be "
@@ -64,7 +83,7 @@ def _tool(*, read_only: bool) -> Callable[[Method], Method]:
 
 @cache
 def _arguments(name: str) -> type[BaseModel]:
-    _, *parameters = signature(_TOOLS[name].method).parameters.values()
+    _, *parameters = signature(_TOOLS[name].method, eval_str=True).parameters.values()
     fields: dict[str, Any] = {
         each.name: (each.annotation, ... if each.default is Parameter.empty else each.default)
         for each in parameters

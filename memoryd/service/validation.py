@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from memoryd.schemas.errors import InvalidInputError, LimitError
-from memoryd.schemas.operations import RequestT
 from memoryd.text.nesting import too_deep
 
 if TYPE_CHECKING:
@@ -17,7 +16,7 @@ ModelT = TypeVar("ModelT", bound=BaseModel)
 PROBLEMS_SHOWN = 5
 
 
-def parse_body(body: bytes, kind: type[RequestT], limits: "Limits") -> RequestT:
+def parse_body(body: bytes, kind: type[ModelT], limits: "Limits") -> ModelT:
     try:
         text = body.decode(json.detect_encoding(body), "surrogatepass")
         if too_deep(text, limits.json_depth):

@@ -21,7 +21,7 @@ def test_with_a_daemon_recall_and_mcp_import_nothing_slow_and_stop_ends_it(daemo
     asked = '{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}\n'
     listing = cli("mcp", stdin=asked, PYTHONPROFILEIMPORTTIME="1")
     assert "inputSchema" in listing.stdout
-    assert not imported(listing) & {*SLOW, "typer"}
+    assert not imported(listing) & {*SLOW, "typer", "memoryd.schemas.requests"}
 
     assert "Stopped the daemon" in cli("stop").stdout
     assert not (daemon.home / "daemon.json").exists()
