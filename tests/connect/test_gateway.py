@@ -158,6 +158,19 @@ def test_the_key_in_a_url_opens_only_the_gateway(daemon):
     assert status("/api/status", Authorization=f"Bearer {key}") == 401
 
 
+def test_a_provider_in_the_form_of_opencode_2_is_routed_in_that_form(token, monkeypatch):
+    own = {"package": "aisdk:@ai-sdk/anthropic", "settings": {"baseURL": f"{PROXY}/v1"}}
+    file = save(OWN["opencode"][0], json.dumps({"providers": {"p": own}}))
+    monkeypatch.setenv("MEMORYD_GATEWAY__ANTHROPIC_URL", PROXY)
+    connect("opencode")
+    settings = json.loads(file.read_text())
+    assert "provider" not in settings
+    assert settings["providers"]["p"] == own | {
+        "settings": {"baseURL": "http://127.0.0.1:6367/v1"},
+        "headers": {"x-memoryd-token": token},
+    }
+
+
 def test_a_base_url_in_the_shell_counts(token, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_BASE_URL", PROXY)
     with pytest.raises(InvalidInputError, match="anthropic_url"):
