@@ -23,12 +23,16 @@ SCENARIOS = {
 
 
 def install(prefix):
-    """Install the versions that package.json pins."""
+    """Install the pinned versions. Only the scripts that put a client's binary in place run."""
     prefix.mkdir()
-    shutil.copy(Path(__file__).with_name("package.json"), prefix)
-    command = ["npm", "install", "--engine-strict", "--no-audit", "--no-fund"]
-    if subprocess.run(command, cwd=prefix, timeout=900, check=False).returncode:
-        sys.exit("npm could not install the clients.")
+    for name in ("package.json", "package-lock.json"):
+        shutil.copy(Path(__file__).with_name(name), prefix)
+    for arguments in (
+        ["install", "--ignore-scripts", "--engine-strict", "--no-audit", "--no-fund"],
+        ["rebuild", "@anthropic-ai/claude-code", "opencode-ai", "@opencode/cli"],
+    ):
+        if subprocess.run(["npm", *arguments], cwd=prefix, timeout=900, check=False).returncode:
+            sys.exit("npm could not install the clients.")
     return prefix
 
 

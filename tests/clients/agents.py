@@ -21,11 +21,13 @@ class Agent:
     name: str
     """What `memoryd connect` calls it."""
     program: str
+    binary = None
+    """For packages that compete for one name in .bin."""
     lacks = ()
     """Any of "fork", "subagent" and "gateway"."""
 
     def __init__(self, clients, project, env):
-        self.command = clients / "node_modules" / ".bin" / self.program
+        self.command = clients / "node_modules" / (self.binary or f".bin/{self.program}")
         self.project = project
         self.home = Path(env["HOME"])
         self.env = {name: env[name] for name in ("PATH", "HOME", "MEMORYD_HOME", "TZ")}
@@ -211,15 +213,17 @@ class Codex(Agent):
 
 class OpenCode(Agent):
     name = program = "opencode"
-    provider, flags = "openai", ()
+    binary, flags = "opencode-ai/bin/opencode.exe", ()
 
     def point_at(self, url):
         traffic = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "SHARE")
         self.env |= {f"OPENCODE_DISABLE_{name}": "1" for name in (*traffic, "FREE_MODELS")}
         self.env["npm_config_offline"] = "true"  # It would fetch its plugin library at each start.
-        provider = {self.provider: {"options": {"baseURL": f"{url}/v1", "apiKey": KEY}}}
-        config = {"provider": provider, "enabled_providers": [self.provider]}
-        self._write(".config/opencode/opencode.json", json.dumps(config, indent=2))
+        settings = self._settings({"baseURL": f"{url}/v1", "apiKey": KEY})
+        self._write(".config/opencode/opencode.json", json.dumps(settings, indent=2))
+
+    def _settings(self, options):
+        return {"provider": {"openai": {"options": options}}, "enabled_providers": ["openai"]}
 
     def say(self, prompt, how="new"):
         flags = {"new": [], "resume": ["--continue"], "fork": ["--continue", "--fork"]}
@@ -242,7 +246,14 @@ class OpenCode(Agent):
 
 class OpenCode2(OpenCode):
     program = "opencode2"
-    provider, flags = "anthropic", ("--standalone",)  # Or else it leaves a service running.
+    binary = "@opencode/cli/bin/opencode.exe"
+    flags = ("--standalone",)  # Or else it leaves a service running.
+
+    def _settings(self, options):
+        return {
+            "providers": {"anthropic": {"settings": options}},
+            "enabled_providers": ["anthropic"],
+        }
 
     def shell(self, command):
         return Call("shell", {"command": command})

@@ -117,7 +117,7 @@ def through_gateway(trial):
     del agent.env["MEMORYD_HOOKS"]
     trial.connect("--gateway")
     trial.session(PROMPT, ANSWER)
-    trial.daemon.cli("import", trial.agent.home)
+    trial.daemon.cli("connect", agent.name, "--gateway", "--import")
     yield stored_once(QUESTION, "That is the one.", PROMPT, ANSWER)
     projects = {turn["project"] for turn in trial.stored("turn")}
     yield f"all is in the project: {projects}", projects == {"billing"}
