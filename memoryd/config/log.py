@@ -17,6 +17,8 @@ from memoryd.schemas.settings import LogSettings
 CHATTY_LOGGERS = ("apscheduler", "httpcore2", "httpx", "httpx2", "uvicorn.access", "watchfiles")
 # At the level `debug`, these log each statement or message with its values: that is memory text.
 REVEALING_LOGGERS = ("aiosqlite", "mcp")
+# uvicorn warns of each WebSocket that is asked for. Codex always asks, and then uses HTTP.
+WEBSOCKET_WARNINGS = ("Unsupported upgrade request", "No supported WebSocket library")
 
 STAMPS: tuple[Processor, ...] = (
     structlog.contextvars.merge_contextvars,
@@ -57,6 +59,9 @@ def configure_daemon_logging(home: Home, settings: LogSettings) -> None:
     )
     file.setFormatter(_formatter(structlog.processors.JSONRenderer()))
     _route_to([_stderr_handler(), file], settings.level)
+    logging.getLogger("uvicorn.error").addFilter(
+        lambda record: not str(record.msg).startswith(WEBSOCKET_WARNINGS)
+    )
 
 
 def set_level(level: str) -> None:
