@@ -15,6 +15,7 @@ class Embeddings(BaseHTTPRequestHandler):
         server = self.server
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         server.asked.append((self.path, self.headers["authorization"], body["model"]))
+        server.texts += body["input"]
         data = [
             {"index": n, "embedding": self.vector(text)} for n, text in enumerate(body["input"])
         ]
@@ -35,6 +36,7 @@ class Embeddings(BaseHTTPRequestHandler):
 def server():
     with ThreadingHTTPServer(("127.0.0.1", 0), Embeddings) as server:
         server.asked, server.fault, server.padding = [], None, 1
+        server.texts = []
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -98,3 +100,11 @@ async def test_another_model_under_the_same_name_embeds_everything_again(tmp_pat
             await app.until(lambda status: status.model.state == "ready")
             await app.wait()
             assert await best(app, "cat") == ["t1"]
+
+
+async def test_a_query_is_redacted_before_it_is_sent(tmp_path, server):
+    async with served(tmp_path, server) as app:
+        await app.add(turn(1, "the kitten sat"))
+        await app.wait()
+        await best(app, "why is ghp_" + "a1B2c3D4e5F6" * 3 + " refused")
+    assert "why is [REDACTED] refused" in server.texts
