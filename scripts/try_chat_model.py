@@ -14,7 +14,8 @@ from pydantic import ValidationError
 
 from memoryd.distill import prompts, worklog
 from memoryd.distill.checks import check
-from memoryd.models.chat import ChatError, complete
+from memoryd.models.chat import complete, prompt_size
+from memoryd.models.completion import ChatError
 from memoryd.schemas.records import Form, Role, Turn
 from memoryd.schemas.settings import LlmSettings
 
@@ -45,7 +46,7 @@ def show(label: str, text: str) -> None:
 
 
 async def try_model(settings: LlmSettings) -> None:
-    for name, prompt in questions(settings.prompt_tokens):
+    for name, prompt in questions(prompt_size(settings)):
         reply = await complete(settings, prompt, time.time)
         checked = check(reply.text, prompt, cut_short=reply.cut_short)
         print(f"{name} ({reply.tokens or 'uncounted'} tokens)")

@@ -44,6 +44,14 @@ def connect(
             "--import/--no-import", help="Import its past sessions. By default, ask on a terminal."
         ),
     ] = None,
+    chat_model: Annotated[
+        bool | None,
+        typer.Option(
+            "--chat-model/--no-chat-model",
+            help="Run it in the background as memoryd's chat model, which spends its quota. "
+            "By default, ask on a terminal.",
+        ),
+    ] = None,
 ) -> None:
     """Give an agent memoryd's tools and hooks, and capture its sessions.
 
@@ -52,12 +60,15 @@ def connect(
     from memoryd.connect import setup
 
     agent = load_agent(name)
-    load_settings(Home.locate())  # Fail on bad settings before changing anything.
+    llm = load_settings(Home.locate()).llm  # Fail on bad settings before changing anything.
+    if chat_model is not False and not dry_run and not (llm.url or llm.agent):
+        chat_model = _offer_chat_model(agent, llm.daily_tokens, agreed=chat_model, ask=not yes)
     leaving = not gateway and setup.uses_gateway(agent, os.environ)
     if gateway and not dry_run:
         Home.locate().create()
         current_token(Home.locate())  # Made now, if the daemon has never run.
-    changed = _rewrite(setup.plan_connect(agent, os.environ, gateway=gateway), dry_run)
+    rewrites = setup.plan_connect(agent, os.environ, gateway=gateway, chat_model=chat_model)
+    changed = _rewrite(rewrites, dry_run)
     if not changed:
         output.say(f"{agent.title} is already connected.")
     if dry_run:
@@ -76,6 +87,8 @@ def connect(
     start = (
         () if running else ("Start the daemon with `memoryd service install` or `memoryd run`.",)
     )
+    if holder and load_settings(Home.locate()).llm != llm:
+        start = ("Restart the daemon, for the change of chat model.",)
     for step in (*start, f"Start a new session of {agent.title}.", *agent.left_to_do):
         output.say(f"- {step}")
 
@@ -106,6 +119,24 @@ def _rewrite(rewrites: list["Rewrite"], dry_run: bool) -> bool:
             verb = "Created" if change.file.text is None else "Updated"
             output.say(f"{'Removed' if change.text is None else verb} {change.file.path}")
     return bool(changes)
+
+
+def _offer_chat_model(agent: "Agent", daily_tokens: int, *, agreed: bool | None, ask: bool) -> bool:
+    from memoryd.models.agents import PROGRAMS
+
+    if agent.name not in PROGRAMS:
+        return bool(agreed)
+    output.say(
+        f"memoryd can run {agent.title} in the background, to judge suggested rules and to write "
+        "handoffs. That sends it the text of all your projects' sessions, and spends its quota or "
+        f"credit: up to {daily_tokens:,} tokens a day (llm.daily_tokens)."
+    )
+    if agreed:
+        return True
+    if ask and output.is_terminal(sys.stdin) and output.is_terminal(sys.stdout):
+        return typer.confirm("Turn that on?", default=False)
+    output.say("It is off. Connect with --chat-model to turn it on.")
+    return False
 
 
 def _describe_routing(agent: "Agent") -> None:

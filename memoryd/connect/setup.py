@@ -1,21 +1,49 @@
 """Connecting an agent: edits to its settings, and its transcript folder added to memoryd's."""
 
+import shutil
 from collections import defaultdict
 from pathlib import Path
 
 from memoryd.capture.formats import usual_folders
 from memoryd.config.home import Home
+from memoryd.config.settings import load_settings
 from memoryd.connect.agents.base import Agent, Env
 from memoryd.connect.edits import Edit
 from memoryd.connect.files import SettingsFile, WholeFile
 from memoryd.connect.gateway import Gateway
 from memoryd.connect.plan import Rewrite, load_receipts, plan, plan_removal
 from memoryd.connect.programs import Programs
-from memoryd.schemas.errors import MemorydError
+from memoryd.models.agents import PROGRAMS
+from memoryd.schemas.errors import InvalidInputError, MemorydError
 
 
-def plan_connect(agent: Agent, env: Env, *, gateway: bool = False) -> list[Rewrite]:
-    return plan(Home.locate(env), agent.name, _edits(agent, env, gateway), agent.lasting(env))
+def plan_connect(
+    agent: Agent, env: Env, *, gateway: bool = False, chat_model: bool | None = None
+) -> list[Rewrite]:
+    """Unless `chat_model` says, whether the agent is memoryd's chat model stays as it is."""
+    home = Home.locate(env)
+    edits = _edits(agent, env, gateway)
+    if chat_model:
+        edits += _as_chat_model(agent, env)
+    elif chat_model is None:
+        receipt = load_receipts(home).get(home.config_file)
+        made = [change.edit for change in receipt.changes.get(agent.name, ())] if receipt else []
+        now = SettingsFile.read(home.config_file).settings() if made else {}
+        edits += [edit for edit in made if edit.path[0] == "llm" and edit.is_in(now)]
+    return plan(home, agent.name, edits, agent.lasting(env))
+
+
+def _as_chat_model(agent: Agent, env: Env) -> list[Edit]:
+    if agent.name not in PROGRAMS:
+        raise InvalidInputError(f"only {' or '.join(PROGRAMS)} can be the chat model")
+    home = Home.locate(env)
+    llm = load_settings(home, env).llm
+    if llm.url or llm.agent not in (None, agent.name):
+        raise InvalidInputError(f"another chat model is set: remove [llm] from {home.config_file}")
+    values: dict[str, str] = {"agent": agent.name}
+    if program := shutil.which(PROGRAMS[agent.name], path=env.get("PATH")):
+        values["agent_program"] = str(Path(program).absolute())  # A service has a short PATH.
+    return [Edit(file=home.config_file, path=("llm", key), value=v) for key, v in values.items()]
 
 
 def plan_disconnect(agent: Agent, env: Env) -> list[Rewrite]:

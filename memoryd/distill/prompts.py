@@ -60,12 +60,14 @@ class Prompt:
     rows: Sequence[Row]  # All that the model is shown, and so all that it may cite or name.
     draft: Sequence[Line]  # The extractive result.
     kinds: Sequence[LineKind]
-    budget: int
+    budget: int  # For the model's lines and those of the draft that are restored.
+    asked_tokens: int  # For the model's lines.
+    thinking_tokens: int = 0
 
     @property
     def reply_tokens(self) -> int:
-        """The reply's limit: twice the budget, as ids take room and models' tokens are shorter."""
-        return 2 * self.budget
+        """Twice what is asked for, as ids take room and models' tokens are shorter."""
+        return 2 * self.asked_tokens + self.thinking_tokens
 
 
 def to_observe(turns: Sequence[Turn], draft: Sequence[Line], budget: int, size: int) -> Prompt:
@@ -92,13 +94,14 @@ def _prompt(
     size: int,
 ) -> Prompt:
     """A prompt of at most `size` tokens, of which the draft may take half."""
-    instructions = task + _RULES.format(kinds=", ".join(kinds), chars=budget * CHARS_PER_TOKEN)
+    asked = min(budget, max(size // 3, _FOCUS_TOKENS))  # The reply shares the model's context.
+    instructions = task + _RULES.format(kinds=", ".join(kinds), chars=asked * CHARS_PER_TOKEN)
     room = size * CHARS_PER_TOKEN - len(instructions) - _FRAME_CHARS
     drafted = _fit(_line_rows(draft), room // 2)
     record = _fit(record, room - sum(len(str(row)) + 1 for row in drafted))
     body = "\n".join(map(str, ["Record:", *record, "", "Draft:", *drafted]))
     data = f"{wrap(defuse(body))}\n{_CUE}"
-    return Prompt(instructions, data, [*record, *drafted], draft, kinds, budget)
+    return Prompt(instructions, data, [*record, *drafted], draft, kinds, budget, asked)
 
 
 def _turn_rows(turns: Sequence[Turn]) -> list[Row]:

@@ -11,6 +11,7 @@ from memoryd.gateway.routes import Json
 from memoryd.gateway.wire import requests
 from memoryd.gateway.wire.turns import Said
 from memoryd.store.sql import digest
+from memoryd.text.quoting import OWN_CALL
 
 _SESSION_HEADERS = (
     *("x-claude-code-session-id", "thread-id", "thread_id", "session-id", "session_id"),
@@ -177,11 +178,13 @@ def side_reasons(headers: Mapping[str, str], body: Json, history: list[Json]) ->
     request_class = _header(headers, "x-claude-code-request-class")
     if agent in SIDE_AGENTS:
         return [f"agent {agent}"]
+    system, tools = requests.system_prompt(body, history), requests.tool_count(body, history)
+    if not tools and OWN_CALL in system[:_HEAD]:
+        return ["memoryd's own call"]
     if agent in MAIN_AGENTS or request_class in MAIN_CLASSES:
         return []
     if request_class == "auxiliary":
         return ["auxiliary class"]
-    system, tools = requests.system_prompt(body, history), requests.tool_count(body, history)
     first = list(islice(requests.dialogue(history), 3))
     # With the history on the server, a long conversation sends one message.
     brief = len(first) <= 2 and not requests.previous_response(body)

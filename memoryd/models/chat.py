@@ -1,21 +1,22 @@
-"""Calling a chat model by OpenAI's or Anthropic's API, with a token cap, retries and a cooldown."""
+"""Calling a chat model by its API or through an agent, with a token cap, retries and a cooldown."""
 
 import asyncio
 import json
 from asyncio import sleep
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
 
 from memoryd.distill.prompts import Prompt
+from memoryd.models import agents
+from memoryd.models.completion import ChatError, Completion, clean, count_usage
 from memoryd.schemas.records import DAY, Clock
 from memoryd.schemas.settings import MIB, LlmSettings
 from memoryd.store.protocol import Store
-from memoryd.text.redaction import redact
 
 FIRST_PAUSE_SECONDS = 0.25
 # A worker waits no longer than this for a retry. It goes on without the model instead.
@@ -30,26 +31,18 @@ ExtraHeaders = Callable[[], dict[str, str]]
 
 REPLY_BYTES = MIB
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_PROMPT_TOKENS, _LOCAL_PROMPT_TOKENS = 8000, 1800
+# Added to a reply's limit once a model has used it all up on thinking.
+_THINKING_TOKENS = 4096
+_OLLAMA_PORT = ":11434"
 _RETRYABLE = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
-@dataclass(frozen=True)
-class Completion:
-    text: str
-    cut_short: bool
-    tokens: int | None  # In and out, if the server says.
-
-
-class ChatError(Exception):
-    """A failed request. Its message never quotes the server, which might echo a prompt or key."""
-
-    def __init__(
-        self, message: str, *, retryable: bool = False, billed: bool = False, retry_after: float = 0
-    ) -> None:
-        super().__init__(message)
-        self.retryable = retryable  # Whether another try may do better.
-        self.billed = billed  # Whether the model may have run.
-        self.retry_after = retry_after  # The seconds that the server asked for.
+def prompt_size(settings: LlmSettings) -> int:
+    """A local server may have a context of 4,096 tokens, and silently drops what does not fit."""
+    url = urlsplit(settings.url or "")
+    local = url.hostname in _LOOPBACK or url.netloc.endswith(_OLLAMA_PORT)
+    return settings.prompt_tokens or (_LOCAL_PROMPT_TOKENS if local else _PROMPT_TOKENS)
 
 
 async def complete(
@@ -98,6 +91,8 @@ def _body(settings: LlmSettings, prompt: Prompt, anthropic: bool) -> dict[str, o
         body["system"] = prompt.instructions
     else:
         messages.insert(0, {"role": "system", "content": prompt.instructions})
+    if not anthropic and urlsplit(settings.url or "").netloc.endswith(_OLLAMA_PORT):
+        body["reasoning_effort"] = "none"  # Thinking would not fit in its default context.
     # OpenAI's newer models refuse the name that every other server knows.
     renamed = urlsplit(settings.url or "").hostname == "api.openai.com"
     limit = "max_completion_tokens" if renamed else "max_tokens"
@@ -156,30 +151,18 @@ def _retry_after(header: str, now: float) -> float:
 def _read_openai(reply: Any) -> Completion:
     choice = reply["choices"][0]
     return Completion(
-        _clean(choice["message"].get("content") or ""),
+        clean(choice["message"].get("content") or ""),
         choice.get("finish_reason") == "length",
-        _tokens(reply, "prompt_tokens", "completion_tokens"),
+        count_usage(reply, "prompt_tokens", "completion_tokens"),
     )
 
 
 def _read_anthropic(reply: Any) -> Completion:
     return Completion(
-        _clean("".join(block["text"] for block in reply["content"] if block["type"] == "text")),
+        clean("".join(block["text"] for block in reply["content"] if block["type"] == "text")),
         reply.get("stop_reason") == "max_tokens",
-        _tokens(reply, "input_tokens", "output_tokens"),
+        count_usage(reply, "input_tokens", "output_tokens"),
     )
-
-
-def _clean(text: str) -> str:
-    """Redact a reply and replace lone surrogates, which JSON allows and the stores do not."""
-    return redact(text.encode(errors="replace").decode())
-
-
-def _tokens(reply: Any, *names: str) -> int | None:
-    counts: list[Any] = [(reply.get("usage") or {}).get(name) for name in names]
-    if all(isinstance(count, int) and 0 <= count < 2**24 for count in counts):
-        return sum(counts) or None
-    return None
 
 
 class Chat:
@@ -190,25 +173,36 @@ class Chat:
         self._settings, self._store, self._clock = settings, store, clock
         self._cooldown = FIRST_COOLDOWN_SECONDS
         self._cooldown_start = self._cooldown_end = 0.0
+        self._thinks = False
+        self._one_agent = asyncio.Lock()
 
     @property
     def resting(self) -> bool:
         """Whether the cooldown after a failure still runs. Setting the clock back ends it."""
         return self._cooldown_start <= self._clock() < self._cooldown_end
 
-    async def ask(self, prompt: Prompt) -> Completion:
-        """Return the model's reply, or raise `ChatError`."""
+    async def ask(self, prompt: Prompt, share: float = 1) -> Completion:
+        """Return the model's reply, or raise `ChatError`. It may use this share of the cap."""
+        cap = int(self._settings.daily_tokens * share)
+        if not self._thinks:
+            completion = await self._ask(prompt, cap)
+            if not completion.only_thought:
+                return completion
+            self._thinks = True
+        return await self._ask(replace(prompt, thinking_tokens=_THINKING_TOKENS), cap)
+
+    async def _ask(self, prompt: Prompt, cap: int) -> Completion:
         at, size = self._clock(), len((prompt.instructions + prompt.data).encode())
         estimate = size // _BYTES_PER_TOKEN + prompt.reply_tokens
         retries = 0
         while True:
             # Before the call, so that neither a crash nor a second worker can pass the cap.
             async with self._store.write() as tables:
-                allowed = await tables.spend.reserve(at, estimate, self._settings.daily_tokens)
+                allowed = await tables.spend.reserve(at, estimate, cap)
             if not allowed:
                 raise ChatError("too little is left of today's llm.daily_tokens")
             try:
-                completion = await complete(self._settings, prompt, self._clock, self._headers())
+                completion = await self._complete(prompt)
             except ChatError as error:
                 if not error.billed:
                     await self._correct(at, -estimate)
@@ -225,6 +219,12 @@ class Chat:
                 await self._correct(at, (completion.tokens or estimate) - estimate)
                 self._cooldown = FIRST_COOLDOWN_SECONDS
                 return completion
+
+    async def _complete(self, prompt: Prompt) -> Completion:
+        if self._settings.agent:
+            async with self._one_agent:
+                return await agents.complete(self._settings, prompt)
+        return await complete(self._settings, prompt, self._clock, self._headers())
 
     async def _correct(self, at: float, tokens: int) -> None:
         async with self._store.write() as tables:

@@ -5,7 +5,15 @@ from ipaddress import ip_address
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    model_validator,
+)
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -139,21 +147,33 @@ class LlmSettings(Section):
     url: str | None = Field(
         default=None, pattern=r"^https?://([^\s/\[\]]+|\[[0-9a-f:]+\](:\d+)?)(/\S*)?$"
     )
-    """A chat model's server, such as `http://localhost:11434/v1`. With none, no call is made."""
+    """A chat model's server, such as `http://localhost:11434/v1`. With neither this nor `agent`,
+    no call is made."""
+    agent: Literal["claude-code", "codex"] | None = None
+    """In place of a server, your own agent, run headless. It spends that agent's quota."""
+    agent_program: str | None = None
+    """The path of its program, if that is not on the daemon's PATH."""
     model: str | None = None
-    """The model's name on that server."""
+    """The model's name on that server, or for that agent."""
     api_key: SecretStr | None = None
     """Its key, if it needs one. No provider's own variable is read."""
     api: Literal["auto", "openai", "anthropic"] = "auto"
     """`auto` means `anthropic` for Anthropic's host or a URL that ends in `/messages`."""
     daily_tokens: int = Field(default=500_000, ge=0, le=10**15)
     """The most tokens, in and out, to spend in a UTC day."""
-    prompt_tokens: int = Field(default=8000, ge=512)
-    """The largest prompt. Long turns lose their middles to fit."""
+    prompt_tokens: int | None = Field(default=None, ge=512)
+    """The largest prompt. Long turns lose their middles to fit. By default 8,000, or 1,800 for a
+    server on this machine or on Ollama's port, so that the reply too fits in a 4k context."""
     retries: int = Field(default=2, ge=0, le=10)
     """Further tries after a rate limit, a server error or a lost connection."""
     timeout_seconds: float = Field(default=120, gt=0)
     """Seconds to wait for a whole reply."""
+
+    @model_validator(mode="after")
+    def _one_model(self) -> "LlmSettings":
+        if self.url and self.agent:
+            raise ValueError("set url or agent, not both")
+        return self
 
 
 class ReflectionSettings(Section):

@@ -7,7 +7,8 @@ import structlog
 from memoryd.cpu import Cpu
 from memoryd.distill import prompts
 from memoryd.distill.checks import check
-from memoryd.models.chat import Chat, ChatError, ExtraHeaders
+from memoryd.models.chat import Chat, ExtraHeaders, prompt_size
+from memoryd.models.completion import ChatError
 from memoryd.schemas.records import Clock, Line, Turn
 from memoryd.schemas.replies import ChatStatus
 from memoryd.schemas.settings import LlmSettings
@@ -26,6 +27,10 @@ class Observer:
         self._chat = Chat(settings, store, clock, headers)
         self._calls = 0
         self._error: str | None = None
+
+    @property
+    def enabled(self) -> bool:
+        return bool(self._settings.url or self._settings.agent)
 
     async def observe(
         self, turns: Sequence[Turn], extracted: list[Line], budget: int
@@ -52,10 +57,10 @@ class Observer:
         )
 
     async def status(self) -> ChatStatus | None:
-        if not self._settings.url:
+        if not self.enabled:
             return None
         return ChatStatus(
-            model=self._settings.model,
+            model=self._settings.model or self._settings.agent,
             tokens_today=await self._store.read.spend.on_day(self._clock()),
             daily_tokens=self._settings.daily_tokens,
             calls=self._calls,
@@ -66,11 +71,11 @@ class Observer:
     async def _improve(
         self, extracted: list[Line], write_prompt: Callable[[int], prompts.Prompt]
     ) -> tuple[list[Line], bool]:
-        if not self._settings.url:
+        if not self.enabled:
             return extracted, False
         if self._chat.resting:
             return extracted, True
-        prompt = await self._cpu.run(lambda: write_prompt(self._settings.prompt_tokens))
+        prompt = await self._cpu.run(lambda: write_prompt(prompt_size(self._settings)))
         if not prompt.rows:
             return extracted, False
         self._calls += 1

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.clients.agents import AGENTS
-from tests.clients.scenarios import coming_and_going, directly, through_gateway
+from tests.clients.scenarios import as_chat_model, coming_and_going, directly, through_gateway
 from tests.clients.trial import trial
 
 SCENARIOS = {
@@ -19,6 +19,7 @@ SCENARIOS = {
     "observe": through_gateway,
     "manage": through_gateway,
     "resume": coming_and_going,
+    "chat-model": as_chat_model,
 }
 
 
@@ -39,6 +40,8 @@ def install(prefix):
 def applies(kind, way):
     if way == "resume":
         return kind.name == "codex"  # No other client files its sessions by provider.
+    if way == "chat-model":
+        return kind.name in ("claude-code", "codex")
     return way == "direct" or "gateway" not in kind.lacks
 
 
@@ -52,6 +55,7 @@ def passes(kind, way, clients, folder):
             for claim, holds in SCENARIOS[way](running):
                 faults += [] if holds else [f"not so: {claim}"]
             models = {request.model for request in running.model.requests if request.tools}
+            models = models or {request.model for request in running.model.requests}
             label += f" with {', '.join(sorted(models))}"
     except (AssertionError, OSError) as error:
         faults.append(str(error))

@@ -52,6 +52,7 @@ class ScriptedModel(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
         self.script = lambda request: "Understood."
+        self.side_script = _side_reply  # For a request with no tools.
 
     def __enter__(self):
         Thread(target=self.serve_forever, daemon=True).start()
@@ -82,7 +83,7 @@ class _Handler(BaseHTTPRequestHandler):
             return
         request = Request(path, dict(self.headers), json.loads(body))
         self.server.requests.append(request)
-        reply = self.server.script(request) if request.tools else _side_reply(request)
+        reply = (self.server.script if request.tools else self.server.side_script)(request)
         self.send_response(200)
         self.send_header(
             "Content-Type", "text/event-stream" if api in STREAMS else "application/json"

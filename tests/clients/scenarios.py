@@ -135,3 +135,29 @@ def coming_and_going(trial):
     trial.daemon.cli("disconnect", trial.agent.name)
     (request,), _ = trial.session("Thank you.", "Goodbye.", how="resume")
     yield "a session made through the gateway resumes", request.mentions(QUESTION)
+
+
+def as_chat_model(trial):
+    """The daemon runs the client headless, though it has hooks, tools and the gateway."""
+    agent, daemon = trial.agent, trial.daemon
+    daemon.env |= agent.env | {"PATH": f"{agent.command.parent}:{agent.env['PATH']}"}
+    trial.connect("--gateway", "--chat-model")
+    daemon.stop()
+    daemon.port = daemon.url.rpartition(":")[2]
+    daemon.start(PATH=agent.env["PATH"])
+    trial.remember(RULE, "--reflection-kind", "inherit")
+    said = "The monthly run broke because ledgerlib was missing from the wheels."
+    line = "Missing ledgerlib wheels broke the monthly run"
+    trial.model.side_script = lambda request: f"t1 found: {line}"
+    place = {"project": "billing", "session": "earlier", "source_id": "1"}
+    daemon.api("turns", {"turns": [place | {"role": "assistant", "text": said}]})
+    trial.settle()
+
+    requests, status = trial.model.requests, daemon.api("status")
+    yield f"the model is asked: {status['llm']}", requests and requests[0].mentions(said)
+    yield "its line is kept", any(line in each["text"] for each in trial.stored("distillation"))
+    yield "it has no tools", not any(request.tools for request in requests)
+    yield "no hook briefs it", not any(request.mentions(RULE) for request in requests)
+    yield "its tokens are counted", status["llm"]["tokens_today"] > 0
+    daemon.cli("import", agent.home, check=False)
+    yield "its run is not stored", [turn["text"] for turn in trial.stored("turn")] == [said]

@@ -161,6 +161,25 @@ async def test_a_tools_output_cannot_set_the_next_sessions_work(model):
         assert await observer.reflect([*TURNS, page], []) == ([], True)
 
 
+async def test_by_default_a_local_prompt_and_its_reply_fit_in_4k(model):
+    turns = [Turn(n, 1, str(n), "user", "message", "word " * 2000, n) for n in range(2, 200)]
+    async with model("") as (observer, server):
+        await observer.observe(turns, DRAFT, 4096)
+        [request] = server.requests
+        assert request.size / 3 + request.body["max_tokens"] <= 4096
+
+
+@pytest.mark.parametrize("thought", ["", "<think>The export"])
+async def test_a_model_that_thinks_its_reply_away_is_given_more_room(model, thought):
+    def think(request):
+        return GOOD if request.body["max_tokens"] > 2000 else Answer(thought, cut_short=True)
+
+    async with model(think) as (observer, server):
+        for _ in range(2):
+            assert await observer.observe(TURNS, DRAFT, 256) == BETTER
+        assert len(server.requests) == 3
+
+
 async def test_retries_wait_as_asked_or_longer_each_time(model, monkeypatch):
     pauses = []
 

@@ -1,0 +1,201 @@
+"""Using the user's own agent as a chat model: run headless, with no tools, hooks or transcript."""
+
+import asyncio
+import json
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from memoryd.distill.prompts import Prompt
+from memoryd.models.completion import ChatError, Completion, clean, count_usage
+from memoryd.schemas.settings import MIB, LlmSettings
+from memoryd.text.quoting import OWN_CALL
+
+PROGRAMS = {"claude-code": "claude", "codex": "codex"}
+_OUTPUT_BYTES = 8 * MIB  # Codex's catalogue of models is the longest.
+
+# Runs a command, and kills its process group once a pipe closes. The system closes that pipe even
+# if the daemon is killed, and so nothing is left running.
+_GUARD = """
+import os, signal, subprocess, sys, threading
+def watch():
+    os.read(int(sys.argv[1]), 1)
+    os.killpg(0, signal.SIGKILL)
+threading.Thread(target=watch, daemon=True).start()
+os._exit(subprocess.call(sys.argv[2:]) & 255)
+"""
+
+# Each gives Codex a tool, or runs something beside the model.
+_CODEX_FEATURES = (
+    *("apps", "browser_use", "code_mode", "code_mode_only", "computer_use", "daemon_auto_start"),
+    *("goals", "hooks", "image_generation", "memories", "multi_agent", "multi_agent_v2", "plugins"),
+    *("shell_snapshot", "shell_tool", "sleep_tool", "tool_suggest", "unified_exec", "view_image"),
+    "unbounded_connection_retries",
+)
+_CODEX_SETTINGS = (
+    'approval_policy="never"',
+    'web_search="disabled"',
+    "agents.enabled=false",
+    "include_environment_context=false",
+    "include_permissions_instructions=false",
+    "notify=[]",
+    "project_doc_max_bytes=0",
+    "skills.include_instructions=false",
+    "tools.experimental_request_user_input.enabled=false",
+    "tools.update_plan.enabled=false",
+)
+# The rest of Codex's tools come with each model's entry in its catalogue.
+_NO_TOOLS: dict[str, object] = {
+    "apply_patch_tool_type": None,
+    "experimental_supported_tools": [],
+    "multi_agent_version": None,
+    "supports_search_tool": False,
+    "tool_mode": None,
+}
+
+
+async def complete(settings: LlmSettings, prompt: Prompt) -> Completion:
+    name = settings.agent_program or PROGRAMS[settings.agent or ""]
+    program = _find(name)
+    ask = _ask_codex if settings.agent == "codex" else _ask_claude_code
+    instructions = f"{OWN_CALL}\n{prompt.instructions}"
+    model = [f"--model={settings.model}"] if settings.model else []
+    try:
+        # In an empty folder, no project's instructions or settings apply.
+        with TemporaryDirectory(prefix="memoryd-", ignore_cleanup_errors=True) as folder:
+            async with asyncio.timeout(settings.timeout_seconds):
+                client = _Client(program, Path(folder))
+                return await ask(client, model, instructions, prompt.data)
+    except TimeoutError:
+        message = f"no reply within llm.timeout_seconds ({settings.timeout_seconds:g} s)"
+        raise ChatError(message, billed=True) from None
+    except OSError as error:
+        raise ChatError(f"cannot run {name} ({type(error).__name__})") from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise ChatError(f"{name} printed something other than a reply", billed=True) from None
+
+
+def _find(name: str) -> Path:
+    if found := shutil.which(os.path.expanduser(name)):  # noqa: PTH111 - Path's can raise.
+        return Path(found).absolute()
+    raise ChatError(f"cannot find {name}: set llm.agent_program to its path")
+
+
+@dataclass(frozen=True)
+class _Client:
+    program: Path
+    folder: Path
+
+    async def run(self, *arguments: str, prompt: str = "") -> str:
+        """What the client prints. When this ends, in any way, so has all that it started."""
+        env = {name: value for name, value in os.environ.items() if not name.startswith("MEMORYD_")}
+        # A service has a short PATH, and a client from npm finds `node` beside itself.
+        env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), str(self.program.parent)])
+        watched, held = os.pipe()
+        try:
+            with (self.folder / "prompt").open("w+b") as stdin:
+                stdin.write(prompt.encode(errors="replace"))
+                stdin.seek(0)
+                process = await asyncio.create_subprocess_exec(
+                    *(sys.executable, "-ISc", _GUARD, str(watched), self.program, *arguments),
+                    stdin=stdin,
+                    stdout=asyncio.subprocess.PIPE,
+                    stderr=asyncio.subprocess.DEVNULL,  # It might echo a prompt or a key.
+                    cwd=self.folder,
+                    env=env | {"MEMORYD_HOOKS": "off", "PWD": str(self.folder)},
+                    pass_fds=[watched],
+                    start_new_session=True,
+                )
+            return await self._finish(process)
+        finally:
+            os.close(watched)
+            os.close(held)
+
+    async def _finish(self, process: asyncio.subprocess.Process) -> str:
+        output = bytearray()
+        try:
+            while process.stdout and (chunk := await process.stdout.read(MIB)):
+                output += chunk
+                if len(output) > _OUTPUT_BYTES:
+                    raise ChatError(f"the reply is over {_OUTPUT_BYTES:,} bytes", billed=True)
+            status = await process.wait()
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.communicate()
+        if status:
+            advice = "check that it is signed in and up to date"
+            raise ChatError(f"{self.program.name} exited with status {status}: {advice}")
+        return output.decode(errors="replace")
+
+    def write(self, name: str, text: str) -> str:
+        """Save a file, and return its path as a TOML string."""
+        (self.folder / name).write_text(text, "utf-8")
+        return json.dumps(str(self.folder / name), ensure_ascii=False)
+
+
+async def _ask_claude_code(
+    client: _Client, model: Sequence[str], instructions: str, data: str
+) -> Completion:
+    # `--bare` would do much the same, but ignores a subscription's sign-in.
+    printed = await client.run(
+        *("--print", "--output-format=json", "--no-session-persistence", "--safe-mode"),
+        *("--tools=", "--strict-mcp-config", "--disable-slash-commands"),
+        '--settings={"disableAllHooks": true}',
+        f"--system-prompt={instructions}",
+        *model,
+        prompt=data,
+    )
+    reply = json.loads(printed)
+    if isinstance(reply, list):  # With the setting `verbose`, every message is printed.
+        reply = reply[-1]
+    if reply.get("is_error"):
+        raise ChatError("claude reported an error", billed=True)
+    names = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+    usage = dict.fromkeys(names, 0) | reply.get("usage", {})
+    tokens = count_usage({"usage": usage}, *names, "output_tokens")
+    return Completion(clean(reply["result"]), reply.get("stop_reason") == "max_tokens", tokens)
+
+
+async def _ask_codex(
+    client: _Client, model: Sequence[str], instructions: str, data: str
+) -> Completion:
+    settings = await _codex_without_tools(client)
+    settings.append(f"model_instructions_file={client.write('instructions', instructions)}")
+    printed = await client.run(
+        *("exec", "--json", "--ephemeral", "--skip-git-repo-check", "--sandbox=read-only"),
+        *(f"--config={setting}" for setting in settings),
+        *model,
+        "-",
+        prompt=data,
+    )
+    events: list[Any] = [json.loads(line) for line in printed.split("\n") if line.startswith("{")]
+    items = [event["item"] for event in events if event["type"] == "item.completed"]
+    if any(item["type"] not in ("agent_message", "reasoning", "error") for item in items):
+        raise ChatError("codex used a tool, though all were turned off", billed=True)
+    texts = [item["text"] for item in items if item["type"] == "agent_message"]
+    tokens = count_usage(events[-1], "input_tokens", "output_tokens")
+    return Completion(clean("".join(texts[-1:])), False, tokens)
+
+
+async def _codex_without_tools(client: _Client) -> list[str]:
+    """Codex has no one switch for it, and refuses the name of a feature that it lacks."""
+    known = set((await client.run("features", "list")).split())
+    settings = [f"features.{name}=false" for name in _CODEX_FEATURES if name in known]
+    listed = await client.run(*(f"--config={s}" for s in settings), "mcp", "list", "--json")
+    servers = (f"{json.dumps(server['name'])}={{enabled=false}}" for server in json.loads(listed))
+    models = json.loads(await client.run("debug", "models", "--bundled"))["models"]
+    catalogue = json.dumps({"models": [model | _NO_TOOLS for model in models]})
+    return [
+        *settings,
+        *_CODEX_SETTINGS,
+        f"mcp_servers={{{','.join(servers)}}}",
+        f"model_catalog_json={client.write('models.json', catalogue)}",
+    ]
