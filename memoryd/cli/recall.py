@@ -1,5 +1,6 @@
 """Commands that bring things back: recall, context and show."""
 
+import re
 import time
 from typing import Annotated, get_args
 
@@ -8,7 +9,6 @@ import typer
 from memoryd.cli import output
 from memoryd.cli.common import (
     Everywhere,
-    ItemId,
     Json,
     Project,
     call,
@@ -16,6 +16,7 @@ from memoryd.cli.common import (
     request,
     scope,
 )
+from memoryd.cli.handoffs import print_session
 from memoryd.cli.hits import heading_of, print_hits
 from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError
@@ -128,9 +129,17 @@ def context(
 
 
 @commands.command()
-def show(item_id: ItemId, as_json: Json = False) -> None:
-    """Print an item, with its sources or neighbouring turns."""
-    reply = call(operations.SHOW, as_json, id=item_id)
+def show(
+    item_id: Annotated[
+        str, typer.Argument(metavar="ID", help="An item, such as m12, or a session.")
+    ],
+    as_json: Json = False,
+) -> None:
+    """Print an item with its sources or neighbours, or a session with its handoff."""
+    if not re.fullmatch(r"[tmd][0-9]{1,18}", item_id.strip().lower()) or _is_short_id(item_id):
+        print_session(call(operations.SESSION, as_json, session=item_id))
+        return
+    reply = call(operations.SHOW, as_json, id=item_id, revive=False)
     for turn in reply.before:
         print_briefly(turn)
         output.say()
@@ -146,6 +155,11 @@ def show(item_id: ItemId, as_json: Json = False) -> None:
     for other in (*reply.after, *reply.sources):
         output.say()
         print_briefly(other)
+
+
+def _is_short_id(name: str) -> bool:
+    """Whether it is the start of a UUID that happens to be a d and seven digits."""
+    return len(name) == 8 and name.startswith("d")
 
 
 def heading(item: Item) -> str:

@@ -227,6 +227,17 @@ class Tools:
         reply = await self._ask(operations.FEEDBACK, id=id, verdict=verdict)
         return f"Marked {reply.item.id} as {verdict}."
 
+    @_tool(read_only=False)
+    async def confirm(
+        self, id: Annotated[str, Field(description="The id that memoryd offered with the prompt.")]
+    ) -> str:
+        """Keep the user's own sentence as a lasting rule, or retire a rule that they took back.
+
+        Call it only with an id that memoryd has just offered, and only if they meant it to last.
+        """
+        rule = await self._ask(operations.CONFIRM, id=id, project=self.default_project())
+        return wording.confirmed(rule)
+
     async def _refuse_rule(self, memory_id: str, *, or_its_replacement: bool = False) -> None:
         memory = await self._ask(operations.CHECK_MEMORY, id=memory_id)
         if memory.rule or (or_its_replacement and memory.replaced_rule):

@@ -78,3 +78,12 @@ def _standing(memory: MemoryView) -> list[str]:
     }
     notes = [memory.state, *(f"{link} {ids}" for link, ids in links.items() if ids)]
     return [*notes, "marked wrong"] if memory.doubted else notes
+
+
+def confirmed(rule: MemoryView) -> str:
+    retired = rule.state == "superseded"
+    done, undo = ("Retired", "accept") if retired else ("Kept", "retire")
+    return (
+        f"{done} the rule {rule.id}:\n{wrap(defuse(rule.text))}\n"
+        f"Tell the user so, and that `memoryd rules {undo} {rule.id}` undoes it."
+    )

@@ -42,6 +42,11 @@ class SegmentsFolded(Event):
 
 
 @dataclass(frozen=True)
+class HandoffWritten(Event):
+    turns: int
+
+
+@dataclass(frozen=True)
 class MemoriesDecayed(Event):
     count: int
 

@@ -14,10 +14,12 @@ Form = Literal["message", "call", "result", "summary"]
 Author = Literal["person", "paste", "schedule", "agent", "harness"]
 MemoryType = Literal["fact", "decision", "error", "preference", "insight", "reflection"]
 Source = Literal["mcp", "cli", "api", "mqtt", "import", "distillation"]
-State = Literal["pending", "active", "fading", "archived", "duplicate", "superseded", "hidden"]
+State = Literal[
+    "suggested", "pending", "active", "fading", "archived", "duplicate", "superseded", "hidden"
+]
 ReflectionKind = Literal["inherit", "derive"]
 LineKind = Literal["asked", "decided", "found", "failed", "fixed", "changed", "open"]
-WorkerName = Literal["encoding", "distillation", "consolidation", "decay"]
+WorkerName = Literal["encoding", "distillation", "consolidation", "decay", "handoff", "learning"]
 NoteKind = Literal["title", "outcome", "commit", "files", "left", "command"]
 # Why a hook gave a session something.
 Occasion = Literal["start", "compaction", "subagent", "prompt", "file", "failure"]

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from memoryd.schemas import records
 from memoryd.schemas.model import Model
+from memoryd.schemas.records import NoteKind, Occasion
 from memoryd.schemas.requests import Export
 
 
@@ -235,6 +236,35 @@ class SessionView(Reply):
     """The chief thing that it got done, from its handoff."""
     branch: str | None
     folder: str | None
+
+
+class HandoffLine(Reply):
+    kind: NoteKind
+    text: str
+    at: datetime
+    turns: list[str]
+
+
+class HandoffView(Reply):
+    title: str
+    branch: str | None
+    final: bool
+    """False while the session is running."""
+    lines: list[HandoffLine]
+
+
+class GivenLine(Reply):
+    id: str
+    """The memory or turn that it quotes."""
+    text: str
+    why: Occasion
+    at: datetime
+
+
+class SessionReport(Reply):
+    session: SessionView
+    handoff: HandoffView | None
+    given: list[GivenLine]
 
 
 class Sessions(Reply):

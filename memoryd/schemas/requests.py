@@ -166,6 +166,27 @@ class Context(Request):
 
 class Show(Request):
     id: Name
+    revive: bool = True
+    """Whether opening an archived memory brings it back. A person who only looks says no."""
+
+
+class ShowSession(Request):
+    session: Name
+    """A session's id, or `latest`."""
+    project: ProjectRef | None = None
+
+
+class Decide(Request):
+    id: Name
+    """A suggestion, a rule, or open work."""
+    verdict: Literal["accept", "dismiss"]
+    """`dismiss` drops a suggestion for good, retires a rule, and closes open work."""
+
+
+class Confirm(Request):
+    id: Name
+    """As a hook offered it."""
+    project: ProjectRef
 
 
 class Redact(Request):
@@ -249,7 +270,7 @@ class Resolve(Request):
     """They do not conflict after all, so neither is superseded."""
 
 
-MemoryFilter = Literal["all", "rules", "duplicates", "conflicts", "hidden"]
+MemoryFilter = Literal["all", "rules", "duplicates", "conflicts", "hidden", "suggestions"]
 
 
 class ListMemories(Request):
@@ -404,6 +425,8 @@ class HookEvent(Request):
     source: Text | None = None
     prompt: Text | None = None
     last_assistant_message: Text | None = None
+    tool_name: Text | None = None
+    tool_input: Any = None
     tool_response: Any = None
     error: Text | None = None
     is_interrupt: bool | None = None

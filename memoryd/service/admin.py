@@ -71,6 +71,7 @@ async def wait(runtime: Runtime, grant: Grant, request: Wait) -> Waited:
         await runtime.supervisor.start()  # With no daemon, the command does the work itself.
         async with runtime.store.write() as tables:
             await tables.sessions.make_idle()
+            await tables.handoffs.end_all()
         progress = runtime.supervisor.next_progress()
         current = await status(runtime, grant, Nothing())
         working = [w for w in current.workers.values() if w.state not in ("paused", "blocked")]

@@ -5,12 +5,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from memoryd.recall.briefing.context import ContextScope, build_context
+from memoryd.recall.briefing.context import build_context
+from memoryd.recall.briefing.page import cited
+from memoryd.recall.briefing.scope import ContextScope
 from memoryd.schemas.errors import StoreError
 from memoryd.schemas.records import DAY, Ref, Session
 from memoryd.schemas.requests import Context, ProjectRef
 from memoryd.service.grants import Grant
-from memoryd.service.hooks.injection import cited, for_prompt
+from memoryd.service.hooks.additions import Reader, for_prompt
 from memoryd.service.lookup import find_project, for_grant, known_sessions, redact_key, visible_from
 from memoryd.service.recall import context
 from memoryd.service.runtime import Runtime
@@ -58,18 +60,20 @@ async def store_edit(
 async def memory_for(
     runtime: Runtime,
     grant: Grant,
-    project: ProjectRef,
+    conversation: Conversation,
     prompt: str,
-    shown: set[int],
+    given: str,
     *,
     opens: bool,
 ) -> str:
-    """The memories that bear on a prompt, after the project's context if it is the first."""
-    opening = ""
+    """What bears on a prompt and is not in `given`, after the briefing if it is the first."""
+    opening, project = "", conversation.project
     if opens:
         budget = min(OPENING_TOKENS, runtime.settings.gateway.window_tokens // 20)
         opening = (await context(runtime, grant, Context(project=project, budget=budget))).text
-    relevant = await for_prompt(runtime, grant, prompt, project, shown | cited(opening))
+    session = await _session_of(runtime, grant, conversation)
+    reader = Reader(project, session, cited(f"{given}\n{opening}"))
+    relevant = await for_prompt(runtime, grant, reader, prompt)
     return "\n".join(filter(None, [opening, relevant]))
 
 

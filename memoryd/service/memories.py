@@ -215,6 +215,8 @@ async def feedback(runtime: Runtime, grant: Grant, request: requests.Feedback) -
                 await revive(tables, replaced)
         else:
             await tables.accesses.add(ref, "confirmed", runtime.clock())
+            if memory and memory.state == "archived" and memory.reflection_kind != "inherit":
+                await tables.memories.unshelve(memory.id)
         if memory:
             await tables.memories.mark(memory.id, pinned=memory.pinned, doubted=wrong)
             await lookup.review_state(runtime, tables, memory)

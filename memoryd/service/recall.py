@@ -2,8 +2,10 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 
-from memoryd.recall.briefing.context import ContextScope, build_context
+from memoryd.recall.briefing.context import build_context
+from memoryd.recall.briefing.scope import ContextScope
 from memoryd.recall.candidates import scope_of
 from memoryd.recall.search import Searcher
 from memoryd.schemas import replies
@@ -17,6 +19,7 @@ from memoryd.service.runtime import Runtime
 from memoryd.service.views import Views
 from memoryd.store.tables import Tables
 from memoryd.store.tables.memories import LARGEST_ID
+from memoryd.store.tables.usage import Reason
 from memoryd.text.times import moment
 
 # A cached model loads within this. A query does not wait for a download, but a command does.
@@ -47,7 +50,8 @@ async def context(runtime: Runtime, grant: Grant, request: Context) -> replies.C
     past, within = request.as_of is not None, grant.projects
     scope = ContextScope(projects, None, request.budget, when, past, within=within)
     if request.session:
-        scope = scope.of(await find_session(runtime, request.session, projects[:1], scope.until))
+        session = await find_session(runtime, request.session, projects[:1], scope.until)
+        scope = replace(scope, session=session)
     with runtime.cpu.query():
         text = await build_context(runtime.store.read, scope, runtime.settings)
     return replies.ContextText(text=text)
@@ -56,16 +60,18 @@ async def context(runtime: Runtime, grant: Grant, request: Context) -> replies.C
 async def show(runtime: Runtime, grant: Grant, request: Show) -> replies.Shown:
     if not grant.read_only:
         with suppress(StoreError):  # On a full disk the item is shown, and its use not counted.
-            await _count_use(runtime, grant, request.id)
+            await _count_use(runtime, grant, request)
     return await Views(runtime.store.read).shown(
         await lookup.get_item(grant, runtime.store.read, request.id)
     )
 
 
-async def _count_use(runtime: Runtime, grant: Grant, public_id: str) -> None:
+async def _count_use(runtime: Runtime, grant: Grant, request: Show) -> None:
     async with runtime.store.write() as tables:
-        item = await lookup.get_item(grant, tables, public_id)
-        await tables.accesses.add(lookup.parse_id(public_id), "opened", runtime.clock())
+        item = await lookup.get_item(grant, tables, request.id)
+        stays = isinstance(item, Memory) and item.state == "archived" and not request.revive
+        reason: Reason = "looked" if stays else "opened"
+        await tables.accesses.add(lookup.parse_id(request.id), reason, runtime.clock())
         if isinstance(item, Memory):
             await lookup.review_state(runtime, tables, item)
 

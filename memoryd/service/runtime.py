@@ -6,6 +6,8 @@ from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeVar
 
+from cachetools import TTLCache
+
 from memoryd.capture.watcher import Watcher
 from memoryd.config.home import Home
 from memoryd.schemas.records import Item, WorkerName
@@ -68,6 +70,8 @@ class Runtime(Resources):
     mqtt: Callable[[], MqttStatus | None] = lambda: None
     side_requests: Counter[str] = field(default_factory=Counter)
     spool_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    prepared: TTLCache[object, asyncio.Task[str]] = field(default_factory=lambda: TTLCache(64, 900))
+    """Histories that were written while their sessions were being compacted."""
     stopping: bool = False
 
     def begin_shutdown(self) -> None:

@@ -9,7 +9,6 @@ from memoryd.schemas.records import Category, Distillation, Item, Line, Session,
 from memoryd.store.tables import Tables
 from memoryd.store.tables.sessions import Due
 from memoryd.text.passages import cut_passages
-from memoryd.workers.harvest import gather_harvest, store_harvest
 from memoryd.workers.worker import SESSION_LANES, Lane, Worker
 
 
@@ -71,7 +70,6 @@ class DistillationWorker(Worker):
         segment = await cpu.run(lambda: _segment(redone, turns, lines))
         text = worklog.as_text(lines)
         cuts = await cpu.run(lambda: cut_passages(text, Category.SEGMENT))
-        harvest = await gather_harvest(self._resources, session, turns, extracted)
         async with store.write() as tables:
             if list(map(_progress, await tables.sessions.get([session.id]))) != [
                 _progress(session)
@@ -80,7 +78,6 @@ class DistillationWorker(Worker):
             if not await tables.sessions.advance(session, segment.last_turn, sealed=full):
                 return
             ref = await tables.distillations.save(segment, text, cuts)
-            await store_harvest(tables, harvest, self._resources.settings.reflection)
         self._resources.publish(SegmentDistilled(str(ref), len(turns)))
 
 

@@ -22,6 +22,7 @@ class EncodingWorker(Worker):
     name = "encoding"
     wakes_on = (
         events.TurnsStored,
+        events.HandoffWritten,
         events.MemoryStored,
         events.SegmentDistilled,
         events.SegmentsFolded,

@@ -1,132 +1,107 @@
-"""Running the extractors on a segment, and storing what they find as pending memories.
+"""Storing what a finished session leaves behind as memories: traps, decisions and open work.
 
 Like any other memory, each is then checked for duplicates.
 """
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, replace
 
-from memoryd.distill import extractors
-from memoryd.distill.extractors import EXTRACTORS, Extractor, Finding
-from memoryd.schemas.records import Line, Memory, ReflectionKind, Session, Turn, default_importance
-from memoryd.schemas.settings import ReflectionSettings
+from memoryd.distill.extractors.findings import Finding
+from memoryd.distill.handoff.exchanges import Exchange, cut_exchanges
+from memoryd.distill.handoff.unfinished import completed
+from memoryd.schemas.records import Memory, Session, Turn, default_importance
 from memoryd.store.sql import digest
 from memoryd.store.tables import Tables
-from memoryd.text.guard import normalise
+from memoryd.text.failures import clip
 from memoryd.text.passages import cut_passages
 from memoryd.workers.worker import Resources
 
 MOST_OPEN_WORK = 50
-LATER_SESSIONS = 20
-LATER_TOKENS = 200_000
+LATER_SESSIONS = 12
+LATER_TOKENS = 100_000
+TOOL_CHARS = 8000
 
 
 @dataclass
 class Harvest:
-    """What the extractors found in a segment, and the ids of the open work that it closed."""
-
-    session: Session
-    ended_at: float
-    findings: dict[Extractor, list[Finding]] = field(default_factory=dict)
-    open_work: list[Finding] = field(default_factory=list)
-    fallback: bool = False
-    closed: list[int] = field(default_factory=list)
-
-
-async def gather_harvest(
-    resources: Resources, session: Session, turns: Sequence[Turn], lines: list[Line]
-) -> Harvest:
-    """Run the extractors on a segment. This writes no memory: `store_harvest` does."""
-    tables, cpu = resources.store.read, resources.cpu
-    ended_at = max(turn.at for turn in turns)
-    harvest = Harvest(session, ended_at)
-    for extractor in EXTRACTORS:
-        if extractor.in_subagents or not session.parent:
-            harvest.findings[extractor] = await cpu.run(partial(extractor.find, turns, lines))
-    earlier = await tables.memories.open_work(session.project_id, ended_at, MOST_OPEN_WORK)
-    stated = await tables.memories.stated_at([memory.id for memory in earlier])
-    items = [(memory.text, stated.get(memory.id, memory.at)) for memory in earlier]
-    done = await cpu.run(lambda: extractors.completed(items, turns))
-    harvest.closed = [memory.id for memory, is_done in zip(earlier, done, strict=True) if is_done]
-    # Only a session's last segment leaves work open, and a subagent's goes back to its parent.
-    if not session.parent and not await tables.turns.after(session.id, turns[-1].id, 1):
-        extracted = await cpu.run(lambda: extractors.open_work(turns, lines))
-        left, harvest.fallback = await resources.observer.reflect(turns, extracted)
-        # A segment that is redone judges afresh what it had left open.
-        own = [m for m in earlier if m.session_id == session.id and m.id not in harvest.closed]
-        texts = {line.text for line in left}
-        harvest.closed += [m.id for m in own if m.at >= turns[0].at and m.text not in texts]
-        finished = await _finished_since(resources, session, left)
-        harvest.open_work = [
-            Finding("reflection", line.text, line.at, line.turns)
-            for line, is_done in zip(left, finished, strict=True)
-            if not is_done
-        ]
-    return harvest
-
-
-async def _finished_since(resources: Resources, session: Session, left: list[Line]) -> list[bool]:
-    """For each open item, whether a later session did it. Imports can arrive out of order."""
-    if not left:
-        return []
-    tables = resources.store.read
-    recent = await tables.sessions.newest([session.project_id], LATER_SESSIONS)
-    later = [s.id for s in recent if s.id != session.id and s.last_at > left[0].at]
-    turns = await tables.turns.newest(later, LATER_TOKENS, math.inf)
-    items = [(line.text, line.at) for line in left]
-    return await resources.cpu.run(lambda: extractors.completed(items, turns))
-
-
-async def store_harvest(tables: Tables, harvest: Harvest, settings: ReflectionSettings) -> None:
-    [session] = await tables.sessions.get([harvest.session.id])  # Its project may have merged.
-    for memory_id in harvest.closed:
-        await tables.memories.close(memory_id, harvest.ended_at)
-    for extractor, findings in harvest.findings.items():
-        for finding in findings:
-            turns: Sequence[int] = ()
-            if extractor.must_repeat:
-                turns = await tables.memories.note_directive(
-                    session.project_id, normalise(finding.text), finding.turns[-1]
-                )
-                if len(turns) < settings.repeat_sessions:
-                    continue
-            await _add(tables, session, finding, extractor.reflection_kind, sources=turns)
-    for finding in harvest.open_work:
-        await _add(tables, session, finding, "derive", fallback=harvest.fallback)
+    findings: list[Finding]
+    """Open work is of the type `reflection`."""
+    completed: list[int]
+    """The open work of earlier sessions that this one has done."""
 
 
 def harvest_key(turn_id: int, kind: str, text: str) -> str:
-    """Return a finding's source id, so that redoing a segment cannot store it a second time."""
+    """With this, a session that is read again neither repeats a memory nor revives one."""
     return f"t{turn_id}:{kind}:{digest(text):x}"
 
 
-async def _add(
-    tables: Tables,
-    session: Session,
-    finding: Finding,
-    kind: ReflectionKind | None = None,
-    *,
-    sources: Sequence[int] = (),
-    fallback: bool = False,
-) -> None:
-    source_id = harvest_key(max(finding.turns, default=0), kind or finding.type, finding.text)
-    if await tables.memories.known_as(session.project_id, source_id):
-        return
-    memory_type = "reflection" if kind else finding.type
+def clipped(turn: Turn) -> Turn:
+    long = turn.form == "result" and len(turn.text) > TOOL_CHARS
+    return replace(turn, text=clip(turn.text, TOOL_CHARS)) if long else turn
+
+
+async def completed_in(
+    resources: Resources, session: Session, exchanges: Sequence[Exchange]
+) -> list[int]:
+    """The project's open work that these exchanges complete."""
+    memories = resources.store.read.memories
+    earlier = await memories.open_work(session.project_id, session.last_at, MOST_OPEN_WORK)
+    stated = await memories.stated_at([memory.id for memory in earlier])
+    items = [(memory.text, stated.get(memory.id, memory.at)) for memory in earlier]
+    done = await resources.cpu.run(lambda: completed(items, exchanges))
+    return [memory.id for memory, is_done in zip(earlier, done, strict=True) if is_done]
+
+
+async def still_open(resources: Resources, session: Session, left: list[Finding]) -> list[Finding]:
+    """Leave out what later turns have done. History can arrive in any order."""
+    if not left:
+        return []
+    tables, since = resources.store.read, min(finding.at for finding in left)
+    later = await tables.handoffs.sessions_after(session.project_id, since, LATER_SESSIONS)
+    for other in later:
+        if not left or (other.id == session.id and other.last_at <= since):
+            continue
+        turns = await tables.turns.newest([other.id], LATER_TOKENS, other.last_at)
+        done = await resources.cpu.run(lambda: _completed_by(turns, left))  # noqa: B023
+        left = [finding for finding, is_done in zip(left, done, strict=True) if not is_done]
+    return left
+
+
+def _completed_by(turns: Sequence[Turn], left: Sequence[Finding]) -> list[bool]:
+    items = [(finding.statement, finding.at) for finding in left]
+    return completed(items, cut_exchanges(list(map(clipped, turns))))
+
+
+async def store_harvest(tables: Tables, session: Session, harvest: Harvest, after: int) -> None:
+    """Store what was found in the turns after `after`, and archive what no longer is."""
+    for memory_id in harvest.completed:
+        await tables.memories.close(memory_id, session.last_at)
+    made = [await store_finding(tables, session, finding) for finding in harvest.findings]
+    for memory, last_turn in await tables.memories.harvested(session.id, after):
+        key = harvest_key(last_turn, memory.reflection_kind or memory.type, memory.text)
+        ours = await tables.memories.known_as(session.project_id, key) == memory.id
+        if ours and memory.id not in made and memory.reflection_kind != "inherit":
+            await tables.memories.shelve(memory.id, memory.at)
+
+
+async def store_finding(tables: Tables, session: Session, finding: Finding, kind: str = "") -> int:
+    """Store it as a pending memory, unless it ever was. `kind` keeps another finder's apart."""
+    derive = finding.type == "reflection"
+    kind = kind or ("derive" if derive else finding.type)
+    key = harvest_key(max(finding.turns), kind, finding.text)
+    if known := await tables.memories.known_as(session.project_id, key):
+        return known
     memory = Memory(
         id=0,
         project_id=session.project_id,
         text=finding.text,
-        type=memory_type,
+        type=finding.type,
         source="distillation",
         state="pending",
-        importance=default_importance(memory_type, "distillation"),
+        importance=default_importance(finding.type, "distillation"),
         at=finding.at,
-        reflection_kind=kind,
+        reflection_kind="derive" if derive else None,
         session_id=session.id,
-        fallback=fallback,
     )
     cuts = cut_passages(memory.text, memory.category)
-    await tables.memories.add(memory, cuts, [*finding.turns, *sources], source_id)
+    return (await tables.memories.add(memory, cuts, finding.turns, key)).id

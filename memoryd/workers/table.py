@@ -4,6 +4,15 @@ from memoryd.workers.consolidation import ConsolidationWorker
 from memoryd.workers.decay import DecayWorker
 from memoryd.workers.distillation import DistillationWorker
 from memoryd.workers.encoding import EncodingWorker
+from memoryd.workers.handoff import HandoffWorker
+from memoryd.workers.learning import LearningWorker
 
 # Each makes work only for those after it, so backlogs counted in this order miss none in transit.
-WORKERS = (DistillationWorker, ConsolidationWorker, EncodingWorker, DecayWorker)
+WORKERS = (
+    HandoffWorker,
+    LearningWorker,
+    DistillationWorker,
+    ConsolidationWorker,
+    EncodingWorker,
+    DecayWorker,
+)

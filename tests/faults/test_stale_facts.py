@@ -54,8 +54,7 @@ async def test_corrections_are_all_kept_with_their_dates_and_the_newest_first(ap
     await app.wait()
     assert [(h.text, h.at.timestamp()) for h in await app.recall("what is the timeout?")] == said
     context = await app.context()
-    assert "90 s" in context
-    assert "30 s" not in context
+    assert context.index("90 s") < context.index("60 s") < context.index("30 s")
 
 
 async def test_a_replaced_memory_leaves_recall_and_keeps_its_row(app):
@@ -77,7 +76,7 @@ async def test_imported_history_keeps_its_own_date_and_ages_from_it(app):
     await app.remember("we use pnpm")
     await app.add(turn(1, "we switched to yarn yesterday", at="2024-03-10T09:00:00Z"))
     await app.wait()
-    new, old = await app.recall("which package manager do we use?", kinds=["memory", "turn"])
+    new, *_, old = await app.recall("which package manager do we use?", kinds=["memory", "turn"])
     assert new.text == "we use pnpm"
     assert (str(old.at.date()), old.signals["recency"]) == ("2024-03-10", 0)
     assert "2024-03-10" in await app.context()

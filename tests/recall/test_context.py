@@ -61,9 +61,14 @@ async def test_a_corrected_value_is_marked_where_a_turn_still_gives_it(memoryd):
         memoryd.clock.now += 60
         await memoryd.remember(text)
     await memoryd.wait()
+    older = " [older than m3, which may conflict]"
     for context in (await memoryd.context(), await memoryd.context(session="latest")):
-        assert block(context, "key-memories") == ["timeout changed to 90 s"]
-        quoted = [line for line in context.split("\n") if "30 s" in line]
+        assert block(context, "key-memories") == [
+            "timeout changed to 90 s",
+            f"timeout is now 60 s{older}",
+            f"timeout is 30 s{older}",
+        ]
+        quoted = [line for line in context.split("\n") if "upload timeout" in line]
         assert {line[-16:] for line in quoted} == {"[outdated by m3]"}
 
 
@@ -102,10 +107,11 @@ async def test_the_budget_holds_and_the_same_day_gives_the_same_bytes(memoryd):
     assert "src/part_39.py" in context
 
 
-async def test_a_later_rule_of_the_project_overrules_a_global_one_there_alone(memoryd):
+async def test_a_rule_of_the_project_and_a_global_one_are_both_given_the_newer_first(memoryd):
     await memoryd.remember("Always indent with tabs.", "global", reflection_kind="inherit")
     await memoryd.remember("Always indent with spaces.", reflection_kind="inherit")
-    assert block(await memoryd.context(), "inherited-rules") == ["Always indent with spaces."]
+    both = ["Always indent with spaces.", "Always indent with tabs."]
+    assert block(await memoryd.context(), "inherited-rules") == both
     assert block(await memoryd.context("other"), "inherited-rules") == ["Always indent with tabs."]
 
 

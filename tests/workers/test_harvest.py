@@ -105,8 +105,10 @@ async def test_closed_work_was_still_open_on_the_day_before(memoryd):
 async def test_open_work_that_is_restated_comes_back_into_focus(memoryd):
     await say(memoryd, "s1", NEXT_STEP)
     memoryd.clock.now += 11 * DAY
+    assert "<derived-focus>" in await memoryd.context()  # No session has come since.
+    await say(memoryd, "s2", ("Added a VAT line to the basket page.", {"role": "assistant"}))
     assert "<derived-focus>" not in await memoryd.context()
-    await say(memoryd, "s1", NEXT_STEP)
+    await say(memoryd, "s3", NEXT_STEP)
     assert "<derived-focus>" in await memoryd.context()
 
 
@@ -121,4 +123,4 @@ async def test_an_error_that_a_command_cured_is_remembered_with_that_command(mem
     )
     [memory] = await memoryd.rows("memory", "text")
     assert error in memory
-    assert "Fix: `python build.py` passed after running `pip install pyyaml`" in memory
+    assert "Fix: first run `pip install pyyaml`" in memory

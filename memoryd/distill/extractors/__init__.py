@@ -1,38 +1,27 @@
-"""Extractors find what should outlast a session: decisions, fixed errors, rules and open work.
+"""Extractors find what should outlast a session. To add one, list its function in `EXTRACTORS`."""
 
-To add one, write its function and list it in `EXTRACTORS`. Open work is not listed, because the
-chat model and later sessions revise it: see `workers/harvest.py`.
-"""
+from collections.abc import Callable, Iterable, Sequence
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from memoryd.distill.extractors.decisions import decisions
+from memoryd.distill.extractors.findings import Finding
+from memoryd.distill.extractors.traps import cured_commands, explained_traps
+from memoryd.distill.handoff.exchanges import Exchange
+from memoryd.distill.handoff.hindsight import Hindsight, Said
 
-from memoryd.distill.extractors.directives import preferences, rules
-from memoryd.distill.extractors.lessons import Finding, lasting
-from memoryd.distill.extractors.unfinished import completed, open_work
-from memoryd.schemas.records import Line, ReflectionKind, Turn
-
-__all__ = [
-    "EXTRACTORS",
-    "Extractor",
-    "Finding",
-    "completed",
-    "lasting",
-    "open_work",
-    "preferences",
-    "rules",
-]
-
-
-class Extractor(NamedTuple):
-    find: Callable[[Sequence[Turn], Sequence[Line]], list[Finding]]  # From turns and their log.
-    reflection_kind: ReflectionKind | None = None  # If set, findings are stored as reflections.
-    in_subagents: bool = False  # Whether it also reads subagents' sessions, which have no user.
-    must_repeat: bool = False  # Whether a finding is stored only once several sessions give it.
-
-
-EXTRACTORS = (
-    Extractor(lasting, in_subagents=True),
-    Extractor(lambda turns, _: rules(turns), "inherit"),
-    Extractor(lambda turns, _: preferences(turns), "inherit", must_repeat=True),
+EXTRACTORS: tuple[Callable[[Sequence[Exchange]], Iterable[Finding]], ...] = (
+    cured_commands,
+    explained_traps,
+    decisions,
 )
+
+
+def extract(exchanges: Sequence[Exchange], hindsight: Hindsight) -> list[Finding]:
+    """What every extractor finds, without what the session later took back or said again."""
+    said = Said()
+    return [
+        finding
+        for extractor in EXTRACTORS
+        for finding in reversed(list(extractor(exchanges)))
+        if not hindsight.is_overtaken(finding.statement, max(finding.turns))
+        and said.is_news(finding.statement)
+    ]

@@ -17,6 +17,8 @@ DECISION = _words(
     r"|entschieden|entscheidung|wir (?:nehmen|verwenden|nutzen)|ich (?:nehme|verwende|nutze)",
     "决定|选择|改用|采用",
 )
+# The choice is said to have been made, and not just proposed.
+SETTLED = _words(r"decided|decision|chose|opted|settled on|went with|entschieden", "决定")
 CONTRAST = _words(r"instead|rather than|no longer|statt|anstatt|stattdessen", "而不是")
 REASON = _words(
     r"because|since|so that|due to|caused?|causes|causing|which means|that's why|to avoid"

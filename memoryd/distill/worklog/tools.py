@@ -44,11 +44,10 @@ def read_call(call: Turn | None, tool: str | None) -> ToolCall:
     tool = (call and call.tool) or tool or ""
     text = call.text if call else ""
     argument = text[:1000].partition("\n")[0]
-    if _EDITS.match(tool) or "apply_patch" in argument:
-        paths = _PATCHED.findall(text) or [argument]
-        files = tuple(shorten(_relative(path), 100) for path in paths if path)
+    if (paths := edited_paths(tool, text)) or _EDITS.match(tool):
+        files = tuple(shorten(_relative(path), 100) for path in paths)
         return ToolCall(f"Editing {', '.join(files[:3]) or 'a file'}", edits=files, incidental=True)
-    if tool and not _RUNS.search(tool):
+    if not is_shell(tool):
         return ToolCall(shorten(f"{tool} {without_folders(argument)}", 100), incidental=True)
     command = shorten(without_folders(_REDIRECTION.sub("", _WRAPPING.sub("", argument))), 400)
     if command.count('"') % 2 or "<<" in command:  # A script follows on the next lines.
@@ -59,6 +58,18 @@ def read_call(call: Turn | None, tool: str | None) -> ToolCall:
         incidental=bool(_READ_ONLY.match(command)),
         routine=bool(_ROUTINE.match(command)),
     )
+
+
+def edited_paths(tool: str | None, call: str) -> list[str]:
+    """The files that a call changes. Its text begins with the path, or holds a patch."""
+    argument = call[:1000].partition("\n")[0]
+    if not (_EDITS.match(tool or "") or "apply_patch" in argument):
+        return []
+    return [path for path in _PATCHED.findall(call) or [argument] if path]
+
+
+def is_shell(tool: str | None) -> bool:
+    return not tool or bool(_RUNS.search(tool))
 
 
 def _relative(path: str) -> str:

@@ -18,7 +18,6 @@ from memoryd.gateway.manage.layers import LAST_LAYER, Planner, estimate_tokens
 from memoryd.gateway.routes import Json, ModelRequest
 from memoryd.service import gateway as service
 from memoryd.service.gateway import Conversation
-from memoryd.service.hooks.injection import cited
 from memoryd.store.tables.gateway import StoredEdit
 from memoryd.text.quoting import OPENING
 
@@ -191,7 +190,7 @@ class Manager:
         return request
 
     async def _inject(self, request: _Request, length: int) -> None:
-        edits, project = request.edits, request.call.project
+        edits = request.edits
         prompt = text_of(request.messages[length - 1].get("content"))
         text = ""
         # A hook may have done this already.
@@ -199,9 +198,9 @@ class Manager:
             opens = not (edits.injections or edits.cut or request.held)
             start = edits.cut.start if edits.cut else 0
             seen = [added for at, added in edits.injections.items() if at > start]
-            shown = cited("\n".join([*seen, edits.cut.history if edits.cut else ""]))
+            given = "\n".join([*seen, edits.cut.history if edits.cut else ""])
             text = await request.call.caller.run(
-                service.memory_for, project, prompt, shown, opens=opens
+                service.memory_for, request.conversation, prompt, given, opens=opens
             )
         # Even nothing is stored, so that a retry is the same request.
         edit = StoredEdit("injection", length, request.anchors[length], text)

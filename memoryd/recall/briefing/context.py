@@ -1,143 +1,195 @@
-"""Context: text for an agent's prompt, built with no query."""
+"""The briefing: what a colleague would tell a session, built with no query.
+
+Every read has a limit, so that it costs the same however much is stored.
+"""
 
 import asyncio
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
-from memoryd.distill.worklog import write_history
-from memoryd.recall.briefing.standing import weigh_focus, what_stands
-from memoryd.schemas.records import DAY, Distillation, Memory, Session
+from memoryd.distill.handoff.commands import purpose_of, standing_commands
+from memoryd.distill.handoff.exchanges import cut_exchanges
+from memoryd.distill.handoff.hindsight import Hindsight
+from memoryd.distill.handoff.writing import write_handoff
+from memoryd.recall.briefing.history import session_history
+from memoryd.recall.briefing.memories import (
+    entries,
+    in_use,
+    rivals_of,
+    weigh_focus,
+    without_repeats,
+)
+from memoryd.recall.briefing.page import Page, memory_line, note_line
+from memoryd.recall.briefing.scope import ContextScope
+from memoryd.recall.briefing.sessions import add_sessions, remark_lines
+from memoryd.recall.corrections import Corrections, find_corrections
+from memoryd.schemas.records import Handoff, Memory, Session
 from memoryd.schemas.settings import Settings
 from memoryd.store.tables import Tables
-from memoryd.text.quoting import CLOSING, OPENING, defuse, one_line, wrap
-from memoryd.text.times import day
+from memoryd.text.quoting import BLOCKS, one_line
 from memoryd.text.tokens import CHARS_PER_TOKEN
 
-RAW_TURN_TOKENS = 300_000
-MOST_DISTILLATIONS = 200
-RECENT_SESSIONS = 5
-LONGEST_MEMORY = 600
+RULES, OPEN_WORK, SESSIONS, TRAPS, DECISIONS, MEMORIES, REMARKS, COMMANDS, HISTORY = BLOCKS
 
-RECENCY_WEIGHT = 0.7
-IMPORTANCE_WEIGHT = 0.3
-
-
-@dataclass(frozen=True)
-class ContextScope:
-    projects: tuple[int, ...]
-    session: Session | None
-    budget: int
-    when: float
-    in_the_past: bool = False
-    distillations: int | None = None
-    """The most to draw on. With a limit, only the turns that none stands for yet are read."""
-    within: tuple[int, ...] | None = None
-    """The only projects in which to look for the session's subagents."""
-
-    def of(self, session: Session | None) -> "ContextScope":
-        return replace(self, session=session)
-
-    @property
-    def end_of_day(self) -> float:
-        """Ages are counted to here, so that the same store and day give the same bytes."""
-        return (self.when // DAY + 1) * DAY - 0.001
-
-    @property
-    def until(self) -> float:
-        return self.end_of_day if self.in_the_past else float("inf")
-
-
-class _Page:
-    """Tagged blocks of lines, within a number of characters."""
-
-    def __init__(self, budget: int) -> None:
-        self.size = self.room = budget * CHARS_PER_TOKEN - len(OPENING) - len(CLOSING) - 1
-        self.blocks: list[str] = []
-
-    def room_inside(self, tag: str, share: float = 1) -> int:
-        return min(self.room, int(self.size * share)) - len(f"<{tag}>\n</{tag}>\n")
-
-    def add(self, tag: str, lines: Iterable[str], share: float = 1) -> None:
-        room, kept = self.room_inside(tag, share), []
-        for line in lines:
-            if len(line) < room:
-                kept.append(defuse(line))
-                room -= len(line) + 1
-        if any(kept):
-            self.blocks.append("\n".join([f"<{tag}>", *kept, f"</{tag}>"]))
-            self.room -= len(self.blocks[-1]) + 1
+HANDOFFS_READ = 16
+RULES_READ = 150
+OPEN_WORK_READ = 30
+MOST_COMMANDS = 9
+MOST_REMARKS = 4
+# How likely a suggestion must be to last, to be quoted unasked.
+LEAST_REMARK = 0.4
+# Of the memories that nobody asked for, only so many are worth a session's attention.
+MOST_FOUND = {TRAPS: 6, DECISIONS: 5, MEMORIES: 6}
+_LEAST_LINE = 60
+_COUNT_CHARS = 70
+_MARKS_CHARS = 150
+_VERBS = {"test": "Test", "lint": "Check", "build": "Build", "run": "Run", "setup": "Install"}
 
 
 async def build_context(tables: Tables, scope: ContextScope, settings: Settings) -> str:
-    known = await what_stands(tables, scope.projects, settings.decay, scope.end_of_day, scope.until)
-    rules = [m for m in known.current if m.reflection_kind == "inherit"]
-    derived = [m for m in known.current if m.reflection_kind == "derive"]
-    others = [m for m in known.current if m.reflection_kind is None]
-    restated = await tables.memories.duplicates([m.id for m in derived])
-    focus = weigh_focus(derived, restated, scope.end_of_day, settings.reflection)
-    page = _Page(scope.budget)
-    # A session's own history is what a reader of its context needs most.
-    page.add("inherited-rules", map(memory_line, rules), 0.3 if scope.session else 0.5)
-    focus_lines = map(known.mark_outdated, map(memory_line, focus))
-    page.add("derived-focus", focus_lines, 0.08 if scope.session else 0.2)
+    page = Page(scope.budget, BLOCKS, scope.known)
+    if not scope.projects:
+        return ""
+    handoffs = await _handoffs(tables, scope)
+    rules = await tables.briefing.reflections(scope.projects, "inherit", scope.until, RULES_READ)
+    kept = await _memories(tables, scope, settings)
+    rivals = await rivals_of(
+        tables, [*rules, *(m for ms in kept.values() for m in ms)], scope.until
+    )
+    parts = {tag: entries(memories, rivals) for tag, memories in kept.items()}
+    parts[COMMANDS] = _command_lines(handoffs)
+
+    # A session's own history is what its reader needs most, so the other parts shrink.
+    scale = 0.35 if scope.session else 1
+    await _add_rules(tables, page, entries(rules, rivals), scope, 0.3 if scope.session else 0.5)
+    if scope.subagent:
+        page.add(COMMANDS, parts[COMMANDS])
+        page.add(TRAPS, parts[TRAPS])
+        return page.render()
+
+    ids = [handoff.session_id for handoff in handoffs]
+    sessions = {session.id: session for session in await tables.sessions.get(ids)} if ids else {}
+    corrections = await find_corrections(tables, scope.projects, scope.until)
+    own = scope.session.id if scope.session else scope.resumed
+    others = [handoff for handoff in handoffs if handoff.session_id != own]
+    open_work = await _open_work(tables, scope, settings, others, own)
+    page.add(OPEN_WORK, map(corrections.mark, open_work), 0.2 * scale)
+    for tag, share in ((MEMORIES, 0.25), (TRAPS, 0.2), (DECISIONS, 0.14), (COMMANDS, 0.12)):
+        page.add(tag, parts[tag], share * scale)
     if scope.session:
-        # What this session yielded is in its history already.
-        others = [m for m in others if m.session_id != scope.session.id]
-        page.add("key-memories", map(memory_line, others), 0.12)
-        budget = (page.room_inside("session-history") - 1 - known.marking_room) // CHARS_PER_TOKEN
-        history = await _history(tables, scope.session, scope, budget) if budget > 0 else ""
-        page.add("session-history", map(known.mark_outdated, history.split("\n")))
-    else:
-        sessions = await _recent_sessions(tables, scope)
-        page.add("key-memories", map(memory_line, others), 0.5)
-        page.add("recent-sessions", map(known.mark_outdated, sessions))
-    return wrap("\n".join(page.blocks))
+        await _add_history(tables, page, scope.session, scope, corrections)
+        return page.render()
+
+    page.add(REMARKS, await _remarks(tables, others, scope), 0.12)
+    add_sessions(page, others, sessions, corrections, 1)
+    for tag in (MEMORIES, TRAPS, DECISIONS, COMMANDS):
+        page.add(tag, parts[tag])
+    return page.render()
 
 
-def memory_line(memory: Memory) -> str:
-    return f"- {one_line(memory.text, LONGEST_MEMORY)} (m{memory.id}, {day(memory.at)})"
+async def _add_rules(
+    tables: Tables, page: Page, rules: list[str], scope: ContextScope, share: float
+) -> None:
+    whole = sum(len(entry) + 1 for entry in rules) < page.room_inside(RULES, share)
+    if whole and len(rules) < RULES_READ:
+        page.add(RULES, rules, share)
+        return
+    left_out = page.add(RULES, rules, share - _COUNT_CHARS / page.size)
+    left_out += max(await tables.briefing.count_rules(scope.projects, scope.until) - RULES_READ, 0)
+    if left_out:
+        page.add(RULES, [f"{left_out} more left out for lack of room: `memoryd rules` lists all."])
 
 
-async def _history(tables: Tables, session: Session, scope: ContextScope, budget: int) -> str:
-    family = [member.id for member in await tables.sessions.family(session, scope.within)]
-    if scope.in_the_past:  # A meta may stand for later turns too.
-        ids = await tables.distillations.segments_until(family, scope.until)
-    else:
-        metas, segments = await tables.distillations.current(family)
-        ids = metas + segments
-    distillations = select_distillations(
-        await tables.distillations.get(ids), scope.distillations or MOST_DISTILLATIONS
+async def _memories(
+    tables: Tables, scope: ContextScope, settings: Settings
+) -> dict[str, list[Memory]]:
+    """The best traps, decisions and other memories."""
+    limit = scope.budget * CHARS_PER_TOKEN // _LEAST_LINE
+    ranked = await tables.briefing.ranked(scope.projects, scope.until, limit)
+    own = scope.session.id if scope.session else scope.resumed
+    parts: dict[str, list[Memory]] = {TRAPS: [], DECISIONS: [], MEMORIES: []}
+    for memory in await in_use(tables, ranked, settings.decay, scope.end_of_day):
+        # What a session yielded itself is in its history already.
+        if own is None or memory.session_id != own:
+            parts[{"error": TRAPS, "decision": DECISIONS}.get(memory.type, MEMORIES)].append(memory)
+    return {tag: _few_found(memories, MOST_FOUND[tag]) for tag, memories in parts.items()}
+
+
+def _few_found(memories: Sequence[Memory], most: int) -> list[Memory]:
+    found = [m for m in memories if m.source == "distillation" and not m.pinned]
+    wanted = {memory.id for memory in without_repeats(found[: 3 * most])[:most]}
+    return [m for m in memories if m.source != "distillation" or m.pinned or m.id in wanted]
+
+
+async def _handoffs(tables: Tables, scope: ContextScope) -> list[Handoff]:
+    stored = await tables.handoffs.newest(scope.projects[0], HANDOFFS_READ, scope.until)
+    return [await _as_of(tables, handoff, scope) for handoff in stored]
+
+
+async def _as_of(tables: Tables, handoff: Handoff, scope: ContextScope) -> Handoff:
+    """A session that went on past the day asked for is told as it stood on that day."""
+    if handoff.ended_at <= scope.until:
+        return handoff
+    [session] = await tables.sessions.get([handoff.session_id])
+    turns = await tables.turns.newest([session.id], scope.raw_tokens, scope.until)
+    session = replace(session, last_at=max((t.at for t in turns), default=session.started_at))
+
+    def write() -> Handoff:
+        exchanges = cut_exchanges(turns)
+        return write_handoff(session, exchanges, Hindsight(exchanges))
+
+    return await asyncio.to_thread(write)
+
+
+def _command_lines(handoffs: Sequence[Handoff]) -> list[str]:
+    commands = standing_commands(handoffs)[:MOST_COMMANDS]
+    return [note_line(n, f"{_VERBS.get(purpose_of(n), 'Also used')}: ") for n in commands]
+
+
+async def _open_work(
+    tables: Tables,
+    scope: ContextScope,
+    settings: Settings,
+    handoffs: list[Handoff],
+    own: int | None,
+) -> list[str]:
+    """By weight. The newest session's stays, however long the person has been away."""
+    running = [handoff for handoff in handoffs[:3] if not handoff.final]
+    lines = [note_line(note) for handoff in running for note in handoff.of_kind("left")]
+    derived = await tables.briefing.reflections(
+        scope.projects, "derive", scope.until, OPEN_WORK_READ
     )
-    turns = await tables.turns.newest(family, RAW_TURN_TOKENS, scope.until)
-    if scope.distillations:
-        turns = [turn for turn in turns if turn.id > session.distilled_to]
-    return await asyncio.to_thread(write_history, distillations, turns, budget)
+    if not derived:
+        return lines
+    restated = await tables.memories.duplicates([memory.id for memory in derived])
+    weights = weigh_focus(derived, restated, scope.end_of_day, settings.reflection)
+    newest = next((h.session_id for h in handoffs if h.title or h.of_kind("left")), 0)
+    lasting = {m.duplicate_of or m.id for m in (*derived, *restated) if m.session_id == newest}
+    branches = {handoff.session_id: handoff.branch for handoff in handoffs}
+    for memory in sorted(derived, key=lambda m: (m.id not in lasting, -weights[m.id])):
+        weighty = memory.id in lasting or weights[memory.id] >= settings.reflection.least_weight
+        told = any(memory.text in line for line in lines) or (own and memory.session_id == own)
+        if weighty and not told:
+            branch = branches.get(memory.session_id or 0)
+            lines.append(memory_line(memory, f"on {one_line(branch, 60)}" if branch else ""))
+    return lines
 
 
-async def _recent_sessions(tables: Tables, scope: ContextScope) -> list[str]:
-    sessions = await tables.sessions.newest(
-        scope.projects, RECENT_SESSIONS, top_level=True, until=scope.until
+async def _remarks(tables: Tables, handoffs: Sequence[Handoff], scope: ContextScope) -> list[str]:
+    if not handoffs:
+        return []
+    sessions = [handoff.session_id for handoff in handoffs]
+    return remark_lines(
+        await tables.rules.said_in(sessions, LEAST_REMARK, scope.until, MOST_REMARKS)
     )
-    openings = await tables.turns.openings([session.id for session in sessions])
-    return [
-        f"- {day(s.started_at)}, session {one_line(s.name, 80)}: {one_line(openings[s.id], 200)}"
-        for s in sessions
-    ]
 
 
-def select_distillations(distillations: Sequence[Distillation], limit: int) -> list[Distillation]:
-    """Every meta first, then segments by recency and importance; returned in time order."""
-    ordered = sorted(distillations, key=_time)
-    metas = [d for d in reversed(ordered) if d.generation]
-    segments = [d for d in ordered if not d.generation]
-    newest = max(len(segments) - 1, 1)
-    worth = {
-        segment.id: RECENCY_WEIGHT * n / newest + IMPORTANCE_WEIGHT * segment.importance
-        for n, segment in enumerate(segments)
-    }
-    segments.sort(key=lambda segment: worth[segment.id], reverse=True)
-    return sorted([*metas, *segments][:limit], key=_time)
-
-
-def _time(distillation: Distillation) -> tuple[float, int]:
-    return distillation.started_at, distillation.first_turn
+async def _add_history(
+    tables: Tables, page: Page, session: Session, scope: ContextScope, corrections: Corrections
+) -> None:
+    marks = _MARKS_CHARS if corrections.known else 0
+    if (budget := (page.room_inside(HISTORY) - 1 - marks) // CHARS_PER_TOKEN) > 0:
+        stored = await tables.handoffs.get([session.id])
+        handoff = await _as_of(tables, stored[0], scope) if stored else None
+        history = await session_history(tables, session, handoff, scope, budget)
+        page.add(HISTORY, map(corrections.mark, history))

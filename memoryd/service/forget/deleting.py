@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from memoryd.distill import extractors
+from memoryd.distill.learning.sentences import typed_sentences
 from memoryd.schemas.records import Memory
 from memoryd.service.forget.planning import drawn_from
 from memoryd.store.protocol import Store
@@ -153,6 +153,6 @@ async def _bar_from_harvest(tables: Tables, ids: Sequence[int]) -> None:
     for memory in await tables.memories.get(ids):
         kind, normal = memory.reflection_kind or memory.type, normalise(memory.text)
         for turn in await tables.turns.get(await tables.memories.sources([memory.id])):
-            said = [f.text for f in extractors.preferences([turn]) if normalise(f.text) == normal]
+            said = [text for text in typed_sentences(turn) if normalise(text) == normal]
             keys = [harvest_key(turn.id, kind, text) for text in {memory.text, *said}]
             await tables.forgetting.bar(memory, keys)

@@ -2,18 +2,28 @@
 
 import json
 
+from memoryd.recall.briefing.page import Cited, cited
 from memoryd.schemas.errors import ForbiddenError
-from memoryd.schemas.records import DAY, Given
+from memoryd.schemas.records import DAY, Given, Kind, Occasion, Ref
 from memoryd.schemas.replies import HookOutput
 from memoryd.schemas.requests import Hook, ProjectRef
 from memoryd.service.grants import Grant
-from memoryd.service.hooks.injection import cited, for_failure, for_prompt, for_start
+from memoryd.service.hooks.additions import Reader, for_failure, for_file, for_prompt
+from memoryd.service.hooks.offering import Noticed, notice
+from memoryd.service.hooks.starting import for_start, prepare_for_compaction
 from memoryd.service.hooks.storing import capture, project_of, store_event, write_aside
 from memoryd.service.lookup import excluded, find_project, for_grant, redact_key
 from memoryd.service.runtime import Runtime
 
-SHOWN_FOR = 30 * DAY
-TOOL_EVENTS = ("PostToolUse", "PostToolUseFailure")
+GIVEN_KEPT_FOR = 90 * DAY
+OCCASIONS: dict[str, Occasion] = {
+    "SessionStart": "start",
+    "SubagentStart": "subagent",
+    "UserPromptSubmit": "prompt",
+    "PreToolUse": "file",
+    "PostToolUse": "failure",
+    "PostToolUseFailure": "failure",
+}
 
 
 async def answer_hook(runtime: Runtime, grant: Grant, request: Hook) -> HookOutput:
@@ -24,57 +34,90 @@ async def answer_hook(runtime: Runtime, grant: Grant, request: Hook) -> HookOutp
         return HookOutput()
 
 
-async def _handle(runtime: Runtime, grant: Grant, request: Hook) -> HookOutput:
-    event, project = request.event, project_of(grant, request)
+def reader_name(agent: str, session: str, subagent: str = "") -> str:
+    """What the lines given to a session are filed under. A subagent has a context of its own."""
+    return f"{redact_key(f'{agent} {session}')} {redact_key(subagent)}"
+
+
+async def _handle(runtime: Runtime, grant: Grant, hook: Hook) -> HookOutput:
+    event, project = hook.event, project_of(grant, hook)
     if project is None or excluded(runtime, project, event.cwd):
         return HookOutput()
     if grant.limited:
         await find_project(runtime, grant, project)
-    if request.spooled_at:
-        await capture(runtime, grant, request, project)
-        await _note_shown(runtime, grant, request, "")
+    why = OCCASIONS.get(event.hook_event_name)
+    if hook.spooled_at:
+        await capture(runtime, grant, hook, project)
+        await _note_given(runtime, grant, hook, why, "")
         return HookOutput()
-    if event.hook_event_name not in TOOL_EVENTS:
-        await store_event(runtime, grant, request, project)
-    text = await _answer(runtime, grant, request, project)
-    await write_aside(runtime, _note_shown(runtime, grant, request, text))
-    added = {"hookEventName": event.hook_event_name, "additionalContext": text}
-    return HookOutput(output=json.dumps({"hookSpecificOutput": added}) if text else "")
+    if why not in ("file", "failure"):
+        await store_event(runtime, grant, hook, project)
+    if event.hook_event_name == "PreCompact" and not event.agent_id:
+        reader = await _reader(runtime, grant, hook, project)
+        await prepare_for_compaction(runtime, grant, reader, hook)
+    if why is None:
+        return HookOutput()
+    text, noticed = await _answer(runtime, grant, hook, project, why)
+    await write_aside(runtime, _note_given(runtime, grant, hook, why, text))
+    output: dict[str, object] = {"systemMessage": noticed.for_person} if noticed.for_person else {}
+    if added := "\n".join(filter(None, [text, noticed.for_agent])):
+        specific = {"hookEventName": event.hook_event_name, "additionalContext": added}
+        output["hookSpecificOutput"] = specific
+    return HookOutput(output=json.dumps(output) if output else "")
 
 
-async def _answer(runtime: Runtime, grant: Grant, hook: Hook, project: ProjectRef) -> str:
-    event = hook.event
-    if event.hook_event_name == "SessionStart":
-        return await for_start(runtime, grant, hook, project)
-    if event.hook_event_name == "UserPromptSubmit":
-        given = await runtime.store.read.given.visible(_reader(grant, hook))
-        shown = {line.memory_id for line in given if line.memory_id}
-        return await for_prompt(runtime, grant, event.prompt or "", project, shown)
-    return (
-        await for_failure(runtime, grant, event, project)
-        if event.hook_event_name in TOOL_EVENTS
-        else ""
-    )
+async def _answer(
+    runtime: Runtime, grant: Grant, hook: Hook, project: ProjectRef, why: Occasion
+) -> tuple[str, Noticed]:
+    if why == "failure":
+        return await for_failure(runtime, grant, Reader(project, None, ()), hook.event), Noticed()
+    reader = await _reader(runtime, grant, hook, project)
+    if why == "file":
+        return await for_file(runtime, grant, reader, hook.event), Noticed()
+    if why == "prompt":
+        text = await for_prompt(runtime, grant, reader, hook.event.prompt or "")
+        return text, await notice(runtime, grant, reader, hook)
+    return await for_start(runtime, grant, reader, hook), Noticed()
 
 
-async def _note_shown(runtime: Runtime, grant: Grant, hook: Hook, text: str) -> None:
-    starts = hook.event.hook_event_name == "SessionStart"
-    if grant.read_only or not (text or starts or hook.spooled_at):
+async def _reader(runtime: Runtime, grant: Grant, hook: Hook, project: ProjectRef) -> Reader:
+    tables = runtime.store.read
+    sessions = await tables.sessions.known_as(0, hook.agent, redact_key(hook.event.session_id))
+    own = next((session for session in sessions if grant.covers(session.project_id)), None)
+    known = [
+        Cited(Ref("memory", g.memory_id) if g.memory_id else Ref("turn", g.turn_id or 0), g.text)
+        for g in await tables.given.visible(_name(grant, hook))
+    ]
+    return Reader(project, own, known)
+
+
+async def _note_given(
+    runtime: Runtime, grant: Grant, hook: Hook, why: Occasion | None, text: str
+) -> None:
+    emptied = why == "start" and hook.event.source in ("compact", "clear")
+    if grant.read_only or why is None or not (text or emptied or hook.spooled_at):
         return
-    reader, now = _reader(grant, hook), runtime.clock()
+    reader, now = _name(grant, hook), runtime.clock()
+    why = "compaction" if why == "start" and hook.event.source == "compact" else why
+    lines = [
+        Given(reader, why, now, _id_if(ref, "memory"), _id_if(ref, "turn"), said)
+        for ref, said in cited(text)
+    ]
     async with runtime.store.write() as tables:
-        if starts:
-            await tables.given.expire(now - SHOWN_FOR)
-        if starts and hook.event.source in ("compact", "clear"):
+        if why == "start":
+            await tables.given.expire(now - GIVEN_KEPT_FOR)
+        if emptied:
             await tables.given.hide(reader)
         if hook.spooled_at:  # If it was answered at all, the answer came too late.
             await tables.given.take_back(reader, hook.id)
-        await tables.given.add(
-            hook.id, [Given(reader, "start", now, m, None, "") for m in cited(text)]
-        )
+        await tables.given.add(hook.id, lines)
 
 
-def _reader(grant: Grant, hook: Hook) -> str:
-    """A subagent has a context of its own, and no grant can touch another's."""
-    reader = redact_key(f"{hook.agent} {hook.event.session_id} {hook.event.agent_id or ''}")
-    return f"{for_grant(grant, 0)} {reader}" if grant.limited else reader
+def _id_if(ref: Ref, kind: Kind) -> int | None:
+    return ref.id if ref.kind == kind else None
+
+
+def _name(grant: Grant, hook: Hook) -> str:
+    """No grant can touch what another's sessions were given."""
+    name = reader_name(hook.agent, hook.event.session_id, hook.event.agent_id or "")
+    return f"{for_grant(grant, 0)} {name}" if grant.limited else name

@@ -20,10 +20,10 @@ from memoryd.schemas.errors import ForbiddenError, StoreError
 from memoryd.schemas.records import Author, Role
 from memoryd.schemas.requests import AddTurns, Hook, NewTurn, ProjectRef
 from memoryd.service.grants import Grant
-from memoryd.service.lookup import redact_key
+from memoryd.service.lookup import known_sessions, redact_key
 from memoryd.service.runtime import Runtime
 from memoryd.service.turns import add_turns
-from memoryd.text.authorship import without_command
+from memoryd.text.authorship import without_command, without_pastes
 from memoryd.text.harness import strip_harness
 from memoryd.text.redaction import redact
 
@@ -36,6 +36,8 @@ _SENDERS: dict[str | None, Author] = {
     "loop_wakeup": "schedule",
     "system": "harness",
 }
+_PAUSES = ("Stop", "PreCompact", "SessionEnd")
+_TYPED_CHARS = 20_000
 
 
 class Held(BaseModel):
@@ -78,6 +80,25 @@ async def capture(runtime: Runtime, grant: Grant, hook: Hook, project: ProjectRe
         await runtime.watcher.follow(Path(hook.event.transcript_path))
     if not grant.read_only and (turn := _turn_of(hook, project)):
         await add_turns(runtime, grant, AddTurns(turns=[turn]))
+    if not grant.read_only and hook.event.hook_event_name in _PAUSES and not hook.event.agent_id:
+        await _hurry_handoff(runtime, grant, hook)
+
+
+def typed_prompt(hook: Hook) -> str:
+    """What a person typed in an event's prompt, as it will be stored."""
+    turn = _turn_of(hook, "any")
+    if turn is None or turn.role != "user" or turn.author not in (None, "person"):
+        return ""
+    return without_pastes(redact(strip_harness(turn.text[:_TYPED_CHARS], "user")))
+
+
+async def _hurry_handoff(runtime: Runtime, grant: Grant, hook: Hook) -> None:
+    """The agent has paused or left, so its handoff need not wait for more turns."""
+    name, ended = redact_key(hook.event.session_id), hook.event.hook_event_name == "SessionEnd"
+    if sessions := await known_sessions(grant, runtime.store.read, None, hook.agent, name):
+        async with runtime.store.write() as tables:
+            await tables.handoffs.hurry([session.id for session in sessions], ended=ended)
+        runtime.supervisor.wake("handoff")
 
 
 async def capture_held(runtime: Runtime, held: Held) -> None:

@@ -23,7 +23,7 @@ from memoryd.text.passages import cut_passages, turn_category
 from memoryd.text.redaction import redact
 from memoryd.workers.dedup.settling import revive
 
-_UNSEARCHED = ("duplicate", "superseded", "hidden")
+_UNSEARCHED = ("duplicate", "superseded", "hidden", "suggested")
 _NOT_LABELS = {"text", "role", "form", "type", "source", "state", "kind", "reflection_kind"}
 
 
@@ -60,7 +60,7 @@ def _incoming(runtime: Runtime, number: int, line: Mapping[str, Any]) -> Incomin
 def with_passages(kind: ExportKind | LocalKind, values: dict[str, Any]) -> Incoming:
     if kind == "turn" and values["text"] != retention.NOTE:
         category = turn_category(values["role"], values["form"], values["failed"])
-    elif kind == "memory" and values["state"] not in _UNSEARCHED:
+    elif kind == "memory" and values["state"] not in _UNSEARCHED and not _has_lapsed(values):
         category = Category[values["type"].upper()]
     elif kind == "distillation":
         lines = tuple(Line(*line) for line in values["lines"])
@@ -70,6 +70,10 @@ def with_passages(kind: ExportKind | LocalKind, values: dict[str, Any]) -> Incom
     else:
         return Incoming(kind, values)
     return Incoming(kind, values, category, cut_passages(values["text"], category))
+
+
+def _has_lapsed(memory: Mapping[str, Any]) -> bool:
+    return memory["reflection_kind"] == "inherit" and memory["closed_at"] is not None
 
 
 async def load_rows(

@@ -58,3 +58,7 @@ SELECT * FROM handoffs WHERE session_id IN (:sessions) ORDER BY ended_at DESC, s
 SELECT h.* FROM sessions s JOIN handoffs h ON h.session_id = s.id
 WHERE s.project_id = :project_id AND s.started_at <= :until
 ORDER BY s.last_at DESC, s.id DESC LIMIT :limit;
+
+-- name: sessions_after
+SELECT * FROM sessions WHERE project_id = :project_id AND last_at > :since AND parent IS NULL
+ORDER BY last_at, id LIMIT :limit;

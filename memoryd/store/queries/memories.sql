@@ -13,26 +13,32 @@ SELECT memory_id FROM memory_keys WHERE project_id = :project_id AND source_id =
 -- name: add_key
 INSERT INTO memory_keys (project_id, source_id, memory_id) VALUES (:project_id, :source_id, :id);
 
--- name: add_directive
-INSERT INTO directives (normal_hash, turn_id) VALUES (:normal_hash, :turn_id) ON CONFLICT DO NOTHING;
+-- name: harvested
+SELECT m.*, (SELECT max(turn_id) FROM memory_sources WHERE memory_id = m.id) AS last_turn
+FROM memories m
+WHERE m.session_id = :session_id AND m.source = 'distillation' AND m.pinned = 0
+    AND m.state || '' IN ('pending', 'active', 'fading') AND m.replaces IS NULL
+    AND (SELECT min(turn_id) FROM memory_sources WHERE memory_id = m.id) > :after
+    AND NOT EXISTS (
+        SELECT 1 FROM accesses WHERE item_id = m.id AND kind = 'memory' AND reason = 'confirmed'
+    )
+    AND NOT EXISTS (SELECT 1 FROM memories WHERE duplicate_of = m.id AND source <> 'distillation')
+ORDER BY m.id;
 
--- name: directive_turns
-SELECT min(t.id) AS turn_id
-FROM directives d JOIN turns t ON t.id = d.turn_id JOIN sessions s ON s.id = t.session_id
-WHERE d.normal_hash = :normal_hash AND s.project_id = :project_id GROUP BY s.id ORDER BY s.id;
+-- name: shelve
+UPDATE memories SET state = 'archived', closed_at = :at WHERE id = :id;
+
+-- name: unshelve
+UPDATE memories SET closed_at = NULL WHERE id = :id;
 
 -- name: open_work
 SELECT * FROM memories
 WHERE project_id = :project_id AND reflection_kind = 'derive' AND at <= :until
-    AND state IN ('pending', 'active', 'fading', 'archived')
+    AND state IN ('pending', 'active', 'fading', 'archived') AND closed_at IS NULL
 ORDER BY at DESC, id DESC LIMIT :limit;
 
 -- name: mark
 UPDATE memories SET pinned = :pinned, doubted = :doubted WHERE id = :id;
-
--- name: superseded
-SELECT * FROM memories
-WHERE state = 'superseded' AND project_id IN (:projects) AND superseded_by IS NOT NULL ORDER BY id;
 
 -- name: add_source
 INSERT INTO memory_sources (memory_id, turn_id)
@@ -56,7 +62,7 @@ WHERE id IN (
     SELECT id FROM memories WHERE signature_hash = :signature_hash AND project_id = :project_id
 ) AND type = :type AND coalesce(reflection_kind, '') = :reflection_kind
     -- The concatenation keeps the planner off the index on state, which is far less selective.
-    AND state || '' IN ('active', 'fading', 'archived')
+    AND state || '' IN ('active', 'fading', 'archived') AND closed_at IS NULL
 ORDER BY id;
 
 -- name: activate
@@ -91,7 +97,10 @@ UPDATE memories SET state = 'superseded', closed_at = :at WHERE id = :id;
 UPDATE memories SET state = 'hidden' WHERE id = :id;
 
 -- name: set_state
-UPDATE memories SET state = :state WHERE id = :id AND state IN ('active', 'fading', 'archived');
+UPDATE memories SET state = :state, closed_at = CASE
+    WHEN state = 'suggested' THEN at WHEN :state = 'archived' THEN closed_at
+END
+WHERE id = :id AND state IN ('suggested', 'active', 'fading', 'archived');
 
 -- name: duplicates
 SELECT * FROM memories WHERE duplicate_of IN (:ids) ORDER BY id;
@@ -140,24 +149,27 @@ ORDER BY m.id;
 
 -- name: decayed
 -- A memory's state is a function of the time since its last use, so no run ages anything.
--- Importance scales its life by 0.5 to 1.5, and use by up to 4.
+-- Importance scales its life by 0.5 to 1.5, and use by up to 4. A suggestion lapses, and what was
+-- shelved stays so until it is pinned.
 SELECT id, due FROM (
     SELECT id, state, CASE
         WHEN doubted = 1 THEN 'archived'
+        WHEN state = 'suggested' THEN CASE WHEN :now - used_at > :lapses_after THEN 'archived' ELSE state END
+        WHEN closed_at IS NOT NULL AND pinned = 0 THEN 'archived'
         WHEN pinned = 1 OR reflection_kind = 'inherit' THEN 'active'
         WHEN :now - used_at > :archived_after * stamina THEN 'archived'
         WHEN :now - used_at > :fading_after * stamina THEN 'fading'
         ELSE 'active'
     END AS due
     FROM (
-        SELECT m.id, m.state, m.pinned, m.doubted, m.reflection_kind,
+        SELECT m.id, m.state, m.pinned, m.doubted, m.reflection_kind, m.closed_at,
             CASE WHEN max(a.at) > m.at THEN max(a.at) ELSE m.at END AS used_at,
             (0.5 + m.importance) * (1 + 3.0 * count(a.at) / (count(a.at) + 5)) AS stamina
         FROM memories m
         LEFT JOIN accesses a ON a.item_id = m.id AND a.kind = 'memory' AND a.at <= :now
-        WHERE m.state IN ('active', 'fading', 'archived')
-            AND (:everywhere = 1 OR m.project_id IN (:projects))
-            AND m.id BETWEEN :first AND :last
+            AND a.reason <> 'looked'
+        WHERE m.state || '' IN ('suggested', 'active', 'fading', 'archived')
+            AND m.id BETWEEN :first AND :last AND (:every = 1 OR m.id IN (:ids))
         GROUP BY m.id
     ) used
 ) judged
@@ -169,6 +181,7 @@ ORDER BY id;
 SELECT * FROM memories m
 WHERE id < :before AND (:everywhere = 1 OR project_id IN (:projects)) AND state IN (:states)
     AND (:any_type = 1 OR type IN (:types))
+    AND (state <> 'archived' OR closed_at IS NULL OR coalesce(reflection_kind, '') <> 'inherit')
     AND (:rules = 0 OR reflection_kind = 'inherit')
     AND (:conflicts = 0 OR EXISTS (
         SELECT 1 FROM conflicts c JOIN memories rival ON rival.id = c.other_id

@@ -64,7 +64,7 @@ LEFT JOIN (
 ) s ON s.project_id = p.id
 LEFT JOIN (
     SELECT project_id, count(*) AS memories, max(at) AS at FROM memories
-    WHERE state NOT IN ('duplicate', 'superseded', 'hidden') GROUP BY project_id
+    WHERE state NOT IN ('duplicate', 'superseded', 'hidden', 'suggested') GROUP BY project_id
 ) m ON m.project_id = p.id
 ORDER BY p.name;
 
@@ -79,7 +79,7 @@ FROM (
     WHERE :everywhere = 1 OR s.project_id IN (:projects)
     UNION ALL
     SELECT at, 0, 1 FROM memories
-    WHERE state NOT IN ('duplicate', 'superseded', 'hidden')
+    WHERE state NOT IN ('duplicate', 'superseded', 'hidden', 'suggested')
         AND (:everywhere = 1 OR project_id IN (:projects))
 ) added
 GROUP BY day_number ORDER BY day_number;
@@ -90,7 +90,7 @@ SELECT * FROM project_keys ORDER BY key;
 -- name: counts
 SELECT
     (SELECT CAST(coalesce(sum(turns), 0) AS BIGINT) FROM sessions) AS turns,
-    (SELECT count(*) FROM memories WHERE state NOT IN ('duplicate', 'superseded', 'hidden')) AS memories,
+    (SELECT count(*) FROM memories WHERE state NOT IN ('duplicate', 'superseded', 'hidden', 'suggested')) AS memories,
     (SELECT count(*) FROM distillations) AS distillations,
     (SELECT count(*) FROM sessions WHERE turns > 0) AS sessions,
     (SELECT count(*) FROM projects WHERE name <> 'global') AS projects;
@@ -100,7 +100,7 @@ WITH own AS (SELECT id, turns FROM sessions WHERE project_id IN (:projects))
 SELECT
     (SELECT CAST(coalesce(sum(turns), 0) AS BIGINT) FROM own) AS turns,
     (SELECT count(*) FROM memories
-        WHERE state NOT IN ('duplicate', 'superseded', 'hidden') AND project_id IN (:projects)) AS memories,
+        WHERE state NOT IN ('duplicate', 'superseded', 'hidden', 'suggested') AND project_id IN (:projects)) AS memories,
     (SELECT count(*) FROM distillations d JOIN own ON own.id = d.session_id) AS distillations,
     (SELECT count(*) FROM own WHERE turns > 0) AS sessions,
     (SELECT count(*) FROM projects WHERE name <> 'global' AND id IN (:projects)) AS projects;

@@ -2,6 +2,7 @@
 
 from memoryd.store.sql import Connection
 from memoryd.store.tables.bans import Bans
+from memoryd.store.tables.briefing import Briefing
 from memoryd.store.tables.deliveries import Deliveries
 from memoryd.store.tables.derived import Derived
 from memoryd.store.tables.distillations import Distillations
@@ -11,6 +12,7 @@ from memoryd.store.tables.handoffs import Handoffs
 from memoryd.store.tables.memories import Memories
 from memoryd.store.tables.passages import Passages
 from memoryd.store.tables.projects import Projects
+from memoryd.store.tables.rules import Rules
 from memoryd.store.tables.secrets import Secrets
 from memoryd.store.tables.sessions import Sessions
 from memoryd.store.tables.tokens import Tokens
@@ -34,6 +36,8 @@ class Tables:
         self.secrets = Secrets(connection, self.passages)
         self.bans = Bans(connection)
         self.derived = Derived(connection, self.passages)
+        self.briefing = Briefing(connection)
+        self.rules = Rules(connection, self.passages)
         self.accesses = Accesses(connection)
         self.given = GivenLines(connection)
         self.handoffs = Handoffs(connection)

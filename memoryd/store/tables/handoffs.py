@@ -40,6 +40,11 @@ class Handoffs(Table):
         scope = {"lane": lane, "lanes": lanes, "limit": limit, **in_projects(projects)}
         return await self._column("id", "handoffs.due", now=now, never=never, **scope)
 
+    async def sessions_after(self, project_id: int, since: float, limit: int) -> list[Session]:
+        """The project's first sessions that went on after a time."""
+        scope = {"project_id": project_id, "since": since, "limit": limit}
+        return await self._records(Session, "handoffs.sessions_after", **scope)
+
     async def progress(self, session_id: int) -> Progress:
         [progress] = await self._records(Progress, "handoffs.progress", id=session_id)
         return progress

@@ -8,12 +8,13 @@ from dataclasses import replace
 from memoryd.schemas.records import DAY, Cut, Memory, Ref, State
 from memoryd.schemas.requests import MemoryFilter
 from memoryd.schemas.settings import DecaySettings
-from memoryd.store.sql import as_parameters, digest, in_projects
+from memoryd.store.sql import as_parameters, as_record, digest, in_projects
 from memoryd.store.tables.bans import Bans
 from memoryd.store.tables.passages import Indexed, ItemTable
 from memoryd.text.passages import cut_passages
 
 LARGEST_ID = 2**63 - 1
+SUGGESTIONS_LAPSE_AFTER = 30 * DAY
 
 
 def hashes(normal: str, signature: str) -> dict[str, int]:
@@ -46,11 +47,26 @@ class Memories(ItemTable):
         key = {"project_id": project_id, "source_id": source_id}
         return next(iter(await self._column("memory_id", "memories.known_as", **key)), None)
 
-    async def note_directive(self, project_id: int, normal: str, turn_id: int) -> list[int]:
-        """Record that a turn gave a directive. Returns a turn of each session that has given it."""
-        await self._db.run("memories.add_directive", normal_hash=digest(normal), turn_id=turn_id)
-        asked = {"normal_hash": digest(normal), "project_id": project_id}
-        return await self._column("turn_id", "memories.directive_turns", **asked)
+    async def add_source(self, memory: Memory, turn_id: int, source_id: str) -> None:
+        """Record that another turn said the very same."""
+        await self._db.run("memories.add_source", id=memory.id, turns=[turn_id])
+        key = {"project_id": memory.project_id, "source_id": source_id}
+        await self._db.run("memories.add_key", id=memory.id, **key)
+
+    async def harvested(self, session_id: int, after: int) -> list[tuple[Memory, int]]:
+        """What was drawn from a session's turns after `after`, each with the last of its turns.
+
+        Any that a person has pinned, edited, restated or confirmed is left out.
+        """
+        rows = await self._db.run("memories.harvested", session_id=session_id, after=after)
+        return [(as_record(Memory, row), row["last_turn"]) for row in rows]
+
+    async def shelve(self, memory_id: int, at: float) -> None:
+        """Archive a memory, whatever its age, until a person pins or confirms it."""
+        await self._db.run("memories.shelve", id=memory_id, at=at)
+
+    async def unshelve(self, memory_id: int) -> None:
+        await self._db.run("memories.unshelve", id=memory_id)
 
     async def open_work(self, project_id: int, until: float, limit: int) -> list[Memory]:
         """The newest derive reflections that are not closed."""
@@ -59,9 +75,6 @@ class Memories(ItemTable):
 
     async def mark(self, memory_id: int, *, pinned: bool, doubted: bool) -> None:
         await self._db.run("memories.mark", id=memory_id, pinned=pinned, doubted=doubted)
-
-    async def superseded(self, projects: Sequence[int]) -> list[Memory]:
-        return await self._records(Memory, "memories.superseded", projects=projects)
 
     async def index(self, memory: Memory, cuts: Sequence[Cut]) -> None:
         place = (memory.project_id, memory.session_id or 0, memory.at)
@@ -155,27 +168,25 @@ class Memories(ItemTable):
         return await self._records(Memory, "memories.standing", projects=projects, until=until)
 
     async def decayed(
-        self,
-        settings: DecaySettings,
-        now: float,
-        projects: Sequence[int] | None = None,
-        only: int | None = None,
+        self, settings: DecaySettings, now: float, ids: Sequence[int] | None = None
     ) -> dict[int, State]:
-        """The new state of each memory whose state should have changed by `now`."""
+        """The state due at `now` to each memory that is in another, or to each of `ids`."""
         rows = await self._db.run(
             "memories.decayed",
             now=now,
             fading_after=settings.fading_days * DAY,
             archived_after=settings.archived_days * DAY,
-            **in_projects(projects),
-            first=only or 0,
-            last=only or LARGEST_ID,
+            lapses_after=SUGGESTIONS_LAPSE_AFTER,
+            every=ids is None,
+            ids=ids or [],
+            first=min(ids or [0]),
+            last=max(ids or [LARGEST_ID]),
         )
         return {row["id"]: row["due"] for row in rows}
 
     async def review(self, memory_id: int, settings: DecaySettings, now: float) -> None:
         """Update one memory's state now, rather than at the next run of decay."""
-        await self.set_states(await self.decayed(settings, now, only=memory_id))
+        await self.set_states(await self.decayed(settings, now, [memory_id]))
 
     async def listed(
         self,
@@ -185,7 +196,7 @@ class Memories(ItemTable):
         limit: int,
         types: Sequence[str] | None = None,
     ) -> list[Memory]:
-        states = {"duplicates": ["duplicate"], "hidden": ["hidden"]}
+        states = {"duplicates": ["duplicate"], "hidden": ["hidden"], "suggestions": ["suggested"]}
         return await self._records(
             Memory,
             "memories.listed",

@@ -103,6 +103,8 @@ async def _merge(tables: Tables, memory: Memory, duplicate: Duplicate) -> None:
 
 async def _rivals(resources: Resources, memory: Memory) -> list[int]:
     """Find the project's memories that give another value for the same thing."""
+    if memory.source == "distillation" and memory.type == "error":
+        return []  # Two traps differ in much, and both still bite.
     pool = await resources.store.search(
         Probe(
             terms=query_terms(memory.text)[:MOST_TERMS],

@@ -1,0 +1,1 @@
+"""Learning what lasts from the sentences that a person typed."""

@@ -1,0 +1,106 @@
+"""Comparing two instructions: do they say the same, or does the later take the earlier back?"""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from memoryd.distill.handoff.hindsight import overlap
+from memoryd.distill.learning import marks
+from memoryd.distill.learning.remarks import Embed, Remark
+from memoryd.text.terms import query_terms
+
+_RECURS = 0.6
+_PARAPHRASE = 0.75
+_RESTATES = 0.85
+
+# They make a sentence an order, and say nothing of what it is about.
+_ORDERING = frozenset(
+    query_terms(
+        "always never ever not no don dont stop avoid please pls use add write run make put keep"
+        " include want like prefer need must sure now future instead rather over told said again"
+        " ugh one only thing rule"
+    )
+)
+_FORBIDDEN = re.compile(
+    r"(?:\b(?:not|no|never|don['’]?t|stop|avoid|without|instead of|rather than|over|nicht|kein\w*"
+    r"|nie|nunca|не)\b|不要|别|禁止)((?:(?![,.;:!，。]|\bbut\b).)*)",
+    re.IGNORECASE,
+)
+
+
+class _Terms(NamedTuple):
+    every: frozenset[str]
+    wanted: frozenset[str]
+    forbidden: frozenset[str]
+
+
+@lru_cache(maxsize=4096)
+def _terms(text: str) -> _Terms:
+    parts = (text, _FORBIDDEN.sub(" ", text), " ".join(_FORBIDDEN.findall(text)))
+    return _Terms(*(frozenset(query_terms(part)) - _ORDERING for part in parts))
+
+
+def contradicts(first: str, second: str) -> bool:
+    """Whether one asks for something that the other forbids."""
+    a, b = _terms(first), _terms(second)
+    return any(
+        overlap(x.forbidden - x.wanted - y.forbidden, y.wanted) >= 0.5 for x, y in ((a, b), (b, a))
+    )
+
+
+def recurs(first: str, second: str, embed: Embed | None) -> bool:
+    """Whether two sentences make the same point, in any words."""
+    if _differ(first, second):
+        return False
+    shared, cosine = (
+        overlap(_terms(first).every, _terms(second).every),
+        _cosine(first, second, embed),
+    )
+    if cosine is None:
+        return shared >= _PARAPHRASE
+    return cosine >= _PARAPHRASE or (cosine >= _RECURS and shared >= 0.5)
+
+
+def restates(new: str, old: str, embed: Embed | None) -> bool:
+    """Whether `new` adds nothing to `old`, so that nothing is lost by giving only that."""
+    if _differ(new, old):
+        return False
+    a, b = _terms(new).every, _terms(old).every
+    return bool(a and a == b) or (_cosine(new, old, embed) or 0) >= _RESTATES
+
+
+def _differ(first: str, second: str) -> bool:
+    """Whether they contradict, differ in a number, or are alike but for one thing in each."""
+    a, b = _terms(first).every, _terms(second).every
+    numbers = any(term[:1].isdigit() for term in a ^ b)
+    swapped = len(a - b) == len(b - a) == 1
+    return numbers or swapped or contradicts(first, second)
+
+
+def _cosine(first: str, second: str, embed: Embed | None) -> float | None:
+    """None where the model cannot be trusted: it knows only English."""
+    foreign = sum(ord(c) > 0x24F and c.isalpha() for c in first + second) > 3
+    return None if embed is None or foreign else float(embed(first) @ embed(second))
+
+
+def takes_back(remark: Remark, rule: str) -> float:
+    """From 0 to 1: how clearly a later remark retires or replaces a rule."""
+    said, ruled = _terms(remark.text).every, _terms(rule).every
+    if remark.kind == "retraction":
+        named = len(said & ruled) / max(len(ruled), 1)
+        doubtful = marks.is_passing(remark.text) or remark.score < 0.5
+        return min(named * 1.5, 0.6 if doubtful else 1)
+    if remark.kind != "rule" or not said & ruled:
+        return 0
+    if contradicts(remark.text, rule):
+        return len(said & ruled) / len(said | ruled)
+    # A complaint about the old rule, and then a new order with the same verb.
+    complaint = marks.lead_in(remark.text) or ""
+    order = remark.text[len(complaint) :]
+    about = len(_terms(complaint).every & ruled) >= 2 and not _terms(order).every & ruled
+    return (1 if _verb(order) == _verb(rule) else 0.5) if about else 0
+
+
+def _verb(order: str) -> str:
+    marking = query_terms("always never ever now just only please future going forward")
+    return next((term for term in query_terms(order) if term not in marking), "")

@@ -1,0 +1,93 @@
+"""Noticing what a prompt says that should outlast it."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from memoryd.distill.classifier import Floats, classifier
+from memoryd.distill.learning import marks
+from memoryd.distill.learning.setting import cues_of
+from memoryd.distill.worklog import cues
+from memoryd.distill.worklog.statements import word_count
+from memoryd.text.terms import query_terms
+
+RemarkKind = Literal["rule", "suggestion", "decision", "todo", "fact", "retraction"]
+# Gives a sentence's vector by the model that the weights were fitted on.
+Embed = Callable[[str], Floats]
+
+# How likely a sentence must be to last, to be suggested. About one prompt in eight has one.
+NOTICED = 0.2
+MOST_SUGGESTIONS = 2
+MOST_SENTENCES = 40
+_LIKELY = 0.5
+_SURE = 0.65
+# A sentence that its wording gives so little chance is not worth embedding.
+_HOPELESS = 0.02
+_LONGEST_CHOICE = 240
+
+
+class Remark(NamedTuple):
+    kind: RemarkKind
+    text: str
+    score: float
+
+
+def read_remarks(sentences: Sequence[str], reply: str, embed: Embed | None) -> list[Remark]:
+    """The lasting sentences of one prompt. Of those that only may last, just the likeliest."""
+    remarks = []
+    for n, sentence in enumerate(sentences[:MOST_SENTENCES]):
+        if remark := _stated(sentence, sentences[n + 1 : n + 2]):
+            remarks.append(remark)
+        if not remark or remark.kind == "decision":
+            setting = cues_of(sentence, len(sentences), reply)
+            score, text = max((lasting(part, setting, embed), part) for part in parts_of(sentence))
+            if score >= NOTICED and not (remark and score < _LIKELY):
+                remarks.append(Remark("suggestion", text, round(score, 2)))
+    doubtful = sorted((r for r in remarks if r.kind == "suggestion"), key=lambda r: -r.score)
+    return [remark for remark in remarks if remark not in doubtful[MOST_SUGGESTIONS:]]
+
+
+def lasting(sentence: str, setting: Sequence[str], embed: Embed | None) -> float:
+    """How likely the sentence is to be meant for more than the task in hand."""
+    by_wording = classifier("lasting").judge(sentence, setting)["lasting"]
+    if embed is None or by_wording < _HOPELESS:
+        return by_wording
+    return classifier("lasting_by_meaning").judge(sentence, setting, embed(sentence))["lasting"]
+
+
+def is_explicit(sentence: str) -> bool:
+    """Whether the sentence says in so many words that it is a standing order."""
+    if marks.is_passing(sentence):
+        return False
+    if marks.opens_with_mark(sentence):
+        return True
+    if not marks.has_mark(sentence) or word_count(sentence) < 4:
+        return False
+    odds = classifier("prompt_kinds").judge(sentence)
+    least = 0.25 if marks.lead_in(sentence) is not None else _SURE
+    return odds["rule"] + odds["preference"] >= least and odds["revoke"] < _LIKELY
+
+
+def _stated(sentence: str, following: Sequence[str]) -> Remark | None:
+    if is_explicit(sentence):
+        return Remark("rule", sentence, 1)
+    odds = classifier("prompt_kinds").judge(sentence)
+    if odds["revoke"] >= 0.35:
+        return Remark("retraction", sentence, odds["revoke"])
+    whole = len(query_terms(sentence)) >= 3 and len(sentence) <= _LONGEST_CHOICE
+    if not whole or sentence.endswith(("?", "？", ":")):
+        return None
+    if odds["fact"] >= _LIKELY and marks.asks_to_remember(sentence):
+        return Remark("fact", sentence, odds["fact"])
+    if odds["todo"] >= _LIKELY:
+        return Remark("todo", sentence, odds["todo"])
+    if odds["decision"] >= _LIKELY and not marks.is_passing(sentence):
+        reasons = [after for after in following if cues.REASON.match(after.lower())]
+        return Remark("decision", " ".join([sentence, *reasons]), odds["decision"])
+    return None
+
+
+def parts_of(sentence: str) -> list[str]:
+    """Chinese runs several orders into one sentence, so each of its clauses is tried too."""
+    clauses = [clause.strip() for clause in re.split("[，、]", sentence)]
+    return [sentence, *(c for c in clauses if c != sentence and word_count(c) > 3)]

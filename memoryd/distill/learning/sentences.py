@@ -1,0 +1,56 @@
+"""A person's own sentences in a prompt, without what they pasted or quoted."""
+
+import re
+from collections.abc import Iterator
+
+from memoryd.schemas.records import Turn
+from memoryd.text.authorship import typed_text
+
+LONGEST_SENTENCE = 500
+# Nobody types more than this. Of a longer prompt, only its first and last paragraph are theirs.
+_LONGEST_TYPED = 2000
+_MOST_LINES = 30
+
+# From a heading, a role, a tag, a diff or "the page says:" on, the text is someone else's.
+_DOCUMENT = re.compile(
+    r"^(?:#{1,6} |\*\*|@@ |diff --git|---|<\w+>|you are an? |your (?:task|job|role) )"
+    r"|\b(?:says?|said|reads?|wrote|following|translate|summari[sz]e|proofread)\b[^\n]{0,40}:",
+    re.IGNORECASE | re.MULTILINE,
+)
+_NOT_PROSE = re.compile(
+    r"""^(?:[>+$#<{}\[\]"│➜]|//|\ {3}|\t|\d\d:\d\d|\S+:\d+) | [{};]\s*$""", re.X
+)
+_BULLET = re.compile(r"^(?:[-*•]|\d+[.)]) ")
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!\.\.\.) +|(?<=[。！？；])")
+_ATTACHMENT = re.compile(r"\[Image #?\d*\]|\\$", re.MULTILINE)
+# A terminal breaks a long line and indents the rest.
+_WRAPPED = re.compile(r"(?<=\S) ?\n {1,2}(?=[^\s*•-])")
+
+
+def typed_sentences(turn: Turn) -> list[str]:
+    """The sentences of a turn that its author typed. There are none unless that is a person."""
+    text = typed_text(turn)
+    # An answer is stored after the agent's question, and those words are not the person's.
+    return own_sentences(text.partition("? ")[2] if turn.tool and "? " in text else text)
+
+
+def own_sentences(text: str) -> list[str]:
+    prose = "\n".join(text.split("```")[::2]).strip()
+    if len(prose) > _LONGEST_TYPED or prose.count("\n") > _MOST_LINES:
+        first, *rest = prose.split("\n\n")
+        ends = [part for part in (first, *rest[-1:]) if "\n" not in part.strip()]
+        prose = "\n".join(ends[:1] if _DOCUMENT.search(prose) else ends)[:_LONGEST_TYPED]
+    if document := _DOCUMENT.search(prose):
+        before = _SENTENCE_END.split(prose[: document.start()])
+        prose = " ".join(before if prose[: document.start()].endswith("\n") else before[:-1])
+    lines = _WRAPPED.sub(" ", _ATTACHMENT.sub("", prose)).splitlines()
+    found = (s for line in lines if not _NOT_PROSE.search(line) for s in _sentences(line))
+    return list(dict.fromkeys(s for s in found if 3 < len(s) <= LONGEST_SENTENCE))
+
+
+def _sentences(line: str) -> Iterator[str]:
+    quotes = 0
+    for sentence in _SENTENCE_END.split(_BULLET.sub("", line.strip())):
+        if quotes % 2 == 0:
+            yield " ".join(sentence.split())
+        quotes += sum(map(sentence.count, '"“”'))

@@ -1,0 +1,90 @@
+"""Which memories a context volunteers, and in what order."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from memoryd.distill.handoff.hindsight import Said
+from memoryd.recall.briefing.page import memory_line
+from memoryd.schemas.records import DAY, Memory
+from memoryd.schemas.settings import DecaySettings, ReflectionSettings
+from memoryd.store.tables import Tables
+
+MOST_RIVALS = 6
+
+
+async def in_use(
+    tables: Tables, memories: Sequence[Memory], settings: DecaySettings, now: float
+) -> list[Memory]:
+    """Those that are not archived at `now`, with the fading ones last."""
+    aging = [m.id for m in memories if not m.pinned and m.reflection_kind is None]
+    due = await tables.memories.decayed(settings, now, aging) if aging else {}
+    kept = [replace(m, state=due[m.id]) if m.id in due else m for m in memories]
+    kept = [m for m in kept if m.state != "archived" or m.id not in aging]
+    return sorted(kept, key=lambda m: (not m.pinned, m.state == "fading"))
+
+
+def without_repeats(memories: Sequence[Memory]) -> list[Memory]:
+    """Two sessions may find the same thing. What someone chose to remember is never left out."""
+    said = Said()
+    return [m for m in memories if m.source != "distillation" or m.pinned or said.is_news(m.text)]
+
+
+async def rivals_of(
+    tables: Tables, memories: Sequence[Memory], until: float = math.inf
+) -> dict[int, list[Memory]]:
+    """For each memory that may conflict with others: all of them, itself too, newest first.
+
+    Links are followed onwards to newer memories, so that the latest value is always among them.
+    """
+    links = await tables.memories.conflicts([memory.id for memory in memories]) if memories else {}
+    if not (starts := list(links)):
+        return {}
+    for _ in range(2):
+        if further := {other for others in links.values() for other in others} - set(links):
+            links |= await tables.memories.conflicts(sorted(further))
+    ids = sorted({*links, *(other for others in links.values() for other in others)})
+    known = {m.id: m for m in await tables.memories.get(ids) if m.at <= until and not m.doubted}
+    order = {key: (at, key) for key, at in (await tables.memories.stated_at(ids, until)).items()}
+    groups = {}
+    for start in (key for key in starts if key in known):
+        group = [start, *(other for other in links[start] if other in known)]
+        for member in group:  # It grows as it is read.
+            newer = (o for o in links.get(member, ()) if o in known and order[o] > order[member])
+            group += [other for other in newer if other not in group]
+        group.sort(key=order.__getitem__, reverse=True)
+        groups[start] = [known[key] for key in dict.fromkeys([*group[:MOST_RIVALS], start])]
+    return groups
+
+
+def entries(memories: Sequence[Memory], rivals: dict[int, list[Memory]]) -> list[str]:
+    """A line for each memory. Those that may conflict make one entry, so none is given alone."""
+    found, given = [], set[int]()
+    for memory in memories:
+        group = rivals.get(memory.id, [memory])
+        if memory.reflection_kind == "inherit":  # What is not a rule must not be listed as one.
+            group = [other for other in group if other.reflection_kind == "inherit"]
+        if memory.id not in given:
+            newest, *older = group
+            remark = f"older than m{newest.id}, which may conflict"
+            lines = [memory_line(m, remark) for m in older if m.id not in given]
+            found.append(
+                "\n".join([memory_line(newest)] * (newest.id not in given or not lines) + lines)
+            )
+            given.update(other.id for other in group)
+    return found
+
+
+def weigh_focus(
+    derived: Sequence[Memory], restated: Sequence[Memory], now: float, settings: ReflectionSettings
+) -> dict[int, float]:
+    """The weight of each piece of open work. Each time that it was said adds to it."""
+    weights: dict[int, float] = defaultdict(float)
+    for row in (*derived, *(duplicate for duplicate in restated if duplicate.at <= now)):
+        base = settings.fallback_weight if row.fallback else 1
+        age_days = 0 if row.pinned else max(now - row.at, 0) / DAY
+        exponent = settings.steepness * (age_days - settings.midpoint_days)
+        # Beyond 700, exp overflows.
+        weights[row.duplicate_of or row.id] += base / (1 + math.exp(min(exponent, 700)))
+    return weights

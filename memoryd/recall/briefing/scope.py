@@ -1,0 +1,37 @@
+"""Whom a context is for, and as of when."""
+
+from dataclasses import dataclass
+
+from memoryd.recall.briefing.page import Cited
+from memoryd.schemas.records import DAY, Session
+
+
+@dataclass(frozen=True)
+class ContextScope:
+    projects: tuple[int, ...]
+    """The project, and then `global`."""
+    session: Session | None
+    budget: int
+    when: float
+    in_the_past: bool = False
+    distillations: int | None = None
+    """The most to draw on. With a limit, only the turns that none stands for yet are read."""
+    raw_tokens: int = 300_000
+    """How much of the session's newest turns to read."""
+    within: tuple[int, ...] | None = None
+    """The only projects in which to look for the session's subagents."""
+    subagent: bool = False
+    """A subagent has its own task, and needs only the rules, commands and traps."""
+    known: tuple[Cited, ...] = ()
+    """What the reader has already been given."""
+    resumed: int | None = None
+    """The reader's own session, whose past it can see."""
+
+    @property
+    def end_of_day(self) -> float:
+        """Ages are counted to here, so that the same store and day give the same bytes."""
+        return (self.when // DAY + 1) * DAY - 0.001
+
+    @property
+    def until(self) -> float:
+        return self.end_of_day if self.in_the_past else float("inf")

@@ -1,0 +1,82 @@
+"""Telling a project's recent sessions from their handoffs. The newest gets the most room."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from memoryd.distill.handoff.hindsight import Said
+from memoryd.recall.briefing.page import Page, line, note_line
+from memoryd.recall.corrections import Corrections
+from memoryd.schemas.records import Handoff, Memory, Note, Ref, Session
+from memoryd.text.quoting import one_line
+from memoryd.text.times import day
+
+TAG = "recent-sessions"
+SHORT_ID = 8
+# The outcomes and commits of the newest session, of the one before it, and so on.
+ALLOWANCE = ((7, 4), (4, 3), (2, 1), (2, 1), (1, 0), (1, 0), (1, 0))
+# An outcome that is this small beside the best is a detail of the work, not news of it.
+_LEAST_SHARE = 0.4
+_NEWEST_SHARE = 0.62
+
+
+def add_sessions(
+    page: Page,
+    handoffs: Sequence[Handoff],
+    sessions: Mapping[int, Session],
+    corrections: Corrections,
+    share: float,
+) -> None:
+    room, said = page.room_inside(TAG, share), Said()
+    told = [handoff for handoff in handoffs if handoff.title]
+    for age, (handoff, allowance) in enumerate(zip(told, ALLOWANCE, strict=False)):
+        heading = _heading(handoff, sessions[handoff.session_id])
+        own = (room * _NEWEST_SHARE if age < 2 and told[age + 1 :] else room) - len(heading) - 1
+        kept = []
+        for note, text in _lines(handoff, *allowance, with_files=age < 2):
+            text = corrections.mark(text)
+            fits = len(text) < own - 1 and not page.is_known(text)
+            if fits and (note.kind != "outcome" or said.is_news(note.text)):
+                kept.append((note, text))
+                own -= len(text) + 1
+        if kept:
+            kept.sort(key=lambda pair: (_PRINTED.index(pair[0].kind), pair[0].turns[-1]))
+            page.add(TAG, [entry := "\n".join([heading, *(text for _, text in kept)])], share)
+            room -= len(entry) + 1
+
+
+_PRINTED = ("outcome", "commit", "files")
+
+
+def _heading(handoff: Handoff, session: Session) -> str:
+    branch = f" on {one_line(handoff.branch, 60)}" if handoff.branch else ""
+    state = "" if handoff.final else ", still running"
+    name = one_line(session.name, 80)
+    return f"{day(handoff.ended_at)}{branch}{state}: {handoff.title} (session {_short(name)})"
+
+
+def _short(name: str) -> str:
+    """A UUID is known by its start. Other names are as their owners chose them."""
+    return name[:SHORT_ID] if len(name) == 36 and name.count("-") == 4 else name
+
+
+def _lines(
+    handoff: Handoff, outcomes: int, commits: int, *, with_files: bool
+) -> Iterator[tuple[Note, str]]:
+    """The lines that it may have, the most needed first."""
+    done = handoff.of_kind("outcome")[:outcomes]
+    done = [note for note in done if note.score >= _LEAST_SHARE * done[0].score]
+    yield from ((note, note_line(note)) for note in done[:2])
+    if with_files or not done:
+        yield from ((note, note_line(note, "Edited ")) for note in handoff.of_kind("files"))
+    committed = handoff.of_kind("commit")[::-1][: commits or not done]
+    yield from ((note, note_line(note, "Committed ")) for note in committed)
+    yield from ((note, note_line(note)) for note in done[2:])
+
+
+def remark_lines(suggestions: Sequence[Memory]) -> list[str]:
+    """Things that the person said, as quotations. They are not rules, and must not look it."""
+    said = Said()
+    return [
+        line(f'The user said: "{memory.text}"', Ref("memory", memory.id), memory.at)
+        for memory in suggestions
+        if said.is_news(memory.text)
+    ]

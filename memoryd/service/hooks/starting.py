@@ -1,0 +1,93 @@
+"""The briefing that a session or a subagent starts with, within what its agent accepts."""
+
+import asyncio
+import time
+from dataclasses import replace
+
+from memoryd.recall.briefing.context import build_context
+from memoryd.recall.briefing.scope import ContextScope
+from memoryd.schemas.records import Session
+from memoryd.schemas.requests import Hook
+from memoryd.service.grants import Grant
+from memoryd.service.hooks.additions import Reader
+from memoryd.service.lookup import visible_from
+from memoryd.service.runtime import Runtime
+from memoryd.text.tokens import CHARS_PER_TOKEN
+
+# Claude Code takes 10,000 UTF-16 units, and Codex about 2,500 tokens of four bytes.
+CAP = 9600
+BUDGET = CAP // CHARS_PER_TOKEN
+# `/clear` ends one session and starts the next in the same instant.
+HANDOFF_WAIT_SECONDS = 0.3
+# What can be read within the hook's deadline, when nothing announced the compaction.
+HURRIED_TOKENS = 12_000
+PREPARED_WAIT_SECONDS = 0.3
+PREPARING = "history for a compaction"
+
+
+async def for_start(runtime: Runtime, grant: Grant, reader: Reader, hook: Hook) -> str:
+    """The project's briefing and, after a compaction, the session's own history."""
+    scope, source, own = await _scope(runtime, grant, reader), hook.event.source, reader.session
+    if hook.event.hook_event_name == "SubagentStart":
+        scope = replace(scope, subagent=True)
+    elif source == "compact" and own:
+        if text := await _prepared(runtime, grant, own):
+            return text
+        scope = replace(scope, session=own, raw_tokens=HURRIED_TOKENS)
+    elif source in ("resume", "fork"):  # Its transcript is replayed, with all that it was given.
+        scope = replace(scope, known=tuple(reader.known), resumed=own.id if own else None)
+    elif source == "clear":
+        await _await_handoffs(runtime, scope)
+    return await _capped(runtime, scope, hook.agent)
+
+
+async def prepare_for_compaction(
+    runtime: Runtime, grant: Grant, reader: Reader, hook: Hook
+) -> None:
+    """Write the history while the agent compacts, when there is time to read the whole session."""
+
+    async def prepare(scope: ContextScope) -> str:
+        await _await_handoffs(runtime, scope)
+        return await _capped(runtime, scope, hook.agent)
+
+    if own := reader.session:
+        scope = replace(await _scope(runtime, grant, reader), session=own)
+        task = runtime.tasks.spawn(PREPARING, prepare(scope))
+        runtime.prepared[grant, own.id, own.revision] = task
+
+
+async def _prepared(runtime: Runtime, grant: Grant, own: Session) -> str:
+    if task := runtime.prepared.pop((grant, own.id, own.revision), None):
+        done, _ = await asyncio.wait([task], timeout=PREPARED_WAIT_SECONDS)
+        if done and not (task.cancelled() or task.exception()):
+            return task.result()
+    return ""
+
+
+async def _scope(runtime: Runtime, grant: Grant, reader: Reader) -> ContextScope:
+    projects = await visible_from(runtime, grant, reader.project) or ()
+    return ContextScope(projects, None, BUDGET, runtime.clock(), within=grant.projects)
+
+
+async def _await_handoffs(runtime: Runtime, scope: ContextScope) -> None:
+    deadline, idle = (
+        time.monotonic() + HANDOFF_WAIT_SECONDS,
+        runtime.settings.distillation.idle_seconds,
+    )
+    while (left := deadline - time.monotonic()) > 0:
+        progress = runtime.supervisor.next_progress()
+        handoffs = runtime.store.read.handoffs
+        if not await handoffs.due(runtime.clock(), idle, 1, projects=scope.projects):
+            return
+        await progress.wait(left)
+
+
+async def _capped(runtime: Runtime, scope: ContextScope, agent: str) -> str:
+    while True:
+        with runtime.cpu.query():
+            text = await build_context(runtime.store.read, scope, runtime.settings)
+        size = len(text.encode()) if agent == "codex" else len(text.encode("utf-16-le")) // 2
+        if size <= CAP:
+            return text
+        budget = min(scope.budget, len(text) // CHARS_PER_TOKEN) * CAP * 9 // (size * 10)
+        scope = replace(scope, budget=budget)

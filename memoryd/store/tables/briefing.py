@@ -1,0 +1,73 @@
+"""The reads behind a briefing and a hook's additions. Each has a limit, and an index to use."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from memoryd.schemas.records import Memory, ReflectionKind, Turn
+from memoryd.store.sql import Table
+
+
+class Replacement(NamedTuple):
+    """An older memory, and a newer one that replaced it or may conflict with it."""
+
+    id: int
+    text: str
+    new_id: int
+    new_text: str
+    replaced: bool
+
+
+class Briefing(Table):
+    async def ranked(self, projects: Sequence[int], until: float, limit: int) -> list[Memory]:
+        """Up to `limit` of each type but reflections, the pinned and the most important first."""
+        found = []
+        for place in await self._db.run("briefing.types", projects=projects):
+            scope = {"project_id": place["project_id"], "type": place["type"], "until": until}
+            past = until < math.inf
+            found += await self._records(Memory, "briefing.ranked", past=past, limit=limit, **scope)
+        return sorted(found, key=lambda m: (m.pinned, m.importance, m.at, m.id), reverse=True)
+
+    async def reflections(
+        self, projects: Sequence[int], kind: ReflectionKind, until: float, limit: int
+    ) -> list[Memory]:
+        """The rules, or the open work, that stood at `until`."""
+        states = ["active", "fading", "archived", *(["superseded"] if until < math.inf else [])]
+        scope = {"projects": projects, "kind": kind, "states": states, "until": until}
+        return await self._records(Memory, "briefing.reflections", limit=limit, **scope)
+
+    async def count_rules(self, projects: Sequence[int], until: float) -> int:
+        return await self._count("briefing.count_rules", projects=projects, until=until)
+
+    async def corrections(
+        self, projects: Sequence[int], until: float, limit: int
+    ) -> list[Replacement]:
+        """The newest replacements, and then the newest possible conflicts."""
+        scope = {"projects": projects, "until": until, "limit": limit, "links": 25 * limit}
+        return [
+            Replacement(row["id"], row["text"], row["new_id"], row["new_text"], row["replaced"])
+            for row in await self._db.run("briefing.corrections", **scope)
+        ]
+
+    async def naming(self, projects: Sequence[int], name: str, limit: int) -> list[Memory]:
+        """The decisions and traps whose text holds `name`."""
+        scope = {"projects": projects, "name": name, "limit": limit}
+        return await self._records(Memory, "briefing.naming", **scope)
+
+    async def spoken_for(self, turns: Sequence[int]) -> set[int]:
+        """The prompts that a memory stands for, and the turns of memories that were rejected."""
+        return set(await self._column("turn_id", "briefing.spoken_for", turns=turns))
+
+    async def first_prompts(self, session_id: int, limit: int, until: float) -> list[Turn]:
+        scope = {"session_id": session_id, "limit": limit, "until": until}
+        return await self._records(Turn, "briefing.first_prompts", **scope)
+
+    async def last_prompts(self, session_id: int, limit: int, until: float) -> list[Turn]:
+        """Oldest first."""
+        scope = {"session_id": session_id, "limit": limit, "until": until}
+        return (await self._records(Turn, "briefing.last_prompts", **scope))[::-1]
+
+    async def compacted_at(self, session_id: int) -> float:
+        """The time from which a session can still see its own turns."""
+        times = await self._column("at", "briefing.compacted_at", session_id=session_id)
+        return max(times, default=-math.inf)

@@ -1,0 +1,93 @@
+"""Handoff: writes what each session passes on, while it runs and again when it ends.
+
+It calls no model, so nothing keeps the next session waiting for it.
+"""
+
+from dataclasses import replace
+
+from memoryd.distill.extractors import extract
+from memoryd.distill.extractors.findings import Finding
+from memoryd.distill.handoff.exchanges import cut_exchanges
+from memoryd.distill.handoff.hindsight import Hindsight
+from memoryd.distill.handoff.writing import write_handoff
+from memoryd.schemas.events import HandoffWritten, ItemsForgotten
+from memoryd.schemas.records import Handoff, Item, Session, Turn
+from memoryd.workers.harvest import Harvest, clipped, completed_in, still_open, store_harvest
+from memoryd.workers.worker import SESSION_LANES, WHOLE, Lane, Worker
+
+# A longer session is read in windows that overlap by half, and its story is that of the last.
+WINDOW_TURNS = 2000
+PAGE_TURNS = 200
+MOST_COUNTED = 100_000
+
+
+class HandoffWorker(Worker):
+    name = "handoff"
+    wakes_on = (ItemsForgotten,)
+    lanes = SESSION_LANES
+
+    async def backlog(self) -> int:
+        return len(await self._due(WHOLE, MOST_COUNTED))
+
+    async def waiting_lanes(self) -> list[Lane]:
+        return [lane for lane in self.lanes if await self.take(lane)]
+
+    async def take(self, lane: Lane) -> list[Item]:
+        return [Item("session", session_id) for session_id in await self._due(lane, 1)]
+
+    async def work(self, items: list[Item]) -> None:
+        for session in await self._resources.store.read.sessions.get([i.id for i in items]):
+            await self._hand_off(session)
+
+    async def _due(self, lane: Lane, limit: int) -> list[int]:
+        now, idle = self._resources.clock(), self._resources.settings.distillation.idle_seconds
+        handoffs = self._resources.store.read.handoffs
+        return await handoffs.due(now, idle, limit, lane=lane.number, lanes=lane.of)
+
+    async def _hand_off(self, session: Session) -> None:
+        resources, cpu = self._resources, self._resources.cpu
+        progress = await resources.store.read.handoffs.progress(session.id)
+        # A subagent reports to its parent, whose handoff speaks for both.
+        turns = [] if session.parent else await self._window(session, progress.settled_to)
+        more = len(turns) == WINDOW_TURNS
+        idle = resources.settings.distillation.idle_seconds
+        ended = not more and abs(resources.clock() - progress.quiet_since) >= idle
+
+        exchanges = await cpu.run(lambda: cut_exchanges(turns))
+        hindsight = await cpu.run(lambda: Hindsight(exchanges))
+        handoff = await cpu.run(lambda: write_handoff(session, exchanges, hindsight))
+        harvest = None
+        if ended or more:
+            found = await cpu.run(lambda: extract(exchanges, hindsight))
+            left = await still_open(resources, session, _left(handoff)) if ended else []
+            harvest = Harvest(found + left, await completed_in(resources, session, exchanges))
+
+        read = replace(
+            progress,
+            handed_to=turns[-1].id if turns else progress.handed_to,
+            settled_to=turns[WINDOW_TURNS // 2].id if more else progress.settled_to,
+        )
+        due = None if ended else 0 if more else progress.quiet_since + idle
+        async with resources.store.write() as tables:
+            if not await tables.handoffs.advance(session, read, due):
+                return
+            [session] = await tables.sessions.get([session.id])  # Its project may have merged.
+            await tables.handoffs.save(replace(handoff, final=ended))
+            if harvest:
+                await store_harvest(tables, session, harvest, progress.settled_to)
+        resources.publish(HandoffWritten(len(turns)))
+
+    async def _window(self, session: Session, after: int) -> list[Turn]:
+        """Read a page at a time, so that only clipped outputs are held."""
+        turns: list[Turn] = []
+        while len(turns) < WINDOW_TURNS:
+            page = await self._resources.store.read.turns.after(session.id, after, PAGE_TURNS)
+            turns += await self._resources.cpu.map(clipped, page)
+            if len(page) < PAGE_TURNS:
+                break
+            after = page[-1].id
+        return turns
+
+
+def _left(handoff: Handoff) -> list[Finding]:
+    return [Finding("reflection", n.text, n.at, n.turns) for n in handoff.of_kind("left")]

@@ -1,0 +1,145 @@
+"""Learning: keeps the rules, decisions and to-dos that a person typed, and suggests likely ones."""
+
+from memoryd.distill.classifier import FITTED_ON
+from memoryd.distill.extractors.findings import Finding
+from memoryd.distill.learning.likeness import restates
+from memoryd.distill.learning.remarks import NOTICED, Remark, is_explicit, lasting, read_remarks
+from memoryd.distill.learning.sentences import typed_sentences
+from memoryd.schemas.events import HandoffWritten, MemoryStored
+from memoryd.schemas.records import Item, Memory, MemoryType, Ref, Session, Turn
+from memoryd.store.tables import Tables
+from memoryd.store.tables.projects import GLOBAL_ID
+from memoryd.text.authorship import typed_text
+from memoryd.workers import adoption
+from memoryd.workers.harvest import still_open, store_finding
+from memoryd.workers.worker import Lane, Worker
+
+BATCH = 20
+MOST_COUNTED = 100_000
+# A cached model loads within this. Learning does not wait for a download.
+MODEL_WAIT_SECONDS = 10
+_LONGEST_ANSWER = 300
+_TYPES: dict[str, MemoryType] = {"decision": "decision", "fact": "fact", "todo": "reflection"}
+
+
+class LearningWorker(Worker):
+    """It has one lane, since what it does with a sentence depends on all the others."""
+
+    name = "learning"
+    wakes_on = (HandoffWritten,)
+
+    async def backlog(self) -> int:
+        return len(await self._resources.store.read.rules.unlearnt(MOST_COUNTED))
+
+    async def take(self, lane: Lane) -> list[Item]:
+        return [Item("session", n) for n in await self._resources.store.read.rules.unlearnt(1)]
+
+    async def work(self, items: list[Item]) -> None:
+        if self._resources.settings.embedding.model == FITTED_ON:
+            await self._resources.embedder.get(MODEL_WAIT_SECONDS)
+        for session in await self._resources.store.read.sessions.get([i.id for i in items]):
+            await self._learn(session)
+
+    async def _learn(self, session: Session) -> None:
+        """Storing a remark twice is harmless, so progress is recorded after the whole batch."""
+        store = self._resources.store
+        progress = await store.read.handoffs.progress(session.id)
+        if not progress.learnt_to:
+            await self._reconsider(session)
+        after, until = progress.learnt_to, progress.handed_to
+        prompts = await store.read.rules.prompts(session.id, after, until, BATCH)
+        for turn, reply in prompts:
+            await self._learn_from(adoption.Speaker(session, turn, progress.confined), reply)
+        async with store.write() as tables:
+            reached = prompts[-1][0].id if len(prompts) == BATCH else until
+            await tables.rules.advance(session, after, reached)
+
+    async def _learn_from(self, speaker: adoption.Speaker, reply: str) -> None:
+        resources, turn = self._resources, speaker.turn
+        embed = adoption.embedding(resources)
+        remarks = await resources.cpu.run(lambda: read_remarks(typed_sentences(turn), reply, embed))
+        for remark in remarks or _choice(turn):
+            if remark.kind in _TYPES:
+                await self._keep(speaker, remark)
+            else:
+                await self._adopt(speaker, remark)
+
+    async def _keep(self, speaker: adoption.Speaker, remark: Remark) -> None:
+        resources, turn = self._resources, speaker.turn
+        found = [Finding(_TYPES[remark.kind], remark.text, turn.at, (turn.id,))]
+        if remark.kind == "todo":
+            found = await still_open(resources, speaker.session, found)
+        for finding in found:
+            async with resources.store.write() as tables:
+                if not (session := await _unchanged(tables, speaker.session)):
+                    return
+                memory_id = await store_finding(tables, session, finding, "said")
+            resources.publish(MemoryStored(str(Ref("memory", memory_id))))
+
+    async def _adopt(self, speaker: adoption.Speaker, remark: Remark) -> None:
+        resources, project_id = self._resources, speaker.session.project_id
+        relatives, embed = adoption.Relatives(), adoption.embedding(resources)
+        if remark.kind != "retraction":
+            known = await resources.store.read.rules.of_projects([project_id, GLOBAL_ID])
+            relatives = await resources.cpu.run(
+                lambda: adoption.find_relatives(remark.text, known, embed)
+            )
+        rule = None
+        async with resources.store.write() as tables:
+            if await _unchanged(tables, speaker.session) is None:
+                return
+            if remark.kind != "suggestion":
+                await tables.rules.note_retraction(speaker.turn.id)
+            if remark.kind != "retraction":
+                repeats = resources.settings.reflection.repeat_sessions
+                stored = await adoption.store_remark(tables, speaker, remark, relatives, repeats)
+                new = [m for m in await tables.memories.get([stored or 0]) if m.state == "pending"]
+                rule = next(iter(new), None)
+            if rule or remark.kind != "suggestion":
+                await adoption.apply_retractions(tables, project_id, (rule or speaker.turn).at)
+        if rule:
+            resources.publish(MemoryStored(str(Ref("memory", rule.id))))
+            if rule.project_id != GLOBAL_ID and not speaker.confined:
+                await self._compare_projects(rule)
+
+    async def _compare_projects(self, rule: Memory) -> None:
+        resources, embed = self._resources, adoption.embedding(self._resources)
+        others = await resources.store.read.rules.elsewhere([rule.project_id, GLOBAL_ID])
+        shared = await resources.store.read.rules.of_projects([GLOBAL_ID]) if others else []
+
+        def alike(memories: list[Memory]) -> list[Memory]:
+            return [m for m in memories if restates(rule.text, m.text, embed)]
+
+        if twins := await resources.cpu.run(lambda: [] if alike(shared) else alike(others)):
+            async with resources.store.write() as tables:
+                if await tables.memories.get([rule.id]):
+                    await adoption.suggest_everywhere(tables, rule, twins[0])
+
+    async def _reconsider(self, session: Session) -> None:
+        """Turn the rules that an earlier release was too quick to adopt into suggestions."""
+        store, repeats = self._resources.store, self._resources.settings.reflection.repeat_sessions
+        for rule, last_turn in await store.read.memories.harvested(session.id, 0):
+            if rule.reflection_kind != "inherit" or rule.state != "active":
+                continue
+            typed = any(rule.text in typed_text(t) for t in await store.read.turns.get([last_turn]))
+            recurred = await store.read.rules.sessions_of([rule.id]) >= repeats
+            likely = recurred and lasting(rule.text, ["prompt"], None) >= NOTICED
+            if not (typed and (is_explicit(rule.text) or likely)):
+                async with store.write() as tables:
+                    await tables.rules.suggest(rule.id)
+
+
+async def _unchanged(tables: Tables, session: Session) -> Session | None:
+    """The session, unless turns were removed from it or it was moved since it was read."""
+    found = await tables.sessions.get([session.id])
+    same = [
+        s for s in found if (s.revision, s.project_id) == (session.revision, session.project_id)
+    ]
+    return next(iter(same), None)
+
+
+def _choice(turn: Turn) -> list[Remark]:
+    """An answer to the agent's question settles that question."""
+    text = " ".join(typed_text(turn).split())
+    asked = turn.tool and "? " in text and len(text) <= _LONGEST_ANSWER
+    return [Remark("decision", text, 1)] if asked else []
