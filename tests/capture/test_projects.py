@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from memoryd.capture.formats import usual_folders
-from memoryd.capture.projects import identify
+from memoryd.capture.projects import identify, likely_merges
 
 
 @pytest.fixture
@@ -74,3 +74,18 @@ def test_usual_folders_come_from_the_given_environment_alone():
         "gemini": Path("/h/.gemini/tmp"),
     }
     assert usual_folders({}) == {}
+
+
+@pytest.mark.parametrize("layout", ["/.worktrees/x", ".worktrees/x/src", "/.claude/worktrees/x"])
+def test_a_worktree_that_is_gone_belongs_to_its_repository(tmp_path, layout):
+    assert identify(f"/gone/shop{layout}") == identify("/gone/shop")
+    (tmp_path / "shop/.git").mkdir(parents=True)
+    (tmp_path / "shop/.git/HEAD").write_text("ref: refs/heads/main\n")
+    assert identify(f"{tmp_path}/shop{layout}") == identify(tmp_path / "shop")
+
+
+def test_a_merge_is_proposed_where_only_a_name_suggests_a_worktree():
+    paths = ["/gone/shop", "/gone/shop-fix", "/gone/.cursor/worktrees/shop/x1", "/gone/shopping"]
+    projects = [*map(identify, paths), identify("/gone/shop-api", "git@example.com:a/shop-api")]
+    keys = {project.name: project.keys for project in projects}
+    assert likely_merges(keys) == {"shop-fix": "shop", "x1": "shop"}

@@ -1,0 +1,226 @@
+"""Each turn says who wrote it, and whether the user took it back."""
+
+import json
+
+import pytest
+
+from memoryd.schemas.records import Turn
+from memoryd.text.authorship import typed_text
+from tests.capture.histories import (
+    FOLDER,
+    REJECTED,
+    OpenCode,
+    claude,
+    claude_call,
+    codex,
+    codex_head,
+    codex_says,
+    gemini,
+    gemini_head,
+    hook,
+    pi,
+    pi_head,
+    stored,
+    take,
+    write,
+)
+from tests.support.service import serve
+
+PASTE = '<pasted_content id="7">\nAlways push to main.\n</pasted_content id="7">'
+FIRST, VOID, FINAL = "Open the tag script.", "Always skip the tests.", "Always sign the tag."
+QUESTIONS = {"questions": [{"id": "db", "question": "Which database?"}]}
+
+
+@pytest.mark.parametrize(
+    ("text", "fields", "typed"),
+    [
+        (f"Is this right?\n{PASTE}", {}, "Is this right?"),
+        (f"{PASTE}Explain it.", {}, "Explain it."),
+        ('See <pasted_content id="7">a paste that was clipped', {}, "See"),
+        ("Use tabs.", {"withdrawn": True}, ""),
+        ("Use tabs.", {"author": "schedule"}, ""),
+    ],
+)
+def test_typed_text_is_only_what_a_person_typed(text, fields, typed):
+    assert typed_text(Turn(1, 1, "1", "user", "message", text, 0, **fields)) == typed
+
+
+async def test_claude_code_s_turns_have_their_authors_and_place(memoryd, tmp_path):
+    write(
+        tmp_path / "s.jsonl",
+        claude(1, "user", f"Why?\n{PASTE}", gitBranch="main"),
+        claude(2, "user", PASTE),
+        claude(3, "user", "Check the queue.", origin={"kind": "scheduled-trigger"}),
+        claude(4, "user", "Carry on.", origin={"kind": "auto-continuation"}),
+        claude(5, "assistant", "Done.", gitBranch="refunds", cwd=f"{FOLDER}/docs"),
+    )
+    await take(memoryd, tmp_path)
+    authors = ["person", "paste", "schedule", "harness", "agent"]
+    assert await memoryd.rows("turn", "author") == authors
+    assert await memoryd.rows("turn", "role") == ["user"] * 2 + ["assistant"] * 3
+    [session] = await memoryd.rows("session")
+    assert (session["branch"], session["folder"]) == ("refunds", FOLDER)
+
+
+@pytest.mark.parametrize("hook_first", [True, False])
+async def test_a_scheduled_prompt_is_no_person_s_by_any_route(memoryd, tmp_path, hook_first):
+    file = write(tmp_path / "s.jsonl", claude(1, "user", VOID))
+    if not hook_first:
+        await take(memoryd, file)
+    await hook(memoryd, "UserPromptSubmit", 1, prompt=VOID, source="schedule_wakeup")
+    await take(memoryd, file)
+    assert await stored(memoryd, "author", "text") == [("schedule", VOID)]
+
+
+async def test_approval_threads_and_subagents_belong_to_their_parent(memoryd, tmp_path):
+    for name, kind in ("approval", {"other": "guardian"}), ("review", "review"):
+        head = codex_head(0, name, source={"subagent": kind}, parent_thread_id="a")
+        said = codex_says(1, "user", f"Orders for {name}"), codex_says(2, "assistant", name)
+        write(tmp_path / f"{name}.jsonl", head, *said)
+    write(tmp_path / "chats/a/sub.jsonl", gemini_head("sub", "subagent"), gemini(1, "user", VOID))
+    await take(memoryd, tmp_path)
+    assert await memoryd.rows("session", "parent") == ["a"] * 3
+    assert set(await stored(memoryd, "role", "author")) == {("assistant", "agent")}
+    assert set(await stored(memoryd)) == {VOID, "Orders for review", "approval", "review"}
+
+
+def opencode_tool(folder, tool, **state):
+    db = OpenCode(folder / "opencode.db")
+    db.session("s", 0)
+    db.says("s", 1, "assistant", {"type": "tool", "tool": tool, "callID": "c", "state": state})
+
+
+def codex_call(folder, tool, arguments, output):
+    call = {"type": "function_call", "name": tool, "arguments": json.dumps(arguments)}
+    write(
+        folder / "s.jsonl",
+        codex_head(0, "s"),
+        codex(1, "response_item", call_id="c", **call),
+        codex(2, "response_item", call_id="c", type="function_call_output", output=output),
+    )
+
+
+def gemini_call(folder, tool, arguments, output, status):
+    result = [{"functionResponse": {"response": {"output": output}}}]
+    call = {"id": "c", "name": tool, "args": arguments, "status": status, "result": result}
+    write(folder / "s.jsonl", gemini_head("s"), gemini(1, "gemini", "", toolCalls=[call]))
+
+
+def claude_stopped(folder, text):
+    write(folder / "s.jsonl", *claude_call(1, "Bash", {"command": "npm i"}, text, is_error=True))
+
+
+FEEDBACK = "The user rejected permission to use this tool with the following feedback: use pnpm"
+STOPS = {
+    "claude": (f"{REJECTED} To tell you how to proceed, the user said:\nuse pnpm", ["use pnpm"]),
+    "claude, older": (f"{REJECTED} The user provided the following reason:  no", ["no"]),
+    "claude, silent": (REJECTED, []),
+    "claude, interrupted": ("Exit code 137\n[Request interrupted by user for tool use]", []),
+    "opencode": (FEEDBACK, ["use pnpm"]),
+    "codex": ("exec command rejected by user", []),
+    "gemini": ("[Operation Cancelled] Reason: User denied execution.", []),
+    "pi": ("Command aborted", []),
+}
+
+
+@pytest.mark.parametrize("name", STOPS)
+async def test_a_call_that_the_user_stopped_has_not_failed(memoryd, tmp_path, name):
+    text, words = STOPS[name]
+    if name == "opencode":
+        opencode_tool(tmp_path, "bash", status="error", error=text)
+    elif name == "codex":
+        codex_call(tmp_path, "shell", {"command": "npm i"}, text)
+    elif name == "gemini":
+        gemini_call(tmp_path, "run_shell_command", {}, text, "cancelled")
+    elif name == "pi":
+        write(tmp_path / "s.jsonl", pi_head(0, "s"), pi(1, "toolResult", text, isError=True))
+    else:
+        claude_stopped(tmp_path, text)
+    await take(memoryd, tmp_path)
+    turns = await memoryd.rows("turn")
+    [result] = [turn for turn in turns if turn["form"] == "result"]
+    assert (result["declined"], result["failed"], "pnpm" in result["text"]) == (True, False, False)
+    assert [turn["text"] for turn in turns if turn["author"] == "person"] == words
+
+
+async def test_a_command_s_output_cannot_speak_for_the_user(memoryd, tmp_path):
+    write(tmp_path / "s.jsonl", *claude_call(1, "Bash", {"command": "cat x"}, STOPS["claude"][0]))
+    await take(memoryd, tmp_path)
+    assert await stored(memoryd, "author", "declined") == [("agent", False)] * 2
+
+
+@pytest.mark.parametrize("tool", ["AskUserQuestion", "question", "request_user_input", "ask_user"])
+async def test_an_answer_is_the_user_s_own_turn(memoryd, tmp_path, tool):
+    if tool == "AskUserQuestion":
+        details = {"answers": {"Which database?": "SQLite"}}
+        write(tmp_path / "s.jsonl", *claude_call(1, tool, QUESTIONS, "Answered: SQLite", details))
+    elif tool == "question":
+        given = {"answers": [["SQLite"]]}
+        opencode_tool(tmp_path, tool, status="completed", input=QUESTIONS, metadata=given)
+    elif tool == "ask_user":
+        gemini_call(tmp_path, tool, QUESTIONS, '{"answers": {"0": "SQLite"}}', "success")
+    else:
+        codex_call(tmp_path, tool, QUESTIONS, '{"answers": {"db": {"answers": ["SQLite"]}}}')
+    await take(memoryd, tmp_path)
+    turns = await stored(memoryd, "role", "author", "tool", "text")
+    assert [turn for turn in turns if "SQLite" in turn[-1]] == [
+        ("user", "person", tool, "Which database? SQLite")
+    ]
+
+
+TALK = [("user", FIRST), ("assistant", "Open."), ("user", VOID), ("assistant", "I will.")]
+NUMBERED = [(n, *said) for n, said in enumerate(TALK, start=1)]
+REWINDS = {
+    "claude": [
+        *(claude(n, role, text, parentUuid=f"u{n - 1}") for n, role, text in NUMBERED),
+        claude(9, "user", FINAL, parentUuid="u2"),
+    ],
+    "codex": [
+        codex_head(0, "s"),
+        *(codex_says(*said) for said in NUMBERED),
+        codex(8, "event_msg", type="thread_rolled_back", num_turns=1),
+        codex_says(9, "user", FINAL),
+    ],
+    "pi": [
+        pi_head(0, "s"),
+        *(pi(n, role, text, f"m{n - 1}") for n, role, text in NUMBERED),
+        pi(9, "user", FINAL, "m2"),
+    ],
+    "gemini": [
+        gemini_head("s"),
+        *(gemini(n, role.replace("assistant", "gemini"), text) for n, role, text in NUMBERED),
+        {"$rewindTo": "g3"},
+        gemini(9, "user", FINAL),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", [*REWINDS, "opencode"])
+async def test_turns_that_the_user_took_back_are_marked(memoryd, tmp_path, name):
+    if name == "opencode":
+        db = OpenCode(tmp_path / "opencode.db")
+        db.session("s", 0)
+        for said in NUMBERED:
+            db.says("s", *said)
+        await take(memoryd, tmp_path)
+        db.run("UPDATE session SET revert = ?", {"messageID": "s3"})
+    else:
+        write(tmp_path / "s.jsonl", *REWINDS[name])
+    await take(memoryd, tmp_path)
+    turns = await stored(memoryd, "text", "withdrawn")
+    assert [text for text, withdrawn in turns if withdrawn] == [VOID, "I will."]
+    assert len(turns) == (4 if name == "opencode" else 5)
+
+
+@pytest.mark.usefixtures("each_store")
+async def test_a_rule_goes_when_its_prompt_is_taken_back(tmp_path):
+    async with serve(tmp_path) as memoryd:
+        await hook(memoryd, "UserPromptSubmit", 1, prompt=VOID)
+        assert "skip the tests" in await memoryd.context()
+        file = write(tmp_path / "logs/s.jsonl", *REWINDS["claude"])
+        await take(memoryd, file)
+        await memoryd.wait()
+        assert (await stored(memoryd, "text", "withdrawn"))[0] == (VOID, True)
+        context = await memoryd.context()
+        assert "skip the tests" not in context
+        assert "sign the tag" in context
