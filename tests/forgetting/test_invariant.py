@@ -3,6 +3,7 @@
 Each turn has a made-up word of its own, by which it can be traced through a random history.
 """
 
+import asyncio
 import json
 import random
 import re
@@ -16,6 +17,7 @@ import pytest
 from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError, NotFoundError
 from memoryd.schemas.transfer import SHAPES
+from memoryd.service.hooks.starting import PREPARING
 from tests.support.service import serve
 
 WORD = re.compile(r"zq[bcdfgkmp]{5}x")
@@ -128,6 +130,9 @@ class History:
             return
         turn = self.chance.choice(turns)
         word = WORD.search(turn["text"])[0]
+        for session in {each["session"] for each in before}:  # This has their history written.
+            await self.hook("PreCompact", session)
+        await asyncio.gather(*self.app.runtime.tasks.running(PREPARING))
         how = self.chance.choice(["id", "id", "id", "text", "session"])
         if how == "id":  # A command that was run twice is in two turns.
             for holder in (each for each in turns if word in each["text"]):
@@ -159,14 +164,22 @@ class History:
                 with suppress(NotFoundError):
                     said.append(await app.call(operation.name, **taken))
             said.append(await app.context(session.project))
-            for name, fields in (
-                ("SessionStart", {"source": "startup", "session_id": "new"}),
-                ("SessionStart", {"source": "compact"}),
-                ("PostToolUseFailure", {"error": "ModuleNotFoundError: No module named"}),
-            ):
-                event = {"hook_event_name": name, "session_id": session.id, "cwd": FOLDERS[0]}
-                said.append(await app.call("hook", id=uuid.uuid4().hex, event=event | fields))
-        return said
+            said.append(await self.hook("SessionStart", session.id, source="compact"))
+        asker, error = uuid.uuid4().hex, "ModuleNotFoundError: No module named"
+        live = min(self.words - self.gone)
+        edit = {"tool_name": "Edit", "tool_input": {"file_path": f"src/{live}.py"}}
+        return [
+            *said,
+            await self.hook("UserPromptSubmit", asker, prompt="nightly job slow?", agent_id="a1"),
+            await self.hook("PreToolUse", asker, **edit),
+            await self.hook("PostToolUseFailure", asker, error=error),
+            await self.hook("SessionStart", asker, source="startup"),
+            await self.hook("SubagentStart", asker, agent_id="a2"),
+        ]
+
+    async def hook(self, name, session, **fields):
+        event = {"hook_event_name": name, "session_id": session, "cwd": FOLDERS[0]}
+        return await self.app.call("hook", id=uuid.uuid4().hex, event=event | fields)
 
     async def check_forgotten(self):
         assert not self.gone & words_in(await self.replies())
@@ -184,6 +197,11 @@ class History:
             for line in lines:
                 cited = [turns[int(turn[1:])] for turn in line["turns"]]
                 assert words_in(line["text"]) <= words_in(cited), line["text"]
+        sessions = [session["id"] for session in await self.app.rows("session", "stored")]
+        for handoff in await self.app.runtime.store.read.handoffs.get(sessions):
+            for note in handoff.notes:
+                cited = [turns[turn] for turn in note.turns]
+                assert words_in(note.text) <= words_in(cited), note
 
 
 def words_in(value):

@@ -52,12 +52,17 @@ async def prepare_for_compaction(
 
     if own := reader.session:
         scope = replace(await _scope(runtime, grant, reader), session=own)
-        task = runtime.tasks.spawn(PREPARING, prepare(scope))
-        runtime.prepared[grant, own.id, own.revision] = task
+        key = await _prepared_key(runtime, grant, own)
+        runtime.prepared[key] = runtime.tasks.spawn(PREPARING, prepare(scope))
+
+
+async def _prepared_key(runtime: Runtime, grant: Grant, own: Session) -> object:
+    """A history is void once anything is forgotten: it quotes memories and other sessions too."""
+    return grant, own.id, own.revision, await runtime.store.read.forgetting.deletions()
 
 
 async def _prepared(runtime: Runtime, grant: Grant, own: Session) -> str:
-    if task := runtime.prepared.pop((grant, own.id, own.revision), None):
+    if task := runtime.prepared.pop(await _prepared_key(runtime, grant, own), None):
         done, _ = await asyncio.wait([task], timeout=PREPARED_WAIT_SECONDS)
         if done and not (task.cancelled() or task.exception()):
             return task.result()

@@ -5,6 +5,7 @@ from typing import Literal
 
 from memoryd.schemas.records import Given, Kind, Ref
 from memoryd.store.sql import Table, as_parameters
+from memoryd.store.tables.bans import Bans
 
 Reason = Literal["opened", "confirmed", "restated", "looked"]
 
@@ -49,7 +50,10 @@ class GivenLines(Table):
             as_parameters(line) | {"memory_id": line.memory_id or 0, "turn_id": line.turn_id or 0}
             for line in lines
         ]
-        await self._db.run_many("given.add", [row | {"event": event} for row in rows])
+        # A string may have been forgotten since the lines were read.
+        texts = await Bans(self._db).masked([str(row["text"]) for row in rows])
+        rows = [row | {"event": event, "text": t} for row, t in zip(rows, texts, strict=True)]
+        await self._db.run_many("given.add", rows)
 
     async def take_back(self, reader: str, event: str) -> None:
         await self._db.run("given.take_back", reader=reader, event=event)
