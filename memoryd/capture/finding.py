@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from memoryd.capture.formats import aider, specstory
 from memoryd.capture.transcripts import COMPRESSED, grows_by_lines, read_transcript
 from memoryd.schemas.errors import InvalidInputError, NotFoundError
 from memoryd.schemas.requests import NewTurn
@@ -35,7 +36,8 @@ def find_files(paths: Sequence[Path], also: Sequence[str] = ()) -> list[Path]:
 
 
 def may_be_transcript(file: Path) -> bool:
-    return any(map(Path(file.name.lower()).match, CANDIDATES))
+    is_history = aider.is_history(file) or specstory.is_history(file)
+    return is_history or any(map(Path(file.name.lower()).match, CANDIDATES))
 
 
 def changed_at(file: Path) -> float:

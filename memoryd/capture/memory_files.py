@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from memoryd.capture.formats import lancedb, markdown_export, notes, rules
 from memoryd.capture.projects import identify, is_excluded
 from memoryd.capture.records import read_records
-from memoryd.capture.transcripts import Unreadable, is_sidecar
+from memoryd.capture.transcripts import Unreadable, is_sidecar, is_written_history
 from memoryd.schemas.errors import InvalidInputError, LimitError
 from memoryd.schemas.requests import ProjectRef, Remember
 from memoryd.schemas.settings import KIB, Limits
@@ -93,7 +93,8 @@ def _is_finished(memory: Remember, finished: dict[tuple[str, str], float]) -> bo
 
 
 def is_markdown(file: Path) -> bool:
-    return file.suffix.lower() in (".md", ".markdown")
+    """Whether it is Markdown that holds memories, rather than a conversation."""
+    return file.suffix.lower() in (".md", ".markdown") and not is_written_history(file)
 
 
 def is_markdown_export(file: Path, limits: Limits) -> bool:

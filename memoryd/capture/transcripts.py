@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from memoryd.capture.formats import READERS, opencode_storage
+from memoryd.capture.formats import READERS, aider, opencode_storage, specstory
 from memoryd.capture.formats.reader import Reader
 from memoryd.capture.records import Record, parse, read_compressed, read_records
 from memoryd.schemas.errors import LimitError, MemorydError
@@ -101,11 +101,20 @@ def _records(path: Path, limits: Limits, since: float) -> Iterator[Record]:
         raise OSError("not a regular file" if path.exists() else "no such file")
     if path.suffix.lower() == COMPRESSED:
         return read_compressed(path, limits)
+    if aider.is_history(path):
+        return aider.read_history(path, limits, since)
+    if is_written_history(path):
+        return specstory.read_history(path, limits)
     if opencode_storage.is_database(path):
         return opencode_storage.read_database(path, limits, since)
     if opencode_storage.is_session_file(path):
         return opencode_storage.read_session_file(path, limits)
     return read_records(path, limits)
+
+
+def is_written_history(path: Path) -> bool:
+    """Whether it is a conversation that Aider or SpecStory wrote out, and so no rules file."""
+    return aider.is_history(path) or specstory.is_history(path) or specstory.opens_as_history(path)
 
 
 def grows_by_lines(path: Path) -> bool:

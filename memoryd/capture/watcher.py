@@ -207,7 +207,7 @@ async def _changes(folders: list[Path], poll_seconds: float) -> AsyncGenerator[l
 
 
 def _is_rewritten(path: Path) -> bool:
-    return path.suffix.lower() == ".json"
+    return path.suffix.lower() in (".json", ".md")
 
 
 def _next_batch(items: Iterator[NewTurn | Unreadable]) -> list[NewTurn]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from memoryd.capture.formats.aider import AiderReader
 from memoryd.capture.formats.api import ApiReader
 from memoryd.capture.formats.claude_code import ClaudeCodeReader
 from memoryd.capture.formats.codex import CodexReader
@@ -10,9 +11,12 @@ from memoryd.capture.formats.gemini import GeminiReader
 from memoryd.capture.formats.opencode import OpenCodeReader
 from memoryd.capture.formats.pi import PiReader
 from memoryd.capture.formats.reader import Reader
+from memoryd.capture.formats.specstory import SpecStoryReader
 
 # The first to claim a record reads the file, so the loosest claims come last.
 READERS: tuple[type[Reader], ...] = (
+    SpecStoryReader,
+    AiderReader,
     CodexReader,
     PiReader,
     OpenCodeReader,
