@@ -182,10 +182,10 @@ class Codex(Agent):
 
     def say(self, prompt, how="new"):
         if how == "fork":
-            first = min(
-                (self.home / ".codex/sessions").rglob("*.jsonl"), key=lambda p: p.stem[-36:]
-            )
-            return self.run("exec", "fork", first.stem[-36:], prompt)
+            rollouts = (self.home / ".codex/sessions").rglob("*.jsonl")
+            threads = [json.loads(file.read_text().partition("\n")[0]) for file in rollouts]
+            own = [line["payload"]["id"] for line in threads if line["payload"]["source"] == "exec"]
+            return self.run("exec", "fork", max(own), prompt)  # Ids ascend with time.
         return self.run("exec", *(["resume", "--last"] if how == "resume" else []), prompt)
 
     def shell(self, command):

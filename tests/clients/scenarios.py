@@ -3,6 +3,12 @@
 A scenario yields each claim with whether it holds, so that one run shows every fault.
 """
 
+import time
+
+from memoryd.capture.watcher import TIMESTAMP_SLACK_SECONDS
+from tests.support.waiting import wait_until
+
+EARLIER = "Is this the payroll project?"
 RULE = "Never deploy the billing service on a Friday."
 HOST = "quillon-7431"
 FACT = f"The staging database for the billing service is on the host {HOST}."
@@ -21,6 +27,10 @@ LAST_LINE = "row 3000 of the monthly report"
 def directly(trial):
     """Through hooks or a plugin, MCP and the transcripts."""
     agent = trial.agent
+    trial.session(EARLIER, "It is not.")
+    # Following a folder reaches back a little, to allow for coarse timestamps.
+    out_of_reach = time.time() + TIMESTAMP_SLACK_SECONDS + 0.1
+    wait_until(lambda: time.time() > out_of_reach)
     trial.connect()
     trial.remember(RULE, "--reflection-kind", "inherit")
     yield from _working_session(trial)
@@ -82,6 +92,7 @@ def _stored_once(trial):
         f"only the prompts are the person's: {typed}",
         typed == sorted([PROMPT, FOLLOW_UP, QUESTION]),
     )
+    yield "a session from before `connect --no-import` is not stored", not holding(EARLIER)
     for text in (ANSWER, FOLLOW_UP_ANSWER, "That is the one."):
         yield f"{text!r} is stored once", len(holding(text)) == 1
     for command in ("sh check.sh", "sh report.sh"):
