@@ -20,6 +20,7 @@ GROUPS = (
     "forget",
     "redact",
     "projects",
+    "history",
     "daemon",
     "tokens",
     "service",

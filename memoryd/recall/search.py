@@ -13,9 +13,12 @@ from memoryd.models.embedder import Embedder, Reranker
 from memoryd.models.loading import LazyModel
 from memoryd.recall import ranking
 from memoryd.recall.candidates import find_candidates, first_probe, names_file
-from memoryd.recall.query import read_query
+from memoryd.recall.fixes import fix_subject
+from memoryd.recall.leads import Lead, LeadFinder, with_leads
+from memoryd.recall.query import Query, read_query
 from memoryd.recall.questions import is_routine
 from memoryd.recall.signals import Evidence
+from memoryd.recall.wants import find_want
 from memoryd.schemas.errors import ModelUnavailableError
 from memoryd.schemas.records import GLOBAL_PROJECT, Passage, Ref
 from memoryd.schemas.replies import Hit, Recalled
@@ -30,6 +33,7 @@ from memoryd.text.tokens import CHARS_PER_TOKEN
 
 _SENTENCE_START = re.compile(r"^|(?<=[.!?] )|(?<=[\n。])")
 _WORD = re.compile(r"\S+")
+_LEAD_MARGIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -55,14 +59,12 @@ class Searcher:
         )
         probe = replace(probe, vector=vector)
         pool = await find_candidates(self.store, probe, query.period, request.limit, weights)
-        evidence = Evidence(pool, query)
-        if not len(pool) or ranking.is_off_topic(evidence, weights.floor):
-            return Recalled(hits=[], notice=notice)
-
-        to_rerank = self.settings.reranker.candidates if reranker else 0
-        ranked, parts = await ranking.shortlist(evidence, request, weights, tables, to_rerank)
-        if reranker:
-            ranked = await self._reranked(reranker, query.text, ranked, parts)
+        ranked, parts = await self._ranked(Evidence(pool, query), request, reranker)
+        leads: list[Lead] = []
+        if not (weights.plain or request.strict):
+            finder = LeadFinder(tables, scope, request.file)
+            leads, ranked = await self._leads(finder, query, vector, ranked)
+            ranked = with_leads(leads, ranked)
         until = math.inf if scope.until is None else scope.until
         newer = await ranking.newer_memories(tables, _memory_ids(ranked), until)
         if newer and not weights.plain:
@@ -70,7 +72,31 @@ class Searcher:
             newer = await ranking.newer_memories(tables, _memory_ids(ranked), until)
             ranked = ranking.newer_first(ranked, newer, query.text)
         chosen = assemble_within_budget(ranked, request.limit, request.budget, query.terms)
-        return Recalled(hits=[_hit(passage, parts, newer) for passage in chosen], notice=notice)
+        hits = [_hit(passage, parts, newer) for passage in chosen]
+        return Recalled(hits=_lifted(hits, chosen, leads), notice=notice)
+
+    async def _ranked(
+        self, evidence: Evidence, request: Recall, reranker: Reranker | None
+    ) -> tuple[list[Passage], ranking.ScoreTable]:
+        weights, tables = self.settings.recall.in_effect(), self.store.read
+        if not len(evidence.pool) or ranking.is_off_topic(evidence, weights.floor):
+            return [], ranking.ScoreTable(evidence.pool.ids[:0], {})
+        to_rerank = self.settings.reranker.candidates if reranker else 0
+        ranked, parts = await ranking.shortlist(evidence, request, weights, tables, to_rerank)
+        if reranker:
+            ranked = await self._reranked(reranker, evidence.query.text, ranked, parts)
+        return ranked, parts
+
+    async def _leads(
+        self, finder: LeadFinder, query: Query, vector: Vector | None, ranked: list[Passage]
+    ) -> tuple[list[Lead], list[Passage]]:
+        """Return what the query asks for outright, and the ranking that is to follow it."""
+        if subject := fix_subject(query.text):
+            leads, ranked = await finder.fixed(subject, ranked)
+            if leads:
+                return leads, ranked
+        want = await find_want(query.text, vector, self.embedder.model)
+        return await finder.wanted(want, query.period) if want else [], ranked
 
     async def _reranked(
         self, reranker: Reranker, query: str, ranked: list[Passage], parts: ranking.ScoreTable
@@ -139,6 +165,19 @@ def _hit(passage: Passage, parts: ranking.ScoreTable, newer: dict[int, list[int]
         doubted=passage.doubted,
         newer=[str(Ref("memory", memory_id)) for memory_id in later],
     )
+
+
+def _lifted(hits: list[Hit], chosen: list[Passage], leads: list[Lead]) -> list[Hit]:
+    """Label the leads, and add the signal `asked`: what it takes to outscore all that follows."""
+    labels = {lead.passage.id: lead.label for lead in leads}
+    last = max((n for n, passage in enumerate(chosen) if passage.id in labels), default=-1)
+    best = max((hit.score for hit in hits[last + 1 :]), default=0)
+    for n in range(last, -1, -1):
+        hit, best = hits[n], round(max(best + _LEAD_MARGIN, hits[n].score), 4)
+        signals = hit.signals | {"asked": round(best - hit.score, 4)}
+        named = labels.get(chosen[n].id) or hit.label
+        hits[n] = hit.model_copy(update={"score": best, "signals": signals, "label": named})
+    return hits
 
 
 def assemble_within_budget(

@@ -57,6 +57,7 @@ TIMELINE = _query("timeline", "/api/timeline", requests.ShowTimeline, replies.Ti
 SESSION = _query("session", "/api/session", requests.ShowSession, replies.SessionReport)
 DECIDE = _change("decide", "/api/rules/decide", requests.Decide, replies.MemoryView)
 CONFIRM = _change("confirm", "/api/rules/confirm", requests.Confirm, replies.MemoryView)
+HISTORY = _query("history", "/api/history", requests.ShowHistory, replies.History)
 GROWTH = _query("growth", "/api/growth", requests.Nothing, replies.Growth)
 FEEDBACK = _change("feedback", "/api/feedback", requests.Feedback, replies.Shown)
 RECALL = _query("recall", "/api/recall", requests.Recall, replies.Recalled)

@@ -271,6 +271,28 @@ class Sessions(Reply):
     sessions: list[SessionView]
 
 
+class FileChange(Reply):
+    """The edits to a file that one request led to."""
+
+    at: datetime
+    path: str
+    session: SessionView
+    edits: list[str]
+    """The ids of their turns."""
+    why: str | None
+    """The request."""
+    outcome: str | None
+    """What the agent then said that it had done."""
+    commit: str | None
+    """The short hash and the subject of the session's next commit that took the file."""
+
+
+class History(Reply):
+    changes: list[FileChange]
+    more: bool
+    """Whether there are older ones beyond the limit."""
+
+
 class Memories(Reply):
     memories: list[MemoryView]
     related: list[MemoryView]

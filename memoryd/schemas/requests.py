@@ -304,6 +304,13 @@ class ShowTimeline(Request):
         return self
 
 
+class ShowHistory(Request):
+    file: Name
+    """A path, or the end of one."""
+    project: ProjectRef | None = None
+    limit: int = Field(default=20, ge=1, le=1000)
+
+
 class ListSessions(Request):
     project: ProjectRef | None = None
     query: Text | None = None
