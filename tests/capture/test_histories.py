@@ -130,7 +130,9 @@ It sorts twice.
 Done.
 
 > Applied edit to cart.py§
-> Commit 1a2b3c4 Sort once§
+> Commit 1a2b3c4 Sort once
+
+It is quicker.§
 
 #### /run pytest§
 > 3 passed§
@@ -210,7 +212,7 @@ def test_aiders_sessions_keep_prompts_answers_edits_and_commands(tmp_path):
         ("user", "Sort once.\nKeep the order."),
         ("assistant", "Done."),
         ("Edit", "cart.py"),
-        ("aider", "Commit 1a2b3c4 Sort once"),
+        ("aider", "Commit 1a2b3c4 Sort once\n\nIt is quicker."),
         ("Bash", "pytest"),
         ("Bash", "3 passed"),
     ]

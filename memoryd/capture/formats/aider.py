@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 from memoryd.capture.formats.prose_files import ProseReader, local_time, read_lines, short_hash
@@ -17,7 +18,7 @@ from memoryd.schemas.settings import Limits
 CHAT, INPUT = ".aider.chat.history.md", ".aider.input.history"
 
 _STARTED = "# aider chat started at "
-_MARKS = {"#### ": "user", "> ": "aider"}
+_CONFIRMATION = "? (Y)es/(N)o"
 _ASKING = re.compile(r"/(?:ask|code|architect|context)\s+")
 _RUNNING = re.compile(r"/(?:run|test)\s+|!\s*|/(?=git\s)")
 _EDITED = "Applied edit to "
@@ -43,8 +44,8 @@ def read_history(path: Path, limits: Limits, since: float = 0) -> Iterator[Recor
 def _read_chat(path: Path, limits: Limits, since: float) -> Iterator[Record]:
     times = defaultdict(list)
     if (typed := path.with_name(INPUT)).is_file():
-        for at, text in _entries(typed, limits):
-            times[text].append(at)
+        for written, text in _entries(typed, limits):
+            times[text].append(written)
     for started, lines in _sessions(read_lines(path, limits), since):
         session, at = "", local_time(started)
         for kind, text in _runs(lines):
@@ -98,16 +99,27 @@ def _sessions(lines: Iterator[str], since: float) -> Iterator[tuple[str, list[st
 
 def _runs(lines: list[str]) -> Iterator[tuple[str, str]]:
     """Each run of lines by one writer."""
-    # Aider ends its own lines and the user's with two spaces, which tells them from the model's
+    for kind, run in groupby(_writers(lines), itemgetter(0)):
+        if text := "\n".join(line.rstrip() for _, line in run).strip():
+            yield kind, text
+
+
+def _writers(lines: list[str]) -> Iterator[tuple[str, str]]:
+    """Who wrote each line, and the line without its mark."""
+    # Aider ends its own entries and the user's with two spaces, which tells them from the model's
     # headings and quotations. An editor may have trimmed them all.
     ending = "  " if any(line.startswith("> ") and line.endswith("  ") for line in lines) else ""
-
-    def mark(line: str) -> str:
-        return next((m for m in _MARKS if f"{line} ".startswith(m) and line.endswith(ending)), "")
-
-    for found, run in groupby(lines, mark):
-        if text := "\n".join(line[len(found) :].rstrip() for line in run).strip():
-            yield _MARKS.get(found, "model"), text
+    kind, unfinished = "model", False
+    for line in lines:
+        ended = line.endswith(ending)
+        if line.startswith("#### ") and ended:
+            kind, line = "aider" if _CONFIRMATION in line else "user", line.removeprefix("#### ")
+        elif f"{line} ".startswith("> ") and (ended or kind != "model"):
+            kind, line = "aider", line[2:]
+        elif not unfinished:  # Of an entry with several lines, only the first has the mark.
+            kind = "model"
+        unfinished = kind == "aider" and not ended
+        yield kind, line
 
 
 class AiderReader(ProseReader):

@@ -33,6 +33,8 @@ _WRAPPING = re.compile(r"</?(?:tool-use|details|summary)\b[^<>\n]{0,300}>")
 _COMMAND = re.compile(
     r"^ ?`([^`].*)`$|^```(?:bash|sh|shell)\n(.*?)\n```$", re.MULTILINE | re.DOTALL
 )
+_RULE = re.compile(r"### (Rule: \S+)\n\n")  # Cursor has fetched one of the project's rules.
+_PATCH = re.compile(r"\*\*(?:Add|Update): `([^`\n]+)`\*\*\n\n(?=```diff)")
 _RUN = re.compile(r"```(?:bash|sh|shell)\n(.*?)\n```(?:\s+```\n(.*)```)?", re.DOTALL)
 
 
@@ -92,10 +94,17 @@ def _blocks(lines: Iterator[str]) -> Iterator[tuple[int, re.Match[str], list[str
                 marker, start, under, fenced = found, number, [], False
                 continue
         under.append(line)
-        fenced ^= line.startswith("```")
+        fenced = _in_fence(line, was=fenced)
         opens = marker[1] != "User" and line.startswith("<tool-use ")
         in_tool = (in_tool or opens) and not line.rstrip().endswith("</tool-use>")
     yield start, marker, under
+
+
+def _in_fence(line: str, *, was: bool) -> bool:
+    """Whether a code block is open after this line. Output may end with no line break."""
+    if line.startswith("```"):
+        return bool(line.strip("` ")) or not was
+    return was and not (line.endswith("```") and line[0] not in "+- \t")
 
 
 def _utc(text: str) -> str | None:
@@ -169,7 +178,7 @@ def _pieces(text: str) -> Iterator[str]:
             yield "\n".join([*lines, inside + end])
             lines, closing = [], ""
         lines.append(after)
-        fenced ^= not closing and line.startswith("```")
+        fenced = not closing and _in_fence(line, was=fenced)
     yield "\n".join(lines)
 
 
@@ -178,7 +187,11 @@ def _tool_use(piece: str) -> tuple[str, str, str] | None:
     if piece.startswith("Read file: ") and "\n" not in piece:
         return "Read", piece.removeprefix("Read file: "), ""
     if piece.startswith("```diff\n") and piece.endswith("```"):
-        return "diff", piece.removeprefix("```diff\n").removesuffix("```").rstrip(), ""
+        return "diff", re.sub(r"(?m)^```(?:diff)?$\n?", "", piece).rstrip(), ""
+    if rule := _RULE.match(piece):
+        return "details", rule[1], piece[rule.end() :]
+    if patch := _PATCH.match(piece):
+        return "Edit", f"{patch[1]}\n{piece[patch.end() :]}", ""
     if run := _RUN.fullmatch(piece):
         return "Bash", run[1], run[2] or ""
     if not piece.startswith(("<tool-use", "<details>", "Tool use: **")):
@@ -187,7 +200,8 @@ def _tool_use(piece: str) -> tuple[str, str, str] | None:
     if not (named := _TOOL_NAME.match(body)):  # Cursor's summary says what was done.
         summary, _, output = body.partition("\n")
         return "details", summary, output.strip()
-    call, _, output = body[named.end() :].partition("\n```text\n")
+    fence = "\n```text\n" if "\n```text\n" in body else "\n\n```\n"
+    call, _, output = body[named.end() :].partition(fence)
     main = _COMMAND.search(call[:10_000])
     call = (main[1] or main[2]) if main and "```" not in call[main.end() :] else call.strip()
     return named[1], call or "", output.removesuffix("```").rstrip()
