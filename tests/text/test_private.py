@@ -1,7 +1,10 @@
+import json
+
 import pytest
 
 from memoryd.capture.formats.values import blocks
 from memoryd.capture.memory_files import read_markdown
+from memoryd.capture.transcripts import read_transcript
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.settings import Limits
 from memoryd.text.private import LEFT_OPEN
@@ -49,3 +52,13 @@ def test_a_passage_holds_across_the_items_and_headings_of_a_rules_file(tmp_path)
 
     assert "leaves a <private> tag open" in warning
     assert [r.text for r in rules] == ["Always use uv.", "Never skip hooks.", "Keep it short."]
+
+
+def test_a_passage_holds_across_opencodes_parts_but_not_from_an_attached_file(tmp_path):
+    texts = ["cert: <private>", "Move it. <private>I am at", "quince</private> Thanks."]
+    parts = [{"type": "text", "text": text, "synthetic": not n} for n, text in enumerate(texts)]
+    message = {"info": {"id": "msg_1", "role": "user"}, "parts": parts}
+    file = tmp_path / "export.json"
+    file.write_text(json.dumps({"info": {"id": "ses_1"}, "messages": [message]}))
+
+    assert [t.text for t in read_transcript(file, limits=Limits())] == ["Move it. ", " Thanks."]

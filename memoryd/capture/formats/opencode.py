@@ -8,6 +8,7 @@ from memoryd.capture.formats.reader import Reader, Turns, block_id
 from memoryd.capture.formats.side_files import whole_output
 from memoryd.capture.formats.values import (
     Json,
+    blocks,
     is_failure,
     joined,
     mapping,
@@ -67,7 +68,7 @@ class OpenCodeReader(Reader):
             yield from (t.model_copy(update={"withdrawn": True}) if undone else t for t in turns)
 
     def _parts(self, message_id: str, parts: list[Json], info: Json) -> Turns:
-        for index, part in enumerate(parts):
+        for index, part in enumerate(blocks(parts)):
             source_id = string(part.get("id")) or f"{message_id}:{index}"
             if part.get("type") == "tool":
                 state = mapping(part.get("state"))
@@ -110,7 +111,7 @@ class OpenCodeReader(Reader):
 
     def _content(self, message_id: str, message: Json) -> Turns:
         parts = mappings(message.get("content"))
-        for index, part in enumerate(parts):
+        for index, part in enumerate(blocks(parts)):
             source_id, time = block_id(message_id, index), mapping(part.get("time"))
             if part.get("type") == "tool":
                 call_id, tool = string(part.get("id")), string(part.get("name"))

@@ -51,10 +51,16 @@ def moment(value: object) -> datetime | None:
 def blocks(content: object) -> list[Json]:
     """A message's content as blocks, without the private passages that span several."""
     found = _as_blocks(content)
-    texts = [string(block.get("text")) for block in found]
+    texts = [string(block.get("text")) if _is_said(block) else "" for block in found]
     if len(texts) < 2 or (kept := across_blocks(texts)) == texts:
         return found
-    return [b | {"text": text} if b.get("text") else b for b, text in zip(found, kept, strict=True)]
+    return [b | {"text": text} if _is_said(b) else b for b, text in zip(found, kept, strict=True)]
+
+
+def _is_said(block: Json) -> bool:
+    """A tag in a thought or in an attached file must not hide the words that follow it."""
+    aside = block.get("thought") or block.get("synthetic") or block.get("type") == "reasoning"
+    return "text" in block and not aside
 
 
 def _as_blocks(content: object) -> list[Json]:
