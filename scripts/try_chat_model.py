@@ -38,7 +38,10 @@ def questions(size: int) -> Iterator[tuple[str, prompts.Prompt]]:
     lines = worklog.distil(turns, BUDGET)
     yield "Segment", prompts.to_observe(turns, lines, BUDGET, size)
     yield "Meta", prompts.to_fold(lines, worklog.fold(lines, BUDGET // 2), BUDGET // 2, size)
-    yield "Focus", prompts.to_reflect(turns, [line for line in lines if line.kind == "open"], size)
+    yield (
+        "Handoff",
+        prompts.to_hand_off(turns, [line for line in lines if line.kind == "open"], size),
+    )
 
 
 def show(label: str, text: str) -> None:

@@ -214,6 +214,7 @@ class Supervisor:
                 interval_seconds=timed.get(name),
             )
             for name in get_args(WorkerName)
+            if self._runners[name].worker.enabled
         }
 
     async def nodes(self) -> list[NodeStatus]:

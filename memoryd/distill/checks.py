@@ -46,8 +46,8 @@ class Checked:
 def check(reply: str, prompt: Prompt, *, cut_short: bool = False) -> Checked:
     """Keep the reply's valid lines, and restore the draft's lines whose facts it left out."""
     draft = list(prompt.draft)
-    reply = reply.rpartition("</think>")[2].strip()
-    if prompt.kinds == ["open"] and reply.lower().rstrip(".") == NOTHING:
+    reply = without_thinking(reply)
+    if reply.lower().rstrip(".") == NOTHING:
         return Checked(draft, restored=draft)
     rows = [" ".join(row.split()) for row in reply.splitlines() if row.strip()]
     if fault := _fault(rows, prompt, cut_short):
@@ -104,7 +104,7 @@ class _Evidence:
         self._kinds = prompt.kinds
         self._draft = {line.text: line for line in prompt.draft}
         self._text = "\n".join(row.text for row in prompt.rows)
-        self._numbers = set(_NUMBER.findall(self._text))
+        self._shown = prompt.rows
         self._rows = defaultdict[int, list[Row]](list)
         for row in prompt.rows:
             self._rows[row.turns[-1]].append(row)
@@ -122,17 +122,18 @@ class _Evidence:
         ids = [int(digits) for digits in re.findall(r"\d+", match["ids"])]
         if not all(turn in self._rows for turn in ids):
             return "cites a turn that it was not shown"
-        invented = [name for name in find_identifiers(text) if not _holds(self._text, name)]
-        invented += [number for number in _NUMBER.findall(text) if number not in self._numbers]
-        if invented:
+        if invented := invented_in(text, self._text):
             return f"invents {invented[0]}"
         cited = [row for turn in ids for row in self._rows[turn]]
         kind = cast(LineKind, match["kind"].lower())
-        if kind in _INTENTS and all(row.label in _OUTPUTS for row in cited):
+        own = [row for row in cited if kind not in _INTENTS or row.label not in _OUTPUTS]
+        if not own:
             return "takes an intent from a tool's output"
-        said, known = _stems(text), _stems(" ".join(row.text for row in cited))
-        if not said or len(said & known) < _LEAST_SUPPORT * len(said):
+        if support(text, " ".join(row.text for row in own)) < _LEAST_SUPPORT:
             return "is not borne out by the turns that it cites"
+        # Forgetting a turn must reach every line that took a name from it.
+        for name in invented_in(text, "\n".join(row.text for row in cited)):
+            cited += [row for row in self._shown if name not in invented_in(text, row.text)][-1:]
         return self._line(kind, text, cited)
 
     def _line(self, kind: LineKind, text: str, cited: Sequence[Row]) -> Line:
@@ -140,6 +141,23 @@ class _Evidence:
         scores = [line.score for line in self._draft.values() if turns.intersection(line.turns)]
         at = max(row.at for row in cited)
         return Line(kind, text, at, max(scores, default=_USUAL_SCORE), tuple(sorted(turns)))
+
+
+def without_thinking(reply: str) -> str:
+    return reply.rpartition("</think>")[2].strip()
+
+
+def invented_in(text: str, source: str) -> list[str]:
+    """The names and numbers of the text that the source lacks."""
+    numbers = set(_NUMBER.findall(source))
+    names = [name for name in find_identifiers(text) if not _holds(source, name)]
+    return names + [number for number in _NUMBER.findall(text) if number not in numbers]
+
+
+def support(text: str, source: str) -> float:
+    """The share of the text's words that are in the source."""
+    said = _stems(text)
+    return len(said & _stems(source)) / max(len(said), 1)
 
 
 def _stems(text: str) -> set[str]:

@@ -1,16 +1,18 @@
 """What a chat model is asked. Stored text goes in as data, one row each, within a set size."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import get_args
 
 from memoryd.distill.worklog import as_text
 from memoryd.schemas.records import Line, LineKind, Turn
+from memoryd.text.authorship import typed_text
 from memoryd.text.quoting import defuse, wrap
 from memoryd.text.tokens import CHARS_PER_TOKEN, count_tokens
 
 NOTHING = "none"
-_FOCUS_TOKENS = 256
+_HANDOFF_TOKENS = 400
+_LEAST_ASKED = 256
 _LEAST_ROW = 120
 _LONGEST_ROW = 4000
 _FRAME_CHARS = 256
@@ -24,11 +26,15 @@ _FOLD = (
     "You keep the work log of a coding session. Shorten it: join lines on one matter, and keep "
     "decisions with their reasons and errors with their fixes. The draft is a first attempt."
 )
-_REFLECT = (
-    "You hand a coding session over to the next one. Read its last turns and improve on the draft "
-    "list of unfinished work, tests that still fail and stated next steps. "
-    f"If nothing is left to do, answer with the one word {NOTHING}."
+_HAND_OFF = (
+    "You hand a finished coding session over to the next one, which has not seen it. Improve on "
+    "the draft. Give one `asked` line, a title of a few words. Give up to 5 `changed` lines, the "
+    "most important first, on what works or is known now. Give an `open` line for each piece of "
+    "work left unfinished, a `fixed` line for each trap that could be met again, with its cause "
+    "and cure, and a `decided` line for each lasting choice, with its reason. Leave out what the "
+    f"session took back. If the draft cannot be bettered, answer with the one word {NOTHING}."
 )
+_HANDOFF_KINDS: tuple[LineKind, ...] = ("asked", "changed", "open", "fixed", "decided")
 _RULES = """
 Write one statement to a line, in the form `ID KIND: statement`, and nothing else.
 ID is the id of the row that the statement comes from, such as t12. KIND is one of: {kinds}.
@@ -54,20 +60,26 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Prompt:
+class Question:
     instructions: str
     data: str
-    rows: Sequence[Row]  # All that the model is shown, and so all that it may cite or name.
-    draft: Sequence[Line]  # The extractive result.
-    kinds: Sequence[LineKind]
-    budget: int  # For the model's lines and those of the draft that are restored.
-    asked_tokens: int  # For the model's lines.
-    thinking_tokens: int = 0
+    asked_tokens: int  # How long the answer should be.
+    thinking_tokens: int = field(default=0, kw_only=True)
 
     @property
     def reply_tokens(self) -> int:
         """Twice what is asked for, as ids take room and models' tokens are shorter."""
         return 2 * self.asked_tokens + self.thinking_tokens
+
+
+@dataclass(frozen=True)
+class Prompt(Question):
+    """A question whose answer is lines, with what they are checked against."""
+
+    rows: Sequence[Row]  # All that the model is shown, and so all that it may cite or name.
+    draft: Sequence[Line]  # The extractive result.
+    kinds: Sequence[LineKind]
+    budget: int  # For the model's lines and those of the draft that are restored.
 
 
 def to_observe(turns: Sequence[Turn], draft: Sequence[Line], budget: int, size: int) -> Prompt:
@@ -80,9 +92,12 @@ def to_fold(lines: Sequence[Line], draft: Sequence[Line], budget: int, size: int
     return _prompt(_FOLD, rest, draft, get_args(LineKind), budget, size)
 
 
-def to_reflect(turns: Sequence[Turn], draft: Sequence[Line], size: int) -> Prompt:
-    budget = _FOCUS_TOKENS + count_tokens(as_text(draft))
-    return _prompt(_REFLECT, _turn_rows(turns), draft, ["open"], budget, size)
+def to_hand_off(turns: Sequence[Turn], draft: Sequence[Line], size: int) -> Prompt:
+    """What was pasted is left out, since it could dictate the next session's work."""
+    budget = _HANDOFF_TOKENS + count_tokens(as_text(draft))
+    own = [replace(t, text=typed_text(t)) if t.role == "user" else t for t in turns]
+    rows = _turn_rows([turn for turn in own if turn.text])
+    return _prompt(_HAND_OFF, rows, draft, _HANDOFF_KINDS, budget, size)
 
 
 def _prompt(
@@ -94,14 +109,14 @@ def _prompt(
     size: int,
 ) -> Prompt:
     """A prompt of at most `size` tokens, of which the draft may take half."""
-    asked = min(budget, max(size // 3, _FOCUS_TOKENS))  # The reply shares the model's context.
+    asked = min(budget, max(size // 3, _LEAST_ASKED))  # The reply shares the model's context.
     instructions = task + _RULES.format(kinds=", ".join(kinds), chars=asked * CHARS_PER_TOKEN)
     room = size * CHARS_PER_TOKEN - len(instructions) - _FRAME_CHARS
     drafted = _fit(_line_rows(draft), room // 2)
     record = _fit(record, room - sum(len(str(row)) + 1 for row in drafted))
     body = "\n".join(map(str, ["Record:", *record, "", "Draft:", *drafted]))
     data = f"{wrap(defuse(body))}\n{_CUE}"
-    return Prompt(instructions, data, [*record, *drafted], draft, kinds, budget, asked)
+    return Prompt(instructions, data, asked, [*record, *drafted], draft, kinds, budget)
 
 
 def _turn_rows(turns: Sequence[Turn]) -> list[Row]:
@@ -121,12 +136,12 @@ def _fit(rows: Sequence[Row], room: int) -> list[Row]:
         row = rows[n]
         share = min(room // (len(rows) - done), _LONGEST_ROW)
         opening = len(str(Row(row.turns, row.at, row.label, "\n")))
-        fitted[n] = Row(row.turns, row.at, row.label, _ends(row.text, share - opening))
+        fitted[n] = Row(row.turns, row.at, row.label, on_one_line(row.text, share - opening))
         room -= opening + len(fitted[n].text)
     return [fitted[n] for n in range(len(rows))]
 
 
-def _ends(text: str, limit: int) -> str:
+def on_one_line(text: str, limit: int) -> str:
     """Put the text on one line, so that it cannot pose as a row, and cut its middle to fit."""
     if len(text) <= limit:
         return " ".join(text.split())

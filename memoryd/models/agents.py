@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from memoryd.distill.prompts import Prompt
+from memoryd.distill.prompts import Question
 from memoryd.models.completion import ChatError, Completion, clean, count_usage
 from memoryd.schemas.settings import MIB, LlmSettings
 from memoryd.text.quoting import OWN_CALL
@@ -61,7 +61,7 @@ _NO_TOOLS: dict[str, object] = {
 }
 
 
-async def complete(settings: LlmSettings, prompt: Prompt) -> Completion:
+async def complete(settings: LlmSettings, prompt: Question) -> Completion:
     name = settings.agent_program or PROGRAMS[settings.agent or ""]
     program = _find(name)
     ask = _ask_codex if settings.agent == "codex" else _ask_claude_code
@@ -104,7 +104,7 @@ class _Client:
                 stdin.write(prompt.encode(errors="replace"))
                 stdin.seek(0)
                 process = await asyncio.create_subprocess_exec(
-                    *(sys.executable, "-ISc", _GUARD, str(watched), self.program, *arguments),
+                    *(sys.executable, "-ISc", _GUARD, str(watched), str(self.program), *arguments),
                     stdin=stdin,
                     stdout=asyncio.subprocess.PIPE,
                     stderr=asyncio.subprocess.DEVNULL,  # It might echo a prompt or a key.

@@ -11,7 +11,7 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
 
-from memoryd.distill.prompts import Prompt
+from memoryd.distill.prompts import Question
 from memoryd.models import agents
 from memoryd.models.completion import ChatError, Completion, clean, count_usage
 from memoryd.schemas.records import DAY, Clock
@@ -46,7 +46,7 @@ def prompt_size(settings: LlmSettings) -> int:
 
 
 async def complete(
-    settings: LlmSettings, prompt: Prompt, clock: Clock, headers: dict[str, str] | None = None
+    settings: LlmSettings, prompt: Question, clock: Clock, headers: dict[str, str] | None = None
 ) -> Completion:
     anthropic = _is_anthropic(settings)
     url = urlsplit(settings.url or "")
@@ -84,7 +84,7 @@ def _headers(settings: LlmSettings, anthropic: bool) -> dict[str, str]:
     return headers
 
 
-def _body(settings: LlmSettings, prompt: Prompt, anthropic: bool) -> dict[str, object]:
+def _body(settings: LlmSettings, prompt: Question, anthropic: bool) -> dict[str, object]:
     body: dict[str, object] = {"model": settings.model} if settings.model else {}
     messages = [{"role": "user", "content": prompt.data}]
     if anthropic:
@@ -181,7 +181,7 @@ class Chat:
         """Whether the cooldown after a failure still runs. Setting the clock back ends it."""
         return self._cooldown_start <= self._clock() < self._cooldown_end
 
-    async def ask(self, prompt: Prompt, share: float = 1) -> Completion:
+    async def ask(self, prompt: Question, share: float = 1) -> Completion:
         """Return the model's reply, or raise `ChatError`. It may use this share of the cap."""
         cap = int(self._settings.daily_tokens * share)
         if not self._thinks:
@@ -191,7 +191,7 @@ class Chat:
             self._thinks = True
         return await self._ask(replace(prompt, thinking_tokens=_THINKING_TOKENS), cap)
 
-    async def _ask(self, prompt: Prompt, cap: int) -> Completion:
+    async def _ask(self, prompt: Question, cap: int) -> Completion:
         at, size = self._clock(), len((prompt.instructions + prompt.data).encode())
         estimate = size // _BYTES_PER_TOKEN + prompt.reply_tokens
         retries = 0
@@ -220,7 +220,7 @@ class Chat:
                 self._cooldown = FIRST_COOLDOWN_SECONDS
                 return completion
 
-    async def _complete(self, prompt: Prompt) -> Completion:
+    async def _complete(self, prompt: Question) -> Completion:
         if self._settings.agent:
             async with self._one_agent:
                 return await agents.complete(self._settings, prompt)

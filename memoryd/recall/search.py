@@ -13,6 +13,7 @@ from memoryd.models.embedder import Embedder, Reranker
 from memoryd.models.loading import LazyModel
 from memoryd.recall import ranking
 from memoryd.recall.candidates import find_candidates, first_probe, names_file
+from memoryd.recall.corrections import Corrections, find_corrections
 from memoryd.recall.fixes import fix_subject
 from memoryd.recall.leads import Lead, LeadFinder, with_leads
 from memoryd.recall.query import Query, read_query
@@ -26,6 +27,7 @@ from memoryd.schemas.requests import Recall
 from memoryd.schemas.settings import Settings
 from memoryd.store.protocol import Store
 from memoryd.store.search import Probe
+from memoryd.store.tables.projects import GLOBAL_ID
 from memoryd.text.passages import label
 from memoryd.text.terms import index_terms
 from memoryd.text.times import moment, read_zone
@@ -72,8 +74,17 @@ class Searcher:
             newer = await ranking.newer_memories(tables, _memory_ids(ranked), until)
             ranked = ranking.newer_first(ranked, newer, query.text)
         chosen = assemble_within_budget(ranked, request.limit, request.budget, query.terms)
-        hits = [_hit(passage, parts, newer) for passage in chosen]
+        corrected = await self._corrections(chosen, until)
+        hits = [_hit(passage, parts, _later(passage, newer, corrected)) for passage in chosen]
         return Recalled(hits=_lifted(hits, chosen, leads), notice=notice)
+
+    async def _corrections(self, hits: list[Passage], until: float) -> dict[str, Corrections]:
+        """By project, for those that have a hit which is not a memory."""
+        tables, found = self.store.read, {}
+        for name in {passage.project for passage in hits if passage.ref.kind != "memory"}:
+            if project := await tables.projects.named(name):
+                found[name] = await find_corrections(tables, [project.id, GLOBAL_ID], until)
+        return found
 
     async def _ranked(
         self, evidence: Evidence, request: Recall, reranker: Reranker | None
@@ -148,9 +159,18 @@ def _memory_ids(passages: list[Passage]) -> list[int]:
     return [passage.ref.id for passage in passages if passage.ref.kind == "memory"]
 
 
-def _hit(passage: Passage, parts: ranking.ScoreTable, newer: dict[int, list[int]]) -> Hit:
+def _later(
+    passage: Passage, newer: dict[int, list[int]], corrected: dict[str, Corrections]
+) -> list[int]:
+    """The memories by which the passage may be outdated."""
+    if passage.ref.kind == "memory":
+        return newer.get(passage.ref.id, [])
+    corrections = corrected.get(passage.project)
+    return [by] if corrections and (by := corrections.of(passage.text)) else []
+
+
+def _hit(passage: Passage, parts: ranking.ScoreTable, later: list[int]) -> Hit:
     signals = parts.of(passage)
-    later = newer.get(passage.ref.id, []) if passage.ref.kind == "memory" else []
     return Hit(
         id=str(passage.ref),
         kind=passage.ref.kind,

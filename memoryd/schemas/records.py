@@ -19,7 +19,9 @@ State = Literal[
 ]
 ReflectionKind = Literal["inherit", "derive"]
 LineKind = Literal["asked", "decided", "found", "failed", "fixed", "changed", "open"]
-WorkerName = Literal["encoding", "distillation", "consolidation", "decay", "handoff", "learning"]
+WorkerName = Literal[
+    "encoding", "distillation", "consolidation", "decay", "handoff", "learning", "judging"
+]
 NoteKind = Literal["title", "outcome", "commit", "files", "left", "command"]
 # Why a hook gave a session something.
 Occasion = Literal["start", "compaction", "subagent", "prompt", "file", "failure"]
@@ -258,8 +260,8 @@ class Passage:
 class Item(NamedTuple):
     """One piece of a worker's backlog."""
 
-    kind: Literal["memory", "passage", "segment", "session"]
-    id: int  # A segment goes by the id of its first turn.
+    kind: Literal["memory", "passage", "segment", "session", "conflict"]
+    id: int  # A segment goes by the id of its first turn, and a conflict by its later memory's.
 
     def __str__(self) -> str:
         return f"{self.kind} {self.id}"

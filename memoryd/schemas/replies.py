@@ -63,7 +63,7 @@ class Hit(Reply):
     label: str
     """What it is, in a word or two: `user`, `Bash result`, `decision`, `reflection:Inherit`."""
     newer: list[str] = []
-    """Newer memories that may conflict with this one."""
+    """Newer memories that may conflict with this one, or that correct a value in this turn."""
     doubted: bool = False
     """Someone said that this memory is wrong."""
 

@@ -7,6 +7,7 @@ from typing import get_args
 
 import structlog
 
+from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import WorkerName
 from memoryd.schemas.replies import Retried, Status, Waited, WorkerStatus
 from memoryd.schemas.requests import ChooseWorker, Nothing, Retry, Wait
@@ -88,6 +89,8 @@ async def wait(runtime: Runtime, grant: Grant, request: Wait) -> Waited:
 
 
 async def _set_paused(runtime: Runtime, worker: WorkerName, paused: bool) -> WorkerStatus:
+    if worker == "judging" and not runtime.observer.enabled:
+        raise InvalidInputError("judging runs only with a chat model: set llm.url or llm.agent")
     async with runtime.store.write() as tables:
         await tables.workers.set_paused(worker, paused)
     log.info("paused" if paused else "resumed", worker=worker)

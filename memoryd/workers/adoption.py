@@ -104,7 +104,7 @@ async def store_remark(
         memory = await _add(tables, speaker, remark, home, key)
         # An explicit rule joins another only if it adds nothing. A mere reminder joins at once.
         if original := same if same in rules else next(iter(rules), None) if not explicit else None:
-            await _join(tables, memory, original)
+            await join(tables, memory, original)
             return original.id
         if explicit:
             await _join_all(tables, [same] if same else [], memory)
@@ -212,10 +212,11 @@ async def _add(tables: Tables, speaker: Speaker, remark: Remark, home: int, key:
 
 async def _join_all(tables: Tables, restatements: list[Memory], rule: Memory) -> None:
     for memory in restatements:
-        await _join(tables, memory, rule)
+        await join(tables, memory, rule)
 
 
-async def _join(tables: Tables, restatement: Memory, rule: Memory) -> None:
+async def join(tables: Tables, restatement: Memory, rule: Memory) -> None:
+    """Make a rule or a suggestion a duplicate of the rule that it restates."""
     await tables.memories.unshelve(restatement.id)
     await tables.memories.merge(
         restatement.id, rule.id, 1.0 if restatement.text == rule.text else 0.0

@@ -49,7 +49,11 @@ async def completed_in(
     stated = await memories.stated_at([memory.id for memory in earlier])
     items = [(memory.text, stated.get(memory.id, memory.at)) for memory in earlier]
     done = await resources.cpu.run(lambda: completed(items, exchanges))
-    return [memory.id for memory, is_done in zip(earlier, done, strict=True) if is_done]
+    return [
+        memory.id
+        for memory, is_done in zip(earlier, done, strict=True)
+        if is_done and not memory.pinned
+    ]
 
 
 async def still_open(resources: Resources, session: Session, left: list[Finding]) -> list[Finding]:

@@ -1,4 +1,4 @@
-"""Asks the optional chat model to improve the lines that were extracted by rule."""
+"""Puts questions to the optional chat model, and checks its answers."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,55 +6,68 @@ import structlog
 
 from memoryd.cpu import Cpu
 from memoryd.distill import prompts
-from memoryd.distill.checks import check
+from memoryd.distill.checks import Checked, check
+from memoryd.distill.verdicts import Verdict, read_verdicts
 from memoryd.models.chat import Chat, ExtraHeaders, prompt_size
-from memoryd.models.completion import ChatError
+from memoryd.models.completion import ChatError, Completion
 from memoryd.schemas.records import Clock, Line, Turn
 from memoryd.schemas.replies import ChatStatus
 from memoryd.schemas.settings import LlmSettings
 from memoryd.store.protocol import Store
 
+# Work logs could use up an agent's whole cap, and rules and handoffs are worth more.
+WORK_LOG_SHARE = 0.5
+
+WritePrompt = Callable[[int], prompts.Prompt]
+
 log = structlog.get_logger()
 
 
 class Observer:
-    """With no model set, or one that fails, each method gives back the extracted lines."""
-
     def __init__(
         self, settings: LlmSettings, store: Store, cpu: Cpu, clock: Clock, headers: ExtraHeaders
     ) -> None:
+        self.enabled = bool(settings.url or settings.agent)
+        self.prompt_size = prompt_size(settings)
         self._settings, self._store, self._cpu, self._clock = settings, store, cpu, clock
         self._chat = Chat(settings, store, clock, headers)
         self._calls = 0
         self._error: str | None = None
 
     @property
-    def enabled(self) -> bool:
-        return bool(self._settings.url or self._settings.agent)
+    def resting(self) -> bool:
+        return self._chat.resting
 
     async def observe(
         self, turns: Sequence[Turn], extracted: list[Line], budget: int
     ) -> list[Line]:
-        """The lines that summarise a segment's turns."""
-        lines, _ = await self._improve(
+        """The lines that summarise a segment's turns: the extracted ones, if the model fails."""
+        return await self._improve(
             extracted, lambda size: prompts.to_observe(turns, extracted, budget, size)
         )
-        return lines
 
     async def fold(self, source: Sequence[Line], extracted: list[Line], budget: int) -> list[Line]:
-        """The lines that summarise several segments."""
-        lines, _ = await self._improve(
+        """The lines that summarise several segments: the extracted ones, if the model fails."""
+        return await self._improve(
             extracted, lambda size: prompts.to_fold(source, extracted, budget, size)
         )
-        return lines
 
-    async def reflect(
-        self, turns: Sequence[Turn], extracted: list[Line]
-    ) -> tuple[list[Line], bool]:
-        """What the next session should pick up, and whether it is a fallback after a failure."""
-        return await self._improve(
-            extracted, lambda size: prompts.to_reflect(turns, extracted, size)
-        )
+    async def rewrite(self, write_prompt: WritePrompt, share: float = 1) -> Checked:
+        """The model's lines, checked against their source. Raises `ChatError`."""
+        prompt = await self._cpu.run(lambda: write_prompt(self.prompt_size))
+        if not prompt.rows:
+            return Checked(list(prompt.draft))
+        reply = await self._ask(prompt, share)
+        checked = await self._cpu.run(lambda: check(reply.text, prompt, cut_short=reply.cut_short))
+        self._note(checked.fault)
+        return checked
+
+    async def judge(self, question: prompts.Question, words: Sequence[str]) -> dict[int, Verdict]:
+        """The model's verdicts, each of which is one of `words`. Raises `ChatError`."""
+        reply = await self._ask(question, 1)
+        verdicts = read_verdicts(reply.text, words, cut_short=reply.cut_short)
+        self._note(None if verdicts else "the reply has no verdict")
+        return verdicts
 
     async def status(self) -> ChatStatus | None:
         if not self.enabled:
@@ -64,31 +77,30 @@ class Observer:
             tokens_today=await self._store.read.spend.on_day(self._clock()),
             daily_tokens=self._settings.daily_tokens,
             calls=self._calls,
-            resting=self._chat.resting,
+            resting=self.resting,
             error=self._error,
         )
 
-    async def _improve(
-        self, extracted: list[Line], write_prompt: Callable[[int], prompts.Prompt]
-    ) -> tuple[list[Line], bool]:
-        if not self.enabled:
-            return extracted, False
-        if self._chat.resting:
-            return extracted, True
-        prompt = await self._cpu.run(lambda: write_prompt(prompt_size(self._settings)))
-        if not prompt.rows:
-            return extracted, False
+    async def _improve(self, extracted: list[Line], write_prompt: WritePrompt) -> list[Line]:
+        if not self.enabled or self.resting:
+            return extracted
+        try:
+            checked = await self.rewrite(
+                write_prompt, WORK_LOG_SHARE if self._settings.agent else 1
+            )
+        except ChatError:
+            return extracted
+        return checked.lines
+
+    async def _ask(self, question: prompts.Question, share: float) -> Completion:
         self._calls += 1
         try:
-            reply = await self._chat.ask(prompt)
+            return await self._chat.ask(question, share)
         except ChatError as error:
             self._note(str(error))
-            return extracted, True
+            raise
         finally:
             self._calls -= 1
-        checked = await self._cpu.run(lambda: check(reply.text, prompt, cut_short=reply.cut_short))
-        self._note(checked.fault)
-        return checked.lines, checked.fault is not None
 
     def _note(self, error: str | None) -> None:
         if error and error != self._error:

@@ -71,6 +71,11 @@ class Worker(ABC):
         return self._resources.settings.workers.poll_seconds
 
     @property
+    def enabled(self) -> bool:
+        """One that the settings give no use for has no backlog, and is left out of the status."""
+        return True
+
+    @property
     def blocked(self) -> bool:
         """Whether what remains of the backlog waits on something outside the daemon."""
         return False

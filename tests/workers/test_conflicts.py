@@ -1,7 +1,7 @@
 import pytest
 
 from memoryd.schemas.records import DAY
-from tests.support.service import serve
+from tests.support.service import serve, turn
 
 
 @pytest.fixture
@@ -76,3 +76,12 @@ async def test_a_pin_passes_to_the_replacement(app):
     [old] = await in_order(app, "Production runs on port 8443", pinned=True)
     await app.remember("Production runs on port 3000", replaces=old)
     assert await app.rows("memory", "pinned") == [True, True]
+
+
+async def test_a_turn_whose_value_was_since_corrected_is_marked_in_its_project_alone(app):
+    said = ["Staging runs on port 8443, I checked.", "Staging now runs on port 9443, not 8443."]
+    await app.add(turn(1, said[0]), turn(2, said[1]), turn(3, said[0] + "!", project="store"))
+    _, new = await in_order(app, "Staging runs on port 8443.", "Staging runs on port 9443.")
+
+    hits = await app.recall("staging port", project=None, kinds=["turn"])
+    assert {hit.source_id: hit.newer for hit in hits} == {"1": [new], "2": [], "3": []}

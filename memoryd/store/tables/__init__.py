@@ -9,6 +9,7 @@ from memoryd.store.tables.distillations import Distillations
 from memoryd.store.tables.forgetting import Forgetting
 from memoryd.store.tables.gateway import Edits, Marks
 from memoryd.store.tables.handoffs import Handoffs
+from memoryd.store.tables.judging import Judging
 from memoryd.store.tables.memories import Memories
 from memoryd.store.tables.passages import Passages
 from memoryd.store.tables.projects import Projects
@@ -41,6 +42,7 @@ class Tables:
         self.accesses = Accesses(connection)
         self.given = GivenLines(connection)
         self.handoffs = Handoffs(connection)
+        self.judging = Judging(connection)
         self.edits = Edits(connection)
         self.spend = Spend(connection)
         self.tokens = Tokens(connection)

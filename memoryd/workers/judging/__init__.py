@@ -1,0 +1,1 @@
+"""What a chat model does in the background, if one is set. Nothing else waits for it."""
