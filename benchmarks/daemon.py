@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection
@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+COMMAND = (sys.executable, "-m", "memoryd")
 _START_SECONDS = 120
 _STOP_SECONDS = 30
 
@@ -62,7 +63,9 @@ class Daemon:
 
 
 @contextmanager
-def start_daemon(home: Path | None = None, /, **variables: str) -> Iterator[Daemon]:
+def start_daemon(
+    home: Path | None = None, command: Sequence[str] = COMMAND, /, **variables: str
+) -> Iterator[Daemon]:
     """Of the MEMORYD_ variables, it sees only those given here."""
     inherited = {name: v for name, v in os.environ.items() if not name.startswith("MEMORYD_")}
     with TemporaryDirectory(prefix="memoryd-benchmark-") as folder:
@@ -70,7 +73,7 @@ def start_daemon(home: Path | None = None, /, **variables: str) -> Iterator[Daem
         (home / "daemon.json").unlink(missing_ok=True)  # A killed daemon leaves its own.
         with output.open("w") as log:
             process = subprocess.Popen(
-                [sys.executable, "-m", "memoryd", "run", "--port", "0"],
+                [*command, "run", "--port", "0"],
                 env=inherited | variables | {"MEMORYD_HOME": str(home)},
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -32,6 +32,7 @@ from memoryd.store.sqlite.store import open_sqlite
 FITTED = (
     *("similarity", "bm25", "neighbours", "window", "episode", "session"),
     *("speaker", "role", "date", "length", "opening", "reply", "answer"),
+    *("coverage", "feedback", "novelty"),
 )
 FOLDS = 5
 TARGETS = {"chat": 0.82, "coding": 0.85}
@@ -43,6 +44,8 @@ Marks = dict[str, float]
 
 class Remembering:
     """An embedder that embeds each query once."""
+
+    batch = 1
 
     def __init__(self, model: str) -> None:
         self._embedder = load_embedder(model)
@@ -82,7 +85,8 @@ class Bench:
         evidence, rows = Evidence(pool, query), np.arange(len(pool))
         passages = await self.store.read.passages.get(pool.ids.tolist())
         signals = score_candidates(evidence, unit)
-        signals |= await score_passages(passages, rows, evidence, unit, self.store.read)
+        first = np.sum(list(score_candidates(evidence, DEFAULTS).values()), axis=0)
+        signals |= await score_passages(passages, rows, first, evidence, unit, self.store.read)
         return Example(
             signals=np.column_stack([signals.get(name, np.zeros(len(pool))) for name in FITTED]),
             right=np.array([question.is_answered_by(passage) for passage in passages]),

@@ -57,7 +57,7 @@ _COLUMNS = ("ids", "item_ids", "categories", "sessions", "positions", "at", "len
 def first_probe(probe: Probe, limit: int, weights: RecallSettings) -> Probe:
     """Set how many matches the main search returns, and how many neighbours of each."""
     reach = REACH if weights.neighbours or weights.window or weights.reply else 0
-    return replace(probe, size=max(_SIZE, 2 * limit), reach=reach)
+    return replace(probe, size=max(_SIZE, 2 * limit), reach=reach, with_vectors=not weights.plain)
 
 
 async def find_candidates(
@@ -96,8 +96,12 @@ def _merged(first: Pool, second: Pool) -> Pool:
         name: np.concatenate([getattr(first, name), getattr(second, name)[new]])
         for name in (*_COLUMNS, "similarity", "matches")
     }
+    vectors = None  # The model's first vectors may have come between the two searches.
+    if first.vectors is not None and second.vectors is not None:
+        vectors = np.concatenate([first.vectors, second.vectors[new]])
     return replace(
         first,
+        vectors=vectors,
         **columns,
         speakers=np.concatenate([first.speakers, second.speakers[new] + len(first.speaker_names)]),
         speaker_names=first.speaker_names + second.speaker_names,

@@ -112,7 +112,8 @@ async def shortlist(
     """
     ids = evidence.pool.ids
     parts = ScoreTable(ids, score_candidates(evidence, weights))
-    waiting = np.argsort(-parts.scores(), kind="stable")
+    first = parts.scores()
+    waiting = np.argsort(-first, kind="stable")
     if request.strict:
         waiting = waiting[is_clearly_relevant(evidence, weights.strict_floor)[waiting]]
     ranked: list[Passage] = []
@@ -123,7 +124,7 @@ async def shortlist(
         if not (passages := [p for p in passages if names_file(p, request.file)]):
             continue
         rows = parts.rows(passages)
-        signals = await score_passages(passages, rows, evidence, weights, tables)
+        signals = await score_passages(passages, rows, first[rows], evidence, weights, tables)
         for name, values in signals.items():
             parts.add(name, passages, values)
         best = [passages[n] for n in np.argsort(-parts.scores()[rows], kind="stable").tolist()]
@@ -133,17 +134,14 @@ async def shortlist(
     return [ranked[n] for n in np.argsort(-scores, kind="stable").tolist()], parts
 
 
-# How many times as much the reranker's opinion counts as the score so far.
-_WEIGHT = 2
-
-
 async def rerank(reranker: Reranker, query: str, passages: list[Passage], scores: Floats) -> Floats:
     """Return what the cross-encoder adds to each score: never negative, so these stay on top."""
     if len(passages) < 2:
         return np.zeros(len(passages), np.float32)
-    judged = await asyncio.to_thread(reranker.score, query, [p.text for p in passages])
+    texts = [f"{p.speaker}: {p.text}" if p.speaker else p.text for p in passages]
+    judged = await asyncio.to_thread(reranker.score, query, texts)
     # Scaled to the spread of the scores so far, since each model has a scale of its own.
-    spread = _WEIGHT * max(float(scores.std()), 1e-3) / max(float(judged.std()), 1e-6)
+    spread = max(float(scores.std()), 1e-3) / max(float(judged.std()), 1e-6)
     return np.asarray((judged - judged.min()) * spread, np.float32)
 
 

@@ -23,6 +23,8 @@ _WORD = re.compile(r"\w+")
 # An episode is the stretch of a session around its best matches.
 _EPISODE_PASSAGES = 12
 _EPISODE_PEAKS = 30
+# The mean of fewer passages than this shows their subject more than their speaker.
+_ENOUGH_OF_A_SPEAKER = 12
 
 
 class Evidence:
@@ -35,10 +37,13 @@ class Evidence:
         self.pool, self.query = pool, query
         self.in_turn: Flags = pool.categories < Category.SEGMENT
         self.unembedded: Flags = np.isnan(pool.similarity)
+        similarity = pool.similarity
+        if self._voices is not None and pool.vector is not None:
+            similarity = self.directions(slice(None)) @ self._without_voices(pool.vector)
         # A passage without a vector is taken to be as close as a typical candidate.
-        known = pool.similarity[~self.unembedded]
+        known = similarity[~self.unembedded]
         self._typical = float(known.mean()) if len(known) else 0.0
-        self.similarity: Floats = np.where(self.unembedded, self._typical, pool.similarity)
+        self.similarity: Floats = np.where(self.unembedded, self._typical, similarity)
         # One number for each passage, such that only neighbours in a session are close.
         self._places = np.where(
             self.in_turn, (pool.sessions << 32) + pool.positions, -(pool.ids << 10)
@@ -58,6 +63,32 @@ class Evidence:
             for name in sorted(speakers)
         }
         return sorted(filter(places.get, places), key=lambda name: min(places[name]))
+
+    @cached_property
+    def _voices(self) -> Floats | None:
+        """The axes along which the speakers differ, if the query names one of them.
+
+        A name sways a vector more than a subject does, so that "Hi Ann!" is close to any question
+        about Ann. These axes are left out of similarity, and the signal `speaker` judges who spoke.
+        """
+        pool = self.pool
+        if pool.vectors is None or not self.named_speakers:
+            return None
+        names = np.array(pool.speaker_names)[pool.speakers]
+        groups = [(names == name) & ~self.unembedded for name in np.unique(names) if name]
+        if not (groups := [group for group in groups if group.sum() >= _ENOUGH_OF_A_SPEAKER]):
+            return None
+        sums = np.array(groups, np.float32) @ _unit(pool.vectors.astype(np.float32))
+        return np.linalg.qr(sums.T).Q.astype(np.float32)
+
+    def _without_voices(self, vectors: Floats) -> Floats:
+        voices = self._voices
+        return _unit(vectors if voices is None else vectors - vectors @ voices @ voices.T)
+
+    def directions(self, rows: Ints | slice) -> Floats:
+        """The unit vectors of the passages at `rows`, and all 0 for one that has no vector."""
+        assert self.pool.vectors is not None
+        return self._without_voices(self.pool.vectors[rows].astype(np.float32))
 
     @cached_property
     def idf(self) -> Floats:
@@ -127,6 +158,12 @@ class Evidence:
         distances = np.minimum(np.abs(self._places[:, None] - self._places[peaks]), 500)
         near = np.exp(distances.astype(np.float32) / -_EPISODE_PASSAGES) @ heights[peaks]
         return np.where(self.in_turn, _of_best(near), heights)
+
+
+def _unit(vectors: Floats) -> Floats:
+    lengths = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))[..., None]
+    unit: Floats = vectors / np.maximum(lengths, 1e-9)
+    return unit
 
 
 def _of_best(values: Floats) -> Floats:
@@ -208,6 +245,7 @@ class Shortlist(NamedTuple):
     passages: Sequence[Passage]
     rows: Ints  # Each passage's row in the pool.
     uses: Ints
+    scores: Floats  # By the signals that every candidate has.
 
 
 def _verbatim(passages: Sequence[Passage], identifiers: Sequence[str]) -> Floats | None:
@@ -245,6 +283,34 @@ def _answer(passages: Sequence[Passage], query: str) -> Floats:
     return dated if _ASKS_WHEN.match(query) else dated * np.float32(0.25)
 
 
+def _feedback(shortlist: Shortlist) -> Floats | None:
+    """Score likeness to the other best candidates, whose words may be ones that the query lacks."""
+    evidence, rows = shortlist.evidence, shortlist.rows
+    if evidence.pool.vectors is None:
+        return None
+    shares = np.exp(shortlist.scores - shortlist.scores.max())
+    shares /= shares.sum()
+    vectors = evidence.directions(rows)
+    likeness = (vectors @ (shares @ vectors) - shares) / (1.05 - shares)
+    return _from_mean(likeness, ~evidence.unembedded[rows])
+
+
+def _novelty(shortlist: Shortlist) -> Floats | None:
+    """Favour a passage that departs from the one before it: news, and not a remark on news."""
+    evidence, rows = shortlist.evidence, shortlist.rows
+    if evidence.pool.vectors is None:
+        return None
+    before = evidence.rows_at(-1)[rows]
+    likeness = np.einsum("ij,ij->i", evidence.directions(rows), evidence.directions(before))
+    known = (before >= 0) & ~evidence.unembedded[rows] & ~evidence.unembedded[before]
+    return _from_mean(-likeness, known)
+
+
+def _from_mean(values: Floats, known: Flags) -> Floats | None:
+    """Centre the known values on 0, so that an unknown one is no merit and no fault."""
+    return np.where(known, values - values[known].mean(), 0) if known.any() else None
+
+
 class Signal(NamedTuple):
     measure: Callable[[Any], NDArray[Any] | None]
     given: type = Evidence  # Or Shortlist, if it is too costly to measure for every candidate.
@@ -254,6 +320,7 @@ class Signal(NamedTuple):
 SIGNALS: dict[str, Signal] = {
     "similarity": Signal(lambda e: e.similarity),
     "bm25": Signal(lambda e: e.bm25),
+    "coverage": Signal(lambda e: e.matched / max(float(e.idf.sum()), 1e-9)),
     "recency": Signal(_recency),
     "tier": Signal(lambda e: e.pool.categories >= Category.META),
     "neighbours": Signal(Evidence.neighbours),
@@ -270,6 +337,8 @@ SIGNALS: dict[str, Signal] = {
     "identifier": Signal(lambda s: _verbatim(s.passages, s.evidence.query.identifiers), Shortlist),
     "reply": Signal(lambda s: _reply(s.passages, s.rows, s.evidence), Shortlist),
     "answer": Signal(lambda s: _answer(s.passages, s.evidence.query.text), Shortlist),
+    "feedback": Signal(_feedback, Shortlist),
+    "novelty": Signal(_novelty, Shortlist),
 }
 
 
@@ -281,6 +350,7 @@ def score_candidates(evidence: Evidence, weights: RecallSettings) -> Signals:
 async def score_passages(
     passages: Sequence[Passage],
     rows: Ints,
+    scores: Floats,
     evidence: Evidence,
     weights: RecallSettings,
     tables: Tables,
@@ -288,7 +358,7 @@ async def score_passages(
     """Return the weighted values of the other signals, for the passages at `rows`."""
     uses = await tables.accesses.uses([p.ref.id for p in passages]) if weights.cognitive else {}
     counts = np.array([uses.get(passage.ref, 0) for passage in passages])
-    return _weigh(Shortlist(evidence, passages, rows, counts), weights)
+    return _weigh(Shortlist(evidence, passages, rows, counts, scores), weights)
 
 
 def _weigh(given: Evidence | Shortlist, weights: RecallSettings) -> Signals:

@@ -242,6 +242,12 @@ class RecallSettings(Section):
     """The weight of following a question that matches."""
     answer: float = Field(default=1.9, ge=0)
     """The weight of holding a time for "when", or a name for "where", "which" or "who"."""
+    coverage: float = Field(default=1.9, ge=0)
+    """The weight of holding all of the query's words, whatever the passage's length."""
+    feedback: float = Field(default=2.0, ge=0)
+    """The weight of being close in meaning to the other best matches."""
+    novelty: float = Field(default=1.6, ge=0)
+    """The weight of departing in meaning from the passage before."""
     half_life_days: float = Field(default=30, gt=0)
     """The age at which recency halves."""
     floor: float = Field(default=0.28, ge=0, le=1)

@@ -1,6 +1,7 @@
 """A search query (`Probe`), the candidates that a store returns (`Pool`), and BM25's formulas."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,8 @@ class Probe:
     """How many passages to take by terms, and how many by vector."""
     reach: int = 0
     """How many neighbours to add on each side of each."""
+    with_vectors: bool = False
+    """Whether to return the candidates' own vectors, if the probe has one."""
     # The scope. None means no restriction.
     projects: tuple[int, ...] | None = None
     sessions: tuple[int, ...] | None = None
@@ -56,6 +59,10 @@ class Pool:
     """Of each term, within the projects searched."""
     speaker_names: list[str]
     mean_length: float
+    vector: Floats | None = None
+    """The probe's."""
+    vectors: NDArray[Any] | None = None
+    """A row for each passage, of any length, and all 0 where it has no vector."""
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from memoryd.schemas.records import Category, Cut, Form, Role
+from memoryd.schemas.records import Category, Cut, Form, Passage, Role
 from memoryd.text.failures import error_lines
 from memoryd.text.terms import index_terms
 
@@ -14,6 +14,9 @@ _BREAKS = ("\n\n", "\n", ". ", "。", "; ", ", ", " ")
 # of a command and the first errors of an output carry enough meaning to be embedded.
 _PROSE_VECTORS = 40
 _ERROR_VECTORS = 2
+# A call's first words name its command or file. The code after them took a third of an import's
+# time to embed, and recall finds it as well by keyword.
+_CALL_CHARS = 100
 
 
 def turn_category(role: Role, form: Form, failed: bool) -> Category:
@@ -47,6 +50,12 @@ def _carries_meaning(passage: str, category: Category, position: int, embedded: 
                 return True
             return embedded < _ERROR_VECTORS and bool(error_lines(passage))
     return category.kind != "turn" or embedded < _PROSE_VECTORS
+
+
+def meaning_of(passage: Passage) -> str:
+    """Return the text that stands for a passage when it is embedded."""
+    text = passage.text[:_CALL_CHARS] if passage.category is Category.CALL else passage.text
+    return f"{passage.speaker}: {text}" if passage.speaker else text
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:

@@ -6,14 +6,21 @@ that is acknowledged can be found at once. What is slow is left to this worker.
 
 from itertools import chain
 
+from cachetools import LRUCache
+
+from memoryd.models.base import Vector
+from memoryd.models.embedder import Embedder
 from memoryd.schemas import events
 from memoryd.schemas.errors import ModelUnavailableError
-from memoryd.schemas.records import Item, Passage
+from memoryd.schemas.records import Item
+from memoryd.store.sql import digest
+from memoryd.text.passages import meaning_of
 from memoryd.workers.dedup.settling import settle
 from memoryd.workers.worker import LANES, Lane, Resources, Worker, lanes_holding
 
 # Small enough that a new memory does not wait long for its duplicate check.
 BATCH = 32
+RECENT_VECTORS = 2048
 MEMORY_LANE = Lane("memories")
 PASSAGE_LANES = tuple(Lane("passages", number, LANES) for number in range(LANES))
 
@@ -34,6 +41,7 @@ class EncodingWorker(Worker):
     def __init__(self, resources: Resources) -> None:
         super().__init__(resources)
         self._awaiting_model: set[int] = set()
+        self._recent: LRUCache[int, Vector] = LRUCache(RECENT_VECTORS)
 
     @property
     def blocked(self) -> bool:
@@ -99,14 +107,20 @@ class EncodingWorker(Worker):
         if embedder is None:
             raise ModelUnavailableError("the embedding model is not loaded")
         passages = await self._resources.store.read.passages.get(ids)
-        texts, size = [_meaning(passage) for passage in passages], embedder.batch
-        batches = await self._resources.cpu.map(
-            embedder.embed, [texts[n : n + size] for n in range(0, len(texts), size)]
-        )
-        by_passage = {p.id: v for p, v in zip(passages, chain(*batches), strict=True)}
+        vectors = await self._vectors(embedder, [meaning_of(passage) for passage in passages])
+        by_passage = {p.id: vector for p, vector in zip(passages, vectors, strict=True)}
         async with self._resources.store.write(derived=True) as tables:
             await tables.passages.set_vectors(self._resources.embedder.tag, by_passage)
 
-
-def _meaning(passage: Passage) -> str:
-    return f"{passage.speaker}: {passage.text}" if passage.speaker else passage.text
+    async def _vectors(self, embedder: Embedder, texts: list[str]) -> list[Vector]:
+        """Embed the texts, but for those seen lately: agents repeat commands and errors often."""
+        keys = [digest(f"{self._resources.embedder.tag} {text}") for text in texts]
+        vectors = {key: self._recent[key] for key in keys if key in self._recent}
+        new = {key: text for key, text in zip(keys, texts, strict=True) if key not in vectors}
+        wanted, size = list(new.values()), embedder.batch
+        batches = await self._resources.cpu.map(
+            embedder.embed, [wanted[n : n + size] for n in range(0, len(wanted), size)]
+        )
+        vectors.update(zip(new, chain(*batches), strict=True))
+        self._recent.update(vectors)
+        return [vectors[key] for key in keys]

@@ -125,11 +125,12 @@ async def test_an_exported_reranker_orders_all_but_strict_recalls(tmp_path):
     async with serve(tmp_path / "home", reranker=reranker, mode="write") as app:
         await app.add(
             turn(1, "the puppy chewed a cable"),
-            turn(2, "a kitten slept by the cable", session="s2"),
+            turn(2, "a kitten chewed a cable", session="s2"),
+            turn(3, "the invoice is late", session="s3"),
         )
         hits = await app.recall("puppy chewed cable")
         strict = await app.call("recall", query="puppy chewed cable", strict=True)
-    assert [hit.id for hit in hits] == ["t2", "t1"]
+    assert [hit.id for hit in hits if hit.signals["reranker"] > 0] == ["t2"]
     assert (strict.hits[0].id, strict.notice) == ("t1", None)
     assert "reranker" not in strict.hits[0].signals
 

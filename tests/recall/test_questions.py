@@ -39,12 +39,12 @@ async def test_a_cut_reaches_words_deep_in_a_sentence(tmp_path):
         assert hit.text == "webhook retry"
 
 
-async def test_the_reranker_counts_twice_as_much_as_the_score():
+async def test_the_reranker_counts_as_much_as_the_score():
     reranker = SimpleNamespace(score=lambda query, texts: np.array([-7.0, 0.0, 9.0]))
     scores = np.array([3, 2, 1], np.float32)
-    added = await rerank(reranker, "why", [SimpleNamespace(text="")] * 3, scores)
-    assert added.std() == pytest.approx(2 * scores.std())
-    assert (scores + added).argmax() == 2
+    added = await rerank(reranker, "why", [SimpleNamespace(text="", speaker=None)] * 3, scores)
+    assert added.std() == pytest.approx(scores.std())
+    assert added.argmax() == 2
 
 
 @pytest.mark.parametrize(

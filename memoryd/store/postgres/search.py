@@ -42,7 +42,7 @@ class Search:
         )
         ids = [row["id"] for row in (*matching, *nearest)]
         rows = await self._db.run("search.pool", ids=ids, terms=terms, reach=probe.reach, **scope)
-        return _pool(rows, idf, statistics.mean_length)
+        return _pool(rows, idf, statistics.mean_length, probe)
 
     async def _statistics(self, probe: Probe, scope: dict[str, Any]) -> _Statistics:
         if cached := self._cache.get(probe.projects):
@@ -115,11 +115,12 @@ def _scope(probe: Probe) -> dict[str, Any]:
         "required": " & ".join(map(_lexeme, probe.required_terms)),
         "model": probe.model,
         "vector": probe.vector,
+        "with_vectors": probe.with_vectors and probe.vector is not None,
         "size": probe.size,
     }
 
 
-def _pool(rows: Sequence[Row], idf: Floats, mean_length: float) -> Pool:
+def _pool(rows: Sequence[Row], idf: Floats, mean_length: float, probe: Probe) -> Pool:
     def column(name: str) -> Ints:
         return np.array([row[name] for row in rows], np.int64)
 
@@ -139,4 +140,16 @@ def _pool(rows: Sequence[Row], idf: Floats, mean_length: float) -> Pool:
         idf=idf,
         speaker_names=list(speakers),
         mean_length=mean_length,
+        vector=probe.vector,
+        vectors=_vectors(rows, probe),
     )
+
+
+def _vectors(rows: Sequence[Row], probe: Probe) -> Floats | None:
+    if probe.vector is None or not probe.with_vectors:
+        return None
+    vectors = np.zeros((len(rows), len(probe.vector)), np.float32)
+    for n, row in enumerate(rows):
+        if row["vector"]:  # Four bytes of header, then half-precision floats.
+            vectors[n] = np.frombuffer(row["vector"], ">f2", offset=4)
+    return vectors

@@ -56,5 +56,9 @@ SELECT p.id, p.item_id, p.category, p.session_id, p.position, p.speaker, p.at, p
         SELECT 1 - (v.vector <=> :vector::halfvec) FROM vectors v
         WHERE v.passage_id = p.id AND v.model = :model
     ) AS similarity,
+    (
+        SELECT halfvec_send(v.vector) FROM vectors v
+        WHERE :with_vectors = 1 AND v.passage_id = p.id AND v.model = :model
+    ) AS vector,
     ARRAY(SELECT p.terms @@ term FROM unnest(:terms::tsquery[]) AS term) AS matches
 FROM passages p WHERE p.id = ANY(ARRAY(SELECT id FROM wanted)) AND {scope} ORDER BY p.id;

@@ -17,7 +17,7 @@ from cachetools import LRUCache
 from memoryd.store.search import Flags, Floats, Ints, Pool, Probe, inverse_frequency, length_factor
 from memoryd.store.sqlite.connection import STATEMENTS, read_only_uri
 from memoryd.store.sqlite.index.catalogue import NONE, Catalogue
-from memoryd.store.sqlite.index.vectors import Subset, Vectors, best
+from memoryd.store.sqlite.index.vectors import Bytes, Subset, Vectors, best
 
 MAX_SCOPES = 12
 MAX_POSTINGS = 4_000_000
@@ -199,6 +199,7 @@ class Index:
             found = np.concatenate([found, nearest])
         slots = catalogue.with_neighbours(found, probe.reach)
         slots = slots[scope.passages[slots]]
+        similarity, vectors = self._compare(probe.vector, slots)
         return Pool(
             ids=catalogue.ids.values[slots],
             item_ids=catalogue.item_ids.values[slots],
@@ -208,11 +209,13 @@ class Index:
             speakers=catalogue.speakers.values[slots].astype(np.int64),
             at=catalogue.at.values[slots],
             lengths=catalogue.lengths.values[slots].astype(np.int64),
-            similarity=self._similarity(probe.vector, slots),
+            similarity=similarity,
             matches=_matches(slots, postings),
             idf=idf,
             speaker_names=list(catalogue.speaker_numbers),
             mean_length=scope.mean_length,
+            vector=probe.vector,
+            vectors=vectors if probe.with_vectors else None,
         )
 
     def _by_terms(self, postings: list[Ints], idf: Floats, scope: Scope, size: int) -> Ints:
@@ -242,12 +245,14 @@ class Index:
         finally:
             sums[: len(self._catalogue)] = 0
 
-    def _similarity(self, vector: Floats | None, slots: Ints) -> Floats:
-        similarity = np.full(len(slots), np.nan, np.float32)
-        if vector is not None and self._vectors:
-            rows = self._catalogue.vector_rows.values[slots]
-            similarity[rows != NONE] = self._vectors.cosines(vector, rows[rows != NONE])
-        return similarity
+    def _compare(self, vector: Floats | None, slots: Ints) -> tuple[Floats, Bytes | None]:
+        """Return each passage's cosine to the vector, and its own vector."""
+        if vector is None or not self._vectors:
+            return np.full(len(slots), np.nan, np.float32), None
+        rows = self._catalogue.vector_rows.values[slots]
+        similarity, vectors = self._vectors.cosines(vector, rows), self._vectors.take(rows)
+        similarity[rows == NONE], vectors[rows == NONE] = np.nan, 0
+        return similarity, vectors
 
 
 def _matches(slots: Ints, postings: list[Ints]) -> Flags:

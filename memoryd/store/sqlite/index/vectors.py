@@ -117,11 +117,14 @@ class Vectors:
         slots: Ints = self._slots.values[rows[best(self.cosines(vector, rows), count)]]
         return slots
 
+    def take(self, rows: Ints) -> Bytes:
+        return self._matrix.values.take(rows, axis=0)
+
     def cosines(self, vector: Floats, rows: Ints) -> Floats:
         if not len(rows):
             return np.empty(0, np.float32)
         query = quantise(vector)
-        dots = np.asarray(numkong.dot(self._matrix.values.take(rows, axis=0), query), np.float32)
+        dots = np.asarray(numkong.dot(self.take(rows), query), np.float32)
         norm = max(float(np.linalg.norm(query.astype(np.float32))), 1)
         cosines: Floats = dots.reshape(-1) * self._scales.values[rows] / norm
         return cosines
