@@ -19,6 +19,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from memoryd.distill.classifier import BUCKETS, FITTED_ON, features
+from memoryd.distill.handoff.messages import read_statements
 from memoryd.distill.learning.sentences import own_sentences
 from memoryd.distill.learning.setting import cues_of
 from memoryd.models.embedder import load_embedder
@@ -77,7 +78,7 @@ def matrix(examples: Sequence[Example], *, meaning: bool = False) -> sparse.csr_
 
 def fit(examples: Sequence[Example], c: float, *, meaning: bool = False) -> LogisticRegression:
     labels, weights = [e.label for e in examples], [e.weight for e in examples]
-    model = LogisticRegression(C=c, max_iter=500)
+    model = LogisticRegression(C=c, solver="newton-cg")
     return model.fit(matrix(examples, meaning=meaning), labels, sample_weight=weights)
 
 
@@ -94,6 +95,20 @@ def save(model: LogisticRegression, file: Path) -> None:
     np.savez_compressed(file, labels=model.classes_, **halves)
 
 
+def fit_messages(prompts: Path) -> LogisticRegression:
+    """Traps, decisions and open work are rare, so real replies stand for all that is not one."""
+    messages = written("messages.tsv")
+    replies = (json.loads(line)["reply"] for line in prompts.read_text("utf-8").split("\n")[:-1])
+    texts = sorted({s.raw for reply in replies for s in read_statements(reply)[:-1]})
+    guesses = fit(messages, 30).predict(matrix([Example(text, "") for text in texts]))
+    details = [
+        Example(text, "detail", weight=0.7)
+        for text, guess in zip(texts, guesses, strict=True)
+        if guess in ("trap", "decision", "open")
+    ]
+    return fit(messages + details, 30)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prompts", type=Path)
@@ -102,7 +117,7 @@ def main() -> None:
     arguments = parser.parse_args()
     prompts, seen = written("prompts.tsv"), list(real(arguments.prompts, arguments.without))
 
-    save(fit(written("messages.tsv"), 30), arguments.out / "agent_kinds.npz")
+    save(fit_messages(arguments.prompts), arguments.out / "agent_kinds.npz")
 
     # A real prompt that does not last may still be a complaint or a decision.
     passing = [example for example in seen if example.label == "passing"]

@@ -6,7 +6,9 @@ from memoryd.cli import output
 from memoryd.schemas.replies import SessionReport
 
 PARTS = {
+    "goal": "Asked",
     "outcome": "Done",
+    "detail": "In more detail",
     "commit": "Commits",
     "files": "Edited",
     "left": "Left open",
@@ -25,7 +27,7 @@ OCCASIONS = {
 def print_session(report: SessionReport) -> None:
     session, handoff = report.session, report.handoff
     output.say((handoff and handoff.title) or session.title, "cyan")
-    branch = handoff and handoff.branch and f"on {handoff.branch}"
+    branch = f"on {handoff.branch}" if handoff and handoff.branch else None
     facts = (session.id, session.project, session.agent, branch, output.when(session.last_at))
     output.say(", ".join([*filter(None, facts), f"{session.turns:,} turns"]), "dim")
     if not handoff:

@@ -22,7 +22,7 @@ LineKind = Literal["asked", "decided", "found", "failed", "fixed", "changed", "o
 WorkerName = Literal[
     "encoding", "distillation", "consolidation", "decay", "handoff", "learning", "judging"
 ]
-NoteKind = Literal["title", "outcome", "commit", "files", "left", "command"]
+NoteKind = Literal["title", "goal", "outcome", "detail", "commit", "files", "left", "command"]
 # Why a hook gave a session something.
 Occasion = Literal["start", "compaction", "subagent", "prompt", "file", "failure"]
 

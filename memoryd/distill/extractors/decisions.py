@@ -16,7 +16,7 @@ _MOST_IN_A_MESSAGE = 2
 
 def decisions(exchanges: Sequence[Exchange]) -> Iterator[Finding]:
     for exchange in exchanges:
-        if exchange.rejected:
+        if exchange.overturned:
             continue
         for message in (event for event in exchange.events if isinstance(event, Turn)):
             closing = message is exchange.closing

@@ -1,5 +1,6 @@
 """The commands that worked in a session, and those that still stand over several."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
@@ -43,7 +44,8 @@ def commands(exchanges: Sequence[Exchange], relative: Callable[[str], str]) -> l
     notes = [
         note._replace(score=note.score * (uses[key] ** 0.5 + mentioned) * (1 if broad else 0.3))
         for key, ((broad, mentioned), note) in best.items()
-        if not key.startswith("other") or (broad and (mentioned or uses[key] > 1))
+        if not key.startswith("other")
+        or (broad and (uses[key] > 1 or (mentioned and " " in note.text)))
     ]
     return sorted(notes, key=lambda note: -note.score)[:MOST_COMMANDS]
 
@@ -108,8 +110,10 @@ def _is_worth_telling(step: Step) -> bool:
 
 def _is_narrow(step: Step) -> bool:
     files = [t for t in step.targets if "::" in t or "." in t.rpartition("/")[2].strip(".")]
-    # An argument with a number in it is an issue, a version or the like, and differs each time.
-    numbered = step.purpose == "other" and any(map(str.isdigit, "".join(step.words[1:])))
+    # Such an argument is an issue's id, a version or the like, and differs each time.
+    numbered = step.purpose == "other" and bool(
+        re.search(r"\d|[a-z]-[a-z]+$", " ".join(step.job[2:] + step.words[len(step.job) + 1 :]))
+    )
     return bool(files) or numbered or any(word in _NARROWING for word in step.words)
 
 

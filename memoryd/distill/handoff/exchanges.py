@@ -1,10 +1,11 @@
 """Cutting a session into exchanges: a request, the work on it, and the agent's closing message."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from memoryd.distill.classifier import classifier
 from memoryd.distill.handoff.messages import Statement, read_statements
@@ -16,6 +17,15 @@ from memoryd.text.failures import error_lines
 
 _COMPLAINT = 0.5
 _PASTE_CHARS = 8000
+_LEAST_PASTED_LINES = 5
+_FAULT = re.compile(r"error|failed|blocked|exception", re.IGNORECASE)
+_INTERRUPTION_SECONDS = 1800
+_BROKEN = re.compile(r"(?:n['’]?t|not) work|\bstill (?:not|no|fail|broken|get|see|the same)", re.I)
+# Work of this size mostly stands, even if the next prompt finds a fault in it.
+_FEATURE = 2.5
+_REFUSES = re.compile(
+    r"^(?:no|nope|nah|nein)\b[,.! ]|\b(?:undo|revert|roll ?back)\b|^are you sure", re.I
+)
 
 
 @dataclass
@@ -53,6 +63,8 @@ class Exchange:
     events: list[Run | Edit | Turn] = field(default_factory=list)
     """Its commands, its edits and the agent's messages, in order."""
     calls: list[Turn] = field(default_factory=list)
+    steering: list[Turn] = field(default_factory=list)
+    """What the person said while the agent was at work."""
     closing: Turn | None = None
     following: "Exchange | None" = None
 
@@ -82,15 +94,27 @@ class Exchange:
     @cached_property
     def complains(self) -> bool:
         """Whether the prompt says that something does not work, or shows its error."""
-        if self.prompt and error_lines(self.prompt.text[:_PASTE_CHARS]):
+        text = self.prompt.text[:_PASTE_CHARS] if self.prompt else ""
+        pastes = text.count("\n") > _LEAST_PASTED_LINES
+        if error_lines(text) or (pastes and _FAULT.search(text)) or _BROKEN.search(text[:200]):
             return True
         judge = classifier("prompt_kinds").judge
         return any(judge(sentence)["complaint"] > _COMPLAINT for sentence in self.request[:2])
 
     @property
-    def rejected(self) -> bool:
-        """Whether the person found its result wanting."""
-        return bool(self.following and self.following.complains)
+    def answers(self) -> bool:
+        """Whether its closing message only answers a question that interrupted the work."""
+        asked = self.steering[-1] if self.steering else None
+        since = [edit for edit in self.edits if asked and edit.call.id > asked.id]
+        return bool(asked and asked.text.rstrip().endswith("?") and not since)
+
+    @property
+    def overturned(self) -> bool:
+        """Whether the next prompt refuses its result, or finds fault with a small piece of work."""
+        if not (after := self.following):
+            return False
+        refused = any(map(_REFUSES.search, after.request[:1]))
+        return refused or (after.complains and self.size < _FEATURE)
 
 
 def cut_exchanges(turns: Sequence[Turn]) -> list[Exchange]:
@@ -99,7 +123,9 @@ def cut_exchanges(turns: Sequence[Turn]) -> list[Exchange]:
     waiting: dict[str | None, Turn] = {}
     for turn, following in zip(turns, [*turns[1:], None], strict=False):
         current = exchanges[-1]
-        if _is_prompt(turn):
+        if _is_prompt(turn) and current.prompt and current.calls and _is_mid_work(current, turn):
+            current.steering.append(turn)
+        elif _is_prompt(turn):
             exchanges.append(Exchange(turn))
         elif turn.form == "call":
             waiting[turn.call_id] = turn
@@ -110,7 +136,7 @@ def cut_exchanges(turns: Sequence[Turn]) -> list[Exchange]:
         elif turn.role == "assistant" or turn.form == "summary":
             current.events.append(turn)
             if turn.form == "message" and not (following and following.role == "tool"):
-                current.closing = turn
+                current.closing = _fullest_report(current)
                 exchanges.append(Exchange(None))
     exchanges = [e for e in exchanges if e.prompt or e.events]
     for exchange, after in pairwise(exchanges):
@@ -121,6 +147,20 @@ def cut_exchanges(turns: Sequence[Turn]) -> list[Exchange]:
 def _is_prompt(turn: Turn) -> bool:
     """An answer to the agent's question names the tool that asked, and starts nothing new."""
     return turn.role == "user" and turn.form == "message" and not turn.tool
+
+
+def _is_mid_work(exchange: Exchange, prompt: Turn) -> bool:
+    return prompt.at - exchange.calls[-1].at < _INTERRUPTION_SECONDS
+
+
+def _fullest_report(exchange: Exchange) -> Turn:
+    """The last message, unless it is an afterthought to a far fuller one since the last edit."""
+    since = takewhile(lambda event: not isinstance(event, Edit), reversed(exchange.events))
+    last, *earlier = (e for e in since if isinstance(e, Turn) and e.form == "message")
+    fuller = (
+        m for m in earlier if len(m.text) > 3 * len(last.text) and re.search(r"\n *- ", m.text)
+    )
+    return next(fuller, last)
 
 
 def _events(call: Turn, result: Turn) -> list[Run | Edit]:

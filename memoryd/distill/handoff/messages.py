@@ -22,9 +22,12 @@ _MARKDOWN.disable("inline").parse("a\nb")  # The first parse builds tables, and 
 _LINK = re.compile(r"\[([^][]{1,100})\]\([^()\s]{1,300}\)")
 _DECORATION = re.compile(r"\*\*|^\[[ xX]\] |[\u2600-\u27bf\U0001f300-\U0001faff]\ufe0f? ?")
 # Line numbers are wrong by the next edit.
-_LINE_NUMBERS = re.compile(r"(?<=\.[a-z]{2})([a-z]{0,2}):\d[\d:-]*| \(lines? [\d, -]+\)")
+_LINE_NUMBERS = re.compile(r"(?<=\.[a-z]{2})([a-z]{0,2}):\d+(?:[:-]\d+)*| \(lines? [\d, -]+\)")
 _DEEP_PATH = re.compile(r"(?<=`)(?:[\w@.()\[\]-]+/){3,20}(?=[\w.\[\]-]+/[\w.-]+`)")
-_FIRST_PERSON = re.compile(r"^(?:I(?:['’]ve| have)? )(?:successfully |also |now )*(?=[a-z]+ed\b)")
+_FIRST_PERSON = re.compile(
+    r"^(?:I(?:['’]ve| have)? )(?:successfully |also |now )*(?=[a-z]+ed\b|set up|made|built)"
+)
+_PRESENTING = re.compile(r"^Here(?:['’]s| is) a summary of (?=the )")
 _DIAGNOSING = re.compile(
     r"^(?:[^`]{0,30}\b(?:issue|problem)(?: now| here)?(?: is that| is:| was that|:| [-–—]) "
     r"|Note: |So )"
@@ -52,7 +55,7 @@ class Statement:
         for opening in (cues.INTERJECTION, _DIAGNOSING, _FIRST_PERSON):
             if match := opening.match(text):
                 text = text[match.end() :]
-        text = text.removeprefix("Successfully ")
+        text = _PRESENTING.sub("", text.removeprefix("Successfully "))
         plain = re.fullmatch("[a-z]+,?", text.partition(" ")[0]) and text != self.raw
         return text[0].upper() + text[1:] if plain else text
 

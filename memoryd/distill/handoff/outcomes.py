@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from memoryd.distill.handoff.exchanges import Exchange
+from memoryd.distill.handoff.exchanges import Exchange, Run
 from memoryd.distill.handoff.hindsight import Hindsight, Said
 from memoryd.distill.handoff.messages import Statement, finish
 from memoryd.distill.worklog import cues
@@ -14,26 +14,46 @@ from memoryd.text.terms import query_terms
 
 MOST_OUTCOMES = 10
 MOST_COMMITS = 6
-_LONGEST = 330
-_LONGEST_ITEM = 130
-_OPENING_STATEMENTS = 8
-_LEAST_HEADLINE = 0.3
-_LEAST_ITEM = 0.3
-# Work of this size mostly stands, even if the next prompt finds a fault in it.
-_FEATURE = 3.2
+MOST_DETAILS = 2
+_WORTH_DETAIL = 3
+_LONGEST = 400
+_ROOM_PER_SIZE = 80
+_LONGEST_ITEM = 110
+_COLONS = (":", "：")
+# Lists that sell or explain the work, and do not report it.
+_ASIDE = re.compile(r"benefit|usage|how |example|next|check|option|result|best for", re.IGNORECASE)
+_OPENING_STATEMENTS = 7
+_REDONE = 0.4
 
 # A count of tests is true only until the next change.
-_TALLY = re.compile(r"\b\d+\+? (?:\w+ )?tests?\b|\d% (?:\w+ )?coverage")
-_PRESENTING = re.compile(r"[.!] (?:Here(?:['’]s| is| are)|Let me)\b.*")
+_TALLY = re.compile(r"\b\d+\+? (?:\w+ )?tests? (?:pass|with)|\d% (?:\w+ )?coverage")
 _COMMIT = re.compile(r"\[(\S+) (?:\(root-commit\) )?(\w+)\] (.+)")
+_DID = re.compile(r"(?:[A-Z][a-z]{2,}ed|Made|Built|Split|Rewrote|Wrote|Set up)\b(?![:-])")
+_LABEL = re.compile(r": | [-–—] ")
+# With only these, a sentence says that something is done, but not what.
+_VAGUE = frozenset(
+    query_terms(
+        "all now everything done complete work fix change update implementation implement task"
+        " issue summary success good great look ready go set up clean efficient perfect setup"
+        " both feature test pass here made thing solution code file correctly properly run"
+    )
+)
 
 
 def outcomes(exchanges: Sequence[Exchange], hindsight: Hindsight) -> list[Note]:
     """One note for each exchange that got something done that still stands, best first."""
-    notes = []
+    notes: list[Note] = []
+    reports: dict[int, list[Statement]] = {}
     last_work = max((n for n, exchange in enumerate(exchanges) if exchange.edits), default=0)
+    toolless = not any(exchange.calls for exchange in exchanges)  # Only messages were captured.
     for n, exchange in enumerate(exchanges):
-        if not (closing := exchange.closing) or (exchange.rejected and exchange.size < _FEATURE):
+        acted = exchange.edits or toolless or any(map(_publishes, exchange.runs))
+        if (
+            not (closing := exchange.closing)
+            or exchange.overturned
+            or exchange.answers
+            or not acted
+        ):
             continue
         report = [
             statement
@@ -41,90 +61,178 @@ def outcomes(exchanges: Sequence[Exchange], hindsight: Hindsight) -> list[Note]:
             if not hindsight.is_overtaken(statement.raw, closing.id)
             and (n >= last_work or not _TALLY.search(statement.raw))
         ]
-        if summary := _summary(exchange, report):
-            lateness = (n + 1) / len(exchanges)
-            score = (0.5 + exchange.size) * (0.6 + 0.4 * lateness) + (n == last_work)
-            notes.append(Note("outcome", summary, closing.at, round(score, 2), (closing.id,)))
-    said = Said()
-    notes.sort(key=lambda note: -note.score)
-    return [note for note in notes if said.is_news(note.text)][:MOST_OUTCOMES]
+        if text := summary(exchange, report, min(_LONGEST, _ROOM_PER_SIZE * (2 + exchange.size))):
+            # What was done early in a long session has often been built over since.
+            weighty = 0.7 * exchange.complains + any(map(_publishes, exchange.runs))
+            lateness = 0.985 ** (len(exchanges) - n)
+            score = round((1 + exchange.size + weighty) * lateness, 2)
+            terms = query_terms(text)
+            notes = [
+                old for old in notes if old.score > 1.3 * score or _share(old.text, terms) < _REDONE
+            ]
+            reports[closing.id] = report
+            notes.append(Note("outcome", text, closing.at, score, (closing.id,)))
+    notes = sorted(notes, key=lambda note: -note.score)[:MOST_OUTCOMES]
+    details = [detail for note in notes[:2] for detail in _details(note, reports[note.turns[0]])]
+    return notes + _final_state(exchanges[last_work:], notes) + details if notes else []
+
+
+def _details(note: Note, report: Sequence[Statement]) -> list[Note]:
+    """More of a large piece of work: whole statements of what it does now, and of why."""
+    said, found = Said(), []
+    said.is_news(note.text)
+    for statement in report if note.score >= _WORTH_DETAIL else ():
+        text, tells = statement.text, statement.tells
+        told = tells["outcome"] + tells["decision"] + tells["trap"]
+        stands = _is_whole(statement) and word_count(text) >= 7 and not text.endswith(_COLONS)
+        if (
+            stands
+            and is_specific(text)
+            and not (_ASIDE.search(statement.lead) or _TALLY.search(text))
+        ):
+            found.append((told + 0.3 * bool(_DID.match(text)), finish(text)))
+    best = [text for told, text in sorted(found, reverse=True) if told > 0.5 and said.is_news(text)]
+    return [note._replace(kind="detail", text=text) for text in best[:MOST_DETAILS]]
+
+
+def _share(text: str, terms: Sequence[str]) -> float:
+    own = set(query_terms(text))
+    return len(own.intersection(terms)) / max(len(own), 1)
+
+
+def _publishes(run: Run) -> bool:
+    return run.passed and any(step.job[:2] in _PUBLISHING for step in run.steps)
+
+
+_PUBLISHING = (("git", "push"), ("git", "merge"), ("git", "tag"), ("gh", "pr"))
+
+
+def _final_state(ending: Sequence[Exchange], told: Sequence[Note]) -> list[Note]:
+    """How the tests stood at the end, if the agent said."""
+    for exchange in reversed(ending):
+        for statement in reversed(exchange.report):
+            said = (
+                statement.role == "text"
+                and _TALLY.search(statement.raw)
+                and word_count(statement.text) > 6
+            )
+            if said and exchange.closing and not any(statement.text[:30] in n.text for n in told):
+                turn = exchange.closing
+                return [
+                    Note("outcome", finish(statement.text), turn.at, told[-1].score, (turn.id,))
+                ]
+    return []
 
 
 def headline(exchange: Exchange, report: Sequence[Statement] | None = None) -> Statement | None:
-    """The statement near a closing message's start that best says what was done."""
-    asked = set(query_terms(" ".join(exchange.request)))
-    # Where nothing was seen to be done, the words alone must be convincing.
-    least = _LEAST_HEADLINE if exchange.edits else 0.6
+    """The first statement of a closing message that names what was done.
+
+    Agents lead with the result, so a statement's place counts for more than its wording.
+    """
+    about = set(query_terms(" ".join([*exchange.request, *(e.path for e in exchange.edits)])))
     best, most = None, 0.0
-    for n, statement in enumerate(exchange.report if report is None else report):
-        text = statement.text
-        if n == _OPENING_STATEMENTS:
-            break
-        if statement.depth > 1 or not _is_whole(text) or statement.tells["outcome"] < least:
+    statements = exchange.report if report is None else report
+    for n, statement in enumerate(statements[:_OPENING_STATEMENTS]):
+        tells, terms = statement.tells, set(query_terms(statement.text)) - _VAGUE
+        if statement.depth > 1 or not _is_whole(statement) or not terms:
             continue
-        terms = set(query_terms(text))
-        substance = min(len(terms), 8) / 8 + 0.3 * is_specific(text) + 0.3 * bool(terms & asked)
-        merit = statement.tells["outcome"] ** 0.5 * substance * 0.85**n
-        if (merit := merit * (1 if statement.role == "text" else 0.7)) > most:
+        if not _DID.match(statement.text) and tells["outcome"] < (0.04 if exchange.edits else 0.2):
+            continue
+        if (
+            statement.role == "item"
+            and statement.depth == 1
+            and n
+            and not _DID.match(statement.text)
+            and tells["outcome"] < 0.5
+        ):
+            continue
+        named = (
+            min(len(terms), 4) / 4
+            + 0.5 * min(len(terms & about), 2)
+            + 0.3 * is_specific(statement.text)
+        )
+        merit = (0.5 + tells["outcome"]) * named * 0.65**n * _ROLE_WEIGHTS[statement.role]
+        if named >= 0.75 and merit > most:
             best, most = statement, merit
     return best
 
 
-def _summary(exchange: Exchange, report: list[Statement]) -> str:
-    """The headline, and as many of the particulars after it as fit."""
+_ROLE_WEIGHTS = {"text": 1, "heading": 0.7, "item": 0.5}
+
+
+def summary(exchange: Exchange, report: list[Statement], room: float) -> str:
+    """The headline, and as many of the particulars after it as there is room for."""
     if not (first := headline(exchange, report)):
         return ""
-    text = _PRESENTING.sub(".", first.text)
-    after = report[report.index(first) + 1 :]
-    items = _particulars(first, after)
-    room = _LONGEST - len(text)
+    text = re.sub(r"^\d+\. ", "", first.text)
+    room -= len(text)
     kept = []
-    for item in items:
+    for item in _particulars(first, report[report.index(first) + 1 :]):
         if len(item) < room:
             kept.append(item)
             room -= len(item) + 2
-    if text.endswith((":", "：")):
-        return finish(f"{text} {'; '.join(kept)}") if kept else _without_promise(text)
-    return " ".join(map(finish, filter(None, [text, "; ".join(kept)])))
+    if kept and kept[0].endswith(_COLONS):  # The list's own lead-in followed the headline.
+        lead_in = kept.pop(0)
+        text = f"{finish(text)} {lead_in}" if kept else text
+    if text.endswith(_COLONS) and kept:
+        return finish(f"{text} {'; '.join(kept)}")
+    if text.endswith(_COLONS):  # Without its list, it must not promise one.
+        text = re.sub(r",? (?:that|which|with|by|so|because)\b[^,.]*:$", "", text)
+    whole = word_count(text) >= 4
+    return " ".join(map(finish, filter(None, [text, "; ".join(kept)]))) if whole else ""
 
 
 def _particulars(first: Statement, after: Sequence[Statement]) -> Iterator[str]:
-    said, introduces = Said(), first.raw.endswith((":", "："))
+    """The rest of its paragraph, the list that it leads into, and then items that report acts."""
+    said, leads = Said(), first.raw.endswith(_COLONS)
     said.is_news(first.text)
+    listed, later = [], []
     for n, statement in enumerate(after):
-        introduces = introduces and statement.role == "item"
-        listed = introduces and statement.depth == after[0].depth
-        told = statement.tells["outcome"] + statement.tells["decision"]
-        goes_on = n == 0 and statement.block == first.block and statement.tells["filler"] < 0.5
-        text = re.sub(r"^\d+\. ", "", sentences(statement.text or ".")[0]).rstrip(".:!")
-        if (
-            goes_on and not statement.raw.endswith((":", "?")) and statement.tells["open"] < 0.5
-        ) or (
-            (listed or (told > _LEAST_ITEM and word_count(text) > 2 and statement.role != "text"))
-            and len(text) <= _LONGEST_ITEM
-            and said.is_news(text)
-        ):
-            yield text
+        text = re.sub(r"^\d+\. ", "", sentences(statement.text or ".")[0]).rstrip(".!")
+        if statement.role == "text":
+            near = n < 2 and statement.block == first.block and _informs(statement)
+            leads = near and text.endswith(_COLONS)
+            yield from [text] * near
+        elif leads and statement.role == "item" and statement.depth == 1:
+            listed.append(text)
+        elif _DID.match(text) and not _ASIDE.search(statement.lead):
+            later.append(text)
+        leads = leads and statement.role != "heading"
+    for text in (*listed, *later):
+        whole = word_count(text) > 2 and not text.endswith(_COLONS) and not _TALLY.search(text)
+        if whole and set(query_terms(text)) - _VAGUE and said.is_news(text):
+            yield _brief(text)
 
 
-def _without_promise(text: str) -> str:
-    """A lead-in without its list. It is dropped if it says nothing by itself."""
-    return (
-        ""
-        if word_count(text) < 6
-        else finish(re.sub(r" (?:that|with|by|because)\b[^,.]*:$", "", text))
-    )
+def _brief(item: str) -> str:
+    """A long item is cut back to its label, if that says something by itself."""
+    label = _LABEL.split(item, 1)[0]
+    stands = word_count(label) > 3 and label.count("`") % 2 == 0
+    return label if len(item) > _LONGEST_ITEM and stands else item
 
 
-def _is_whole(text: str) -> bool:
+def _informs(statement: Statement) -> bool:
+    """Whether a sentence that follows the headline adds a reason, a name or a list of parts."""
+    text = statement.text
+    if cues.ANNOUNCEMENT.match(text) or cues.COURTESY.match(text) or text.endswith("?"):
+        return False
+    if text.endswith(_COLONS):
+        return not text.startswith(("Here", "This", "The new"))
+    adds = cues.REASON.search(text.lower()) or is_specific(text)
+    return bool(adds) and statement.tells["open"] < 0.5
+
+
+def _is_whole(statement: Statement) -> bool:
+    text = statement.text
     leans = cues.DEPENDENT.match(text) or cues.ANNOUNCEMENT.match(text) or cues.COURTESY.match(text)
-    return word_count(text) >= 4 and len(text) <= _LONGEST and not (leans or text.endswith("?"))
+    leans = leans or cues.HEDGE.search(text.lower())
+    return word_count(text) >= 3 and len(text) <= _LONGEST and not (leans or text.endswith("?"))
 
 
 def commits(exchanges: Sequence[Exchange], hindsight: Hindsight) -> list[Note]:
     """The newest commits that were not taken back, each with its branch as the key."""
     notes: dict[str, Note] = {}
-    for run in (run for exchange in exchanges for run in exchange.runs):
+    for run in (run for e in exchanges if not e.overturned for run in e.runs):
         if commit := _COMMIT.match(commit_in(run.result.text) or ""):
             branch, short_hash, subject = commit.groups()
             if not hindsight.is_overtaken(subject, run.result.id):

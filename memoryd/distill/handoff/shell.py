@@ -39,7 +39,7 @@ _PURPOSES: dict[Purpose, frozenset[str]] = {
     ),
     "build": _set("assemble build cmake codegen compile generate make package xcodebuild"),
     "run": _set("dev preview runserver serve server start up"),
-    "setup": _set("ci install restore sync upgrade"),
+    "setup": _set("ci install restore upgrade"),
 }
 # They look at things or move them about, and say nothing of how a project is worked on.
 _UTILITIES = _set(
@@ -119,6 +119,8 @@ def read_steps(call: str) -> list[Step]:
     """Split the text of a shell call into its steps. `cd` and the like go into the next ones."""
     call = call[:_READ_CHARS]
     folder = workdir[1] if (workdir := _WORKDIR.search(call)) else ""
+    if _ARGUMENT.match(f"\n{call}"):  # It has no command, as when it asks after a running one.
+        return []
     script = _ARGUMENT.split(call, 1)[0].replace("\\\n", " ")
     if "<<" in script:  # The lines after this one are data.
         script = script[: script.index("<<")] + "<<"

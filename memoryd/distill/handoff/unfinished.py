@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from memoryd.distill.classifier import classifier
 from memoryd.distill.handoff.exchanges import Exchange, Run
 from memoryd.distill.handoff.hindsight import Said
 from memoryd.distill.handoff.messages import Statement, finish
 from memoryd.distill.handoff.shell import Step, read_steps
+from memoryd.distill.learning.sentences import typed_sentences
 from memoryd.distill.worklog import cues
 from memoryd.distill.worklog.actions import PLAN_OPENING, is_plan, plan_steps
 from memoryd.distill.worklog.statements import shorten, word_count
@@ -30,6 +32,9 @@ _CHECKS = ("test", "lint", "build")
 
 _PLAN = re.compile(r"\b(?:plan|proposal|phase 1|approach)\b|计划|方案", re.IGNORECASE)
 _TO_DO = re.compile(r"\b(?:next steps?|to ?do|remaining|follow-?ups?|checklist|not done)\b", re.I)
+_FOR_THE_PERSON = re.compile(
+    r"\byou(?:['’]ll| will| still) (?:still )?(?:need|have) to\b", re.IGNORECASE
+)
 _SENTENCE_END = re.compile(r"[.!](?:\s|$)|[\n。]")
 _DONE = re.compile(
     r"\b(?:done|completed?|finished|fixed|resolved|implemented|added|updated|wrote|written|removed"
@@ -76,18 +81,20 @@ def _failing(exchanges: Sequence[Exchange]) -> Iterator[Note]:
     edited = max((edit.call.id for exchange in exchanges for edit in exchange.edits), default=0)
     for run, step in sorted(last.values(), key=lambda pair: -pair[0].call.id):
         if run.error and run.call.id > edited and "no such file" not in run.error.lower():
-            text = f"{FAILING}`{shorten(step.text, 100)}`: {shorten(run.error, 200)}"
+            error = shorten(run.error.partition(" | ")[0], 200)
+            text = f"{FAILING}`{shorten(step.text, 100)}`: {error}"
             yield _note(text, run.call, run.result)
             return
 
 
 def _cut_short(last: Exchange) -> Iterator[Note]:
     """A last request that got no answer, or only a plan."""
-    request = shorten(" ".join(last.request[:2]), _LONGEST)
-    if not last.prompt or word_count(request) < _FEWEST_WORDS or cues.DEPENDENT.match(request):
+    prompt = last.steering[-1] if last.steering and not last.closing else last.prompt
+    request = shorten(" ".join(typed_sentences(prompt)[:2]) if prompt else "", _LONGEST)
+    if not prompt or word_count(request) < _FEWEST_WORDS or cues.DEPENDENT.match(request):
         return
     if not last.closing and classifier("prompt_kinds").judge(request)["other"] > 0.4:
-        yield _note(UNANSWERED + request, last.prompt)
+        yield _note(UNANSWERED + request, prompt)
     elif (
         last.closing
         and not last.edits
@@ -95,20 +102,22 @@ def _cut_short(last: Exchange) -> Iterator[Note]:
         and not request.endswith("?")
         and _is_a_plan(last)
     ):
-        yield Note("left", UNBUILT + request, last.closing.at, 1, (last.prompt.id, last.closing.id))
+        yield Note("left", UNBUILT + request, last.closing.at, 1, (prompt.id, last.closing.id))
 
 
 def _is_a_plan(exchange: Exchange) -> bool:
     if exchange.edits or not exchange.calls:
         return False
     leads = [s.raw for s in exchange.report if s.role == "heading" or s.raw.endswith(":")]
-    return any(map(_PLAN.search, leads)) or any(map(is_plan, exchange.calls[-1:]))
+    return any(map(_PLAN.search, leads)) or any(map(is_plan, exchange.calls))
 
 
 def _plan_left(exchanges: Sequence[Exchange]) -> Iterator[Note]:
     plans = [call for exchange in exchanges for call in exchange.calls if is_plan(call)]
     for plan in plans[-1:]:
-        if steps := plan_steps(plan, "pending", "in_progress"):
+        if not any(map(_is_a_plan, exchanges[-1:])) and (
+            steps := plan_steps(plan, "pending", "in_progress")
+        ):
             yield _note(PLAN_OPENING + shorten("; ".join(steps), 400), plan)
 
 
@@ -118,20 +127,35 @@ def _said_to_be_left(exchange: Exchange) -> Iterator[Note]:
         return
     lists: dict[str, list[str]] = {}
     for statement in exchange.report:
-        if statement.role == "item" and _TO_DO.search(statement.lead):
+        if statement.role == "item" and _is_to_do_list(statement.lead):
             lists.setdefault(statement.lead.rstrip(":"), []).append(statement.text.rstrip("."))
         elif _is_open(statement):
             yield _note(finish(statement.text), exchange.closing)
     for lead, items in lists.items():
-        yield _note(finish(shorten(f"{lead}: {'; '.join(items)}", _LONGEST)), exchange.closing)
+        yield _note(_listed(lead, items), exchange.closing)
+
+
+def _is_to_do_list(lead: str) -> bool:
+    return word_count(lead) <= _FEWEST_WORDS and bool(_TO_DO.search(lead))
+
+
+def _listed(lead: str, items: list[str]) -> str:
+    """As many whole items as fit."""
+    ends = accumulate(len(item) + 2 for item in items)
+    kept = [item for item, end in zip(items, ends, strict=True) if end <= _LONGEST] or items[:1]
+    more = f"; and {len(items) - len(kept)} more" if len(kept) < len(items) else ""
+    return finish(f"{lead}: {shorten('; '.join(kept), _LONGEST)}{more}")
 
 
 def _is_open(statement: Statement) -> bool:
     text = statement.text
+    if " may " in text or statement.role == "heading":
+        return False
     whole = word_count(text) >= _FEWEST_WORDS and len(text) <= _LONGEST
     if not whole or text.endswith((":", "?")) or cues.DEPENDENT.match(text) or "push" in text:
         return False
-    return statement.tells["open"] > _OPEN or bool(cues.OPEN.search(text.lower()))
+    likely = statement.role == "text" and statement.tells["open"] > _OPEN
+    return likely or bool(cues.OPEN.search(text.lower()) or _FOR_THE_PERSON.search(text))
 
 
 def _unpushed(exchanges: Sequence[Exchange]) -> Iterator[Note]:
@@ -141,7 +165,7 @@ def _unpushed(exchanges: Sequence[Exchange]) -> Iterator[Note]:
         waiting += [run] if commit_in(run.result.text) else []
         waiting = [] if _pushes(run) else waiting
     last = exchanges[-1]
-    said = [s for s in last.report if "push" in s.raw and s.tells["open"] > s.tells["outcome"]]
+    said = [s for s in last.report if re.search(r"\bpush\b", s.raw)]
     if waiting and said and last.closing:
         commit = (commit_in(waiting[-1].result.text) or "").partition("]")[0].split()[-1]
         text = f'{UNPUSHED}commits up to {commit} ("{shorten(said[-1].raw, 120)}")'

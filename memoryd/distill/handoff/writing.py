@@ -4,36 +4,48 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from pathlib import PurePosixPath
 
 from memoryd.distill.handoff.commands import commands
 from memoryd.distill.handoff.exchanges import Exchange
-from memoryd.distill.handoff.hindsight import Hindsight
+from memoryd.distill.handoff.hindsight import Hindsight, overlap
 from memoryd.distill.handoff.outcomes import commits, outcomes
 from memoryd.distill.handoff.unfinished import left_open
 from memoryd.distill.worklog.statements import sentences, shorten, without_folders
+from memoryd.distill.worklog.tools import is_shell
 from memoryd.schemas.records import Handoff, Note, Session
 from memoryd.text.terms import query_terms
 
 MOST_FILES = 40
-CENTRAL_FILES = 4
+CENTRAL_FILES = 5
 _TITLE_CHARS = 90
 _FEWEST_TERMS = 3
+_GOAL_TERMS = 7
+_GOAL_CHARS = 300
+# With more exchanges than this, no one request stands for the session.
+_ONE_TOPIC = 20
+_NEARLY_ALL = 0.9
 
 _POLITENESS = re.compile(
-    r"^(?:(?:hey|hi|hello)(?: \w+)?[,!] |(?:ok(?:ay)?|so|now|oh|yes|yeah|alright|also|and|hm+),? "
-    r"|please |(?:can|could|would) (?:you|we) |help (?:me )?(?:to )?|let['’]?s "
+    r"^(?:(?:hey|hi|hello)(?: \w+)?[,!] |(?:ok(?:ay)?|please|so|now|oh|yes|yeah|alright|also|and)"
+    r",? |please |(?:can|could|would) (?:you|we) |help (?:me )?(?:to )?|let['’]?s "
     r"|i(?:['’]d| would)? (?:like|want|need) (?:you to |to |your help with )?)+",
     re.IGNORECASE,
+)
+_NO_VERB = re.compile(r"(?:we|i|it|in|the|this|that|there|you|new|my|a)\b", re.IGNORECASE)
+_CLAUSE_END = re.compile(
+    r"[,;:] | [-–—(]| (?:at http|which|so|by|instead|while|because|to include) "
 )
 
 
 def write_handoff(session: Session, exchanges: Sequence[Exchange], hindsight: Hindsight) -> Handoff:
-    relative = partial(relative_to, session.folder)
+    relative = partial(relative_to, root := session.folder or _likely_root(exchanges))
     done, committed = outcomes(exchanges, hindsight), commits(exchanges, hindsight)
     left = left_open(exchanges) if exchanges else []
     edits = [edit for exchange in exchanges for edit in exchange.edits]
     counts = Counter(relative(edit.path) for edit in edits)
-    files = [path for path, _ in counts.most_common(MOST_FILES) if not _is_scratch(path, session)]
+    files = [path for path, _ in counts.most_common(MOST_FILES) if not _is_scratch(path, root)]
+    outcome_notes = [note for note in done if note.kind == "outcome"]
     notes = [*done, *committed, *left, *commands(exchanges, relative)]
     if central := files[:CENTRAL_FILES]:
         last = sorted(
@@ -42,7 +54,8 @@ def write_handoff(session: Session, exchanges: Sequence[Exchange], hindsight: Hi
         names = ", ".join(without_folders(path) for path in central)
         notes.append(Note("files", names, edits[-1].call.at, 1, tuple(last)))
     if done or committed or left or files:
-        notes += _title(exchanges, done, committed)
+        notes += _title(exchanges, outcome_notes, committed)
+        notes += _goal(exchanges, notes)
     branch = committed[-1].key if committed and not session.branch else session.branch
     return Handoff(session.id, session.last_at, branch, tuple(notes), tuple(files))
 
@@ -56,34 +69,85 @@ def relative_to(root: str | None, path: str) -> str:
     return "" if path == "." else path
 
 
-def _is_scratch(path: str, session: Session) -> bool:
+def _likely_root(exchanges: Sequence[Exchange]) -> str | None:
+    """Where the transcript names no folder: the deepest that holds nearly all that was touched."""
+    files = [
+        call.text.partition("\n")[0]
+        for e in exchanges
+        for call in e.calls
+        if not is_shell(call.tool)
+    ]
+    folders = [step.folder for e in exchanges for run in e.runs for step in run.steps]
+    places = [*(PurePosixPath(file).parent for file in files), *map(PurePosixPath, folders)]
+    places = [place for place in places if place.is_absolute()]
+    counts = Counter(folder for place in places for folder in (place, *place.parents))
+    holding = [folder for folder, count in counts.items() if count >= _NEARLY_ALL * len(places)]
+    root = max(holding, key=lambda folder: len(folder.parts), default=None)
+    return str(root) if root and len(root.parts) > 2 else None
+
+
+def _is_scratch(path: str, root: str | None) -> bool:
     """Whether a file lies outside the project, as an agent's plans and throwaway scripts do."""
-    return path.startswith(("/tmp/", "~")) or bool(session.folder and path.startswith("/"))
+    return path.startswith(("/tmp/", "~")) or bool(root and path.startswith("/"))
 
 
 def _title(exchanges: Sequence[Exchange], done: list[Note], committed: list[Note]) -> list[Note]:
-    """The request behind the most work if it names that work, and otherwise what came of it."""
-    largest = sorted(exchanges, key=lambda exchange: -exchange.size)
-    results = set(query_terms(" ".join(note.text for note in (*done, *committed))))
-    for exchange in largest[:1] if done or committed else largest:
-        for sentence in exchange.request[:2]:
-            text = _POLITENESS.sub("", without_folders(sentence)).rstrip("?.!:")
+    """What names the most work: its commit, its request or its outcome, whichever is brief."""
+    main = next(
+        (e for e in exchanges if done and e.closing and e.closing.id in done[0].turns), None
+    )
+    told = set(query_terms(done[0].text if done else ""))
+    many = len(exchanges) > _ONE_TOPIC
+    candidates = [
+        note._replace(text=note.text.partition(" ")[2])
+        for note in reversed(committed)
+        if not done or many or overlap(told, query_terms(note.text)) >= 0.4
+    ]
+    for exchange in [main] if main else sorted(exchanges, key=lambda e: -e.size):
+        for sentence in exchange.request[:2] if exchange.prompt else []:
+            text = _POLITENESS.sub("", without_folders(sentence))
             terms = set(query_terms(text))
-            names_it = len(terms & results) >= 2 if results else len(terms) >= _FEWEST_TERMS
-            if exchange.prompt and names_it and (len(text) <= _TITLE_CHARS or not results):
-                return [_titled(text, exchange.prompt.at, (exchange.prompt.id,))]
-    for note in (*done[:1], *committed[-1:]):
-        text = note.text.partition(" ")[2] if note.kind == "commit" else sentences(note.text)[0]
-        return [
-            _titled(
-                text.partition(": ")[0] if len(text) > _TITLE_CHARS else text, note.at, note.turns
-            )
-        ]
-    return []
+            order = (text != sentence or not text.endswith("?")) and not _NO_VERB.match(text)
+            if exchange.prompt and order and len(terms & told if done else terms) >= _FEWEST_TERMS:
+                candidates.append(Note("title", text, exchange.prompt.at, 1, (exchange.prompt.id,)))
+    candidates += [
+        note._replace(text=_first_clauses(sentences(note.text)[0])) for note in (*done[:1],)
+    ]
+    clauses = [note._replace(text=_first_clauses(note.text)) for note in candidates]
+    brief = [note for note in (*candidates, *clauses) if len(note.text) <= _TITLE_CHARS]
+    return [_titled(note.text, note.at, note.turns) for note in (*brief, *candidates)][:1]
+
+
+def _goal(exchanges: Sequence[Exchange], notes: Sequence[Note]) -> list[Note]:
+    """The request behind the most work, if it says more than the title does."""
+    largest = max(range(len(exchanges)), key=lambda n: exchanges[n].size)
+    first = next(
+        (
+            e
+            for e in reversed(exchanges[: largest + 1])
+            if len(" ".join(e.request)) > _GOAL_TERMS * 5
+        ),
+        None,
+    )
+    if not (first and first.prompt) or first.overturned or len(exchanges) > _ONE_TOPIC:
+        return []
+    text = without_folders(first.request[0])
+    told = [note.text for note in notes if note.kind == "title"]
+    new = set(query_terms(text)) - set(query_terms(" ".join(told)))
+    if len(new) < _GOAL_TERMS or len(text) > _GOAL_CHARS:
+        return []
+    return [Note("goal", text, first.prompt.at, 1, (first.prompt.id,))]
+
+
+def _first_clauses(text: str) -> str:
+    if len(text) <= _TITLE_CHARS:
+        return text
+    ends = [m.start() for m in _CLAUSE_END.finditer(text, 35, _TITLE_CHARS)]
+    return text[: ends[0]] if ends else text
 
 
 def _titled(text: str, at: float, turns: tuple[int, ...]) -> Note:
-    text = shorten(text.rstrip("."), _TITLE_CHARS)
+    text = shorten(text.rstrip(".?!:"), _TITLE_CHARS)
     return Note(
         "title", text[0].upper() + text[1:] if text.split()[0].isalpha() else text, at, 1, turns
     )

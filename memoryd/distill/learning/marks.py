@@ -53,6 +53,10 @@ _EVERYWHERE = re.compile(
 _REMEMBER = re.compile(
     r"\b(?:remember|note|keep in mind|fyi|merk|recuerda|запомни)|记住|覚えて|기억"
 )
+_CHOOSING = re.compile(
+    r"\b(?:go(?:ing)? (?:with|for)|stick|stay|keep|use|using|let'?s do|pick|cho[os]+e|decid|settl"
+    r"|switch|mov(?:e|ing) to|migrat|drop|instead|over|because|it is\b)"
+)
 _CLAUSE = re.compile(r"[,:;，：] ?| [-–—] | so ")
 
 
@@ -82,6 +86,11 @@ def is_passing(sentence: str) -> bool:
 
 def holds_everywhere(sentence: str) -> bool:
     return bool(_EVERYWHERE.search(sentence.lower()))
+
+
+def chooses(sentence: str) -> bool:
+    """Whether it picks one thing over another. Outside English, only the classifier can say."""
+    return not sentence.isascii() or bool(_CHOOSING.search(sentence.lower()))
 
 
 def asks_to_remember(sentence: str) -> bool:

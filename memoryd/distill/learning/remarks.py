@@ -81,7 +81,7 @@ def _stated(sentence: str, following: Sequence[str]) -> Remark | None:
         return Remark("fact", sentence, odds["fact"])
     if odds["todo"] >= _LIKELY:
         return Remark("todo", sentence, odds["todo"])
-    if odds["decision"] >= _LIKELY and not marks.is_passing(sentence):
+    if odds["decision"] >= _LIKELY and marks.chooses(sentence) and not marks.is_passing(sentence):
         reasons = [after for after in following if cues.REASON.match(after.lower())]
         return Remark("decision", " ".join([sentence, *reasons]), odds["decision"])
     return None

@@ -24,7 +24,7 @@ _FILE = re.compile(
     r"[\w@.-]+\.(?:[cm]?[jt]sx?|py|rs|go|exs?|rb|java|kt|swift|[ch](?:pp)?|cs|php|vue|svelte|lua"
     r"|jsonl?|md|rst|txt|toml|ya?ml|ini|cfg|xml|csv|lock|s?css|html|sh|sql|proto|tf)"
 )
-_ARGUMENT_NAME = re.compile(r"\n[a-z_]+: ")
+_ARGUMENT_NAME = re.compile(r"\n[a-z_][a-zA-Z_]*: ")
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
 # Hashes, colours, temporary names, and a language's own `__words__`.
 _OPAQUE = re.compile(
@@ -62,6 +62,10 @@ def merge_spans(spans: Sequence[tuple[Ledger, int]]) -> Ledger:
             weights[name] += weight * fading
         fading *= 0.5 ** (tokens / _HALF_LIFE_TOKENS)
     return _top(weights)
+
+
+def is_file(name: str) -> bool:
+    return bool(_FILE.fullmatch(name))
 
 
 def names_in(text: str) -> set[str]:

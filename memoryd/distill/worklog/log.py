@@ -7,7 +7,8 @@ from heapq import heapify, heappop, heappush, nlargest
 from itertools import groupby
 
 from memoryd.distill.worklog.actions import PLAN_OPENING, action_lines, intent_lines, is_plan
-from memoryd.distill.worklog.ledger import build_ledger, merge_spans, names_in
+from memoryd.distill.worklog.ledger import build_ledger, merge_spans
+from memoryd.distill.worklog.names import names_by_file
 from memoryd.distill.worklog.prose import Place, agent_lines, request_lines
 from memoryd.distill.worklog.tools import read_call, reading_tokens
 from memoryd.schemas.records import DAY, Distillation, Ledger, Line, Turn
@@ -131,7 +132,6 @@ _LEDGER_SHARE = 0.16
 # A small budget gives the ledger more: a name is the cheapest thing to keep.
 _LEDGER_LEAST_CHARS = 4200
 _LEDGER_MOST_SHARE = 0.28
-_LEDGER_HEADING = "\nOther names in use:"
 # The share of the log reserved for the meta, and again for the newest work.
 _RESERVED_SHARE = 0.15
 _NEWEST_LINES = 40
@@ -148,12 +148,12 @@ def write_history(distillations: Sequence[Distillation], turns: Sequence[Turn], 
     room = max(budget, 0) * CHARS_PER_TOKEN
     distillations = sorted(distillations, key=lambda d: (d.ended_at, d.last_turn))
     ledger = _ledger(distillations, turns)
-    whole_ledger = len(_LEDGER_HEADING) + sum(len(name) + 1 for name in ledger)
+    whole_ledger = sum(len(name) + 2 for name in ledger) + _ONE_LINE
     share = max(room * _LEDGER_SHARE, min(room * _LEDGER_MOST_SHARE, _LEDGER_LEAST_CHARS))
     ledger_room = min(int(share), whole_ledger)
     log = _log(distillations, turns, room - ledger_room)
     # Spare room does not go to the ledger, whose lowest entries are noise.
-    return (log + _names(ledger, log, min(room - len(log), int(share)))).lstrip()
+    return (log + names_by_file(ledger, log, turns, min(room - len(log), int(share)))).lstrip()
 
 
 def _log(distillations: Sequence[Distillation], turns: Sequence[Turn], room: int) -> str:
@@ -225,12 +225,3 @@ def _ledger(distillations: Sequence[Distillation], turns: Sequence[Turn]) -> Led
     spans = [(d.ledger, d.source_tokens) for d in distillations]
     spans.append((build_ledger(fresh), sum(reading_tokens(t.role, t.text) for t in fresh)))
     return merge_spans(spans)
-
-
-def _names(ledger: Ledger, log: str, room: int) -> str:
-    shown = names_in(log)
-    text = _LEDGER_HEADING
-    for name in ledger:
-        if name not in shown and len(text) + len(name) < room:
-            text += f" {name}"
-    return text if text != _LEDGER_HEADING else ""

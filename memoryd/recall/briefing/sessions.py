@@ -38,12 +38,12 @@ def add_sessions(
                 kept.append((note, text))
                 own -= len(text) + 1
         if kept:
-            kept.sort(key=lambda pair: (_PRINTED.index(pair[0].kind), pair[0].turns[-1]))
+            kept.sort(key=lambda pair: (_PLACES[pair[0].kind], pair[0].turns[-1]))
             page.add(TAG, [entry := "\n".join([heading, *(text for _, text in kept)])], share)
             room -= len(entry) + 1
 
 
-_PRINTED = ("outcome", "commit", "files")
+_PLACES = {"goal": 0, "outcome": 1, "detail": 1, "commit": 2, "files": 3}
 
 
 def _heading(handoff: Handoff, session: Session) -> str:
@@ -69,7 +69,11 @@ def _lines(
         yield from ((note, note_line(note, "Edited ")) for note in handoff.of_kind("files"))
     committed = handoff.of_kind("commit")[::-1][: commits or not done]
     yield from ((note, note_line(note, "Committed ")) for note in committed)
+    if outcomes > 1:
+        yield from ((note, note_line(note, "The user asked: ")) for note in handoff.of_kind("goal"))
     yield from ((note, note_line(note)) for note in done[2:])
+    if with_files:
+        yield from ((note, note_line(note)) for note in handoff.of_kind("detail"))
 
 
 def remark_lines(suggestions: Sequence[Memory]) -> list[str]:
