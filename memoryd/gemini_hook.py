@@ -41,13 +41,13 @@ def translate_event(event: "dict[str, Any]", *, remote: bool) -> "dict[str, Any]
 
 def translate_answer(event: "dict[str, Any]", output: str) -> str:
     """What to print for Gemini's own `event`, given what the daemon answered."""
-    if not output:
-        return ""
-    text = json.loads(output)["hookSpecificOutput"]["additionalContext"]
-    added = {"additionalContext": text}
-    if event["hook_event_name"] == "BeforeTool":  # A subagent has only its prompt to learn from.
-        added = {"tool_input": {"prompt": f"{event['tool_input']['prompt']}\n\n{text}"}}
-    return json.dumps({"hookSpecificOutput": {"hookEventName": event["hook_event_name"], **added}})
+    answer = json.loads(output or "{}")
+    if added := answer.get("hookSpecificOutput"):
+        added["hookEventName"] = event["hook_event_name"]
+        if event["hook_event_name"] == "BeforeTool":  # A subagent has only its prompt to go by.
+            prompt = f"{event['tool_input']['prompt']}\n\n{added.pop('additionalContext')}"
+            added["tool_input"] = {"prompt": prompt}
+    return json.dumps(answer) if answer else ""
 
 
 def _failure(event: "dict[str, Any]") -> str:

@@ -1,6 +1,7 @@
 """A model server on loopback that answers from a script and records each request."""
 
 import json
+import re
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 from typing import NamedTuple
@@ -23,6 +24,11 @@ class Request(NamedTuple):
         """The names of the tools on offer. Codex lists them among its input."""
         holders = [self.body, *self.body.get("input", [])]
         return [name for holder in holders for name in _names(holder.get("tools", []))]
+
+    @property
+    def recalled(self):
+        """The blocks of memory in it, as JSON spells them. Gemini CLI escapes their brackets."""
+        return re.findall(r"memoryd note=.*?(?:<|&lt;)/memoryd", json.dumps(self.body))
 
     def mentions(self, text):
         """How often the request holds the text."""

@@ -6,6 +6,7 @@ A scenario yields each claim with whether it holds, so that one run shows every 
 import time
 
 from memoryd.capture.watcher import TIMESTAMP_SLACK_SECONDS
+from tests.clients.trial import ADDED
 from tests.support.waiting import wait_until
 
 EARLIER = "Is this the payroll project?"
@@ -39,9 +40,11 @@ def directly(trial):
     (request,), _ = trial.session(FOLLOW_UP, FOLLOW_UP_ANSWER, how=how)
     yield f"the {how} has the history", request.mentions(ANSWER)
 
-    trial.remember(FACT)
+    # Said in passing, so that the briefing does not have it.
+    trial.add_session("Tidy the logs.", FACT, "Good, go on with the logs.", "The logs are tidy.")
     (request,), _ = trial.session(QUESTION, "That is the one.")
-    yield "a prompt brings what bears on it", request.mentions(HOST)
+    additions = [block for block in request.recalled if RULE not in block]
+    yield "a prompt brings what bears on it", any(HOST in block for block in additions)
     trial.settle()
     yield from _stored_once(trial)
 
@@ -82,7 +85,7 @@ def _working_session(trial):
 
 
 def _stored_once(trial):
-    turns = trial.stored("turn")
+    turns = [turn for turn in trial.stored("turn") if not turn["source_id"].startswith(ADDED)]
 
     def holding(text, **fields):
         return [turn for turn in turns if text in turn["text"] and fields.items() <= turn.items()]

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from tests.clients.model import ScriptedModel
 from tests.support.processes import Daemon, clean_environment
 
+ADDED = "added"
+
 
 class Trial:
     def __init__(self, agent, model, daemon):
@@ -18,6 +20,16 @@ class Trial:
 
     def remember(self, text, *options):
         self.daemon.cli("remember", text, *options, cwd=self.agent.project)
+        self.settle()
+
+    def add_session(self, *texts):
+        """Store a session that no client ran. The ids of its turns start with ADDED."""
+        turns = [
+            {"project": self.agent.project.name, "session": ADDED, "source_id": f"{ADDED}-{n}"}
+            | {"role": "assistant" if n % 2 else "user", "text": text}
+            for n, text in enumerate(texts)
+        ]
+        self.daemon.api("turns", {"turns": turns})
         self.settle()
 
     def session(self, prompt, *replies, how="new", report=None):

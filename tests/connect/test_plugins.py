@@ -24,7 +24,7 @@ DRIVERS = {
             getBranch: () => [], getHeader: () => ({}) }
         const run = async (isError) => (await on.tool_result({ toolName: "bash", input: {},
             isError, content: [{ type: "text", text: "x".repeat(1e6) }] }))?.content[1].text
-        await on.session_start({}, { cwd: "/shop", sessionManager })
+        await on.session_start({}, { cwd: "/shop", sessionManager, ui: { notify } })
         const added = [(await on.before_agent_start({ prompt: "Hi" }))?.message.content]
         added.push(await run(true))
         await on.session_compact()
@@ -33,7 +33,8 @@ DRIVERS = {
     "opencode": """
         const session = { get: async () => ({ data: { id: "s", time: {} } }),
             messages: async () => ({ data: [] }) }
-        const on = await plugin.server({ client: { session } })
+        const tui = { showToast: ({ body }) => notify(body.message) }
+        const on = await plugin.server({ client: { session, tui } })
         const parts = [{ id: "p", type: "text", text: "Hi" }], sessionID = "s"
         const run = async (exit) => {
             const result = { output: "x".repeat(1e6), metadata: { exit } }
@@ -56,8 +57,10 @@ ECHO = r"""
 def added_by(agent, hook, folder):
     edits = load_agent(agent).edits(os.environ, Programs(["memoryd"], {}, hook))
     (folder / "plugin.mjs").write_text(next(e.value for e in edits if e.file.suffix == ".js"))
-    script = f"""import plugin from "./plugin.mjs"; {DRIVERS[agent]}
-        console.log(JSON.stringify(added.map((text) => text?.trim() ?? "")))"""
+    script = f"""import plugin from "./plugin.mjs"
+        const told = [], notify = (message) => told.push(`told: ${{message}}`)
+        {DRIVERS[agent]}
+        console.log(JSON.stringify([...added, ...told].map((text) => text?.trim() ?? "")))"""
     command = ["node", "--input-type=module", "--eval", script]
     return json.loads(subprocess.check_output(command, cwd=folder, timeout=60))
 
@@ -70,6 +73,12 @@ def test_the_briefing_comes_once_after_a_start_and_once_after_a_compaction(agent
         "SessionStart compact",
         "",
     ]
+
+
+@pytest.mark.parametrize("agent", DRIVERS)
+def test_a_notice_goes_to_the_person_and_not_to_the_model(agent, tmp_path):
+    hook = ["sh", "-c", """grep -q UserPromptSubmit && echo '{"systemMessage": "Kept."}'"""]
+    assert added_by(agent, hook, tmp_path) == ["", "", "", "", "told: Kept."]
 
 
 @pytest.mark.parametrize("hook", [["/gone/memoryd-hook"], ["sh", "-c", "echo '{'; exit 2"]])

@@ -22,6 +22,10 @@ def test_geminis_events_are_answered_in_its_own_terms(daemon, monkeypatch):
     daemon.api("memories", {"text": RULE, "project": "global", "reflection_kind": "inherit"})
     daemon.api("wait", {})
     assert RULE in ask("SessionStart", source="startup")["additionalContext"]
+    task = {"agent_name": "generalist", "prompt": "Count."}
+    prompt = ask("BeforeTool", tool_name="invoke_agent", tool_input=task)["tool_input"]["prompt"]
+    assert prompt.startswith("Count.\n\n<memoryd")
+    assert RULE in prompt
 
     fix = {"text": f"{ERROR}. Fixed by `make wheels`.", "project": "global", "type": "error"}
     daemon.api("memories", fix)
@@ -32,3 +36,5 @@ def test_geminis_events_are_answered_in_its_own_terms(daemon, monkeypatch):
     ask("BeforeAgent", prompt="<hook_context>&lt;memoryd&gt;Old</hook_context>\n\nAdd a total")
     ask("AfterAgent", prompt="Add a total", prompt_response="Looking.\nDone.")
     assert turns(daemon) == ["Add a total"]
+    told = send("BeforeAgent", "gemini", prompt="From now on, always use pnpm, never npm.")
+    assert "pnpm" in told["systemMessage"]

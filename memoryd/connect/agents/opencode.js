@@ -4,9 +4,9 @@ import { resolve } from "node:path"
 const DATA = process.env.XDG_DATA_HOME || resolve(homedir(), ".local/share")
 const DATABASE = resolve(DATA, "opencode", process.env.OPENCODE_DB || "opencode.db")
 
-function openSession({ id, parentID }, cwd, source) {
+function openSession({ id, parentID }, cwd, source, notify) {
   const whose = parentID ? { session_id: parentID, agent_id: id } : { session_id: id }
-  return new Session({ ...whose, cwd, transcript_path: DATABASE }, source)
+  return new Session({ ...whose, cwd, transcript_path: DATABASE }, source, notify)
 }
 
 const endAll = (sessions) => Promise.all([...sessions.values()].map((session) => session.ended()))
@@ -20,6 +20,7 @@ function nameCaller(headers, agent, directory) {
 /** The plugin for OpenCode 1. */
 async function server({ client, directory }) {
   const sessions = new Map()
+  const toast = (message) => client.tui.showToast({ body: { message, variant: "info" } })
 
   async function open(id) {
     const [info, earlier] = await Promise.all([
@@ -27,7 +28,7 @@ async function server({ client, directory }) {
       client.session.messages({ path: { id }, query: { limit: 1 } }),
     ])
     const source = sourceOf(earlier.data[0]?.info.time.created, info.data.time.created)
-    sessions.set(id, openSession(info.data, info.data.directory, source))
+    sessions.set(id, openSession(info.data, info.data.directory, source, toast))
   }
 
   return {
@@ -90,7 +91,7 @@ async function setup(context) {
     const { content, metadata } = call.result
     const outcome = { failed: Boolean(metadata?.exit), output: textsOf(content).join("\n") }
     const text = await sessions.get(call.sessionID)?.called(call.tool, call.input, outcome)
-    if (text) call.result = { ...call.result, content: [...content, { type: "text", text: `\n${text}` }] }
+    if (text) call.result = { ...call.result, content: withAddition(content, text) }
   }
 
   async function onCompaction({ sessionID }) {

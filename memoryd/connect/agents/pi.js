@@ -3,14 +3,14 @@ export default function (pi) {
   let session
   const on = (name, handler) => pi.on(name, quietly(handler))
 
-  on("session_start", (_, { cwd, sessionManager: manager }) => {
+  on("session_start", (_, { cwd, ui, sessionManager: manager }) => {
     session = undefined
     // `pi --no-session` asks that nothing be kept.
     if (!manager.getSessionFile()) return
     const last = manager.getBranch().findLast((entry) => entry.message?.role === "assistant")
     const source = sourceOf(last?.timestamp, manager.getHeader().timestamp)
     const fields = { session_id: manager.getSessionId(), transcript_path: manager.getSessionFile() }
-    session = new Session({ ...fields, cwd }, source)
+    session = new Session({ ...fields, cwd }, source, (message) => ui.notify(message, "info"))
   })
   on("before_agent_start", async ({ prompt }) => {
     const content = await session?.prompted(prompt)
@@ -21,7 +21,7 @@ export default function (pi) {
     if (parentToolCallId) return // A script made the call, and would take the addition for data.
     const outcome = { failed: isError, output: textsOf(content).join("\n") }
     const text = await session?.called(toolName, input, outcome)
-    if (text) return { content: [...content, { type: "text", text: `\n${text}` }] }
+    if (text) return { content: withAddition(content, text) }
   })
   on("message_end", ({ message }) => {
     if (session && message.role === "assistant") session.lastReply = textsOf(message.content).at(-1)

@@ -4,7 +4,7 @@ const TIMEOUT_MS = 10_000
 const EDITORS = new Set(["edit", "multiedit", "write", "patch", "apply_patch"])
 const SHELLS = new Set(["bash", "shell"])
 
-/** Hand an event to memoryd-hook. Resolves to the text for the model, and to "" on any failure. */
+/** Hand an event to memoryd-hook. Resolves to its answer, which is empty on any failure. */
 function runHook(event) {
   const printed = new Promise((resolve) => {
     // Detached, because an agent that exits signals its process group, and the last event is lost.
@@ -20,9 +20,7 @@ function runHook(event) {
     hook.stdout.setEncoding("utf8").on("data", (text) => (stdout += text))
     hook.stdin.on("error", () => {}).end(JSON.stringify(event))
   })
-  return printed
-    .then((text) => JSON.parse(text).hookSpecificOutput.additionalContext ?? "")
-    .catch(() => "")
+  return printed.then((text) => JSON.parse(text) ?? {}).catch(() => ({}))
 }
 
 /** Wrap a handler so that it never throws: the agent would fail the prompt or the tool call. */
@@ -35,6 +33,7 @@ function quietly(handler) {
 }
 
 const paragraphs = (...texts) => texts.filter(Boolean).join("\n\n")
+const withAddition = (parts, text) => [...parts, { type: "text", text: `\n${text}` }]
 const textsOf = (parts) => parts.filter((part) => part.type === "text").map((part) => part.text)
 
 /** How a session starts, going by its last reply. A fork's history is older than the fork. */
@@ -45,15 +44,19 @@ function sourceOf(lastReplyAt, createdAt) {
 
 /** One of the agent's sessions, told to memoryd as the events of Claude Code's hooks. */
 class Session {
-  constructor(fields, source) {
+  constructor(fields, source, notify = () => {}) {
     this.fields = fields
+    this.notify = quietly(notify)
     this.briefingDue = source
     this.lastReply = undefined
     this.stopping = undefined
   }
 
-  send(name, fields) {
-    return runHook({ hook_event_name: name, ...this.fields, ...fields })
+  /** Send an event, show the person what is meant for them, and return the text for the model. */
+  async send(name, fields) {
+    const answer = await runHook({ hook_event_name: name, ...this.fields, ...fields })
+    if (answer.systemMessage) this.notify(answer.systemMessage)
+    return answer.hookSpecificOutput?.additionalContext ?? ""
   }
 
   /** The briefing, once after each start or compaction. It goes with the next prompt or result. */
