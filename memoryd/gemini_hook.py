@@ -46,7 +46,7 @@ def translate_answer(event: "dict[str, Any]", output: str) -> str:
         added["hookEventName"] = event["hook_event_name"]
         if event["hook_event_name"] == "BeforeTool":  # A subagent has only its prompt to go by.
             prompt = f"{event['tool_input']['prompt']}\n\n{added.pop('additionalContext')}"
-            added["tool_input"] = {"prompt": prompt}
+            added["tool_input"] = event["tool_input"] | {"prompt": prompt}  # It replaces them all.
     return json.dumps(answer) if answer else ""
 
 

@@ -23,9 +23,10 @@ def test_geminis_events_are_answered_in_its_own_terms(daemon, monkeypatch):
     daemon.api("wait", {})
     assert RULE in ask("SessionStart", source="startup")["additionalContext"]
     task = {"agent_name": "generalist", "prompt": "Count."}
-    prompt = ask("BeforeTool", tool_name="invoke_agent", tool_input=task)["tool_input"]["prompt"]
-    assert prompt.startswith("Count.\n\n<memoryd")
-    assert RULE in prompt
+    briefed = ask("BeforeTool", tool_name="invoke_agent", tool_input=task)["tool_input"]
+    assert briefed["agent_name"] == "generalist"
+    assert briefed["prompt"].startswith("Count.\n\n<memoryd")
+    assert RULE in briefed["prompt"]
 
     fix = {"text": f"{ERROR}. Fixed by `make wheels`.", "project": "global", "type": "error"}
     daemon.api("memories", fix)
