@@ -18,21 +18,32 @@ TURNS = (
 
 async def test_a_short_id_names_its_session_and_no_other(tmp_path, each_store):
     async with serve(tmp_path) as memoryd:
-        await memoryd.add(*TURNS)
+        helper = {
+            "session": f"{OTHER}/a36efb2a1231c41e2",
+            "parent": OTHER,
+            "at": "2026-04-01T10:00",
+        }
+        await memoryd.add(*TURNS, turn(1, "Read the icons", **helper))
         listed = (await memoryd.call("sessions")).sessions
         short_ids = [session.short_id for session in listed]
-        assert short_ids == ["nightly-12", "5e0c44d1", "0198c1f2-ab", "0198c1f2-aa"]
+        assert short_ids == [
+            "nightly-12",
+            "5e0c44d1",
+            "0198c1f2-ab",
+            "0198c1f2-aa",
+            "5e0c44d1/a36efb2a",
+        ]
         for session in listed:
             timeline = await memoryd.call("timeline", project="shop", session=session.short_id)
             assert timeline.session.id == session.id
-        [hit] = await memoryd.recall("basket", session="5e0c44d1", kinds=["turn"])
+        [hit] = await memoryd.recall("basket", session="5e0c44d1", kinds=["turn"], limit=1)
         assert hit.session == OTHER
 
         with pytest.raises(InvalidInputError, match="several sessions begin"):
             await memoryd.call("forget", session="0198c1f2")
         with pytest.raises(NotFoundError):
             await memoryd.call("forget", session="nightly-1")
-        assert (await memoryd.call("forget", session="5e0c44d1")).turns == 1
+        assert (await memoryd.call("forget", session="5e0c44d1")).turns == 2
 
 
 async def test_sessions_are_found_by_subject_or_by_time(tmp_path):

@@ -2,9 +2,8 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
-from os.path import commonprefix
 from typing import NamedTuple
 
 from memoryd.schemas.errors import InvalidInputError
@@ -64,26 +63,25 @@ class Sessions(Table):
         """The sessions of this id, or else of the one generated id that begins with it."""
         scope = in_projects(projects)
         found = await self._records(Session, "sessions.named", name=name, **scope)
-        if found or len(name) < _LEAST_PREFIX:
+        start = name.partition("/")[0]
+        if found or len(start) < _LEAST_PREFIX:
             return found
         names = await self._column(
-            "name", "sessions.beginning", starts=[name], length=len(name), **scope
+            "name", "sessions.beginning", starts=[start], length=len(start), **scope
         )
-        if len(names := list(filter(_GENERATED.search, names))) > 1:
+        if len(names := [whole for whole in names if _is_short_for(name, whole)]) > 1:
             raise InvalidInputError(f"several sessions begin with {name}: give more of the id")
         return await self.named(names[0], projects) if names else []
 
     async def short_ids(self, names: Sequence[str]) -> dict[str, str]:
-        """For each id, a start of it that no other has. One that a person chose stays whole."""
+        """For each id, the shortest form that means no other. One that a person chose is whole."""
         starts = list({name[:_SHORT_ID] for name in names})
-        alike = await self._column(
+        alike = defaultdict(list)
+        for other in await self._column(
             "name", "sessions.beginning", starts=starts, length=_SHORT_ID, **in_projects(None)
-        )
-        lengths = dict.fromkeys([*names, *alike], _SHORT_ID)
-        for pair in pairwise(sorted(lengths)):
-            for name in pair:
-                lengths[name] = max(lengths[name], len(commonprefix(pair)) + 1)  # noqa: RUF071
-        return {n: n[: lengths[n]] if _GENERATED.search(n) else n for n in names}
+        ):
+            alike[other[:_SHORT_ID]].append(other)
+        return {name: _shortened(name, alike[name[:_SHORT_ID]]) for name in names}
 
     async def owners(self, turns: Sequence[int]) -> dict[int, int]:
         """The id of each turn's session."""
@@ -161,3 +159,21 @@ class Sessions(Table):
 
     async def set_pressure(self, session_id: int, under_pressure: bool) -> None:
         await self._db.run("sessions.set_pressure", id=session_id, under_pressure=under_pressure)
+
+
+def _is_short_for(short: str, whole: str) -> bool:
+    """A subagent's id is its parent's, a slash and its own, and each part may be cut."""
+    starts, parts = short.split("/"), whole.split("/")
+    if len(starts) != len(parts) or not _GENERATED.search(parts[0]):
+        return False
+    return all(start and part.startswith(start) for start, part in zip(starts, parts, strict=True))
+
+
+def _shortened(name: str, alike: Sequence[str]) -> str:
+    for length in range(_SHORT_ID, len(name)):
+        short = "/".join(part[:length] for part in name.split("/"))
+        if not _is_short_for(short, name):
+            break
+        if not any(other != name and _is_short_for(short, other) for other in alike):
+            return short
+    return name
