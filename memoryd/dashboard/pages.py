@@ -1,156 +1,171 @@
-"""What each page asks of the service, and its plots. A page's template has its name."""
+"""What each page asks of the service. A page's template has its name."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
-from datetime import date, datetime
-from itertools import accumulate, count
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable
+from itertools import groupby
 
+from memoryd.dashboard.briefing import read_briefing
+from memoryd.dashboard.plots import level, running_total
 from memoryd.dashboard.rendering import Page, Visit
 from memoryd.schemas import operations
+from memoryd.schemas.errors import NotFoundError
 from memoryd.schemas.records import GLOBAL_PROJECT
-from memoryd.schemas.replies import DistillationView, TurnView
+from memoryd.schemas.replies import Memories, MemoryView, Shown, TurnView
+from memoryd.service.hooks.starting import BUDGET
 from memoryd.text.tokens import count_tokens
 
 HITS = 20
 MEMORIES = 50
-SESSIONS = 200
+SESSIONS = 100
 TURNS = 200
+# What the project page shows of each list, before a link to the rest.
+RECENT_SESSIONS = 40
+TO_REVIEW = 3
+MOST_SOURCES = 8
 
 
-class Plot(NamedTuple):
-    points: str
-    top: int
-    """The value at the upper edge. The lower edge is 0."""
-    latest: int
-    start: str
-    end: str
-
-
-def running_total(days: Sequence[tuple[date, int]]) -> Plot | None:
-    """From what each day added."""
-    if not days:
-        return None
-    totals = list(accumulate((added for _, added in days), initial=0))
-    steps: list[tuple[float, int]] = []
-    # The total stays level over the days on which nothing came.
-    for (day, added), total in zip(days, totals, strict=False):
-        steps += [(day.toordinal() - 1, total), (day.toordinal(), total + added)]
-    return _plot(steps, str(days[0][0]), str(days[-1][0]))
-
-
-def level(samples: Sequence[tuple[datetime, int]]) -> Plot | None:
-    if not samples:
-        return None
-    start, end = (f"{at.astimezone():%b %d %H:%M}" for at, _ in (samples[0], samples[-1]))
-    return _plot(sorted((at.timestamp(), value) for at, value in samples), start, end)
-
-
-def _plot(series: Sequence[tuple[float, int]], start: str, end: str) -> Plot:
-    (first, _), (last, latest) = series[0], series[-1]
-    if first == last:
-        series, last = [(first, latest), (first + 1, latest)], first + 1
-    top = _round_up(max(value for _, value in series))
-    points = (
-        f"{100 * (x - first) / (last - first):.2f},{100 - 100 * y / top:.2f}" for x, y in series
-    )
-    return Plot(" ".join(points), top, latest, start, end)
-
-
-def _round_up(value: int) -> int:
-    """A round number whose half is whole, for the middle line."""
-    rounds = (step * 10**power for power in count() for step in (2, 4, 6, 8, 10))
-    return int(next(top for top in rounds if top >= value))
-
-
-@dataclass
-class Stretch:
-    """Consecutive turns, and the distillations that begin with them."""
-
-    turns: list[TurnView] = field(default_factory=list)
-    distillations: list[DistillationView] = field(default_factory=list)
-
-
-async def overview(visit: Visit) -> Page:
-    status, growth = await visit.call(operations.STATUS), await visit.call(operations.GROWTH)
-    charts = {
-        "Turns": running_total([(d.day, d.turns) for d in growth.days]),
-        "Memories": running_total([(d.day, d.memories) for d in growth.days]),
-        "Backlog": level([(sample.at, sample.backlog) for sample in growth.backlog]),
+async def project(visit: Visit) -> Page:
+    if not (name := visit.project):
+        return {}
+    briefing = await visit.call(operations.CONTEXT, project=name, budget=BUDGET)
+    recent = await visit.call(operations.SESSIONS, project=name, limit=RECENT_SESSIONS)
+    suggested, rivals = [
+        await visit.call(operations.MEMORIES, project=name, view=view, limit=limit)
+        for view, limit in (("suggestions", TO_REVIEW), ("conflicts", 2 * TO_REVIEW))
+    ]
+    conflicts = _conflicts(rivals)
+    return {
+        "briefing": read_briefing(briefing.text),
+        "sessions": [session for session in recent.sessions if not session.parent],
+        "suggestions": suggested.memories,
+        "more_suggestions": suggested.next,
+        "conflicts": conflicts[:TO_REVIEW],
+        "more_conflicts": rivals.next or conflicts[TO_REVIEW:],
     }
-    return {"status": status, "charts": charts}
-
-
-async def live(visit: Visit) -> Page:
-    return {"status": await visit.call(operations.STATUS)}
-
-
-async def search(visit: Visit) -> Page:
-    found = await visit.call(operations.RECALL, "query", "project", query="", limit=HITS)
-    strongest = max((abs(part) for hit in found.hits for part in hit.signals.values()), default=0)
-    return {"found": found, "strongest": strongest, "projects": await _projects(visit)}
 
 
 async def sessions(visit: Visit) -> Page:
-    found = await visit.call(operations.SESSIONS, "project", "limit", limit=SESSIONS)
+    found = await visit.call(operations.SESSIONS, "project", "query", "limit", limit=SESSIONS)
     full = str(len(found.sessions)) == visit.fields.get("limit", str(SESSIONS))
-    return {"sessions": found.sessions, "full": full, "projects": await _projects(visit)}
+    return {"sessions": found.sessions, "full": full}
+
+
+async def session(visit: Visit) -> Page:
+    report = await visit.call(operations.SESSION, "project", "session")
+    place = {"project": report.session.project, "session": report.session.id}
+    whole = await visit.call(operations.TIMELINE, **place, limit=1, whole_log=True)
+    # A meta only repeats the segments that it folded, and those are kept.
+    segments = [each for each in whole.distillations if not each.generation]
+    segments.sort(key=lambda segment: int(segment.first_turn[1:]))
+    return {"report": report, "segments": segments, "project": report.session.project}
 
 
 async def timeline(visit: Visit) -> Page:
-    found = await visit.call(operations.TIMELINE, "project", "session", "after", limit=TURNS)
-    return {"timeline": found, "stretches": _stretches(found.turns, found.distillations)}
+    """A turn's id in `around` is enough to find its session."""
+    place = {}
+    if "around" in visit.fields and "session" not in visit.fields:
+        turn = (await _look_at(visit, visit.fields["around"])).item
+        place = {"project": turn.project, "session": turn.session}
+    names = ("project", "session", "after", "before", "around")
+    found = await visit.call(operations.TIMELINE, *names, **place, limit=TURNS)
+    runs = [list(run) for _, run in groupby(found.turns, lambda turn: turn.role == "tool")]
+    return {"timeline": found, "runs": runs, "project": found.session.project}
 
 
-async def context(visit: Visit) -> Page:
-    projects = await _projects(visit)
-    project = visit.fields.get("project", projects[0])
-    built = await visit.call(operations.CONTEXT, "session", "budget", project=project)
-    tokens = count_tokens(built.text)
-    return {"text": built.text, "tokens": tokens, "project": project, "projects": projects}
+async def sources(visit: Visit) -> Page:
+    """The turns behind a line, which quotes them or a memory that came from them."""
+    items: list[object] = []
+    for name in visit.fields.get("ids", "").split()[:MOST_SOURCES]:
+        shown = await _look_at(visit, name)
+        turns = [source for source in shown.sources if isinstance(source, TurnView)]
+        items += turns[:MOST_SOURCES] or [shown.item]
+    return {"items": items}
+
+
+async def search(visit: Visit) -> Page:
+    found, with_copies = [
+        await visit.call(operations.RECALL, "query", "project", query="", limit=HITS, copies=copies)
+        for copies in (False, True)
+    ]
+    kept = {(hit.id, hit.text) for hit in found.hits}
+    copies = [hit for hit in with_copies.hits if (hit.id, hit.text) not in kept]
+    found = with_copies if "copies" in visit.fields else found
+    strongest = max((abs(part) for hit in found.hits for part in hit.signals.values()), default=0)
+    return {"found": found, "copies": copies, "strongest": strongest}
 
 
 async def memories(visit: Visit) -> Page:
     found = await visit.call(operations.MEMORIES, "project", "view", "before", limit=MEMORIES)
     known = {memory.id: memory for memory in (*found.memories, *found.related)}
-    return {"found": found, "known": known, "projects": await _projects(visit)}
+    return {"found": found, "known": known, "conflicts": _conflicts(found)}
+
+
+async def context(visit: Visit) -> Page:
+    """By default, within the budget of the hook that starts a session."""
+    asked = {"project": visit.project or GLOBAL_PROJECT, "budget": BUDGET}
+    unknown_session = False
+    try:
+        built = await visit.call(operations.CONTEXT, "session", "budget", **asked)
+    except NotFoundError:
+        built = await visit.call(operations.CONTEXT, "budget", **asked)
+        unknown_session = True
+    return {
+        "text": built.text,
+        "tokens": count_tokens(built.text),
+        "usual_budget": BUDGET,
+        "unknown_session": unknown_session,
+    }
 
 
 async def item(visit: Visit) -> Page:
-    return {"shown": await visit.call(operations.SHOW, "id")}
+    shown = await visit.call(operations.SHOW, "id", revive=False)
+    return {"shown": shown, "project": shown.item.project}
 
 
 async def forget(visit: Visit) -> Page:
     return {"going": await visit.call(operations.FORGET, "id", dry_run=True)}
 
 
+async def overview(visit: Visit) -> Page:
+    status, growth = await visit.call(operations.STATUS), await visit.call(operations.GROWTH)
+    backlog = [(sample.at, sample.backlog) for sample in growth.backlog]
+    if backlog:  # It ends at the figure of the table, which was counted a moment earlier.
+        backlog[-1] = backlog[-1][0], sum(worker.backlog for worker in status.workers.values())
+    charts = {
+        "Turns": running_total([(d.day, d.turns) for d in growth.days]),
+        "Memories": running_total([(d.day, d.memories) for d in growth.days]),
+        "Backlog": level(backlog),
+    }
+    return {"status": status, "charts": charts}
+
+
+async def live(visit: Visit) -> Page:
+    """Plots cost more, so the script asks for them only when the figures have changed."""
+    if "plots" in visit.fields:
+        return await overview(visit)
+    return {"status": await visit.call(operations.STATUS), "charts": {}}
+
+
 PAGES: dict[str, Callable[[Visit], Awaitable[Page]]] = {
     page.__name__: page
-    for page in (overview, live, search, sessions, timeline, context, memories, item, forget)
+    for page in (
+        *(project, sessions, session, timeline, sources),
+        *(search, memories, context, item, forget, overview, live),
+    )
 }
+# The script fetches these into another page.
+FRAGMENTS = ("live", "sources")
 
 
-async def _projects(visit: Visit) -> list[str]:
-    """Their names, the one last worked on first."""
-    projects = (await visit.call(operations.PROJECTS)).projects
-    by_use = sorted(projects, key=lambda p: -p.last_at.timestamp() if p.last_at else 0)
-    return [project.name for project in by_use] or [GLOBAL_PROJECT]
+async def _look_at(visit: Visit, name: str) -> Shown:
+    return await visit.call(operations.SHOW, id=name, revive=False)
 
 
-def _stretches(
-    turns: Sequence[TurnView], distillations: Sequence[DistillationView]
-) -> list[Stretch]:
-    starts = {distillation.first_turn for distillation in distillations}
-    ends = {distillation.last_turn for distillation in distillations}
-    stretches = [Stretch()]
-    stretch_of: dict[str, Stretch] = {}
-    for turn in turns:
-        so_far = stretches[-1].turns
-        if so_far and (turn.id in starts or so_far[-1].id in ends):
-            stretches.append(Stretch())
-        stretches[-1].turns.append(turn)
-        stretch_of[turn.id] = stretches[-1]
-    for distillation in distillations:
-        # One that began on an earlier page goes at the top.
-        stretch_of.get(distillation.first_turn, stretches[0]).distillations.append(distillation)
-    return stretches
+def _conflicts(found: Memories) -> list[tuple[MemoryView, MemoryView]]:
+    """Each pair once, under the one that was stored later. Within a pair, the newer is first."""
+    known = {memory.id: memory for memory in (*found.memories, *found.related)}
+    return [
+        (memory, known[other]) if memory.at >= known[other].at else (known[other], memory)
+        for memory in found.memories
+        for other in memory.conflicts_with
+        if other in known and int(other[1:]) < int(memory.id[1:])
+    ]

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse
 
 from memoryd.client.connection import Connection
+from memoryd.dashboard.wording import FILTERS
 from memoryd.schemas.operations import Operation, ReplyT, RequestT
 from memoryd.service.validation import validate
 
@@ -35,6 +35,8 @@ class Visit:
     connection: Connection
     fields: Mapping[str, str]
     """Those of the query or the form that are not empty."""
+    project: str | None = None
+    """The one that the fields name, or else the one last worked on."""
 
     async def call(
         self, operation: Operation[RequestT, ReplyT], *names: str, **values: object
@@ -44,14 +46,20 @@ class Visit:
         return await self.connection.call(operation, validate(operation.request, values | given))
 
 
+class Done(NamedTuple):
+    """What an action did, for the next page to say."""
+
+    notice: str
+    page: str | None = None
+    """Where to go, if the page that the form was on is gone."""
+    undo: tuple[str, str] | None = None
+    """The action that takes it back, and the id to give that."""
+
+
 def link(page: str, /, **fields: object) -> str:
     """Relative, so that it stays under the session's path."""
     query = urlencode({name: value for name, value in fields.items() if value})
     return f"{page}?{query}" if query else page
-
-
-def _when(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
 
 
 _templates = Environment(
@@ -62,7 +70,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals["link"] = link
-_templates.filters |= {"when": _when, "number": "{:,}".format}
+_templates.filters |= FILTERS
 
 
 def render(template: str, values: Page, status: int = 200) -> HTMLResponse:

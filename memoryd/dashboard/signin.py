@@ -1,5 +1,6 @@
 """Signing a browser in: a token buys a one-time code, and the code buys a cookie."""
 
+import asyncio
 import hmac
 import secrets
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from functools import partial
 
 from cachetools import FIFOCache
 
+from memoryd.dashboard.rendering import Done
 from memoryd.schemas.operations import Operation
 from memoryd.schemas.records import DAY, Clock
 from memoryd.schemas.replies import Reply
@@ -42,8 +44,12 @@ class BrowserSession:
     key: str = field(default_factory=partial(secrets.token_urlsafe, 12))
     cookie: str = field(default_factory=_secret, repr=False)
     form_secret: str = field(default_factory=_secret, repr=False)
-    notice: str | None = None
-    """What the last action did, for the next page to say."""
+    acting: asyncio.Lock = field(default_factory=asyncio.Lock)
+    actions: int = 0
+    """How many it has done. Each form carries this, so a form sent twice differs from a new one."""
+    last: tuple[int, Done] | None = None
+    """A hash of the last form that was acted on, and what came of it."""
+    unsaid: Done | None = None
 
     @property
     def path(self) -> str:

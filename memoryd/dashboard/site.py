@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from urllib.parse import parse_qsl
 
 from starlette.requests import Request
@@ -10,16 +11,18 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from memoryd.dashboard.actions import ACTIONS
-from memoryd.dashboard.pages import PAGES
+from memoryd.dashboard.pages import FRAGMENTS, PAGES
 from memoryd.dashboard.rendering import HEADERS, Page, Visit, link, render
 from memoryd.dashboard.signin import INVITE, PREFIX, BrowserSession, SignIns, same_secret
-from memoryd.schemas.errors import InvalidInputError, MemorydError, NotFoundError
+from memoryd.schemas import operations
+from memoryd.schemas.errors import ForbiddenError, InvalidInputError, MemorydError, NotFoundError
+from memoryd.schemas.records import GLOBAL_PROJECT
 from memoryd.service.grants import Admit
 from memoryd.service.runtime import Runtime
 from memoryd.service.table import Caller
 
 COOKIE = "memoryd"
-HOME = "overview"
+HOME = "project"
 MOST_FIELDS = 16
 
 
@@ -49,7 +52,7 @@ class Dashboard:
         session = self._sign_ins.redeem(http.query_params.get("code", ""))
         if not (session and await self._admit(session.token)):
             return await _signed_out(http)
-        response = _redirect(session.path + HOME)
+        response = _redirect(session.path)
         response.set_cookie(
             COOKIE,
             session.cookie,
@@ -66,7 +69,16 @@ class Dashboard:
             return await _signed_out(http)
         caller = Caller(self._runtime, grant)
         name = http.path_params["name"] or HOME
-        frame: Page = {"page": name, "form_secret": session.form_secret, "notice": None}
+        frame: Page = {
+            "page": name,
+            "form": {"form_secret": session.form_secret, "actions": session.actions},
+            "can_write": not grant.read_only,
+            "connected": None if grant.limited else self._connected,
+            "back": None,
+            "done": None,
+            "project": None,
+            "projects": [],
+        }
         fields: dict[str, str] = {}
         try:
             if http.method != "POST":
@@ -75,6 +87,7 @@ class Dashboard:
             fields = await asyncio.to_thread(_fields, await http.body())
             return await self._act(session, name, Visit(caller, fields), frame)
         except MemorydError as error:
+            frame["back"] = _own_page(fields.get("back"))
             return _problem(str(error), error.status, frame, fields.get("text"))
 
     async def _show(
@@ -82,16 +95,23 @@ class Dashboard:
     ) -> Response:
         if name not in PAGES:
             raise NotFoundError("there is no such page")
-        values = await PAGES[name](visit)
-        if name != "live":
-            frame["notice"], session.notice = session.notice, None
-        frame |= {"fields": visit.fields, "here": link(name, **visit.fields)}
-        return await asyncio.to_thread(render, name, frame | values)
+        fields = visit.fields
+        if name not in FRAGMENTS:
+            frame["projects"] = names = await _projects(visit)
+            frame["project"] = fields.get("project") or next(iter(names), None)
+            frame["done"], session.unsaid = session.unsaid, None
+            visit = replace(visit, project=frame["project"])
+        frame |= {
+            "fields": fields,
+            "here": link(name, **fields),
+            "back": _own_page(fields.get("back")),
+        }
+        return await asyncio.to_thread(render, name, frame | await PAGES[name](visit))
 
     async def _act(self, session: BrowserSession, name: str, visit: Visit, frame: Page) -> Response:
         # To SameSite, a page on another port of this machine is the same site.
         if not same_secret(visit.fields.get("form_secret", ""), session.form_secret):
-            return _problem("this form did not come from the dashboard", 403, frame)
+            raise ForbiddenError("this form did not come from the dashboard")
         if name == "leave":
             self._sign_ins.end(session)
             response = _redirect(PREFIX)
@@ -99,9 +119,25 @@ class Dashboard:
             return response
         if name not in ACTIONS:
             raise NotFoundError("there is no such action")
-        session.notice = await ACTIONS[name](visit)
-        back = visit.fields.get("back", "")
-        return _redirect(session.path + (back if back.partition("?")[0] in PAGES else HOME))
+        form = hash((name, *visit.fields.items()))
+        async with session.acting:  # The second click of two gets the answer to the first.
+            if session.last is None or session.last[0] != form:
+                session.last = form, await ACTIONS[name](visit)
+                session.actions += 1
+            session.unsaid = done = session.last[1]
+        return _redirect(session.path + (done.page or _own_page(visit.fields.get("back")) or HOME))
+
+
+async def _projects(visit: Visit) -> list[str]:
+    """Their names, the one last worked on first, and `global` last."""
+    projects = (await visit.call(operations.PROJECTS)).projects
+    projects.sort(key=lambda project: -project.last_at.timestamp() if project.last_at else 0)
+    return sorted((project.name for project in projects), key=lambda name: name == GLOBAL_PROJECT)
+
+
+def _own_page(address: str | None) -> str | None:
+    """A field may name where to go back to, but nothing outside the dashboard."""
+    return address if address and address.partition("?")[0] in PAGES else None
 
 
 def _fields(encoded: bytes) -> dict[str, str]:
@@ -115,7 +151,7 @@ def _redirect(path: str) -> Response:
     return RedirectResponse(path, 303, HEADERS)
 
 
-def _problem(message: str, status: int, frame: Page, unsaved: str | None = None) -> Response:
+def _problem(message: str, status: int, frame: Page, unsaved: str | None) -> Response:
     return render("problem", frame | {"message": message, "unsaved": unsaved}, status)
 
 

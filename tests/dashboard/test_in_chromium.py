@@ -1,19 +1,16 @@
-import shutil
+import re
+from datetime import UTC, datetime
 
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
-from tests.support.requiring import require
+from memoryd.dashboard.signin import SESSION_SECONDS
+from memoryd.recall.briefing.page import cited
+from memoryd.schemas.records import DAY
+from tests.dashboard import shop
+from tests.dashboard.sites import open_page
 from tests.support.service import turn, work_log
 
-OFFLINE = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 MARKUP = """</textarea></title>"'><b class="leak">{{ 7 * 7 }}&amp;"""
 
 expect.set_options(timeout=30_000)
@@ -22,22 +19,18 @@ expect.set_options(timeout=30_000)
 @pytest.fixture
 async def page(site):
     """Signed in. A script's error, a breach of the policy or a failed request fails the test."""
-    chromium = shutil.which("chromium")
-    require(chromium, "chromium is not on PATH")
     errors = []
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
-        page = await browser.new_page()
-        page.on("pageerror", lambda error: errors.append(error))
+    async with open_page() as page:
+        page.on("pageerror", lambda error: errors.append(str(error)))
         page.on("console", lambda said: said.type == "error" and errors.append(said.text))
         await page.goto(await site.link())
         yield page
-        await browser.close()
-    assert errors == []
+    assert [error for error in errors if "401 (Unauthorized)" not in error] == []
 
 
 async def follow(page, name):
-    await page.get_by_role("link", name=name, exact=True).click()
+    await page.get_by_role("link", name=name, exact=True).first.click()
+    await page.wait_for_load_state()
 
 
 async def press(page, name, notice):
@@ -45,54 +38,161 @@ async def press(page, name, notice):
     await expect(page.get_by_role("status")).to_contain_text(notice)
 
 
-async def test_watching_and_reading(site, page):
-    memory, place = site.memory, {"project": MARKUP, "session": MARKUP}
+async def id_of(memory, text):
+    [found] = [row["id"] for row in await memory.rows("memory") if row["text"] == text]
+    return found
+
+
+async def test_a_first_visit_and_an_import_being_watched(site, page):
+    memory = site.memory
+    await expect(page.locator("main")).to_contain_text("memoryd connect")
+    await expect(page.locator("#agents")).to_have_text("No agent is connected yet.")
+
+    await follow(page, "Overview")
     await page.get_by_role("button", name="Pause encoding").press("Enter")
     await expect(page.get_by_role("button", name="Resume encoding")).to_be_focused()
-    await memory.add(turn("ask", f"Split the report {MARKUP}", **place), *work_log(3, **place))
-    await expect(page.locator(".counts dd").first).to_have_text("4")
+    await memory.add(*work_log(4))
+    await expect(page.get_by_role("img", name=re.compile("^Turns .* ending at 4$"))).to_be_visible()
+    await expect(page.locator(".backlog figcaption b")).not_to_have_text("0")
     await page.keyboard.press("Enter")  # The refresh has kept the focus.
-    await expect(page.locator("#encoding .tag")).to_have_text("running")
-    await expect(page.get_by_role("img", name="ending at 4").first).to_be_visible()
-    await memory.remember(f"The report is nightly {MARKUP}", MARKUP, pinned=True)
+    await memory.wait()
+    await expect(page.locator(".backlog figcaption b")).to_have_text("0")
+    await memory.remember("The logo was teal.", at=datetime(2020, 1, 1, tzinfo=UTC))
+    await expect(page.locator("#decay")).to_contain_text("runs within 1 hour")
+
+    memory.clock.now += SESSION_SECONDS
+    await expect(page.get_by_role("heading")).to_have_text("You are not signed in")
+    await page.goto(site.url)
+    await expect(page.locator("pre")).to_have_text("memoryd ui")
+
+
+async def test_the_project_page(site, page):
+    memory = site.memory
+    await shop.fill(memory)
+    await page.reload()
+    told = cited(await shop.hook(memory, "SessionStart"))
+    sources = page.locator("#briefing .line > .aside .source")
+    await expect(sources).to_have_count(len(told))
+    for line, source in zip(told, await sources.all(), strict=True):
+        assert (await source.get_attribute("href")).endswith(str(line.ref))
+    assert "reflection" not in (await page.locator("main").text_content()).lower()
+    await expect(page.locator("#sessions .day")).to_have_count(2)
+    await expect(page.locator("#sessions .session").first).to_contain_text("rounded VAT")
+    await page.locator("#briefing summary", has_text="rounded VAT").click()
+    await expect(page.locator("#briefing .turn")).to_contain_text("Fixed the totals")
+
+    await expect(page.locator(".suggestion")).to_contain_text(shop.SUGGESTION)
+    assert shop.SUGGESTION not in await page.locator("#inherited-rules").text_content()
+    await page.keyboard.press("y")
+    await expect(page.get_by_role("status")).to_contain_text("is now a rule")
+
+    await expect(page.locator(".conflict")).to_have_count(1)
+    newer = await id_of(memory, shop.NEWER)
+    await press(page, f"Keep only the newer {newer}", f"Kept “{shop.NEWER}”")
+    await press(page, f"Close {await id_of(memory, shop.OPEN_WORK)}", "Closed")
+    await press(page, f"Retire {await id_of(memory, shop.RULE)}", "Retired")
+    assert shop.RULE not in await memory.context()
+    await press(page, "Undo", "is now a rule")
+
+    await follow(page, f"Edit {newer}")
+    await page.get_by_label(f"The text of {newer}").fill("Staging has no database.")
+    await press(page, "Save", "Saved")
+    await expect(page.locator("#briefing")).to_contain_text("Staging has no database.")
+    await press(page, f"Hide {await id_of(memory, 'Staging has no database.')}", "Hid")
+    await page.get_by_label("What to remember").fill("Ask before adding a dependency.")
+    await press(page, "Add", "Saved")
+
+    await memory.wait()
+    context = await memory.context()
+    rules = context.partition("</inherited-rules>")[0]
+    assert all(rule in rules for rule in (shop.RULE, shop.SUGGESTION, "Ask before adding"))
+    assert not re.search("5432|6543|Staging|Refunds", context)
+
+    await page.set_viewport_size({"width": 360, "height": 700})
+    for name in ("Project", "Memories", "Context", "Overview", "Sessions"):
+        await follow(page, name)
+        assert await page.evaluate("document.documentElement.scrollWidth") == 360, name
+    assert (await page.locator(".session > a").first.bounding_box())["width"] > 200
+
+
+async def test_a_session_and_what_it_was_given(site, page):
+    memory, session = site.memory, shop.SESSIONS[-1][0]
+    await shop.fill(memory)
+    await shop.hook(memory, "SessionStart", session, source="startup")
+    await follow(page, "Sessions")
+    await page.get_by_label("About").fill("invoice totals")
+    await page.keyboard.press("Enter")
+    await expect(page.locator(".session")).to_have_count(1)
+    await page.locator(".session > a").click()
+
+    headings = ["Handoff", "Work log", "What memoryd gave it"]
+    await expect(page.get_by_role("heading", level=2)).to_have_text(headings)
+    await expect(page.locator("#handoff")).to_contain_text("Round VAT once per invoice")
+    await expect(page.locator(".turn")).to_have_count(0)
+    await page.locator("#log .line summary", has_text="a cent off").click()
+    await expect(page.locator("#log .turn.user")).to_contain_text("Fix the invoice totals")
+
+    await expect(page.locator("#given h3")).to_contain_text("As it started")
+    rule, work = [await id_of(memory, text) for text in (shop.RULE, shop.OPEN_WORK)]
+    await press(page, f"Helpful {rule}", "Marked as helpful")
+    assert (await memory.call("memories", view="rules")).memories[0].uses == 1
+    await press(page, f"Wrong {work}", "Marked as wrong")
+    assert shop.OPEN_WORK not in await memory.context()
+
+    await follow(page, "10 turns")
+    output = page.get_by_text("214 passed").last
+    await expect(output).to_be_hidden()
+    await page.get_by_text("4 tool calls").click()
+    await page.locator(".tool summary", has_text="214 passed").click()
+    await expect(output).to_be_visible()
+
+
+async def test_from_a_search_into_a_long_session(site, page, monkeypatch):
+    monkeypatch.setattr("memoryd.dashboard.pages.TURNS", 20)
+    memory = site.memory
+    wanted = "The nightly exporter was uploading empty ledgers to the archive bucket all week."
+    texts = [wanted if n == 45 else f"Step {n} is done." for n in range(1, 91)]
+    await memory.add(*(turn(n, text, "assistant") for n, text in enumerate(texts)))
+    await memory.add(turn(1, wanted, "tool", session="s2"))
     await memory.wait()
 
     await page.keyboard.press("/")
     await expect(page.get_by_label("Query")).to_be_focused()
-    await page.keyboard.type("split the report\n")
-    hits = await memory.recall("split the report", None, limit=20)
+    await page.keyboard.type("the uploads of a ledger\n")
+    hits = await memory.recall("the uploads of a ledger", None, limit=20)
     await expect(page.locator(".hit .text")).to_have_text([hit.text for hit in hits])
-    similarity = page.locator(".signals tr", has_text="similarity").first
+    best = page.locator(".hit").first
+    await expect(best.locator("mark")).to_have_text(["uploading", "ledgers"])
+    await expect(best.locator("summary")).to_contain_text("has your words", ignore_case=True)
+    similarity = best.locator("tr", has_text="similarity")
+    await expect(similarity).to_be_hidden()
+    await best.locator("summary").click()
     await expect(similarity).to_contain_text(f"{hits[0].signals['similarity']:.3f}")
+    await expect(page.get_by_label("Open t91")).to_have_count(0)
+    await follow(page, "Show copies")
+    await expect(page.locator(".hit", has=page.get_by_label("Open t91"))).to_contain_text("copy")
 
-    await follow(page, "Sessions")
-    await page.get_by_role("link", name=f"Split the report {MARKUP}").click()
-    await expect(page.locator(".distillation").first).to_contain_text("src/part_0.py")
-    turns, beside = [await page.locator(s).first.bounding_box() for s in (".turn", ".distillation")]
-    assert beside["y"] == turns["y"]
-    assert beside["x"] > turns["x"] + turns["width"]
-
-    await follow(page, "its context")
-    assert await page.locator("#context").text_content() == await memory.context(**place)
-    for name in ("Memories", "m1", "Sessions", "Search", "Context"):
+    await follow(page, "Open t45")
+    await expect(page.locator("#t45")).to_be_in_viewport()
+    for name, shown in [("End", 90), ("Earlier turns", 70), ("Start", 1), ("Later turns", 21)]:
         await follow(page, name)
-        await expect(page.get_by_role("heading", level=1)).to_contain_text(name)
-        assert MARKUP in await page.locator("main").text_content()
-        assert await page.locator(".leak").count() == 0
+        await expect(page.locator(f"#t{shown}")).to_be_in_viewport()
 
-    background = "getComputedStyle(document.body).backgroundColor"
-    light = await page.evaluate(background)
-    await page.emulate_media(color_scheme="dark")
-    assert await page.evaluate(background) != light
+    await follow(page, "Forget t35")
+    await follow(page, "Keep it")
+    await expect(page.locator("#t35")).to_be_in_viewport()
+    await follow(page, "Forget t35")
+    await press(page, "Forget for good", "Forgot t35")
+    await expect(page.locator("#t35")).to_have_count(0)
+    await expect(page.locator("#t36")).to_be_in_viewport()
 
 
 async def test_curating(site, page):
     memory = site.memory
-    await memory.remember("The staging database listens on port 5432.")
-    await memory.remember("Invoices are rounded half to even.")
-    await memory.remember("Invoices are rounded half to even.")
-    memory.clock.now += 60
-    await memory.remember("The staging database listens on port 6543.")
+    for text in (shop.OLDER, *["Invoices are rounded half to even."] * 2):
+        await memory.remember(text)
+    memory.clock.now += DAY
+    await memory.remember(shop.NEWER)
     await memory.wait()
 
     async def stored(name):
@@ -100,26 +200,67 @@ async def test_curating(site, page):
 
     await follow(page, "Memories")
     await follow(page, "Duplicates")
-    await press(page, "Unmerge m3", "m3 stands by itself")
+    await press(page, "Unmerge m3", "stands by itself")
     assert (await stored("m3")).duplicate_of is None
 
     await follow(page, "Conflicts")
-    await page.get_by_role("button", name="Keep m4 over m1").first.click()
-    await expect(page.get_by_text("There are none.")).to_be_visible()
-    assert (await stored("m1")).superseded_by == "m4"
+    buttons = ["Keep only the newer", "Keep only the older", "Keep both"]
+    await expect(page.locator(".conflict button")).to_have_text(buttons)
+    await press(page, "Keep only the older m1", f"Kept “{shop.OLDER}”")
+    assert (await stored("m4")).superseded_by == "m1"
 
     await follow(page, "All")
-    await press(page, "Pin m4", "Pinned m4")
-    assert (await stored("m4")).pinned
-    await page.get_by_label("Edit m4").press("Enter")
-    await page.get_by_label("The text of m4").fill(f"Staging has no database.\n{MARKUP}")
-    await press(page, "Save", "Saved as m5")
-    assert (await stored("m5")).text == f"Staging has no database.\n{MARKUP}"
+    await press(page, "Pin m1", "Pinned")
+    assert (await stored("m1")).pinned
+    await follow(page, "m1")
+    await page.get_by_label("Edit m1").press("Enter")
+    await page.get_by_label("The text of m1").fill(text := f"Staging has no database.\n{MARKUP}")
+    await page.get_by_role("button", name="Save").dblclick(delay=30)
+    await expect(page.get_by_role("heading", level=1)).to_have_text("Fact m5")
+    assert await page.locator("#m5 > .text").text_content() == text
+    assert await memory.rows("memory", "id") == ["m1", "m2", "m3", "m4", "m5"]
 
-    await follow(page, "Forget m3")
-    await expect(page.get_by_text("Invoices are rounded")).to_be_visible()
-    await follow(page, "Keep it")
-    await follow(page, "Forget m3")
-    await press(page, "Forget for good", "Forgot m3")
-    assert 3 not in await memory.rows("memory", "id")
-    await expect(page.locator(".memory")).to_have_count(2)
+    await follow(page, "Forget m5")
+    await press(page, "Forget for good", "Forgot m5")
+    await expect(page.get_by_role("heading", level=1)).to_have_text("shop")
+
+
+async def test_the_context_is_the_hooks_and_stored_text_stays_text(site, page):
+    memory, place = site.memory, {"project": MARKUP, "session": MARKUP}
+    notes = [
+        {
+            "project": "shop",
+            "text": f"Warehouse {'abcdefg'[n % 7] * (n // 7 + 3)} {'is big. ' * 16}",
+        }
+        for n in range(70)
+    ]
+    await memory.call("add_memories", memories=notes)
+    asked = turn("ask", f"Split the report `{MARKUP}` **a{MARKUP}**", branch=MARKUP, **place)
+    await memory.add(asked, *work_log(3, **place))
+    await memory.remember(f"The report is nightly {MARKUP}", MARKUP, pinned=True)
+    await memory.wait()
+
+    await page.reload()
+    await page.get_by_label("Projects").click()
+    for name in (MARKUP, "Memories", "m71", "Search", "Context", "Sessions"):
+        await follow(page, name)
+        assert MARKUP in await page.locator("main").text_content()
+        assert await page.locator(".leak").count() == 0
+    await page.locator(".session > a").click()
+    await page.locator("#log .line summary").first.click()
+    await expect(page.locator("#log .turn")).to_contain_text(MARKUP)
+    for name in ("4 turns", "Its context"):
+        assert await page.locator(".leak").count() == 0
+        await follow(page, name)
+
+    await page.get_by_role("combobox").select_option("shop")
+    await page.get_by_role("button", name="Build").click()
+    await expect(page.get_by_text("This project has no session")).to_be_visible()
+    shown = await page.locator("#context").text_content()
+    assert shown == await shop.hook(memory, "SessionStart")
+    assert shown != await memory.context(), "the memories must be enough to fill the budget"
+
+    background = "getComputedStyle(document.body).backgroundColor"
+    light = await page.evaluate(background)
+    await page.emulate_media(color_scheme="dark")
+    assert await page.evaluate(background) != light

@@ -1,27 +1,41 @@
+import asyncio
 import html
+import os
 import re
+import shutil
+import ssl
+import subprocess
 
 import httpx2
 
+from memoryd.config.home import Home
 from memoryd.config.token import rotate_token
+from memoryd.connect.agents import load_agent
+from memoryd.connect.plan import apply_rewrites
+from memoryd.connect.setup import plan_connect
 from memoryd.dashboard.actions import ACTIONS
 from memoryd.dashboard.pages import PAGES
 from memoryd.dashboard.signin import CODE_SECONDS, SESSION_SECONDS, SignIns
+from tests.dashboard import shop
+from tests.support.requiring import require
 from tests.support.service import Clock, turn
 
+# It stands for a public address.
+PUBLIC = "127.0.0.2"
 
-async def sign_in(site):
+
+async def sign_in(site, token=None):
     """The session's path, and the secret that its forms carry."""
-    page = await site.http.get(await site.link(), follow_redirects=True)
+    page = await site.http.get(await site.link(token), follow_redirects=True)
     secret = re.search(r'name="form_secret" value="(.+?)"', page.text)[1]
-    return page.url.path.removesuffix("overview"), {"form_secret": secret}
+    return page.url.path, {"form_secret": secret}
 
 
 async def test_a_code_buys_one_cookie_that_opens_only_the_dashboard(site):
     http, link = site.http, await site.link()
     entered = await http.get(link)
     cookie, *attributes = entered.headers["set-cookie"].split("; ")
-    path = entered.headers["location"].removesuffix("overview")
+    path = entered.headers["location"]
     assert set(attributes) == {"HttpOnly", "SameSite=strict", f"Path={path}"}
     assert re.fullmatch(r"/ui/[\w-]{16}/", path)
     assert site.token() not in link + cookie
@@ -79,18 +93,29 @@ async def test_only_the_dashboards_own_forms_act(site):
     assert (await site.memory.call("status")).workers["decay"].state == "running"
 
     done = await site.http.post(path + "pause", data=fields | form)
-    assert done.headers["location"] == path + "overview"
+    assert done.headers["location"] == path + "project"
     assert (await site.memory.call("status")).workers["decay"].state == "paused"
 
 
 async def test_an_empty_store_has_pages_and_bad_input_names_its_cause(site):
     path, form = await sign_in(site)
-    for name in ("overview", "search?query=x", "sessions", "memories", "context"):
+    for name in (
+        "project",
+        "overview",
+        "live",
+        "search?query=x",
+        "sessions",
+        "memories",
+        "context",
+    ):
         assert (await site.http.get(path + name)).status_code == 200
     for name, status, cause in [
         ("item?id=m9", 404, "there is no memory m9"),
         ("forget", 400, "id"),
         ("timeline", 400, "session: Field required"),
+        ("timeline?project=shop&session=s1&after=t1&before=t9", 400, "choose one of"),
+        ("session?session=gone", 404, "no session gone"),
+        ("sources?ids=x", 400, "an id is"),
         ("context?budget=lots", 400, "budget:"),
         ("memories?view=%ff", 400, "view:"),
         ("search?" + "a=b&" * 20, 400, "at most 16 fields"),
@@ -116,13 +141,120 @@ async def test_long_lists_continue_on_a_next_page(site, monkeypatch):
         ("memories", "Older memories", ["m3", "m2", "m1"]),
     ]:
         page = (await site.http.get(path + first)).text
-        following = html.unescape(re.search(f'href="(.+)">{label}', page)[1])
+        following = html.unescape(re.search(f'href="([^"]+)">{label}', page)[1])
         both = page + (await site.http.get(path + following)).text
         assert re.findall(r'<article .* id="([tm]\d)"', both) == expected
 
 
-def test_the_command_prints_a_link_that_signs_in(cli, start_daemon):
+async def test_a_form_that_is_sent_twice_acts_once(site):
+    await site.memory.remember("The logo is teal.")
+    path, form = await sign_in(site)
+    for action, fields in [
+        ("edit", {"id": "m1", "text": "The logo is plum.", "back": "item?id=m1"}),
+        ("add", {"project": "shop", "text": "Tabs are four wide."}),
+        ("forget", {"id": "m3"}),
+    ]:
+        twice = [site.http.post(path + action, data=form | fields) for _ in range(2)]
+        first, second = await asyncio.gather(*twice)
+        assert first.status_code == second.status_code == 303
+        assert first.headers["location"] == second.headers["location"]
+    assert await site.memory.rows("memory", "id") == ["m1", "m2"]
+
+
+async def crawl(http, path):
+    """Every page that links lead to from the first, with the fragments that lines unfold to."""
+    pages, waiting = {}, {"project", "live"}
+    while waiting:
+        page = await http.get(path + (address := waiting.pop()))
+        assert page.status_code == 200, address
+        pages[address] = page.text
+        links = re.findall(r'(?:href|data-fetch)="([a-z][^"#]*)', page.text)
+        waiting |= set(map(html.unescape, links)) - set(pages)
+        # Forgetting names where it came from, so there would be no end of these.
+        waiting = {each for each in waiting if "back=" not in each or address == "project"}
+    return pages
+
+
+async def test_every_link_leads_to_a_page_on_each_store(each_store, site):
+    await shop.fill(site.memory)
+    await shop.hook(site.memory, "SessionStart", shop.SESSIONS[-1][0])
+    path, form = await sign_in(site)
+    pages = await crawl(site.http, path)
+    assert {address.partition("?")[0] for address in pages} == set(PAGES) - {"forget"}
+    assert each_store in (await site.memory.call("status")).store.lower()
+    assert "<mark>VAT</mark>" in (await site.http.get(path + "search?query=vat")).text
+    end = await site.http.get(path + "timeline?project=shop&session=latest&before=end")
+    assert "Fixed the totals" in end.text
+
+    [rule] = (await site.memory.call("memories", view="rules")).memories
+    retired = await site.http.post(path + "dismiss", data=form | {"id": rule.id})
+    assert "Retired" in (await site.http.get(retired.headers["location"])).text
+    assert shop.RULE not in await site.memory.context()
+
+
+async def test_a_read_only_token_reads_its_project_and_is_offered_no_change(site):
+    memory = site.memory
+    await shop.fill(memory)
+    await memory.remember("The vault's code is in the safe.", "vault")
+    made = await memory.call("create_token", name="guest", projects=["shop"], read_only=True)
+    path, form = await sign_in(site, made.token)
+    before = [await memory.rows(kind) for kind in ("memory", "access")]
+    pages = await crawl(site.http, path)
+    assert shop.RULE in pages["project"]
+    everything = "".join(pages.values())
+    assert set(re.findall(r'method="post" action="(\w+)"', everything)) == {"leave"}
+    assert not re.search('vault|href="forget|id="agents"', everything)
+
+    fields = {"id": "m1", "other": "m2", "text": "No.", "project": "shop"}
+    fields |= {"worker": "decay", "verdict": "wrong"}
+    for action in ACTIONS:
+        assert (await site.http.post(path + action, data=form | fields)).status_code == 403
+    assert [await memory.rows(kind) for kind in ("memory", "access")] == before
+
+
+async def test_after_a_sign_in_expires_nothing_is_shown_or_done(site):
+    await site.memory.remember("The logo is teal.")
+    path, form = await sign_in(site)
+    site.memory.clock.now += SESSION_SECONDS
+    for late in (
+        await site.http.get(path + "memories"),
+        await site.http.post(path + "edit", data=form | {"id": "m1", "text": "Long labour"}),
+    ):
+        assert late.status_code == 401
+        assert "memoryd ui" in late.text
+        assert "teal" not in late.text
+    assert await site.memory.rows("memory", "text") == ["The logo is teal."]
+    path, _ = await sign_in(site)
+    assert "teal" in (await site.http.get(path + "memories")).text
+
+
+async def test_only_a_browser_is_sent_from_the_daemons_address_to_the_dashboard(site):
+    assert "memoryd ui" in (await site.http.get("/", headers={"Accept": "text/html"})).text
+    assert (await site.http.get("/")).json()["error"]["code"] == "unauthorized"
+
+
+def test_the_command_signs_in_over_tls_and_connected_agents_are_named(cli, start_daemon, tmp_path):
+    require(shutil.which("openssl"), "openssl is not installed")
     assert "memoryd run" in cli("ui", "--print", check=False).stderr
-    link = start_daemon().cli("ui", "--print").stdout.strip()
-    with httpx2.Client(trust_env=False, follow_redirects=True) as http:
-        assert "<h1>Overview</h1>" in http.get(link).text
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    making = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    files = ["-addext", f"subjectAltName=IP:{PUBLIC}", "-out", certificate, "-keyout", key]
+    subprocess.run([*making.split(), *files], check=True, capture_output=True)
+    server = {"HOST": PUBLIC, "PUBLIC_PORT": 0, "TLS_CERTIFICATE": certificate, "TLS_KEY": key}
+    daemon = start_daemon(**{f"MEMORYD_SERVER__{name}": value for name, value in server.items()})
+    apply_rewrites(Home.locate(), plan_connect(load_agent("codex"), os.environ))
+
+    url = re.search(rf"https://{PUBLIC}:\d+", Home.locate().log_file.read_text())[0]
+    remote = {"MEMORYD_URL": url, "MEMORYD_TOKEN": daemon.token, "SSL_CERT_FILE": certificate}
+    link = daemon.cli("ui", "--print", **remote).stdout.strip()
+    assert link.startswith(url)
+    trusting = ssl.create_default_context(cafile=certificate)
+    with httpx2.Client(verify=trusting, trust_env=False, follow_redirects=True, timeout=30) as http:
+        page = http.get(link)
+        assert "Secure" in page.history[0].headers["set-cookie"]
+        assert re.search("Connected: .*codex", page.text)
+        form = dict(re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', page.text))
+        form |= {"project": "shop", "text": "The logo is teal."}
+        added = http.post(page.url.join("add"), data=form, headers={"Origin": url})
+        assert (added.url.scheme, added.status_code) == ("https", 200)
+        assert "<h1><bdi>shop</bdi></h1>" in added.text

@@ -1,6 +1,6 @@
 from datetime import UTC, date, datetime
 
-from memoryd.dashboard.pages import level, running_total
+from memoryd.dashboard.plots import level, running_total
 
 
 def test_a_total_is_level_over_empty_days():
