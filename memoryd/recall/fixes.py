@@ -16,6 +16,7 @@ _ASKS_FIX = re.compile(
     r"|(?:make|made|g[eo]t) .{1,40} (?:pass|work|green)(?:ing)?)\b",
     re.IGNORECASE,
 )
+_TROUBLE = re.compile(r"\b(?:error|fail|fix|issue|problem|warning|bug)", re.IGNORECASE)
 _FIX_WORDS = frozenset(
     query_terms(
         "solve resolve solution resolution workaround around cure remedy repair sort deal dealt"
@@ -47,18 +48,47 @@ def fix_subject(query: str) -> frozenset[str]:
 
 
 def find_fix(turns: Sequence[Turn], subject: frozenset[str]) -> tuple[float, Fix] | None:
-    """Return the fix that is most about the subject, and the share of its terms that it has."""
+    """Return the fix that is most about the subject, and how sure that is, from 0 to 1."""
     exchanges = cut_exchanges(turns)
     best = None
     for fix in (*_after_complaints(exchanges), *_after_failed_runs(exchanges)):
-        named = subject.intersection(index_terms(fix.problem))
-        told = " ".join(turn.text[:_READ_CHARS] for turn in fix.worked)
-        share = (len(named) + len(subject.intersection(index_terms(told)) - named) / 2) / len(
-            subject
-        )
-        if fix.worked and share >= _LEAST_SHARE and (best is None or share >= best[0]):
+        named = _share(subject, fix.problem)
+        told = _share(subject, " ".join([fix.problem, *(_start(turn) for turn in fix.worked)]))
+        if (share := (named + told) / 2) >= _LEAST_SHARE and (best is None or share >= best[0]):
             best = share, fix
+    if best is None and (last := _last_attempt(exchanges, subject)):
+        return _LEAST_SHARE / 2, last
     return best
+
+
+def _last_attempt(exchanges: Sequence[Exchange], subject: frozenset[str]) -> Fix | None:
+    """The last edit made about the subject, for when no output shows a pass, as a pipe may not."""
+    attempts: list[tuple[str, Turn, Edit]] = []
+    run: Run | None = None
+    said: Turn | None = None
+    for event in (event for exchange in exchanges for event in exchange.events):
+        if isinstance(event, Run):
+            run, said = event, None
+        elif isinstance(event, Turn):
+            said = event
+        elif run and said:
+            about = f"{_start(run.call)}\n{run.error}\n{_start(said)}"
+            troubled = attempts or not run.passed or _TROUBLE.search(_start(said))
+            if troubled and _share(subject, about) >= _LEAST_SHARE:
+                attempts.append((about, said, event))
+            run = None
+    if not attempts:
+        return None
+    about, said, edit = attempts[-1]
+    return Fix(about, [said, edit.call], range(attempts[0][1].id, said.id))
+
+
+def _share(subject: frozenset[str], text: str) -> float:
+    return len(subject.intersection(index_terms(text))) / len(subject)
+
+
+def _start(turn: Turn) -> str:
+    return turn.text[:_READ_CHARS]
 
 
 def _after_failed_runs(exchanges: Sequence[Exchange]) -> Iterator[Fix]:
@@ -88,7 +118,7 @@ def _fixes_of(events: Sequence[Run | Edit | Turn], runs: list[tuple[int, Run]]) 
         ]
         if retry.call.text.partition("\n")[0] != failure.call.text.partition("\n")[0]:
             changes = changes or [retry.call]
-        problem = f"{failure.call.text[:_READ_CHARS]}\n{failure.result.text[-_READ_CHARS:]}"
+        problem = f"{_start(failure.call)}\n{failure.error}\n{failure.result.text[-_READ_CHARS:]}"
         if changes:
             worked = _most_telling([*verdict, *said], changes[-_MOST_CHANGES:][::-1])
             yield Fix(problem, worked, range(first.result.id + 1, failure.call.id))
@@ -97,8 +127,8 @@ def _fixes_of(events: Sequence[Run | Edit | Turn], runs: list[tuple[int, Run]]) 
 
 def _most_telling(messages: list[Turn], changes: list[Turn]) -> list[Turn]:
     """A message goes first if it names something that the change has, unlike "Now it passes"."""
-    changed = set(index_terms(" ".join(turn.text[:_READ_CHARS] for turn in changes)))
-    shared = {m.id: len(changed & subject_of(m.text[:_READ_CHARS])) for m in messages}
+    changed = set(index_terms(" ".join(_start(turn) for turn in changes)))
+    shared = {m.id: len(changed & subject_of(_start(m))) for m in messages}
     telling = [m for m in messages if shared[m.id] > 1 and len(m.text.split()) >= _FEWEST_WORDS]
     return sorted(telling, key=lambda m: -shared[m.id])[:1] + changes
 
@@ -114,14 +144,14 @@ def _after_complaints(exchanges: Sequence[Exchange]) -> Iterator[Fix]:
         if first is None or not _goes_on(first, exchange.prompt):
             first = exchange.prompt
         after = exchange.following
-        again = exchange.rejected and after and after.prompt and _goes_on(first, after.prompt)
+        again = after and after.complains and after.prompt and _goes_on(first, after.prompt)
         if exchange.closing and exchange.edits and not again:
             tried = range(first.id + 1, exchange.prompt.id)
-            yield Fix(first.text[:_READ_CHARS], [exchange.closing], tried)
+            yield Fix(_start(first), [exchange.closing], tried)
 
 
 def _goes_on(complaint: Turn, later: Turn) -> bool:
-    before, after = (subject_of(turn.text[:_READ_CHARS]) for turn in (complaint, later))
+    before, after = (subject_of(_start(turn)) for turn in (complaint, later))
     return len(after - before) <= max(2, len(after) // 2)
 
 

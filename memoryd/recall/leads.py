@@ -22,6 +22,7 @@ from memoryd.text.terms import index_terms, query_terms
 
 MOST_LEADS = 8
 _MOST_COMMANDS = 3
+_EARLIER_SESSIONS = 3
 _SESSIONS_READ = 40
 _SESSIONS_IN_PERIOD = 400
 _MEMORIES_READ = 200
@@ -29,7 +30,7 @@ _MEMORIES_READ = 200
 _PLACES = 4
 _TURNS_BEFORE = 40
 _TURNS_AFTER = 120
-_NOTE_LABELS = {"left": "open work", "title": "request"}
+_NOTE_LABELS = {"left": "open work", "title": "request", "goal": "request", "detail": "outcome"}
 
 
 class Lead(NamedTuple):
@@ -119,7 +120,8 @@ class LeadFinder:
         # A session that still runs is most likely the asker's own, so the one before it is meant.
         ended = next((notes for handoff, notes in stories[:3] if handoff.final), [])
         running = [notes[0] for handoff, notes in stories[:1] if not handoff.final]
-        return [*ended[:1], *running, *ended[1:]]
+        earlier = [notes[0] for _, notes in stories[: 1 + _EARLIER_SESSIONS]]
+        return [*ended[:1], *running, *ended[1:], *earlier]
 
     async def _commands(self, want: Want) -> list[Note]:
         notes = [
@@ -210,11 +212,17 @@ def _story(handoff: Handoff) -> list[Note]:
     """What a session did, the most telling first. Its request stands in if nothing came of it."""
     done, commits = handoff.of_kind("outcome"), handoff.of_kind("commit")[::-1]
     told = [*done[:3], *commits[:2], *handoff.of_kind("left")[:1], *done[3:], *commits[2:]]
-    return told if done or commits else [*handoff.of_kind("title"), *told]
+    told += handoff.of_kind("detail")[:1]
+    return (
+        told if done or commits else [*(handoff.of_kind("goal") or handoff.of_kind("title")), *told]
+    )
 
 
 def _stands(memory: Memory) -> bool:
-    is_open = memory.reflection_kind != "inherit" and memory.closed_at is None
+    """An old trap or decision still holds, but open work that has been archived is stale."""
+    if memory.type != "reflection":
+        return not memory.doubted
+    is_open = memory.reflection_kind == "derive" and memory.closed_at is None
     return is_open and memory.state != "archived" and not memory.doubted
 
 

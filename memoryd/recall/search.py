@@ -21,7 +21,7 @@ from memoryd.recall.questions import is_routine
 from memoryd.recall.signals import Evidence
 from memoryd.recall.wants import find_want
 from memoryd.schemas.errors import ModelUnavailableError
-from memoryd.schemas.records import GLOBAL_PROJECT, Passage, Ref
+from memoryd.schemas.records import GLOBAL_PROJECT, Category, Passage, Ref
 from memoryd.schemas.replies import Hit, Recalled
 from memoryd.schemas.requests import Recall
 from memoryd.schemas.settings import Settings
@@ -107,7 +107,11 @@ class Searcher:
             if leads:
                 return leads, ranked
         want = await find_want(query.text, vector, self.embedder.model)
-        return await finder.wanted(want, query.period) if want else [], ranked
+        leads = await finder.wanted(want, query.period) if want else []
+        if leads and want and not want.subject:
+            # With no subject, an output can only have matched by chance, as `lastTime` does.
+            ranked = [passage for passage in ranked if passage.category is not Category.RESULT]
+        return leads, ranked
 
     async def _reranked(
         self, reranker: Reranker, query: str, ranked: list[Passage], parts: ranking.ScoreTable

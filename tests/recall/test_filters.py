@@ -31,6 +31,7 @@ TURNS = (
 async def test_a_filter_keeps_just_what_it_names(tmp_path, filters, expected):
     async with serve(tmp_path) as memoryd:
         await memoryd.call("pause", worker="distillation")
+        await memoryd.call("pause", worker="handoff")
         await memoryd.add(*TURNS)
         await memoryd.remember("The cache lives in Redis")
         await memoryd.remember("We chose a write-through cache", type="decision")
