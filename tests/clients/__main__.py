@@ -57,8 +57,8 @@ def passes(kind, way, clients, folder):
             models = {request.model for request in running.model.requests if request.tools}
             models = models or {request.model for request in running.model.requests}
             label += f" with {', '.join(sorted(models))}"
-    except (AssertionError, OSError) as error:
-        faults.append(str(error))
+    except Exception as error:
+        faults.append(f"{type(error).__name__}: {error}")
     lacks = f" (it has no {' or '.join(kind.lacks)})" if kind.lacks and way == "direct" else ""
     heading = f"{'FAILED' if faults else 'passed'} {label}, {way}, {time.monotonic() - start:.0f} s"
     print("\n    ".join([heading + lacks, *faults]), flush=True)

@@ -33,7 +33,7 @@ def directly(trial):
     out_of_reach = time.time() + TIMESTAMP_SLACK_SECONDS + 0.1
     wait_until(lambda: time.time() > out_of_reach)
     trial.connect()
-    trial.remember(RULE, "--reflection-kind", "inherit")
+    trial.remember(RULE, reflection_kind="inherit")
     yield from _working_session(trial)
 
     how = "resume" if "fork" in agent.lacks else "fork"
@@ -41,7 +41,12 @@ def directly(trial):
     yield f"the {how} has the history", request.mentions(ANSWER)
 
     # Said in passing, so that the briefing does not have it.
-    trial.add_session("Tidy the logs.", FACT, "Good, go on with the logs.", "The logs are tidy.")
+    trial.add_session(
+        "Please remove the debug logging from the export job.",
+        "Removed the debug logging from the export job, and all 12 tests pass.",
+        FACT,
+        "Noted.",
+    )
     (request,), _ = trial.session(QUESTION, "That is the one.")
     additions = [block for block in request.recalled if RULE not in block]
     yield "a prompt brings what bears on it", any(HOST in block for block in additions)
@@ -56,8 +61,8 @@ def _working_session(trial):
 
     def learn_then_fail():
         # These come after the briefing, so that only an addition can bring them.
-        trial.remember(f"`sh check.sh` failed with {ERROR}. Fixed by `{FIX}`.", "--type", "error")
-        trial.remember(f"{FILE} keeps amounts in {FILES_PAST}, as floats drift.", "-t", "decision")
+        trial.remember(f"`sh check.sh` failed with {ERROR}. Fixed by `{FIX}`.", type="error")
+        trial.remember(f"{FILE} keeps amounts in {FILES_PAST}, as floats drift.", type="decision")
         return agent.shell("sh check.sh")
 
     def learn_then_recall():
@@ -159,7 +164,7 @@ def as_chat_model(trial):
     daemon.stop()
     daemon.port = daemon.url.rpartition(":")[2]
     daemon.start(PATH=agent.env["PATH"])
-    trial.remember(RULE, "--reflection-kind", "inherit")
+    trial.remember(RULE, reflection_kind="inherit")
     said = "The monthly run broke because ledgerlib was missing from the wheels."
     line = "Missing ledgerlib wheels broke the monthly run"
     trial.model.side_script = lambda request: f"t1 found: {line}"

@@ -4,8 +4,11 @@ import json
 import subprocess
 from contextlib import contextmanager
 
+from memoryd.capture.projects import identify
 from tests.clients.model import ScriptedModel
+from tests.clients.wire import Call
 from tests.support.processes import Daemon, clean_environment
+from tests.support.waiting import wait_until
 
 ADDED = "added"
 
@@ -13,19 +16,20 @@ ADDED = "added"
 class Trial:
     def __init__(self, agent, model, daemon):
         self.agent, self.model, self.daemon = agent, model, daemon
+        self.project = identify(str(agent.project)).model_dump()
 
     def connect(self, *options):
         self.daemon.cli("connect", self.agent.name, "--yes", "--no-import", *options)
         self.agent.finish_connecting()
 
-    def remember(self, text, *options):
-        self.daemon.cli("remember", text, *options, cwd=self.agent.project)
+    def remember(self, text, **fields):
+        self.daemon.api("memories", {"project": self.project, "text": text, **fields})
         self.settle()
 
     def add_session(self, *texts):
         """Store a session that no client ran. The ids of its turns start with ADDED."""
         turns = [
-            {"project": self.agent.project.name, "session": ADDED, "source_id": f"{ADDED}-{n}"}
+            {"project": self.project, "session": ADDED, "source_id": f"{ADDED}-{n}"}
             | {"role": "assistant" if n % 2 else "user", "text": text}
             for n, text in enumerate(texts)
         ]
@@ -42,6 +46,8 @@ class Trial:
         def script(request):
             if report and self.agent.is_subagent(request, prompt):
                 delegated.append(request)
+                # A call that waits for the report would miss one that came before it.
+                wait_until(lambda: not isinstance(pending[0], Call))
                 return self.agent.report(report)
             main.append(request)
             reply = pending.pop(0) if pending else "The script has ended."
