@@ -147,6 +147,29 @@ async def test_long_output_comes_from_the_session_s_own_side_files(memoryd, tmp_
     )
 
 
+@pytest.mark.parametrize("side", ["tool-output/a", "shell/global/a", "tool-outputs/session-s/a"])
+async def test_other_agents_side_files_are_read_too(memoryd, tmp_path, side):
+    (file := tmp_path / side).parent.mkdir(parents=True)
+    file.write_text("line 1\nline 2")
+    if "session" in side:
+        file.write_text("<untrusted_context>\nline 1\nline 2\n</untrusted_context>")
+        response = {"output": f"Output too large. For full output see: {file}\nline 2"}
+        call = {"id": "c", "name": "sh", "result": [{"functionResponse": {"response": response}}]}
+        write(
+            tmp_path / "chats/s.jsonl", gemini_head("s"), gemini(1, "gemini", "", toolCalls=[call])
+        )
+    else:
+        state = {"status": "completed", "output": "line 2", "metadata": {"outputPath": str(file)}}
+        if "shell" in side:
+            state["output"] += f"\n[showing lines 2-2 of 2; full output saved to {file}]"
+            state["metadata"] = {"truncated": True}
+        db = OpenCode(tmp_path / "opencode.db")
+        db.session("s", 0)
+        db.says("s", 1, "assistant", {"type": "tool", "tool": "sh", "state": state})
+    await take(memoryd, tmp_path)
+    assert await stored(memoryd) == ["sh", "line 1\nline 2"]
+
+
 @pytest.mark.parametrize("also_recorded", [None, 2, 3])
 async def test_a_queued_prompt_is_stored_once(memoryd, tmp_path, also_recorded):
     row = {"type": "queue-operation", "sessionId": "s", "timestamp": at(2), "content": "Spare rye."}

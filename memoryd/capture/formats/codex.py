@@ -164,10 +164,11 @@ class CodexReader(Reader):
             yield from self._result(position, call_id, item.get("output"))
         elif kind == "agent_message":
             text = prose(item.get("content"))
-            body = text.partition("\nPayload:\n")[2] if text.startswith("Message Type:") else ""
+            # A payload that is encrypted leaves only its envelope, which says nothing.
+            body = text.split("\nPayload:\n", 1)[-1] if text.startswith("Message Type:") else text
             from_parent = string(item.get("recipient")).startswith(f"{item.get('author')}/")
             speaker = "parent agent" if from_parent else "subagent"
-            yield from self.reply(position, body or text, speaker)
+            yield from self.reply(position, body, speaker)
         elif item.get("role") == "assistant":
             yield from self.reply(position, prose(item.get("content")))
         elif item.get("role") == "user" and not self._approves:  # That quotes the parent's history.

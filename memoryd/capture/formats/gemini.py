@@ -15,6 +15,7 @@ from memoryd.schemas.settings import Limits
 
 _FAILED_COMMAND = re.compile(r"^Exit Code: -?[1-9]", re.MULTILINE)
 _SIDE_FILE = re.compile(r"For full output see: (.+)")
+_OPENING, _CLOSING = "<untrusted_context>\n", "\n</untrusted_context>"
 _QUESTION_TOOL = "ask_user"
 _LONGEST_PATH = 1024
 
@@ -136,6 +137,8 @@ class GeminiReader(Reader):
         if preview := _SIDE_FILE.search(text[:_LONGEST_PATH]):
             folder = self._project_folder / "tool-outputs" / f"session-{Path(self.session).name}"
             text = whole_output(preview[1].strip(), folder, self.limits) or text
+        if text.startswith(_OPENING) and text.endswith(_CLOSING):
+            text = text[len(_OPENING) : -len(_CLOSING)]
         return self.result(source_id, call_id, text, failed=failed)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from memoryd.capture.formats.reader import Reader, Turns, block_id
 from memoryd.capture.formats.side_files import whole_output
@@ -22,6 +22,7 @@ _DECLINED = re.compile(
     r"(?:Error: )?(?:The user (?:rejected|dismissed|declined)|Tool execution ab)"
 )
 _FEEDBACK = " with the following feedback: "
+_SIDE_FILE = re.compile(r"full output saved to (.+)\]\Z")
 _ABORTED = "User aborted the command"
 
 
@@ -149,10 +150,18 @@ class OpenCodeReader(Reader):
             pairs = zip(questions, map(joined, given), strict=False)
             if answers := [(string(q.get("question")), answer) for q, answer in pairs if answer]:
                 return self.answered(source_id, call_id, answers)
-        if named := string(details.get("outputPath")):
-            text = whole_output(named, self.path.parent / "tool-output", self.limits) or text
+        text = self._whole_output(text, details) or text
         failed = state.get("status") == "error" or is_failure(details.get("exit"))
         return self.result(source_id, call_id, text, failed=failed)
+
+    def _whole_output(self, text: str, details: Json) -> str:
+        named = string(details.get("outputPath"))
+        if details.get("truncated") and (note := _SIDE_FILE.search(text[-1000:])):
+            named = named or note[1]
+        # A shell's output is in a folder for each project.
+        parts = PureWindowsPath(named).parts
+        folder = Path(*parts[-3:-1]) if parts[-3:-2] == ("shell",) else Path("tool-output")
+        return "" if ".." in parts else whole_output(named, self.path.parent / folder, self.limits)
 
 
 def _is_finished(message: Json) -> bool:
