@@ -200,7 +200,8 @@ def _language(home: Home, settings: Settings) -> Iterator[Finding]:
 
     async def read() -> list[str]:
         async with open_store(home, settings, time.time, writes=False) as store:
-            return [passage.text for passage in await store.read.passages.prose(LANGUAGE_SAMPLE)]
+            passages = await store.read.passages.prose(LANGUAGE_SAMPLE)
+            return [p.text for p in passages if p.text]  # A damaged index has some of no item.
 
     if settings.embedding.url or settings.embedding.model.split("/")[-1] != ENGLISH_MODEL:
         return

@@ -16,6 +16,14 @@ def unpack(name):
     return gzip.decompress((FOLDER / f"{name}.gz").read_bytes())
 
 
+def with_fields_of(old, row):
+    """The row without the fields that were added since."""
+    kept = {name: row[name] for name in old}
+    return kept | (
+        {"stored": with_fields_of(old["stored"], row["stored"])} if "stored" in old else {}
+    )
+
+
 @pytest.mark.parametrize("name", RELEASED)
 async def test_a_store_of_each_released_format_opens_whole(tmp_path, name):
     (tmp_path / "memory.db").write_bytes(unpack(f"{name}.db"))
@@ -26,7 +34,7 @@ async def test_a_store_of_each_released_format_opens_whole(tmp_path, name):
     async with serve(tmp_path, mode="write") as memoryd:
         for kind, rows in (await content(memoryd)).items():
             for row, old in zip(rows, expected[kind], strict=True):
-                assert {name: row[name] for name in old} == old  # Fields may have been added.
+                assert with_fields_of(old, row) == old
         # It shares no word with the note, so only a stored vector can find it.
         hits = await memoryd.recall("which weekday do we ship releases", kinds=["memory"])
         assert hits[0].text == "Deploys go out on Tuesdays."
