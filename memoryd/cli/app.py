@@ -17,6 +17,7 @@ GROUPS = (
     "recall",
     "mcp",
     "memories",
+    "rules",
     "forget",
     "redact",
     "projects",

@@ -3,6 +3,7 @@
 import re
 
 from memoryd.text.private import without_private
+from memoryd.text.rules_block import without_block
 
 # Blocks that harnesses put in the user's mouth.
 _USER_TAGS = (
@@ -69,7 +70,7 @@ def strip_harness(text: str, role: str) -> str:
     Colour codes, recalled memory and `<private>` passages go whatever the role.
     """
     plain = _ESCAPE.sub("", text) if "\x1b" in text else text
-    kept = _without_blocks(plain, _OWN_BLOCK)
+    kept = without_block(_without_blocks(plain, _OWN_BLOCK))
     if role == "user":
         kept = _users_words(kept)
     elif role == "tool":

@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
 from memoryd.schemas.records import MemoryType
+from memoryd.text.rules_block import without_block
 
 NAMES = ("AGENTS.md", "CLAUDE.md", "MEMORY.md")
 
@@ -41,6 +42,7 @@ class Rule:
 
 
 def read_rules(text: str) -> Iterator[Rule]:
+    text = without_block(text)  # Those rules came from memoryd.
     if front := FRONT_MATTER.match(text):
         text = "\n" * front[0].count("\n") + text[front.end() :]
     lines = text.split("\n")

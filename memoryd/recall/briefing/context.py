@@ -27,6 +27,7 @@ from memoryd.schemas.records import Handoff, Memory, Session
 from memoryd.schemas.settings import Settings
 from memoryd.store.tables import Tables
 from memoryd.text.quoting import BLOCKS, one_line
+from memoryd.text.rules_block import as_item
 from memoryd.text.tokens import CHARS_PER_TOKEN
 
 RULES, OPEN_WORK, SESSIONS, TRAPS, DECISIONS, MEMORIES, REMARKS, COMMANDS, HISTORY = BLOCKS
@@ -52,6 +53,7 @@ async def build_context(tables: Tables, scope: ContextScope, settings: Settings)
         return ""
     handoffs = await _handoffs(tables, scope)
     rules = await tables.briefing.reflections(scope.projects, "inherit", scope.until, RULES_READ)
+    rules = [rule for rule in rules if as_item(rule.text) not in scope.written]
     kept = await _memories(tables, scope, settings)
     rivals = await rivals_of(
         tables, [*rules, *(m for ms in kept.values() for m in ms)], scope.until

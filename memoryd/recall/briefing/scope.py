@@ -24,6 +24,8 @@ class ContextScope:
     """A subagent has its own task, and needs only the rules, commands and traps."""
     known: tuple[Cited, ...] = ()
     """What the reader has already been given."""
+    written: frozenset[str] = frozenset()
+    """The lines of the block of rules that the reader loads from a file."""
     resumed: int | None = None
     """The reader's own session, whose past it can see."""
 

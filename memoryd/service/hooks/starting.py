@@ -10,6 +10,7 @@ from memoryd.schemas.records import Session
 from memoryd.schemas.requests import Hook
 from memoryd.service.grants import Grant
 from memoryd.service.hooks.additions import Reader
+from memoryd.service.hooks.instructions import written_rules
 from memoryd.service.lookup import visible_from
 from memoryd.service.runtime import Runtime
 from memoryd.text.tokens import CHARS_PER_TOKEN
@@ -27,7 +28,11 @@ PREPARING = "history for a compaction"
 
 async def for_start(runtime: Runtime, grant: Grant, reader: Reader, hook: Hook) -> str:
     """The project's briefing and, after a compaction, the session's own history."""
-    scope, source, own = await _scope(runtime, grant, reader), hook.event.source, reader.session
+    scope, source, own = (
+        await _scope(runtime, grant, reader, hook),
+        hook.event.source,
+        reader.session,
+    )
     if hook.event.hook_event_name == "SubagentStart":
         scope = replace(scope, subagent=True)
     elif source == "compact" and own:
@@ -51,7 +56,7 @@ async def prepare_for_compaction(
         return await _capped(runtime, scope, hook.agent)
 
     if own := reader.session:
-        scope = replace(await _scope(runtime, grant, reader), session=own)
+        scope = replace(await _scope(runtime, grant, reader, hook), session=own)
         key = await _prepared_key(runtime, grant, own)
         runtime.prepared[key] = runtime.tasks.spawn(PREPARING, prepare(scope))
 
@@ -69,9 +74,13 @@ async def _prepared(runtime: Runtime, grant: Grant, own: Session) -> str:
     return ""
 
 
-async def _scope(runtime: Runtime, grant: Grant, reader: Reader) -> ContextScope:
+async def _scope(runtime: Runtime, grant: Grant, reader: Reader, hook: Hook) -> ContextScope:
     projects = await visible_from(runtime, grant, reader.project) or ()
-    return ContextScope(projects, None, BUDGET, runtime.clock(), within=grant.projects)
+    scope = ContextScope(projects, None, BUDGET, runtime.clock(), within=grant.projects)
+    if not hook.event.cwd or hook.root or grant.limited:  # Its files are on another machine.
+        return scope
+    written = await asyncio.to_thread(written_rules, hook.agent, hook.event.cwd)
+    return replace(scope, written=frozenset(written))
 
 
 async def _await_handoffs(runtime: Runtime, scope: ContextScope) -> None:
