@@ -1,6 +1,5 @@
 """Commands that bring things back: recall, context and show."""
 
-import re
 import time
 from typing import Annotated, get_args
 
@@ -23,6 +22,7 @@ from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Kind
 from memoryd.schemas.replies import DistillationView, Hit, MemoryView, TurnView
 from memoryd.schemas.requests import Recall
+from memoryd.text.ids import is_item_id
 from memoryd.text.times import local_zone
 
 commands = typer.Typer()
@@ -136,7 +136,7 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Print an item with its sources or neighbours, or a session with its handoff."""
-    if not re.fullmatch(r"[tmd][0-9]{1,18}", item_id.strip().lower()) or _is_short_id(item_id):
+    if not is_item_id(item_id):
         print_session(call(operations.SESSION, as_json, session=item_id))
         return
     reply = call(operations.SHOW, as_json, id=item_id, revive=False)
@@ -155,11 +155,6 @@ def show(
     for other in (*reply.after, *reply.sources):
         output.say()
         print_briefly(other)
-
-
-def _is_short_id(name: str) -> bool:
-    """Whether it is the start of a UUID that happens to be a d and seven digits."""
-    return len(name) == 8 and name.startswith("d")
 
 
 def heading(item: Item) -> str:

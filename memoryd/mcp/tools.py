@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field, create_model
 
 from memoryd.schemas.errors import ForbiddenError, InvalidInputError, MemorydError
 from memoryd.service.validation import validate
+from memoryd.text.ids import is_item_id
 from memoryd.text.times import local_zone
 
 
@@ -199,10 +200,14 @@ class Tools:
     @_tool(read_only=True)
     async def show(
         self,
-        id: ItemId,
+        id: Annotated[str, Field(description="An id such as m12, t40 or d7, or a session's.")],
         offset: Annotated[int, Field(ge=0, description="Where to go on in a long text.")] = 0,
     ) -> str:
-        """Open one item in full, with the turns around it or those that it came from."""
+        """Open an item in full, with its neighbours or sources, or say what a session did."""
+        if not is_item_id(id):
+            return wording.session(
+                await self._ask(operations.SESSION, session=id, project=self._session_scope(id))
+            )
         return wording.shown(await self._ask(operations.SHOW, id=id), offset)
 
     @_tool(read_only=True)
@@ -250,6 +255,10 @@ class Tools:
         if name == EVERY_PROJECT:
             raise InvalidInputError("this tool takes one project: `global` is seen from all")
         return name or self.default_project()
+
+    def _session_scope(self, session: str) -> ProjectRef | None:
+        """An id is looked for in every project, as `sessions` may have listed it from any."""
+        return self._project("") if session == "latest" else None
 
     def _scope(self, name: str) -> ProjectRef | None:
         return None if name == EVERY_PROJECT else self._project(name)

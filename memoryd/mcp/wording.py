@@ -1,6 +1,15 @@
 """The service's replies as compact text. Stored text is wrapped, so that capture strips it."""
 
-from memoryd.schemas.replies import Checked, Hit, MemoryView, Recalled, Remembered, Sessions, Shown
+from memoryd.schemas.replies import (
+    Checked,
+    Hit,
+    MemoryView,
+    Recalled,
+    Remembered,
+    SessionReport,
+    Sessions,
+    Shown,
+)
 from memoryd.text.quoting import defuse, one_line, wrap
 
 # Well within what clients accept from one call.
@@ -39,6 +48,16 @@ def sessions(reply: Sessions, *, with_project: bool) -> str:
         notes += [f"project {session.project}"] if with_project else []
         lines.append(" ".join(f"{session.short_id} ({', '.join(notes)}) {session.title}".split()))
     return wrap(defuse("\n".join(lines))) or "No session found."
+
+
+def session(reply: SessionReport) -> str:
+    about, handoff = reply.session, reply.handoff
+    notes = [f"{about.last_at:%Y-%m-%d %H:%M} UTC", f"project {about.project}"]
+    notes += [f"branch {handoff.branch}"] if handoff and handoff.branch else []
+    lines = [f"{about.short_id} ({', '.join(notes)}) {about.title}"]
+    told = [line for line in handoff.lines if line.kind != "title"] if handoff else []
+    lines += [f"{line.kind}: {line.text} ({' '.join(line.turns[-1:])})" for line in told]
+    return wrap(defuse("\n".join(" ".join(line.split()) for line in lines)))
 
 
 def shown(reply: Shown, offset: int) -> str:

@@ -25,6 +25,7 @@ _FIX_WORDS = frozenset(
 )
 _LEAST_SHARE = 0.6
 _READ_CHARS = 4000
+_BRIEF_CHARS = 400
 _FEWEST_WORDS = 6
 _MOST_CHANGES = 2
 
@@ -72,7 +73,9 @@ def _last_attempt(exchanges: Sequence[Exchange], subject: frozenset[str]) -> Fix
         elif isinstance(event, Turn):
             said = event
         elif run and said:
-            about = f"{_start(run.call)}\n{run.error}\n{_start(said)}"
+            about = (
+                f"{_start(run.call)}\n{run.error or run.result.text[:_BRIEF_CHARS]}\n{_start(said)}"
+            )
             troubled = attempts or not run.passed or _TROUBLE.search(_start(said))
             if troubled and _share(subject, about) >= _LEAST_SHARE:
                 attempts.append((about, said, event))

@@ -36,7 +36,8 @@ _EXAMPLES: dict[Topic | None, str] = {
     "left": """
         what is left to do? what should I pick up next? is anything still unfinished?
         what remains open? what are the next steps? outstanding tasks and todos?
-        any loose ends? what work is pending or incomplete?
+        any loose ends? what did I leave undone?
+        what work is pending or incomplete?
     """,
     "traps": """
         any gotchas in this project? what should I watch out for? known pitfalls and traps?
@@ -96,6 +97,8 @@ _NEAR = 0.45
 _FAINT = 0.3
 # This close, a word that no example has is more likely wording than a subject.
 _SAME = 0.68
+_LEAST_PULL = 0.13
+_MOSTLY_KEPT = 0.55
 _WORD = re.compile(r"\w+")
 
 # The examples, as each loaded model embeds them.
@@ -119,8 +122,28 @@ async def find_want(query: str, vector: Vector | None, embedder: Embedder | None
     best = int(np.argmax(closeness))
     subject = subject_of(query) - _VOCABULARY
     if (topic := _TOPICS[best]) and closeness[best] >= (_NEAR if subject else _FAINT):
+        if subject and await _is_wording(subject, query, vector, embedder):
+            subject = frozenset()
         return Want(topic, subject, not subject or closeness[best] >= _SAME)
     return Want("command", subject, False) if subject and _ASKS_HOW.search(query) else None
+
+
+async def _is_wording(
+    subject: frozenset[str], query: str, vector: Vector | None, embedder: Embedder | None
+) -> bool:
+    """Whether unknown words are only a way of speaking, as "hanging" is in "what's left hanging?".
+
+    A real subject pulls a query away from the examples, so the query is far closer without it.
+    """
+    if embedder is None or vector is None or embedder not in _vectors:
+        return False
+    rest = " ".join(word for word in query.split() if subject.isdisjoint(query_terms(word)))
+    try:
+        [without] = await asyncio.to_thread(embedder.embed, [rest or "?"], query=True)
+    except ModelUnavailableError:
+        return False
+    pull = (_vectors[embedder] @ without).max() - (_vectors[embedder] @ vector).max()
+    return bool(pull < _LEAST_PULL and without @ vector >= _MOSTLY_KEPT)
 
 
 async def _closeness(query: str, vector: Vector | None, embedder: Embedder | None) -> list[float]:

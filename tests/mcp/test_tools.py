@@ -225,6 +225,8 @@ async def test_recall_takes_filters_and_null_counts_as_left_out(shared):
         listed = await use(client, "sessions", query=None)
         assert [line.split()[0] for line in listed.splitlines()[1:-1]] == ["new", "old"]
         assert "far (2021-05-01" in await use(client, "sessions", query="floods", project="*")
+        assert "project river" in await use(client, "show", id="far")
+        assert "sticks" in await use(client, "show", id="latest")
         assert "since: " in await use(client, "recall", query="x", since="soon", fails=True)
         assert "query: " in await use(client, "recall", query=None, fails=True)
         await use(client, "remember", text="Locks open at dawn.", type=None, replaces=None)

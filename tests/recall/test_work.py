@@ -96,7 +96,7 @@ async def test_what_a_question_asks_for_leads_in_any_wording(memoryd):
     await memoryd.remember("Refunds still need a receipt email.", reflection_kind="derive")
     for question, expected in [
         ("what did we do last time?", "rounded once for each order"),
-        ("Remind me what I was working on", "rounded once for each order"),
+        ("Remind me what I was busy with", "rounded once for each order"),
         ("what got done in the past 5 days?", "rounded once for each order"),
         ("what did we work on on May 4?", "apply before shipping"),
         ("how do I run the tests?", "uv run pytest"),
@@ -138,6 +138,34 @@ async def test_abandoned_attempts_come_after_all_else(memoryd):
         word: next(n for n, t in enumerate(texts) if word in t) for word in ("Success", "clearing")
     }
     assert places["Success"] < places["clearing"]
+
+
+async def test_a_fix_is_the_answer_that_ended_the_complaints_or_the_last_attempt(tmp_path):
+    piped = "mix credo | grep lib/"
+    complaints = (
+        Transcript("avatar", "2026-05-04T09:00")
+        .ask("The avatar upload is broken, it crashes every time")
+        .edit("src/avatar.py")
+        .say("I fixed the avatar upload by raising the size limit.")
+        .ask("It is still broken")
+        .edit("src/storage.py")
+        .say("The bucket name had a typo, which I corrected.")
+        .ask("Thanks, that works")
+    )
+    hidden = (
+        Transcript("style", "2026-05-05T09:00")
+        .run(piped, "lib/pay.ex:4 nesting is too deep")
+        .say("To fix the credo issue I will rename the function.")
+        .edit("lib/pay.ex")
+        .run(piped, "lib/pay.ex:4 nesting is too deep")
+        .say("One more go: the inner case moves to a helper.")
+        .edit("lib/pay.ex")
+    )
+    async with serve(tmp_path) as memoryd:
+        await memoryd.add(*complaints.turns, *hidden.turns)
+        await memoryd.wait()
+        assert "typo" in (await memoryd.recall("how did we fix the avatar upload?"))[0].text
+        assert "helper" in (await memoryd.recall("what solved the credo issue?"))[0].text
 
 
 async def test_a_file_has_its_story(tmp_path, each_store):
