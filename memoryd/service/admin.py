@@ -18,6 +18,8 @@ from memoryd.service.runtime import Runtime
 SET_ASIDE_SHOWN = 100
 # Counting a backlog costs something, so `wait` does it at most and at least this often.
 WAIT_STEP_SECONDS = (0.05, 1.0)
+# No worker is faster, so a long backlog, which is the dearest to count, is counted seldom.
+MOST_ITEMS_A_SECOND = 500
 
 log = structlog.get_logger()
 
@@ -84,7 +86,8 @@ async def wait(runtime: Runtime, grant: Grant, request: Wait) -> Waited:
         for name, worker in current.workers.items():
             if worker.backlog and worker.state == "running":
                 runtime.supervisor.wake(name)
-        await asyncio.sleep(shortest)
+        soonest_end = sum(worker.backlog for worker in working) / MOST_ITEMS_A_SECOND
+        await asyncio.sleep(max(shortest, min(soonest_end, longest, deadline - time.monotonic())))
         await progress.wait(min(longest, deadline - time.monotonic()))
 
 
