@@ -54,7 +54,7 @@ async def session(visit: Visit) -> Page:
     place = {"project": report.session.project, "session": report.session.id}
     whole = await visit.call(operations.TIMELINE, **place, limit=1, whole_log=True)
     # A meta only repeats the segments that it folded, and those are kept.
-    segments = [each for each in whole.distillations if not each.generation]
+    segments = [each for each in whole.distillations if each.lines and not each.generation]
     segments.sort(key=lambda segment: int(segment.first_turn[1:]))
     return {"report": report, "segments": segments, "project": report.session.project}
 

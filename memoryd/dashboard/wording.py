@@ -42,7 +42,9 @@ _MOST_REASONS = 3
 _LEAST_SHARE = 0.25
 _WORD = re.compile(r"\d+(?:\.\d+)+|\w+")
 _MARKDOWN = re.compile(
-    r"(?<!`)`([^`\n]{1,300})`(?!`)|(?<![\w*])\*\*(\w[^*\n]{0,300})(?<![\s/])\*\*"
+    r"(?<!`)`(?P<code>[^`\n]{1,300})`(?!`)"
+    r"|(?<![\w*])\*\*(?P<bold>\w[^*\n]{0,300})(?<![\s/])\*\*"
+    r"|(?<![\w\])])\[(?P<name>[^\[\]\n]{1,200})\]\((?P<target>[^\s()]{1,500})\)"
 )
 
 
@@ -76,12 +78,16 @@ def _places(word: re.Match[str], terms: set[str]) -> Collection[int]:
 
 
 def prose(text: str) -> Markup:
-    """Show Markdown's `code` and **bold** as such. All else stays as it was written."""
+    """Show Markdown's code and bold as such, and a link by its name, leading nowhere."""
     pieces, end = [], 0
     for found in _MARKDOWN.finditer(text):
-        code, bold = found.groups()
-        inner = Markup("<code>{}</code>").format(code) if code else prose(bold)
-        pieces += [text[end : found.start()], inner if code else Markup("<b>{}</b>").format(inner)]
+        if found["code"]:
+            marked = Markup("<code>{}</code>").format(found["code"])
+        elif found["bold"]:
+            marked = Markup("<b>{}</b>").format(prose(found["bold"]))
+        else:
+            marked = Markup('<abbr title="{}">{}</abbr>').format(found["target"], prose(found["name"]))
+        pieces += [text[end : found.start()], marked]
         end = found.end()
     return Markup().join([*pieces, text[end:]])
 

@@ -28,11 +28,12 @@ def test_the_words_that_matched_are_marked(text, query, expected):
     [
         ("**Use `a<b`** <i>", "<b>Use <code>a&lt;b</code></b> &lt;i&gt;"),
         ("f(**a, **b) and src/**/x/**/y", "f(**a, **b) and src/**/x/**/y"),
+        ('[a.py](a"b) f[0](x)', '<abbr title="a&#34;b">a.py</abbr> f[0](x)'),
         ("2**8 + 2**9", "2**8 + 2**9"),
         ("```sh\nls\n```", "```sh\nls\n```"),
     ],
 )
-def test_only_code_and_bold_are_read_as_markdown(text, expected):
+def test_only_code_bold_and_links_are_read_as_markdown(text, expected):
     assert prose(text) == expected
 
 
