@@ -89,9 +89,9 @@ def feedback(
     verdict: Annotated[Literal["helpful", "wrong"], typer.Argument(metavar="helpful|wrong")],
     as_json: Json = False,
 ) -> None:
-    """Say that an item helped, or that a memory is wrong.
+    """Say that an item helped, or that a memory or turn is wrong.
 
-    A wrong memory is no longer volunteered, and recall marks it. `helpful` takes that back.
+    What is wrong is no longer volunteered, and recall marks such a memory. `helpful` undoes that.
     """
     item = call(operations.FEEDBACK, as_json, id=item_id, verdict=verdict).item
     output.say(f"Marked {item.id} as {verdict}.")

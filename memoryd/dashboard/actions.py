@@ -73,7 +73,7 @@ async def dismiss(visit: Visit) -> Done:
 async def feedback(visit: Visit) -> Done:
     item = (await visit.call(operations.FEEDBACK, "id", "verdict")).item
     if visit.fields["verdict"] == "wrong":
-        return Done(f"Marked as wrong, and no longer given to agents: {_quote(item.text)}")
+        return Done(f"Marked as wrong, and no longer offered to agents: {_quote(item.text)}")
     return Done(f"Marked as helpful: {_quote(item.text)}")
 
 

@@ -22,6 +22,8 @@ _LABELS = {
 _REASONS = {
     "similarity": "close in meaning",
     "bm25": "has your words",
+    "coverage": "has your words",
+    "feedback": "like the other best matches",
     "identifier": "has the exact name",
     "recency": "recent",
     "cognitive": "often used",
@@ -86,7 +88,9 @@ def prose(text: str) -> Markup:
         elif found["bold"]:
             marked = Markup("<b>{}</b>").format(prose(found["bold"]))
         else:
-            marked = Markup('<abbr title="{}">{}</abbr>').format(found["target"], prose(found["name"]))
+            marked = Markup('<abbr title="{}">{}</abbr>').format(
+                found["target"], prose(found["name"])
+            )
         pieces += [text[end : found.start()], marked]
         end = found.end()
     return Markup().join([*pieces, text[end:]])

@@ -202,16 +202,18 @@ async def pin(runtime: Runtime, grant: Grant, request: requests.Pin) -> MemoryVi
 
 
 async def feedback(runtime: Runtime, grant: Grant, request: requests.Feedback) -> Shown:
-    """`helpful` counts as use. A memory that is `wrong` is archived until it is confirmed."""
+    """`helpful` counts as use. A `wrong` memory or turn is not volunteered until confirmed."""
     ref, wrong = lookup.parse_id(request.id), request.verdict == "wrong"
     async with runtime.store.write() as tables:
         await lookup.get_item(grant, tables, request.id)
         memory = None
-        if wrong or ref.kind == "memory":
+        if ref.kind == "turn":
+            await tables.accesses.doubt_turn(ref.id, wrong, runtime.clock())
+        elif wrong or ref.kind == "memory":
             memory = await _original(grant, tables, request.id)
             ref = Ref("memory", memory.id)
         if wrong:
-            for replaced in await tables.memories.predecessors([ref.id]):
+            for replaced in await tables.memories.predecessors([memory.id]) if memory else []:
                 await revive(tables, replaced)
         else:
             await tables.accesses.add(ref, "confirmed", runtime.clock())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from memoryd.distill.worklog import as_text
 from memoryd.schemas import replies
-from memoryd.schemas.records import Category, Distillation, Memory, Ref, Session, Turn
+from memoryd.schemas.records import Category, Distillation, Handoff, Memory, Ref, Session, Turn
 from memoryd.store.tables import Tables
 from memoryd.text.passages import label, turn_category
 from memoryd.text.quoting import one_line
@@ -55,7 +55,7 @@ class Views:
         openings = await self._tables.turns.openings([session.id for session in sessions])
         handoffs = await self._tables.handoffs.get([session.id for session in sessions])
         titles = {handoff.session_id: handoff.title for handoff in handoffs}
-        outcomes = {h.session_id: note.text for h in handoffs for note in h.of_kind("outcome")[:1]}
+        outcomes = {handoff.session_id: _outcome(handoff) for handoff in handoffs}
         short = await self._tables.sessions.short_ids([session.name for session in sessions])
         return [
             replies.SessionView(
@@ -173,6 +173,13 @@ class Views:
         if session_id not in self._sessions:
             [self._sessions[session_id]] = await self._tables.sessions.get([session_id])
         return self._sessions[session_id]
+
+
+def _outcome(handoff: Handoff) -> str | None:
+    """The best one that the title was not cut from."""
+    start = handoff.title.removesuffix("…")
+    texts = (note.text for note in handoff.of_kind("outcome"))
+    return next((text for text in texts if not (start and text.startswith(start))), None)
 
 
 def _turn_id(number: int) -> str:

@@ -102,4 +102,6 @@ async def hook(memory, name, session="new", **fields):
     """What the hook adds to the agent's context."""
     event = {"hook_event_name": name, "session_id": session, "cwd": "/gone/shop"} | fields
     reply = await memory.call("hook", id=uuid.uuid4().hex, event=event)
-    return json.loads(reply.output)["hookSpecificOutput"]["additionalContext"]
+    return (
+        json.loads(reply.output or "{}").get("hookSpecificOutput", {}).get("additionalContext", "")
+    )

@@ -16,9 +16,10 @@ from memoryd.connect.setup import plan_connect
 from memoryd.dashboard.actions import ACTIONS
 from memoryd.dashboard.pages import PAGES
 from memoryd.dashboard.signin import CODE_SECONDS, SESSION_SECONDS, SignIns
+from memoryd.recall.briefing.page import cited
 from tests.dashboard import shop
 from tests.support.requiring import require
-from tests.support.service import Clock, turn
+from tests.support.service import Clock, turn, work_log
 
 # It stands for a public address.
 PUBLIC = "127.0.0.2"
@@ -190,6 +191,32 @@ async def test_every_link_leads_to_a_page_on_each_store(each_store, site):
     retired = await site.http.post(path + "dismiss", data=form | {"id": rule.id})
     assert "Retired" in (await site.http.get(retired.headers["location"])).text
     assert shop.RULE not in await site.memory.context()
+
+
+async def test_a_turn_that_is_marked_wrong_is_quoted_no_more(each_store, site):
+    memory, claim = site.memory, "idempotent"
+    await shop.fill(memory)
+    [source] = {str(ref) for ref, text in cited(await memory.context()) if claim in text}
+    path, form = await sign_in(site)
+
+    async def told(session):
+        prompt = "Are the payment webhooks idempotent, and where is each event's id stored?"
+        added = await shop.hook(memory, "UserPromptSubmit", session, prompt=prompt)
+        return claim in await memory.context(), f"({source}, " in added
+
+    await site.http.post(path + "feedback", data=form | {"id": source, "verdict": "wrong"})
+    assert await told("second") == (False, False)
+    assert "shop/webhooks.py" in await memory.context()
+    assert source in [hit.id for hit in await memory.recall(claim, kinds=["turn"])]
+    await site.http.post(path + "feedback", data=form | {"id": source, "verdict": "helpful"})
+    assert await told("third") == (True, True)
+
+
+async def test_a_work_log_need_not_hold_a_request(site):
+    await site.memory.add(*work_log(3))
+    await site.memory.wait()
+    path, _ = await sign_in(site)
+    assert "src/part_2.py" in (await site.http.get(path + "session?session=s1")).text
 
 
 async def test_a_read_only_token_reads_its_project_and_is_offered_no_change(site):

@@ -125,7 +125,20 @@ def _few_found(memories: Sequence[Memory], most: int) -> list[Memory]:
 
 async def _handoffs(tables: Tables, scope: ContextScope) -> list[Handoff]:
     stored = await tables.handoffs.newest(scope.projects[0], HANDOFFS_READ, scope.until)
-    return [await _as_of(tables, handoff, scope) for handoff in stored]
+    handoffs = [await _as_of(tables, handoff, scope) for handoff in stored]
+    quoted = [note.turns[-1] for handoff in handoffs for note in handoff.notes]
+    doubted = await tables.accesses.doubted_turns(quoted)
+    return [_without(handoff, doubted) for handoff in handoffs] if doubted else handoffs
+
+
+def _without(handoff: Handoff, turns: set[int]) -> Handoff:
+    """A title must stay, or the rest of the session would not be told."""
+    notes = (
+        note._replace(text="A session") if note.turns[-1] in turns else note
+        for note in handoff.notes
+        if note.kind == "title" or note.turns[-1] not in turns
+    )
+    return replace(handoff, notes=tuple(notes))
 
 
 async def _as_of(tables: Tables, handoff: Handoff, scope: ContextScope) -> Handoff:

@@ -133,6 +133,8 @@ async def _quotable(runtime: Runtime, reader: Reader, hits: list[Hit]) -> list[T
     """Messages of top-level sessions. One that a memory was made from is left to that memory."""
     tables = runtime.store.read
     ids = [parse_id(hit.id).id for hit in hits if hit.kind == "turn"]
+    doubted = await tables.accesses.doubted_turns(ids)
+    ids = [turn_id for turn_id in ids if turn_id not in doubted]
     turns = [t for t in await tables.turns.get(ids) if t.role != "tool" and not t.withdrawn]
     sessions = await tables.sessions.get([turn.session_id for turn in turns])
     top_level = {session.id for session in sessions if not session.parent}

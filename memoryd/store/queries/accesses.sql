@@ -8,8 +8,14 @@ DELETE FROM accesses WHERE id = (
 );
 
 -- name: uses
-SELECT kind, item_id, count(*) AS count FROM accesses WHERE item_id IN (:ids)
+SELECT kind, item_id, count(*) AS count FROM accesses WHERE item_id IN (:ids) AND reason <> 'doubted'
 GROUP BY item_id, kind;
+
+-- name: doubted_turns
+SELECT item_id FROM accesses WHERE item_id IN (:ids) AND kind = 'turn' AND reason = 'doubted';
+
+-- name: clear_doubt
+DELETE FROM accesses WHERE item_id = :item_id AND kind = 'turn' AND reason = 'doubted';
 
 -- name: remove
 DELETE FROM accesses WHERE kind = :kind AND item_id IN (:ids);

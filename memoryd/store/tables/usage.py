@@ -7,7 +7,7 @@ from memoryd.schemas.records import Given, Kind, Ref
 from memoryd.store.sql import Table, as_parameters
 from memoryd.store.tables.bans import Bans
 
-Reason = Literal["opened", "confirmed", "restated", "looked"]
+Reason = Literal["opened", "confirmed", "restated", "looked", "doubted"]
 
 
 class Accesses(Table):
@@ -28,6 +28,16 @@ class Accesses(Table):
         """The uses of every used item, of any kind, that has one of these ids."""
         rows = await self._db.run("accesses.uses", ids=item_ids)
         return {Ref(row["kind"], row["item_id"]): row["count"] for row in rows}
+
+    async def doubt_turn(self, turn_id: int, doubted: bool, at: float) -> None:
+        """Record that someone said a turn is wrong, which is no use of it; or take that back."""
+        await self._db.run("accesses.clear_doubt", item_id=turn_id)
+        if doubted:
+            await self.add(Ref("turn", turn_id), "doubted", at)
+
+    async def doubted_turns(self, ids: Sequence[int]) -> set[int]:
+        rows = await self._db.run("accesses.doubted_turns", ids=ids) if ids else []
+        return {row["item_id"] for row in rows}
 
     async def remove(self, kind: Kind, ids: Sequence[int]) -> None:
         await self._db.run("accesses.remove", kind=kind, ids=ids)
