@@ -35,6 +35,8 @@ BY_ID = {
     "edit": {"text": "Changed."},
     "feedback": {"verdict": "wrong"},
     "resolve": {"other": "m1"},
+    "decide": {"verdict": "dismiss"},
+    "history": {},
 }
 BY_PROJECT = {
     "recall": lambda p: {"project": p, "query": "deploys"},
@@ -42,6 +44,7 @@ BY_PROJECT = {
     "memories": lambda p: {"project": p},
     "sessions": lambda p: {"project": p},
     "timeline": lambda p: {"project": p, "session": "latest"},
+    "session": lambda p: {"project": p, "session": "latest"},
     "remember": lambda p: {"project": p, "text": "Invoices are kept for ten years."},
     "add_memories": lambda p: {"memories": [{"project": p, "text": "Tabs are four wide."}]},
     "add_turns": lambda p: {"turns": [turn("new", "Hello there.", project=p)]},
@@ -105,7 +108,7 @@ async def site(tmp_path):
 
 def test_every_operation_is_the_owners_or_is_tried_with_a_named_token():
     assert {name for name, route in ROUTES.items() if route.access == "owner"} == OWNERS
-    assert set(ROUTES) - OWNERS == {*BY_ID, *BY_PROJECT, *OVERALL, "hook"}
+    assert set(ROUTES) - OWNERS == {*BY_ID, *BY_PROJECT, *OVERALL, "hook", "confirm"}
 
 
 async def test_a_token_is_kept_as_a_digest_follows_a_rename_and_can_be_revoked(site, tmp_path):
@@ -185,12 +188,29 @@ async def test_replies_hold_only_the_tokens_projects(site):
     assert {hit["project"] for hit in found} == {"shop", "global"}
 
 
+async def test_a_rule_for_every_project_stays_where_the_token_may_write(site):
+    token, rule = await site.token("shop"), "In every repo, never commit a .env file."
+    await site.call(token, "add_turns", turns=[turn("rule", rule)])
+    stored = (await site.stored())["memory"]
+    assert [row["project"] for row in stored if row["text"] == rule] == ["shop"]
+
+
+async def test_an_offer_is_confirmed_only_by_a_token_of_its_project(site):
+    token, other = await site.token("shop"), await site.token("vault", name="other")
+    given = await site.hook(token, "UserPromptSubmit", prompt="I prefer pytest over unittest")
+    asked = {"id": re.findall(r"offer-\w+", given)[0], "project": "shop"}
+    assert (await site.call(other, "confirm", **asked)).status_code == 403
+    assert (await site.call(other, "confirm", **asked | {"project": "vault"})).status_code == 404
+    assert (await site.call(token, "confirm", **asked)).status_code == 200
+
+
 async def test_a_read_only_token_stores_nothing(site):
     token, before = await site.token("shop", read_only=True), await site.stored()
     asked = [(name, body | {"id": "m1"}) for name, body in BY_ID.items()]
     asked += [(name, body("shop")) for name, body in BY_PROJECT.items()]
     statuses = {name: (await site.call(token, name, **body)).status_code for name, body in asked}
     reading = {"show", "check_memory", "recall", "context", "memories", "sessions", "timeline"}
+    reading |= {"history", "session"}
     assert statuses == {name: 200 if name in reading else 403 for name in statuses}
     assert SHOP in await site.hook(token, "SessionStart")
     await site.hook(token, "UserPromptSubmit", prompt="Rename the basket module.")

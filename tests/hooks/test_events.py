@@ -1,11 +1,11 @@
 """What the service captures from each event, and what it answers."""
 
 import json
-import uuid
 
 import pytest
 
 from tests.support.service import serve
+from tests.support.sessions import ask, send
 
 DATABASE = "We use PostgreSQL 16"
 NOTES = [
@@ -17,19 +17,6 @@ NOTES = [
     "Sessions expire after 30 minutes",
 ]
 SOLVED = "`pytest -x`: ModuleNotFoundError: No module named 'yaml'\nFix: pip install pyyaml"
-
-
-async def send(memoryd, name, agent="claude-code", **fields):
-    event = {"hook_event_name": name, "session_id": "s1", "cwd": "/gone/shop"} | fields
-    reply = await memoryd.call("hook", agent=agent, id=uuid.uuid4().hex, event=event)
-    if not reply.output:
-        return ""
-    [added] = json.loads(reply.output).values()
-    return added["additionalContext"]
-
-
-async def ask(memoryd, prompt, **fields):
-    return await send(memoryd, "UserPromptSubmit", prompt=prompt, **fields)
 
 
 @pytest.fixture

@@ -1,7 +1,8 @@
 import pytest
 
 from memoryd.schemas.records import DAY
-from tests.support.service import serve, turn
+from tests.support.service import serve
+from tests.support.sessions import reflections, run, say
 
 FAILURE = "FAILED tests/test_cart.py::test_total - AssertionError: 41 != 42\n1 failed in 0.3s"
 
@@ -10,25 +11,6 @@ FAILURE = "FAILED tests/test_cart.py::test_total - AssertionError: 41 != 42\n1 f
 async def memoryd(tmp_path):
     async with serve(tmp_path) as running:
         yield running
-
-
-async def say(memoryd, session, *turns):
-    """Each of the turns is a text, or a text and its fields. Then the session goes idle."""
-    for each in turns:
-        text, fields = (each, {}) if isinstance(each, str) else each
-        memoryd.clock.now += 10
-        await memoryd.add(turn(memoryd.clock.now, text, session=session, **fields))
-    await memoryd.wait()
-
-
-def run(command, output, call_id, **fields):
-    shell = {"role": "tool", "tool": "Bash", "call_id": call_id}
-    return (command, shell | {"form": "call"}), (output, shell | fields)
-
-
-async def reflections(memoryd, kind):
-    rows = await memoryd.rows("memory")
-    return [r["text"] for r in rows if r["reflection_kind"] == kind and r["state"] == "active"]
 
 
 async def test_a_rule_is_kept_once_though_its_segment_is_redone(memoryd):
