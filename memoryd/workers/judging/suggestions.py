@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from memoryd.distill.checks import support
+from memoryd.distill.checks import support, without_thinking
 from memoryd.distill.learning.sentences import typed_sentences
 from memoryd.distill.verdicts import Suggested, Verdict, about_suggestions
 from memoryd.schemas.events import MemoryStored
@@ -51,7 +51,7 @@ async def _read_case(tables: Tables, suggestion: Memory) -> _Case | None:
     typed = " ".join(typed_sentences(prompt)) if prompt else ""
     if not prompt or " ".join(suggestion.text.split()) not in typed:
         return None
-    shown = Suggested(suggestion.text, typed, reply.text if reply else "")
+    shown = Suggested(suggestion.text, typed, without_thinking(reply.text) if reply else "")
     return _Case(suggestion, [prompt, reply] if reply else [prompt], shown)
 
 
