@@ -276,6 +276,70 @@ def test_a_long_tool_loop_with_thinking_is_cut_in_its_middle(gateway, upstream, 
     assert all("Now repaint every crane." in text(cut.messages) for cut in cuts(upstream))
 
 
+def instruct(talk, content, **fields):
+    role = "developer" if talk.route == RESPONSES else "system"
+    talk.history.append({"role": role, "content": content, **fields})
+    return talk
+
+
+def instructions(request):
+    return [m for m in request.messages if m.get("role") in ("system", "developer")]
+
+
+@every_api
+@pytest.mark.parametrize("opening", [0, 3000])
+def test_a_cut_keeps_system_and_developer_messages(gateway, upstream, route, opening):
+    talk = begin(gateway, route)
+    orders = ["The folder is /srv/harbour.", "The dredging skill is loaded.", "Ask before a push."]
+    instruct(talk.say(f"Good morning. {words(opening)}"), orders[0]).send()
+    instruct(talk.say("Load the skill."), orders[1]).send()
+    chat(talk, 7, tokens=2000)
+    between_turns = cuts(upstream)[-1]
+    talk.say("Now repaint every crane.")
+    work(talk, upstream, 1)
+    instruct(talk, orders[2])
+    work(talk, upstream, 8, arguments=2000)
+    talk.send()
+    chat(talk, 1)
+
+    assert upstream.rejections == []
+    assert upstream.requests[-1].extends(upstream.requests[-2])
+    for cut, given in [(between_turns, orders[:2]), (cuts(upstream)[-1], orders)]:
+        assert "Load the skill." not in [message.get("content") for message in cut.messages]
+        assert re.findall("|".join(orders), text(instructions(cut))) == given
+        assert re.findall("|".join(orders), text(cut.messages)) == given
+
+
+def test_joined_system_messages_keep_their_settings_and_lose_what_has_lapsed(gateway, upstream):
+    talk = begin(gateway)
+    removal = {"type": "tool_removal", "tool": {"type": "tool_reference", "name": "shell"}}
+    instruct(talk.say("Good morning."), "Be exact.", output_config={"effort": "low"}).send()
+    instruct(talk.say("Think harder."), [], output_config={"effort": "high"}).send()
+    instruct(talk.say("Quickly now."), "One line only.", clear_at="next_user_message").send()
+    instruct(talk.say("Stay out of the shell."), [removal]).send()
+    chat(talk, 7, tokens=2000)
+    assert instructions(cuts(upstream)[-1]) == [
+        {
+            "role": "system",
+            "content": [{"type": "text", "text": "Be exact."}, removal],
+            "output_config": {"effort": "high"},
+        }
+    ]
+
+
+@every_api
+@pytest.mark.parametrize("alike", [True, False])
+def test_an_instruction_at_every_turn_never_fills_the_window(gateway, upstream, route, alike):
+    talk = begin(gateway, route)
+    instruct(talk.say("Good morning."), "The folder is /srv/harbour.").send()
+    for n in range(14):
+        instruct(talk.say(f"Crane {n}?"), f"Reminder {0 if alike else n}. {FILLER * 75}").send()
+    assert upstream.rejections == []
+    kept = text(instructions(upstream.requests[-1]))
+    assert "/srv/harbour" in kept
+    assert f"Reminder {0 if alike else 13}." in kept
+
+
 def test_a_cut_keeps_the_prompt_that_interrupted_a_loop(gateway, upstream):
     talk = begin(gateway).say("Repaint every crane.")
     work(talk, upstream, 1)

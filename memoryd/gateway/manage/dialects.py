@@ -5,11 +5,13 @@ No method changes its argument: the client's body is also being captured.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any, ClassVar
 
 import orjson
 
 from memoryd.gateway.routes import Api, Json
+from memoryd.gateway.wire.requests import is_instruction
 from memoryd.text.harness import strip_harness
 
 ChangeResult = Callable[[str, str], str | None]
@@ -56,9 +58,7 @@ class Dialect(ABC):
 
     def with_text(self, message: Json, text: str) -> Json:
         """A string becomes a block, so the result is the same whichever form a client resends."""
-        content = message.get("content") or []
-        if isinstance(content, str):
-            content = [{"type": self.text_type, "text": content}]
+        content = _content(message, self.text_type)
         return message | {"content": [*content, {"type": self.text_type, "text": text}]}
 
     def has_bound_thinking(self, message: Json) -> bool:
@@ -71,8 +71,17 @@ class Dialect(ABC):
         """The messages that a cut keeps, with nothing that refers to those before them."""
         return kept
 
+    def arranged(self, opening: list[Json]) -> list[Json]:
+        """What a cut puts before the first reply, in an order that the API accepts."""
+        return opening
+
 
 class Messages(Dialect):
+    def arranged(self, opening: list[Json]) -> list[Json]:
+        """A system message stands between a user's turn and the reply, so several become one."""
+        runs = groupby(filter(is_instruction, opening), lasts_one_turn)
+        return [*(m for m in opening if not is_instruction(m)), *(_joined(*r) for _, r in runs)]
+
     def calls(self, message: Json) -> list[str]:
         return [block["id"] for block in _blocks(message, "tool_use")]
 
@@ -165,6 +174,25 @@ def text_of(content: Any) -> str:
     if isinstance(content, list):
         return "\n".join(part["text"] for part in content if isinstance(part.get("text"), str))
     return content if isinstance(content, str) else ""
+
+
+def lasts_one_turn(instruction: Json) -> bool:
+    return instruction.get("clear_at") == "next_user_message"
+
+
+def _joined(first: Json, *others: Json) -> Json:
+    if not others:
+        return first
+    messages = (first, *others)
+    joined = first | {"content": [block for m in messages for block in _content(m, "text")]}
+    if config := {k: v for m in messages for k, v in (m.get("output_config") or {}).items()}:
+        joined["output_config"] = config
+    return joined
+
+
+def _content(message: Json, text_type: str) -> list[Json]:
+    content = message.get("content") or []
+    return [{"type": text_type, "text": content}] if isinstance(content, str) else content
 
 
 def _blocks(message: Json, *types: str) -> list[Json]:

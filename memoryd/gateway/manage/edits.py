@@ -10,12 +10,12 @@ from zlib import crc32
 
 import orjson
 
-from memoryd.gateway.manage.dialects import THINKING, Dialect, Messages, text_of
+from memoryd.gateway.manage.dialects import THINKING, Dialect, Messages, lasts_one_turn, text_of
 from memoryd.gateway.routes import Json
+from memoryd.gateway.wire.requests import is_instruction
 from memoryd.text.failures import clip
 
 LEAST_REPLACED_CHARS = 400
-_STANDING_ROLES = ("system", "developer")
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class Cut:
     """The most characters kept of one result, or of a quoted prompt."""
     notes: dict[str, str] = field(default_factory=dict)
     """What stands for old tool outputs, by their call's id."""
+    instructions_from: int = 0
+    """Instructions between the opening and this message are left out, for want of room."""
 
 
 @dataclass(frozen=True)
@@ -83,16 +85,37 @@ def last_prompt(dialect: Dialect, messages: list[Json], end: int) -> int | None:
     return next((n for n in reversed(range(end)) if dialect.is_prompt(messages[n])), None)
 
 
+def instructions(dialect: Dialect, messages: list[Json]) -> dict[int, Json]:
+    """The system and developer messages that are in force, by position.
+
+    All of the opening's count. Of later ones that are alike, only the last does.
+    """
+    opening = len(opening_of(dialect, messages))
+    turn = max((n for n, m in enumerate(messages) if m.get("role") == "user"), default=0)
+    places = {
+        n if n < opening else _canonical(message): n
+        for n, message in enumerate(messages)
+        # An opening item with no role, such as a compacted history, has nothing to stand for it.
+        if is_instruction(message) or (n < opening and "role" not in message)
+        if n > turn or not lasts_one_turn(message)
+    }
+    return {n: messages[n] for n in sorted(places.values())}
+
+
 def _cut(dialect: Dialect, messages: list[Json], cut: Cut) -> list[Json]:
     def shorten(call_id: str, text: str) -> str | None:
         if call_id in cut.notes and len(text) > LEAST_REPLACED_CHARS:
             return cut.notes[call_id]
         return clip(text, cut.longest) if len(text) > cut.longest else None
 
-    opening = opening_of(dialect, messages)
-    dropped_from = len(opening) if cut.keeps_opening else 0
-    if not cut.keeps_opening:
-        opening = [m for m in opening if _is_standing(dialect, m)]
+    first_reply = len(opening_of(dialect, messages))
+    dropped_from = first_reply if cut.keeps_opening else 0
+    standing = instructions(dialect, messages[: cut.end])
+    opening = [
+        message
+        for n, message in enumerate(messages[:first_reply])
+        if n in standing or (cut.keeps_opening and not is_instruction(message))
+    ]
     texts = [cut.history]
     prompt = last_prompt(dialect, messages, cut.end)
     if prompt is not None and dropped_from <= prompt < cut.start:
@@ -102,18 +125,23 @@ def _cut(dialect: Dialect, messages: list[Json], cut: Cut) -> list[Json]:
     # Thinking is bound to all that came before it, so none of it outlives a cut.
     recent = messages[cut.start : cut.end]
     kept = [dialect.with_results(dialect.without_thinking(m), shorten) for m in recent]
+    kept_from = cut.start
     if isinstance(dialect, Messages) and _thinks_in_a_loop(dialect, messages[: cut.end]):
         # But a running tool loop may not lack its thinking. Told as text, it is no longer one.
-        texts += ["The work so far, to be continued:", *map(dialect.narrate, kept)]
-        kept = []
+        steps = (dialect.narrate(m) for m in kept if not is_instruction(m))
+        texts += ["The work so far, to be continued:", *steps]
+        kept, kept_from = [], cut.end
     text = "\n\n".join(filter(None, texts)) or "(Earlier turns were left out.)"
-    return [*_ending_in(dialect, opening, text), *dialect.detached(kept), *messages[cut.end :]]
-
-
-def _is_standing(dialect: Dialect, message: Json) -> bool:
-    if isinstance(dialect, Messages):  # Its instructions are outside the messages.
-        return False
-    return message.get("role") in (*_STANDING_ROLES, None)
+    moved_from = max(first_reply, cut.instructions_from)
+    moved = [message for n, message in standing.items() if moved_from <= n < kept_from]
+    sent = [
+        *_ending_in(dialect, opening, text),
+        *moved,
+        *dialect.detached(kept),
+        *messages[cut.end :],
+    ]
+    head = opening_of(dialect, sent)
+    return [*dialect.arranged(head), *sent[len(head) :]]
 
 
 def _thinks_in_a_loop(dialect: Messages, messages: list[Json]) -> bool:

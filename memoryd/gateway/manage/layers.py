@@ -9,12 +9,14 @@ from typing import NamedTuple
 import orjson
 
 from memoryd.gateway.manage.dialects import Dialect
-from memoryd.gateway.manage.edits import Cut, Edits, last_prompt, opening_of, replay
+from memoryd.gateway.manage.edits import Cut, Edits, instructions, last_prompt, opening_of, replay
 from memoryd.gateway.routes import Json
 
 # A cut loses the prompt cache, so it frees much: the next one is then far off.
 TARGET_SHARE = 0.5
 OPENING_SHARE = 0.15
+# A client that adds a new instruction at every turn would at last leave room for nothing else.
+INSTRUCTED_SHARE = 0.7
 MOST_HISTORY_TOKENS = 16_000
 # Code and JSON take more tokens than prose does. The upstream's own count corrects this.
 BYTES_PER_TOKEN = 3.5
@@ -58,11 +60,13 @@ class Planner:
         dialect, messages = self.dialect, self.messages
         if not (starts := dialect.may_begin(messages)):
             return None
-        # Tools and instructions cannot be cut, so shares are of what they leave.
-        fixed = estimate_tokens(orjson.dumps(self.body | {dialect.key: []}))
+        # Tools and instructions are not cut, so shares are of what they leave.
+        standing = instructions(dialect, messages)
+        instructions_from, fixed = self._fixed(standing, room)
         free = max(room - fixed, room / 10)
         target = fixed + free * TARGET_SHARE
-        opening = estimate_tokens(orjson.dumps(opening_of(dialect, messages)))
+        said = [m for n, m in enumerate(opening_of(dialect, messages)) if n not in standing]
+        opening = estimate_tokens(orjson.dumps(said))
         prompt = last_prompt(dialect, messages, len(messages)) or 0
         before_turn = [n for n in starts if n <= prompt] or starts[:1]
         old_calls = [call for m in messages[: starts[-1]] for call in dialect.results(m)]
@@ -77,6 +81,7 @@ class Planner:
                 keeps_opening=opening <= free * OPENING_SHARE,
                 longest=int(free * BYTES_PER_TOKEN),
                 notes=await self.notes(old_calls) if layer.replaces_outputs else {},
+                instructions_from=instructions_from,
             )
             choices = before_turn if layer.keeps_whole_turn else starts
             if number == LAST_LAYER:
@@ -86,6 +91,19 @@ class Planner:
         while self._size(cut) > target and cut.longest > BYTES_PER_TOKEN * 100:
             cut = replace(cut, longest=cut.longest * 2 // 3)
         return replace(cut, notes={})
+
+    def _fixed(self, standing: dict[int, Json], room: float) -> tuple[int, float]:
+        """From where later instructions are kept, and the size of all that no layer cuts."""
+        first_reply = len(opening_of(self.dialect, self.messages))
+        opening = [message for n, message in standing.items() if n < first_reply]
+        size = estimate_tokens(orjson.dumps(self.body | {self.dialect.key: opening}))
+        most = max(room * INSTRUCTED_SHARE, size + room / 10)
+        for n in reversed([n for n in standing if n >= first_reply]):
+            more = estimate_tokens(orjson.dumps(standing[n]))
+            if size + more > most:
+                return n + 1, size
+            size += more
+        return 0, size
 
     def _earliest(self, cut: Cut, starts: list[int], target: float) -> Cut | None:
         first = bisect_left(starts, True, key=lambda n: self._size(replace(cut, start=n)) <= target)

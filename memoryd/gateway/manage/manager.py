@@ -233,6 +233,8 @@ class Manager:
         learnt.sending(request.call, body, extends=False)
         tokens = int(estimate_tokens(body))
         log.info("history cut", layer=cut.layer, kept=cut.end - cut.start, tokens=tokens)
+        if cut.instructions_from:
+            log.warning("older system messages left out: they would fill the window")
         return body
 
     def _room(self, request: _Request, learnt: _Learnt) -> float:

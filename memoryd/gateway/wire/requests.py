@@ -17,17 +17,17 @@ def entries(api: Api, body: Json) -> list[Json]:
 
 
 def dialogue(history: list[Json]) -> Iterator[Json]:
-    return (entry for entry in history if not _is_instruction(entry))
+    return (entry for entry in history if not is_instruction(entry))
 
 
 def opening(history: list[Json]) -> list[Json]:
     """All that comes before the model first speaks."""
-    return list(takewhile(lambda e: _is_instruction(e) or e.get("role") == "user", history))
+    return list(takewhile(lambda e: is_instruction(e) or e.get("role") == "user", history))
 
 
 def system_prompt(body: Json, history: list[Json]) -> str:
     parts = [body.get("system"), body.get("instructions")]
-    parts += [entry.get("content") for entry in opening(history) if _is_instruction(entry)]
+    parts += [entry.get("content") for entry in opening(history) if is_instruction(entry)]
     return "\n".join(filter(None, map(prose, parts)))
 
 
@@ -79,5 +79,5 @@ def server_conversation(body: Json) -> str:
     return string(named) or string(mapping(named).get("id"))
 
 
-def _is_instruction(entry: Json) -> bool:
+def is_instruction(entry: Json) -> bool:
     return entry.get("role") in _OPERATORS or entry.get("type") == "additional_tools"
