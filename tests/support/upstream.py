@@ -136,6 +136,7 @@ class Upstream(ThreadingHTTPServer):
                 yield from _item_faults(request.messages, self._led_to)
         else:
             yield from _message_faults(request)
+            yield from _system_faults(request.messages)
             yield from _thinking_faults(request)
             yield from _loop_faults(request, self._thought_about, self._followed_thought)
         if request.tokens > self.window and request.route != COUNT:
@@ -307,7 +308,7 @@ def _message_faults(request):
     asked = []
     for index, message in enumerate([*messages, {}]):
         blocks = _blocks(message)
-        if message and not blocks:
+        if message and not blocks and not message.get("output_config"):
             yield f"messages.{index}: all messages must have non-empty content"
         if any(not block["text"].strip() for block in _of_type(message, "text")):
             yield "messages: text content blocks must contain non-whitespace text"
@@ -327,6 +328,13 @@ def _message_faults(request):
         asked = [block["id"] for block in _of_type(message, "tool_use")]
     if (found := _breakpoints(body)) > 4:
         yield f"A maximum of 4 blocks with cache_control may be provided. Found {found}."
+
+
+def _system_faults(messages):
+    roles = [None, *(message["role"] for message in messages), "assistant"]
+    for index, (before, role, after) in enumerate(zip(roles, roles[1:], roles[2:], strict=False)):
+        if role == "system" and (before, after) != ("user", "assistant"):
+            yield f"messages.{index}: role 'system' must follow a user turn and precede a reply"
 
 
 def _breakpoints(value):
