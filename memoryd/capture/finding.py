@@ -12,7 +12,8 @@ from memoryd.schemas.errors import InvalidInputError, NotFoundError
 from memoryd.schemas.requests import NewTurn
 from memoryd.schemas.settings import Limits
 
-CANDIDATES = ("*.jsonl", "*.ndjson", "*.json", "*.jsonl.zst", "opencode*.db")
+DATABASES = "opencode*.db"
+CANDIDATES = ("*.jsonl", "*.ndjson", "*.json", "*.jsonl.zst", DATABASES)
 _NO_TRANSCRIPTS = {".git", "node_modules", "tool-results", "tool-output", "tool-outputs"}
 
 

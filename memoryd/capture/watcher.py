@@ -121,8 +121,6 @@ class Watcher:
     async def _watch(self) -> None:
         """Capture changes until the list of folders changes, or the watch must be renewed."""
         folders, scan_at = self._present_folders(), 0.0
-        named = {path for path in folders if not path.is_dir()}  # OPENCODE_DB names a file.
-        databases = set(named)
         async with aclosing(
             _changes(folders, self._resources.settings.workers.poll_seconds)
         ) as ticks:
@@ -137,9 +135,7 @@ class Watcher:
                 for path in filter(grows_by_lines, paths):
                     await self._follow_or_report(path)
                 # A database is looked at on every tick, as no event tells when a commit shows.
-                databases |= {Path(str(path).removesuffix("-wal")) for path in paths}
-                databases = {path for path in databases if path.suffix == ".db" or path in named}
-                for path in databases:
+                for path in await asyncio.to_thread(_databases, folders):
                     if self._read_at.get(path) != finding.changed_at(path):
                         await self._follow_or_report(path)
 
@@ -204,6 +200,15 @@ async def _changes(folders: list[Path], poll_seconds: float) -> AsyncGenerator[l
     while True:
         yield []
         await asyncio.sleep(poll_seconds)
+
+
+def _databases(places: list[Path]) -> list[Path]:
+    """A place is a folder, or a database that a variable has moved out of the usual one."""
+    return [
+        file
+        for place in places
+        for file in (place.glob(finding.DATABASES) if place.is_dir() else [place])
+    ]
 
 
 def _is_rewritten(path: Path) -> bool:

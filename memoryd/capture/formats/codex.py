@@ -216,7 +216,11 @@ class CodexReader(Reader):
         return self.result(position, call_id, text, failed=failed)
 
     def _turn(self, source_id: str, text: str, **fields: Any) -> Turns:
-        """Items have no ids. Positions repeat in a thread's next file, so times stand in."""
+        """Items have no ids. Positions repeat in a thread's next file, so times stand in.
+
+        The length tells apart turns of one time. So a change to the text that this reader takes
+        from an item changes its id, and must pass the old one as `former_id`.
+        """
         if not text.strip():
             return
         mark = f"{self.at.timestamp() if self.at else 0:.3f}-{fields['role']}-{len(text)}"

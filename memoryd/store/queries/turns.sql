@@ -60,8 +60,13 @@ FROM sessions s WHERE s.id IN (:sessions);
 DELETE FROM turns WHERE id IN (:ids);
 
 -- name: keys
+-- Turns have no index on source_id, so they are gathered once and not sought for each key.
+WITH t AS MATERIALIZED (
+    SELECT id, session_id, source_id, at FROM turns
+    WHERE session_id IN (:sessions) AND source_id IN (:source_ids)
+)
 SELECT k.source_id, k.route, k.fingerprint, t.id AS turn_id, t.at FROM turn_keys k
-LEFT JOIN turns t ON t.session_id = k.session_id AND t.source_id = k.source_id
+LEFT JOIN t ON t.session_id = k.session_id AND t.source_id = k.source_id
 WHERE k.session_id IN (:sessions) AND k.source_id IN (:source_ids);
 
 -- name: twins
