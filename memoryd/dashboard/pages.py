@@ -18,7 +18,7 @@ MEMORIES = 50
 SESSIONS = 100
 TURNS = 200
 # What the project page shows of each list, before a link to the rest.
-RECENT_SESSIONS = 40
+RECENT_SESSIONS = 12
 TO_REVIEW = 3
 MOST_SOURCES = 8
 
@@ -27,19 +27,20 @@ async def project(visit: Visit) -> Page:
     if not (name := visit.project):
         return {}
     briefing = await visit.call(operations.CONTEXT, project=name, budget=BUDGET)
-    recent = await visit.call(operations.SESSIONS, project=name, limit=RECENT_SESSIONS)
+    recent = await visit.call(operations.SESSIONS, project=name, limit=SESSIONS)
     suggested, rivals = [
         await visit.call(operations.MEMORIES, project=name, view=view, limit=limit)
-        for view, limit in (("suggestions", TO_REVIEW), ("conflicts", 2 * TO_REVIEW))
+        for view, limit in (("suggestions", TO_REVIEW), ("conflicts", MEMORIES))
     ]
-    conflicts = _conflicts(rivals)
+    # No agent is told of two that are both archived, so they can wait.
+    conflicts = [pair for pair in _conflicts(rivals) if any(m.state != "archived" for m in pair)]
     return {
         "briefing": read_briefing(briefing.text),
-        "sessions": [session for session in recent.sessions if not session.parent],
+        "sessions": [each for each in recent.sessions if not each.parent][:RECENT_SESSIONS],
         "suggestions": suggested.memories,
         "more_suggestions": suggested.next,
         "conflicts": conflicts[:TO_REVIEW],
-        "more_conflicts": rivals.next or conflicts[TO_REVIEW:],
+        "more_conflicts": conflicts[TO_REVIEW:],
     }
 
 

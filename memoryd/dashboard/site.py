@@ -24,6 +24,7 @@ from memoryd.service.table import Caller
 COOKIE = "memoryd"
 HOME = "project"
 MOST_FIELDS = 16
+MOST_UNSAVED_BYTES = 256 * 1024
 
 
 class Dashboard:
@@ -155,5 +156,9 @@ def _problem(message: str, status: int, frame: Page, unsaved: str | None) -> Res
     return render("problem", frame | {"message": message, "unsaved": unsaved}, status)
 
 
-async def _signed_out(_: Request) -> Response:
-    return render("signed_out", {}, 401)
+async def _signed_out(http: Request) -> Response:
+    """Gives back what was typed into a form before the sign-in ended."""
+    unsaved = None
+    if 0 < int(http.headers.get("content-length", 0)) <= MOST_UNSAVED_BYTES:
+        unsaved = _fields(await http.body()).get("text")
+    return render("signed_out", {"unsaved": unsaved}, 401)

@@ -11,7 +11,7 @@ PICTURE = Path(__file__).parents[2] / "docs" / "getting-started" / "dashboard.pn
 
 
 async def take(folder):
-    window = {"viewport": {"width": 1280, "height": 900}, "device_scale_factor": 1.25}
+    window = {"viewport": {"width": 1280, "height": 1040}, "device_scale_factor": 1.25}
     async with open_site(folder) as site, open_page(**window) as page:
         await shop.fill(site.memory)
         await page.goto(await site.link())

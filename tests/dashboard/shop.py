@@ -65,7 +65,7 @@ SESSIONS = [
 ]
 
 
-def turns_of(session, branch, steps, start):
+def turns_of(session, branch, steps, start, first=0):
     said = [("user", steps[0], {})]
     for n, (tool, call, output, failed) in enumerate(steps[1:-1]):
         same = {"tool": tool, "call_id": f"{session}-{n}"}
@@ -74,7 +74,14 @@ def turns_of(session, branch, steps, start):
     said.append(("assistant", steps[-1], {}))
     place = {"session": session, "branch": branch, "agent": "claude-code"}
     return [
-        turn(n, text, role, at=datetime.fromtimestamp(start + 150 * n, UTC), **place, **fields)
+        turn(
+            first + n,
+            text,
+            role,
+            at=datetime.fromtimestamp(start + 150 * n, UTC),
+            **place,
+            **fields,
+        )
         for n, (role, text, fields) in enumerate(said)
     ]
 
@@ -84,8 +91,8 @@ async def fill(memory):
     now = memory.clock.now
     for age, (session, branch, steps) in zip((4, 1.1, 0.9), SESSIONS, strict=True):
         await memory.add(*turns_of(session, branch, steps, now - age * DAY))
-    await memory.add(turn("aside", SUGGESTION, session=SESSIONS[1][0], agent="claude-code",
-                          at=datetime.fromtimestamp(now - 1.05 * DAY, UTC)))  # fmt: skip
+    aside = [SUGGESTION, "Understood, I'll keep to that."]
+    await memory.add(*turns_of(*SESSIONS[1][:2], aside, now - 1.05 * DAY, first=100))
     trap = "The tests hang unless Redis is up: run `docker compose up -d redis` first."
     for age, text, fields in [
         (9, RULE, {"reflection_kind": "inherit"}),

@@ -46,7 +46,7 @@ async def id_of(memory, text):
 async def test_a_first_visit_and_an_import_being_watched(site, page):
     memory = site.memory
     await expect(page.locator("main")).to_contain_text("memoryd connect")
-    await expect(page.locator("#agents")).to_have_text("No agent is connected yet.")
+    await expect(page.locator("#agents")).to_contain_text("No agent has been connected")
 
     await follow(page, "Overview")
     await page.get_by_role("button", name="Pause encoding").press("Enter")
@@ -216,7 +216,7 @@ async def test_curating(site, page):
     await page.get_by_label("Edit m1").press("Enter")
     await page.get_by_label("The text of m1").fill(text := f"Staging has no database.\n{MARKUP}")
     await page.get_by_role("button", name="Save").dblclick(delay=30)
-    await expect(page.get_by_role("heading", level=1)).to_have_text("Fact m5")
+    await expect(page.get_by_role("heading", level=1)).to_have_text("Memory m5")
     assert await page.locator("#m5 > .text").text_content() == text
     assert await memory.rows("memory", "id") == ["m1", "m2", "m3", "m4", "m5"]
 

@@ -250,6 +250,7 @@ async def test_after_a_sign_in_expires_nothing_is_shown_or_done(site):
         assert late.status_code == 401
         assert "memoryd ui" in late.text
         assert "teal" not in late.text
+    assert "Long labour" in late.text
     assert await site.memory.rows("memory", "text") == ["The logo is teal."]
     path, _ = await sign_in(site)
     assert "teal" in (await site.http.get(path + "memories")).text

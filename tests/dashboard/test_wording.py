@@ -26,7 +26,7 @@ def test_the_words_that_matched_are_marked(text, query, expected):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("**Use `a<b`** <i>", "<b>Use <code>a&lt;b</code></b> &lt;i&gt;"),
+        ("**`a<b` wins** <i>", "<b><code>a&lt;b</code> wins</b> &lt;i&gt;"),
         ("f(**a, **b) and src/**/x/**/y", "f(**a, **b) and src/**/x/**/y"),
         ('[a.py](a"b) f[0](x)', '<abbr title="a&#34;b">a.py</abbr> f[0](x)'),
         ("2**8 + 2**9", "2**8 + 2**9"),
