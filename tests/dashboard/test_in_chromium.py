@@ -61,7 +61,7 @@ async def test_a_first_visit_and_an_import_being_watched(site, page):
     await expect(page.locator("#decay")).to_contain_text("runs within 1 hour")
 
     memory.clock.now += SESSION_SECONDS
-    await expect(page.get_by_role("heading")).to_have_text("You are not signed in")
+    await expect(page.get_by_role("heading", level=1)).to_have_text("You are not signed in")
     await page.goto(site.url)
     await expect(page.locator("pre")).to_have_text("memoryd ui")
 
