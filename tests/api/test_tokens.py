@@ -36,7 +36,6 @@ BY_ID = {
     "feedback": {"verdict": "wrong"},
     "resolve": {"other": "m1"},
     "decide": {"verdict": "dismiss"},
-    "history": {},
 }
 BY_PROJECT = {
     "recall": lambda p: {"project": p, "query": "deploys"},
@@ -44,6 +43,7 @@ BY_PROJECT = {
     "memories": lambda p: {"project": p},
     "sessions": lambda p: {"project": p},
     "timeline": lambda p: {"project": p, "session": "latest"},
+    "history": lambda p: {"project": p, "file": "src/cart.py"},
     "session": lambda p: {"project": p, "session": "latest"},
     "remember": lambda p: {"project": p, "text": "Invoices are kept for ten years."},
     "add_memories": lambda p: {"memories": [{"project": p, "text": "Tabs are four wide."}]},
