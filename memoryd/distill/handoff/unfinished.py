@@ -35,6 +35,7 @@ _TO_DO = re.compile(r"\b(?:next steps?|to ?do|remaining|follow-?ups?|checklist|n
 _FOR_THE_PERSON = re.compile(
     r"\byou(?:['’]ll| will| still) (?:still )?(?:need|have) to\b", re.IGNORECASE
 )
+_ABOUT_TO = re.compile(r"(?:now,? )?let(?: me|['’]s) ", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"[.!](?:\s|$)|[\n。]")
 _DONE = re.compile(
     r"\b(?:done|completed?|finished|fixed|resolved|implemented|added|updated|wrote|written|removed"
@@ -153,6 +154,8 @@ def _is_open(statement: Statement) -> bool:
         return False
     whole = word_count(text) >= _FEWEST_WORDS and len(text) <= _LONGEST
     if not whole or text.endswith((":", "?")) or cues.DEPENDENT.match(text) or "push" in text:
+        return False
+    if _ABOUT_TO.match(text):  # The step in hand, when the session was cut off.
         return False
     likely = statement.role == "text" and statement.tells["open"] > _OPEN
     return likely or bool(cues.OPEN.search(text.lower()) or _FOR_THE_PERSON.search(text))

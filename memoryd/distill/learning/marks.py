@@ -41,7 +41,7 @@ _ANYWHERE = re.compile(
 _PASSING = re.compile(
     r"\b(?:yet|for now|right now|today|this (?:time|once|task|session|one|pr|case)"
     r"|maybe|vorerst|heute)\b|暂时|这次|[?？吗{};]\W*$"
-    r"|^(?:\S+ ){1,3}(?:it|that|this|them|those|these)\W*$"
+    r"|^(?:\S+ ){1,4}(?:it|that|this|them|those|these)\W*$|\bdo (?:this|that) (?:again|next)"
 )
 _DESCRIPTION = re.compile(r"(?:it|this|that|there|i(?:'ll| will|'m| am))\b|.*\b(?:might|may)\b")
 _EVERYWHERE = re.compile(

@@ -1,0 +1,101 @@
+"""What is given after the start, and to whom."""
+
+import pytest
+
+from memoryd.schemas.records import DAY
+from memoryd.text.rules_block import with_block
+from tests.support.service import serve
+from tests.support.sessions import agent, ask, block, edit, run, say, send
+
+RULE = "Never push to main."
+REASON = "We dropped puppeteer because it downloads a whole browser on each CI run."
+CHOICE = (
+    "We decided to keep `src/cart.py` free of I/O because the price tests run without a server."
+)
+
+
+@pytest.fixture
+async def memoryd(tmp_path):
+    async with serve(tmp_path) as running:
+        await say(
+            running,
+            "earlier",
+            f"Replace the screenshot tool. {RULE}",
+            *edit("src/cart.py"),
+            *run("npm test", "Tests: 14 passed"),
+            agent(f"Screenshots now come from resvg, in `src/shots.ts`. {REASON} {CHOICE}"),
+            agent="claude-code",
+        )
+        yield running
+
+
+async def test_a_question_gets_the_reason_and_other_prompts_get_nothing(memoryd):
+    for prompt in ("continue", "run the tests", "add a footer to the invoice page"):
+        assert await ask(memoryd, prompt) == ""
+    assert REASON in await ask(memoryd, "why did we drop puppeteer?")
+
+
+async def test_a_question_is_answered_from_a_turn_too(memoryd):
+    cause = "The nightly build failed because the runner's disk was full of old Docker layers."
+    await say(memoryd, "other", "what happened last night?", agent(cause))
+    assert cause in await ask(memoryd, "why did the nightly build fail?")
+
+
+async def test_a_session_is_not_told_its_own_visible_past(memoryd):
+    assert await ask(memoryd, "why did we drop puppeteer?", session_id="earlier") == ""
+
+
+async def test_a_files_decisions_come_before_its_first_edit_only(each_store, memoryd):
+    def before_editing(path):
+        return send(memoryd, "PreToolUse", tool_name="Edit", tool_input={"file_path": path})
+
+    assert await before_editing("/gone/shop/src/minicart.py") == ""
+    assert CHOICE in await before_editing("/gone/shop/src/cart.py")
+    assert await before_editing("/gone/shop/src/cart.py") == ""
+
+
+async def test_a_subagent_gets_rules_and_commands_but_no_story(memoryd):
+    given = await send(memoryd, "SubagentStart", agent_id="helper")
+    assert RULE in given
+    assert "npm test" in given
+    assert "resvg" not in given
+
+
+async def test_a_resumed_session_is_told_only_what_is_new(each_store, memoryd):
+    assert RULE in await send(memoryd, "SessionStart", source="startup")
+    assert await send(memoryd, "SessionStart", source="resume") == ""
+    await memoryd.remember(new := "Invoices are numbered by year.")
+    await memoryd.wait()
+    given = await send(memoryd, "SessionStart", source="resume")
+    assert new in given
+    assert RULE not in given
+
+
+async def test_after_a_compaction_the_history_opens_with_the_goal(memoryd):
+    await send(memoryd, "PreCompact", session_id="earlier")
+    given = await send(memoryd, "SessionStart", session_id="earlier", source="compact")
+    assert RULE in block(given, "inherited-rules")
+    assert "Replace the screenshot tool" in block(given, "session-history").strip().split("\n")[0]
+
+
+async def test_rules_that_the_agent_reads_from_a_file_are_not_given_again(memoryd, tmp_path):
+    (folder := tmp_path / "shop").mkdir()
+    (folder / "CLAUDE.md").write_text(with_block("", [RULE]))
+    await memoryd.remember(RULE, "global", reflection_kind="inherit")
+    await memoryd.wait()
+    assert RULE not in await send(memoryd, "SessionStart", cwd=str(folder))
+    assert RULE in await send(memoryd, "SessionStart", "codex", cwd=str(folder))
+
+
+async def test_looking_at_an_archived_memory_does_not_revive_it(memoryd):
+    old = await memoryd.remember("Carts were kept in Redis.", at=memoryd.clock.now - 2000 * DAY)
+    await memoryd.wait()
+
+    async def state():
+        await memoryd.wait()
+        return next(row["state"] for row in await memoryd.rows("memory") if row["id"] == old.id)
+
+    await memoryd.call("show", id=old.id, revive=False)
+    assert await state() == "archived"
+    await memoryd.call("show", id=old.id)
+    assert await state() == "active"

@@ -1,0 +1,177 @@
+"""How what a person types becomes a rule, and stops being one."""
+
+import pytest
+
+from memoryd.schemas.records import DAY
+from tests.support.service import serve, turn
+from tests.support.sessions import agent, block, reflections, say
+
+RULES = [
+    "Always run the linter before committing.",
+    "Please never push to main",
+    "dont ever force push",
+    "From now on, write commit messages in English.",
+    "When you add a route, always document the status codes.",
+    "You should never edit generated files.",
+    "Verwende immer uv statt pip.",
+    "以后都用中文回答。",
+    "Nunca uses tabuladores.",
+]
+PREFERENCES = ["use uv, not pip", "don't add comments to the code", "I prefer pytest over unittest"]
+NO_RULES = [
+    "it always fails",
+    "Always fails on Windows",
+    "I never said that",
+    "Never mind, carry on",
+    "Never worked for me",
+    "don't commit yet",
+    "Always use tabs?",
+    "never do that",
+    "write it down so that you never do this again, and then continue",
+    "commit and push",
+    "> Always use tabs",
+    "```\nAlways use tabs\n```",
+    "The guide says:\nAlways use tabs",
+    "# Plan\nAlways use tabs",
+    "You are a reviewer. Never approve a change.",
+]
+RULE, LIKING = "Always run mypy before committing.", "I prefer pytest over unittest"
+
+
+@pytest.fixture
+async def memoryd(tmp_path):
+    async with serve(tmp_path) as running:
+        yield running
+
+
+async def only_id(memoryd):
+    [found] = await memoryd.rows("memory", "id")
+    return found
+
+
+async def test_orders_are_sorted_by_whether_they_last(memoryd):
+    said = RULES + PREFERENCES + NO_RULES
+    await memoryd.add(*(turn(1, text, project=f"p{n}") for n, text in enumerate(said)))
+    await memoryd.wait()
+    assert sorted(await reflections(memoryd, "inherit")) == sorted(RULES)
+    assert set(await reflections(memoryd, "inherit", "suggested")) >= set(PREFERENCES)
+
+
+async def test_only_what_a_person_typed_is_read(memoryd):
+    await say(
+        memoryd,
+        "s1",
+        (RULES[0], {"role": "tool"}),
+        agent(RULES[1]),
+        (RULES[2], {"author": "schedule"}),
+        (RULES[3], {"withdrawn": True}),
+    )
+    await say(memoryd, "s1/helper", (RULES[4], {"parent": "s1"}))
+    assert [row for row in await memoryd.rows("memory") if row["reflection_kind"]] == []
+
+
+async def test_a_suggestion_is_not_given_as_a_rule_and_lapses_in_a_month(each_store, memoryd):
+    await say(memoryd, "s1", LIKING, agent("Understood."))
+    assert await reflections(memoryd, "inherit", "suggested") == [LIKING]
+    assert block(await memoryd.context(), "inherited-rules") == ""
+    memoryd.clock.now += 32 * DAY
+    await memoryd.wait()
+    assert await reflections(memoryd, "inherit", "archived") == [LIKING]
+
+
+async def test_a_suggestion_that_recurs_in_other_words_becomes_one_rule(memoryd):
+    await say(memoryd, "s1", "use pnpm here, not npm")
+    await say(memoryd, "s2", "no, use pnpm instead of npm")
+    assert await reflections(memoryd, "inherit") == []
+    await say(memoryd, "s3", "we use pnpm, not npm")
+    [rule] = await reflections(memoryd, "inherit")
+    assert rule in block(await memoryd.context(), "inherited-rules")
+
+
+async def test_recurring_alone_is_not_enough(memoryd):
+    for session in "abcde":
+        await say(memoryd, session, "run the tests", "commit and push", "make a rule for it")
+    assert await reflections(memoryd, "inherit") == []
+
+
+async def test_what_was_dismissed_is_not_suggested_again(memoryd):
+    await say(memoryd, "s1", LIKING)
+    await memoryd.call("decide", id=await only_id(memoryd), verdict="dismiss")
+    for session in ("s2", "s3", "s4"):
+        await say(memoryd, session, LIKING)
+    assert await memoryd.rows("memory", "state") == ["hidden"]
+
+
+async def test_an_accepted_suggestion_is_given_and_found(memoryd):
+    await say(memoryd, "s1", LIKING)
+    await memoryd.call("decide", id=await only_id(memoryd), verdict="accept")
+    await memoryd.wait()
+    assert LIKING in block(await memoryd.context(), "inherited-rules")
+    assert [hit.text for hit in await memoryd.recall("unittest", kinds=["memory"])] == [LIKING]
+
+
+async def test_a_rule_for_every_project_is_global_and_one_given_twice_is_only_suggested(
+    each_store, memoryd
+):
+    everywhere = "In every repo, never commit a .env file."
+    await say(memoryd, "s1", everywhere, RULE)
+    await say(memoryd, "s2", RULE, project="blog")
+    shared = [row for row in await memoryd.rows("memory") if row["project"] == "global"]
+    assert [(r["text"], r["state"]) for r in shared] == [
+        (everywhere, "active"),
+        (RULE, "suggested"),
+    ]
+
+
+async def test_a_rule_is_taken_back_in_conversation_and_can_be_restored(each_store, memoryd):
+    await say(memoryd, "s1", RULE)
+    rule = await only_id(memoryd)
+    await say(memoryd, "s2", "You don't need to run mypy before committing anymore.")
+    assert RULE not in await memoryd.context()
+    await memoryd.call("decide", id=rule, verdict="accept")
+    await say(memoryd, "s3", "Never push to main.")
+    assert RULE in await memoryd.context()
+
+
+async def test_a_retraction_that_is_imported_first_still_retires_the_older_rule(memoryd):
+    await say(memoryd, "later", "You don't need to run mypy before committing anymore.")
+    memoryd.clock.now -= DAY
+    await say(memoryd, "earlier", RULE)
+    assert await reflections(memoryd, "inherit") == []
+
+
+async def test_a_pin_or_a_passing_exception_leaves_a_rule_in_force(memoryd):
+    await say(memoryd, "s1", RULE)
+    rule = await only_id(memoryd)
+    await say(memoryd, "s2", "No need to run mypy before committing this time.")
+    assert await reflections(memoryd, "inherit") == [RULE]
+    await memoryd.call("pin", id=rule)
+    await say(memoryd, "s3", "You don't need to run mypy before committing anymore.")
+    assert await reflections(memoryd, "inherit") == [RULE]
+
+
+async def test_rules_that_outgrow_their_room_are_counted_and_none_is_cut(memoryd):
+    rules = [f"Rule {n}: keep table t{n} " + "very " * 40 + f"small{n}." for n in range(30)]
+    notes = [{"project": "shop", "text": r, "reflection_kind": "inherit"} for r in rules]
+    await memoryd.call("add_memories", memories=notes)
+    await memoryd.wait()
+    given = block(await memoryd.context(budget=1000), "inherited-rules")
+    whole = sum(rule in given for rule in rules)
+    assert 0 < whole == given.count("Rule ") < len(rules)
+    assert f"{len(rules) - whole} more left out" in given
+
+
+async def test_decisions_and_to_dos_are_kept_as_they_were_typed(memoryd):
+    decision = "Let's go with Postgres because we need row locks"
+    to_do = "At some point we still need to add rate limiting to the upload route."
+    await say(memoryd, "s1", decision, agent("Will do."), to_do, agent("Noted."))
+    context = await memoryd.context()
+    assert decision in block(context, "decisions")
+    assert to_do in block(context, "derived-focus")
+
+
+async def test_without_an_embedder_the_wording_decides(tmp_path):
+    async with serve(tmp_path, embedding={"model": str(tmp_path / "absent")}) as memoryd:
+        await say(memoryd, "s1", RULE, LIKING)
+        assert await reflections(memoryd, "inherit") == [RULE]
+        assert await reflections(memoryd, "inherit", "suggested") == [LIKING]
