@@ -41,9 +41,7 @@ async def test_a_handoff_does_not_wait_for_the_session_to_go_idle(memoryd, event
     said = [(each, {}) if isinstance(each, str) else each for each in WORK]
     await memoryd.add(*(turn(n, t, agent="claude-code", **f) for n, (t, f) in enumerate(said)))
     await send(memoryd, event)
-    await memoryd.until(
-        lambda status: not status.workers["handoff"].backlog
-    )
+    await memoryd.until(lambda status: not status.workers["handoff"].backlog)
     assert OUTCOME in await send(memoryd, "SessionStart", session_id="s2", source="startup")
 
 
