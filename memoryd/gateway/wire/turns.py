@@ -45,7 +45,7 @@ def read_entry(api: Api, entry: Json, agent: str) -> list[Said]:
     else:
         reader = CodexReader(_PATH, _LIMITS, _UNPLACED)
         items = _as_items(entry) if api == "chat" else [entry]
-        turns = [turn for item in items for turn in reader.feed({"payload": item}, 0)]
+        turns = [turn for item in items for turn in reader.feed({"payload": item}, 1)]
     if agent == "opencode":
         turns = [turn for turn in turns if turn.text != _REPLAYED_QUESTION]
     return [said for turn in turns if (said := _said(_as_summary(turn)))]
