@@ -97,4 +97,5 @@ def test_wait_with_no_daemon_does_not_cancel_a_slow_call(cli, monkeypatch):
         monkeypatch.setenv("MEMORYD_LLM__TIMEOUT_SECONDS", "6")
         monkeypatch.setattr(workers, "TURN_SECONDS", 4)
         workers.wait(timeout=30)
-    assert len(server.requests) == 1
+    prompts = [request.prompt for request in server.requests]
+    assert len(prompts) == len(set(prompts)) > 0

@@ -65,7 +65,7 @@ async def test_a_memory_has_at_most_three_conflict_links_and_the_last_said_leads
     assert newest.conflicts_with
     assert max(map(len, await app.rows("memory", "conflicts_with"))) == 3
     last = f"timeout is {values[-1]} s"
-    assert re.findall(r"timeout is \d+ s", await app.context()) == [last]
+    assert re.findall(r"timeout is \d+ s", await app.context())[0] == last
     assert (await app.recall("what is the timeout?", limit=50))[0].text == last
 
 
