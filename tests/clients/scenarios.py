@@ -119,6 +119,10 @@ def through_gateway(trial):
     agent, managed = trial.agent, trial.daemon.env["MEMORYD_GATEWAY__MODE"] == "manage"
 
     def stored_once(*said):
+        def all_arrived():  # The gateway stores a reply after it has passed it on.
+            return set(said) <= {turn["text"] for turn in trial.stored("turn")}
+
+        wait_until(all_arrived)
         trial.settle()
         turns = sorted(turn["text"] for turn in trial.stored("turn"))
         return f"{len(said)} turns are stored once each: {turns}", turns == sorted(said)
