@@ -28,6 +28,7 @@ GROUPS = (
     "connect",
     "transfer",
     "workers",
+    "doctor",
     "backups",
 )
 

@@ -1,4 +1,4 @@
-"""Commands that keep the store safe: doctor, backup, restore and reindex."""
+"""Commands that keep the store safe: backup, restore and reindex."""
 
 import time
 from pathlib import Path
@@ -11,34 +11,7 @@ from memoryd.cli.common import Json, call, local_home
 from memoryd.config.settings import load_settings
 from memoryd.schemas import operations
 
-TONES: dict[str, output.Tone] = {"ok": "green", "warning": "yellow", "problem": "red"}
-
 commands = typer.Typer()
-
-
-@commands.command()
-def doctor(
-    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
-) -> None:
-    """Check the store, indexes, model, disk, permissions and agents, and say how to fix them.
-
-    It repairs nothing, and works with or without a daemon. It exits 1 if there is a problem.
-    """
-    from memoryd.config.log import configure_command_logging
-    from memoryd.doctor.checks import run_checks
-
-    configure_command_logging()
-    findings = []
-    for finding in run_checks():
-        findings.append(finding)
-        if not as_json:
-            output.say(f"{finding.level:8}{finding.check}: {finding.detail}", TONES[finding.level])
-            if finding.fix:
-                output.say(f"{'':8}Fix: {finding.fix}")
-    healthy = all(finding.level != "problem" for finding in findings)
-    if as_json:
-        output.say_json({"ok": healthy, "findings": [finding._asdict() for finding in findings]})
-    raise typer.Exit(0 if healthy else 1)
 
 
 @commands.command()

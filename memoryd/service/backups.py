@@ -1,30 +1,23 @@
-"""Upkeep of the store: making and restoring backups, and rebuilding all that is derived."""
+"""Making, listing and restoring backups."""
 
 import asyncio
-from functools import partial
 from pathlib import Path
 
 import structlog
 
 from memoryd.config.home import Home
 from memoryd.config.lock import Holder, try_lock
-from memoryd.schemas.errors import InvalidInputError, MemorydError, NotFoundError, StoreError
-from memoryd.schemas.records import Kind
-from memoryd.schemas.replies import BackedUp, Reindexed
+from memoryd.schemas.errors import InvalidInputError, MemorydError, NotFoundError
+from memoryd.schemas.replies import BackedUp
 from memoryd.schemas.requests import Upkeep
 from memoryd.schemas.settings import Settings
 from memoryd.service.grants import Grant
 from memoryd.service.runtime import Runtime
 from memoryd.store.opening import backups_of, database_file
-from memoryd.store.tables import Tables
-from memoryd.store.tables.derived import Places, as_indexed
-from memoryd.workers.dedup.duplicates import build_dedup_context
 
 log = structlog.get_logger()
 
 LOOK_SECONDS = 600
-
-KINDS: tuple[Kind, ...] = ("memory", "distillation", "turn")
 
 
 async def backup(runtime: Runtime, grant: Grant, _: Upkeep) -> BackedUp:
@@ -83,50 +76,3 @@ def restore_backup(
                 raise NotFoundError(f"there is no backup in {backups.folder}")
             file = latest.file
         return file, backups.restore(file, database, now)
-
-
-async def reindex(runtime: Runtime, grant: Grant, _: Upkeep) -> Reindexed:
-    """It removes no item, so however it ends, running it again is safe."""
-    async with runtime.store.reindexing() as mended:
-        before = await runtime.store.read.projects.counts()
-        async with runtime.store.write() as tables:
-            await tables.derived.drop_strays()
-        passes = [await _reindex_kind(runtime, kind) for kind in KINDS]
-    runtime.supervisor.wake("encoding")
-    return Reindexed(
-        before=before,
-        after=await runtime.store.read.projects.counts(),
-        items=sum(seen for seen, _ in passes),
-        corrected=sum(corrected for _, corrected in passes),
-        mended=mended,
-    )
-
-
-async def _reindex_kind(runtime: Runtime, kind: Kind) -> tuple[int, int]:
-    """How many items it saw, and how many of them it corrected."""
-    places = Places()
-    last = seen = corrected = 0
-    while True:
-        async with runtime.store.write() as tables:
-            if not (ids := await tables.derived.step(kind, last)):
-                # Fewer is no fault: items may have been forgotten meanwhile.
-                if (held := await tables.derived.count(kind)) > seen:
-                    raise StoreError(
-                        f"reindex reached {seen:,} of {held:,} items of the kind {kind}."
-                        " None was removed; `memoryd restore` goes back to the last backup."
-                    )
-                return seen, corrected
-            rows = await tables.derived.searchable(kind, ids)
-            items = await runtime.cpu.map(partial(as_indexed, kind), rows)
-            corrected += await tables.derived.renew(kind, ids, items, places)
-            if kind == "memory":
-                await _rehash(runtime, tables, ids)
-        last, seen = ids[-1], seen + len(ids)
-
-
-async def _rehash(runtime: Runtime, tables: Tables, ids: list[int]) -> None:
-    memories = await tables.memories.get(ids)
-    dedup = runtime.settings.dedup
-    contexts = await runtime.cpu.map(lambda m: build_dedup_context(m, dedup), memories)
-    pairs = zip(memories, contexts, strict=True)
-    await tables.derived.set_hashes({m.id: (c.normal, c.signature) for m, c in pairs})

@@ -9,6 +9,7 @@ from memoryd.schemas.operations import Access, Operation, ReplyT, RequestT
 from memoryd.service import (
     admin,
     backups,
+    corrections,
     forget,
     gateway,
     handoffs,
@@ -16,6 +17,7 @@ from memoryd.service import (
     memories,
     projects,
     recall,
+    reindex,
     rules,
     secrets,
     sessions,
@@ -34,12 +36,12 @@ FUNCTIONS: dict[Operation[Any, Any], Callable[[Runtime, Grant, Any], Awaitable[A
     operations.REMEMBER: memories.remember,
     operations.ADD_MEMORIES: memories.add_memories,
     operations.CHECK_MEMORY: memories.check_memory,
-    operations.PIN: memories.pin,
-    operations.HIDE: memories.hide,
-    operations.EDIT: memories.edit,
-    operations.UNMERGE: memories.unmerge,
-    operations.RESOLVE: memories.resolve,
-    operations.FEEDBACK: memories.feedback,
+    operations.PIN: corrections.pin,
+    operations.HIDE: corrections.hide,
+    operations.EDIT: corrections.edit,
+    operations.UNMERGE: corrections.unmerge,
+    operations.RESOLVE: corrections.resolve,
+    operations.FEEDBACK: corrections.feedback,
     operations.MEMORIES: recall.list_memories,
     operations.TIMELINE: recall.timeline,
     operations.SESSION: handoffs.show_session,
@@ -68,7 +70,7 @@ FUNCTIONS: dict[Operation[Any, Any], Callable[[Runtime, Grant, Any], Awaitable[A
     operations.LOAD: load.load,
     operations.BACKUP: backups.backup,
     operations.REDACT: secrets.redact,
-    operations.REINDEX: backups.reindex,
+    operations.REINDEX: reindex.reindex,
 }
 
 # The gateway's functions have no route, but pass the same check.
