@@ -224,3 +224,14 @@ async def test_a_rule_goes_when_its_prompt_is_taken_back(tmp_path):
         context = await memoryd.context()
         assert "skip the tests" not in context
         assert "sign the tag" in context
+
+
+@pytest.mark.parametrize(
+    ("count", "withdrawn"), [("1", [VOID]), (1.0, [VOID]), (0.5, []), ("all", []), (True, [])]
+)
+async def test_a_rollback_counts_however_its_number_is_saved(memoryd, tmp_path, count, withdrawn):
+    rollback = codex(8, "event_msg", type="thread_rolled_back", num_turns=count)
+    said = [codex_says(1, "user", FIRST), codex_says(2, "user", VOID)]
+    write(tmp_path / "s.jsonl", codex_head(0, "s"), *said, rollback)
+    await take(memoryd, tmp_path)
+    assert [text for text, void in await stored(memoryd, "text", "withdrawn") if void] == withdrawn

@@ -13,6 +13,7 @@ from memoryd.capture.formats.values import (
     Json,
     blocks,
     element,
+    integer,
     is_failure,
     joined,
     mapping,
@@ -80,8 +81,8 @@ class CodexReader(Reader):
             self._header(payload or record)
             return
         self._notice_end_of_copy(payload)
-        ordinal = record.get("ordinal", position - 1)
-        inherited = isinstance(ordinal, int) and ordinal < self._own_from
+        ordinal = integer(record.get("ordinal", position - 1))
+        inherited = ordinal is not None and ordinal < self._own_from
         if inherited or (self.parent and self.copied_from):  # A subagent's parent has its own file.
             return
         if kind == "turn_context":
@@ -113,7 +114,7 @@ class CodexReader(Reader):
         self._remote = string(git.get("repository_url")) or None
         self.set_branch(string(git.get("branch")))
         self.locate(string(header.get("cwd")), self._remote)
-        if isinstance(start := header.get("subagent_history_start_ordinal"), int):
+        if (start := integer(header.get("subagent_history_start_ordinal"))) is not None:
             self._own_from = start
         elif not (header.get("history_base") or self.parent):  # With a base, nothing is copied.
             self._begin_copy(string(header.get("forked_from_id")))
@@ -133,8 +134,8 @@ class CodexReader(Reader):
 
     def _event(self, event: Json) -> Turns:
         """Most events repeat the items."""
-        item, count = mapping(event.get("item")), event.get("num_turns")
-        if event.get("type") == "thread_rolled_back" and isinstance(count, int):
+        item, count = mapping(event.get("item")), integer(event.get("num_turns"))
+        if event.get("type") == "thread_rolled_back" and count:
             for _ in range(min(count, len(self._exchanges))):
                 yield from self.withdraw(self._exchanges.pop())
         elif event.get("type") == "item_completed" and self._last_script:

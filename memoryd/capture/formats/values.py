@@ -12,6 +12,7 @@ _MAIN_ARGUMENTS = (
     *("command", "cmd", "file_path", "filePath", "absolute_path", "notebook_path"),
     *("pattern", "path", "url", "query"),
 )
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,20})(?:\.0*)?")
 _SHELLS = re.compile(r"(?:.*/)?(?:ba|z|da)?sh")
 
 
@@ -26,6 +27,13 @@ def mappings(value: object) -> list[Json]:
 
 def string(value: object) -> str:
     return value if isinstance(value, str) else ""
+
+
+def integer(value: object) -> int | None:
+    """A whole number, which a program that rewrote the file may have saved as 2.0 or "2"."""
+    written = str(value).strip() if isinstance(value, int | float | str) else ""
+    whole = _WHOLE_NUMBER.fullmatch(written)
+    return int(whole[1]) if whole else None
 
 
 def joined(value: object) -> str:
@@ -75,7 +83,7 @@ def prose(content: object) -> str:
 
 
 def is_failure(exit_code: object) -> bool:
-    return isinstance(exit_code, int) and exit_code != 0
+    return bool(integer(exit_code))
 
 
 def only_elements(text: str, names: re.Pattern[str]) -> bool:
