@@ -40,8 +40,9 @@ def _without_colour(text: str) -> str:
 
 
 def _find(text: str) -> list[Span]:
-    # As ASCII, lower-casing keeps every character at its offset.
-    narrow = text.encode("ascii", "replace")
+    # As ASCII, lower-casing keeps every character at its offset. Chinese and Japanese keyboards
+    # type a wide colon.
+    narrow = text.replace("\N{FULLWIDTH COLON}", ":").encode("ascii", "replace")
     lowered = narrow.lower().decode()
     return [
         *shapes.find(text, narrow, _find),

@@ -72,6 +72,7 @@ _TIE = rf"""(?x)[\w.-]{{0,48}}+(?P<tie>(?:\\{{0,3}}["'`]\]?|\*\*)?(?:
 _SCHEME = r"(?i)(\\?[\"'`])?(?:(?:basic|bearer|token|bot|apikey|api-key|key|ssws|oauth) +)(?![\"'])"
 _VALUE = r"""(?x)(?:\[\ ?(?=\\?["'])|(?:[brf@]|\[\]byte\(|[\w.]{0,12}Secret\w{0,6}\()(?=["']))?
     (?: (?P<slashes>\\{1,3})"(?P<escaped>[^"\\\n]++)(?P=slashes)"
+      | (?P<quotes>"{3}|'{3})(?P<triple>[^\n]{1,256}?)(?P=quotes)
       | "(?P<double>(?:[^"\\\n]|\\.)++)"
       | '(?P<single>[^'\n]++)'
       | `(?P<ticked>[^`\s]++)`
