@@ -106,7 +106,7 @@ async def import_all(
                 report.known += 1
             else:
                 memories.append(item)
-        await _send_memories(file, memories, call, report, dry_run)
+        await send_memories(file, memories, call, report, dry_run)
         report.files += 1
         on_progress(file)
     for file in stores:
@@ -120,9 +120,10 @@ def _memory_key(memory: Remember | MemoryView) -> tuple[str | None, ...]:
     return project, memory.type, memory.reflection_kind, memory.text
 
 
-async def _send_memories(
+async def send_memories(
     file: Path, memories: list[Remember], call: ServiceCall, report: ImportReport, dry_run: bool
 ) -> None:
+    """Store a file's memories, and add the counts and the refusals to `report`."""
     batches = [
         memories[start : start + _BATCH_MEMORIES]
         for start in range(0, len(memories), _BATCH_MEMORIES)

@@ -8,7 +8,7 @@ import asyncio
 import json
 import os
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Protocol
@@ -17,13 +17,15 @@ import structlog
 from cachetools import LRUCache
 
 from memoryd.capture import finding
+from memoryd.capture.formats import notes
+from memoryd.capture.importer import ImportReport, ServiceCall, send_memories
 from memoryd.capture.transcripts import Tail, Unreadable, grows_by_lines
 from memoryd.config.home import Home, write_private
 from memoryd.config.settings import load_settings
 from memoryd.cpu import Cpu
+from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError, MemorydError, StoreError
-from memoryd.schemas.replies import TurnsAdded
-from memoryd.schemas.requests import AddTurns, NewTurn
+from memoryd.schemas.requests import AddTurns, NewTurn, Remember
 from memoryd.schemas.settings import MIB, Settings
 
 MOST_TAILS = 256
@@ -47,11 +49,11 @@ class Watcher:
         self,
         home: Home,
         resources: Resources,
-        send: Callable[[AddTurns], Awaitable[TurnsAdded]],
+        call: ServiceCall,
         report: Callable[[str, Exception], None],
     ) -> None:
         """`report` is told of a folder or file that fails while the others go on."""
-        self._home, self._resources, self._send, self._report = home, resources, send, report
+        self._home, self._resources, self._call, self._report = home, resources, call, report
         self._unknown_homes: set[str] = set()
         self._marks_file = home.folder / "following.json"
         self._config_changed_at = finding.changed_at(home.config_file)
@@ -78,7 +80,7 @@ class Watcher:
             started, changed_at, items = time.time(), finding.changed_at(path), tail.read()
             try:
                 while turns := await self._resources.cpu.run(lambda: _next_batch(items)):
-                    await self._send(AddTurns(turns=turns))
+                    await self._call(operations.ADD_TURNS, AddTurns(turns=turns))
             except OSError as error:
                 log.warning("transcript unreadable", file=str(path), error=error.strerror)
                 return
@@ -87,6 +89,14 @@ class Watcher:
             # database shows a commit only some while after writing it. So a fresh file is not done.
             if abs(started - changed_at) > TIMESTAMP_SLACK_SECONDS:
                 self._read_at[path] = changed_at
+
+    async def _read_note(self, path: Path) -> None:
+        """Take in one of Claude Code's notes. What is already stored of it is recognised."""
+        settings, report = self._resources.settings, ImportReport()
+        memories = await self._resources.cpu.run(lambda: _memories_in(path, settings))
+        await send_memories(path, memories, self._call, report, dry_run=False)
+        for fault in report.unreadable:
+            _log_unreadable(fault)
 
     def _followed_since(self, path: Path) -> float:
         marks = [at for folder, at in self._marks.items() if path.is_relative_to(folder)]
@@ -141,7 +151,7 @@ class Watcher:
 
     async def _follow_or_report(self, path: Path) -> None:
         try:
-            await self.follow(path)
+            await (self._read_note(path) if notes.is_note(path) else self.follow(path))
         except StoreError:  # No fault of the file: the scan must not move its mark past it.
             raise
         except Exception as error:
@@ -219,7 +229,7 @@ def _next_batch(items: Iterator[NewTurn | Unreadable]) -> list[NewTurn]:
     turns, size = [], 0
     for item in items:
         if isinstance(item, Unreadable):
-            log.warning("transcript unreadable", file=item.file, line=item.line, error=item.reason)
+            _log_unreadable(item)
             continue
         turns.append(item)
         size += len(item.text)
@@ -228,6 +238,24 @@ def _next_batch(items: Iterator[NewTurn | Unreadable]) -> list[NewTurn]:
     return turns
 
 
+def _memories_in(note: Path, settings: Settings) -> list[Remember]:
+    from memoryd.capture.memory_files import read_markdown  # Loads a parser, which is slow.
+
+    exclude, memories = settings.capture.exclude, []
+    for item in read_markdown(note, settings.limits, None, named=False, exclude=exclude):
+        if isinstance(item, Remember):
+            memories.append(item)
+        elif isinstance(item, Unreadable):
+            _log_unreadable(item)
+        else:
+            log.warning("note not read whole", error=item)
+    return memories
+
+
+def _log_unreadable(fault: Unreadable) -> None:
+    log.warning("transcript unreadable", file=fault.file, line=fault.line, error=fault.reason)
+
+
 def _changed_since(folder: Path, mark: float) -> dict[Path, float]:
-    files = finding.find_files([folder]) if folder.exists() else []
+    files = finding.find_files([folder], notes.PATTERNS) if folder.exists() else []
     return {file: at for file in files if (at := finding.changed_at(file)) >= mark}

@@ -77,7 +77,7 @@ async def open_service(
         runtime.supervisor = supervisor
         owner = Caller(runtime, OWNER)
         add_turns = partial(owner.call, operations.ADD_TURNS)
-        runtime.watcher = Watcher(home, runtime, add_turns, tasks.report)
+        runtime.watcher = Watcher(home, runtime, owner.call, tasks.report)
         if mode == "daemon":
             sys.setswitchinterval(SWITCH_SECONDS)
             if settings.mqtt.url:

@@ -221,6 +221,28 @@ async def test_claude_code_s_notes_become_memories_of_their_project(memoryd, tmp
     ]
 
 
+async def test_notes_are_followed_unless_old_excluded_or_forgotten(tmp_path):
+    def note(folder, name, text):
+        file = tmp_path / "logs" / folder / "memory" / name
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(text)
+        return file
+
+    write(tmp_path / "logs/-gone-shop/s.jsonl", claude(1, "user", "Hello"))
+    write(tmp_path / "logs/-gone-diary/s.jsonl", claude(2, "user", "Hi", "s2", cwd="/gone/diary"))
+    os.utime(note("-gone-shop", "old.md", "Left to import"), (0, 1e9))
+    capture = {"folders": [str(tmp_path / "logs")], "exclude": ["diary"]}
+    async with serve(tmp_path / "home", mode="write", capture=capture) as memoryd:
+        note("-gone-diary", "MEMORY.md", "- Dear diary")
+        note("-gone-shop", "MEMORY.md", "- CI takes an hour")
+        await memoryd.runtime.watcher.catch_up()
+        assert await memoryd.rows("memory", "text") == ["CI takes an hour"]
+        await memoryd.call("forget", id="m1")
+        note("-gone-shop", "MEMORY.md", "- CI takes an hour\n- Staging is on port 5544")
+        await memoryd.runtime.watcher.catch_up()
+        assert await memoryd.rows("memory", "text") == ["Staging is on port 5544"]
+
+
 async def test_linked_folders_are_read_once_and_the_newest_file_first(memoryd, tmp_path):
     for n, place in enumerate(("logs/a", "synced", "logs/c", "beside")):
         file = write(tmp_path / place / "s.jsonl", claude(n, "user", place, f"s{n}"))
