@@ -11,6 +11,7 @@ from memoryd.schemas.events import MemoryStored
 from memoryd.schemas.records import Category, Cut, Item, Memory, MemoryType, Ref, default_importance
 from memoryd.schemas.replies import Checked, MemoriesAdded, Remembered
 from memoryd.service import lookup
+from memoryd.service.batches import batches
 from memoryd.service.grants import Grant
 from memoryd.service.runtime import Runtime
 from memoryd.store.tables import Tables
@@ -23,6 +24,7 @@ from memoryd.workers.encoding import EncodingWorker
 # Word of another node's progress can be lost, so a verdict is looked for at least this often.
 LOOK_SECONDS = 0.5
 OVERDUE_SECONDS = 0.15
+_MEMORY_COST = 20_000  # Adding a memory takes as long as so many characters of turns.
 
 
 class _Statement(NamedTuple):
@@ -57,14 +59,42 @@ async def remember(
 async def add_memories(
     runtime: Runtime, grant: Grant, request: requests.AddMemories
 ) -> MemoriesAdded:
-    """Store all of the memories or none, without waiting for their verdicts."""
-    statements = await runtime.cpu.map(partial(_prepare, runtime), request.memories)
-    async with lookup.transaction(runtime, dry_run=request.dry_run) as tables:
-        added = [await _add(runtime, grant, tables, statement) for statement in statements]
-    stored = [memory_id for memory_id, new in added if new]
-    for memory_id in [] if request.dry_run else stored:
-        runtime.publish(MemoryStored(str(Ref("memory", memory_id))))
-    return MemoriesAdded(stored=len(stored), skipped=len(added) - len(stored))
+    """Store the memories, without waiting for their verdicts. If one is refused, none is stored."""
+    statements = await runtime.cpu.map(partial(_prepare, runtime), _once_each(request.memories))
+    if len(_in_batches(statements)) > 1 and not request.dry_run:
+        # A refusal undoes only its own transaction, so those that could meet one are tried first.
+        refusable = [each for each in statements if grant.limited or each.request.replaces]
+        await _add_all(runtime, grant, refusable, dry_run=True)
+    stored = await _add_all(runtime, grant, statements, dry_run=request.dry_run)
+    return MemoriesAdded(stored=stored, skipped=len(request.memories) - stored)
+
+
+def _once_each(memories: list[requests.Remember]) -> list[requests.Remember]:
+    """Without repeats of a source id, which a dry run would count once in each transaction."""
+    first: dict[object, requests.Remember] = {}
+    for place, memory in enumerate(memories):
+        key = (str(memory.project), memory.source_id) if memory.source_id else place
+        first.setdefault(key, memory)
+    return list(first.values())
+
+
+def _in_batches(statements: list[_Statement]) -> list[list[_Statement]]:
+    return list(batches(statements, lambda statement: _MEMORY_COST + len(statement.text)))
+
+
+async def _add_all(
+    runtime: Runtime, grant: Grant, statements: list[_Statement], *, dry_run: bool
+) -> int:
+    """Returns how many were new."""
+    count = 0
+    for batch in _in_batches(statements):
+        async with lookup.transaction(runtime, dry_run=dry_run) as tables:
+            added = [await _add(runtime, grant, tables, statement) for statement in batch]
+        stored = [memory_id for memory_id, new in added if new]
+        for memory_id in [] if dry_run else stored:
+            runtime.publish(MemoryStored(str(Ref("memory", memory_id))))
+        count += len(stored)
+    return count
 
 
 async def check_memory(runtime: Runtime, grant: Grant, request: requests.CheckMemory) -> Checked:

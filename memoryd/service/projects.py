@@ -12,6 +12,8 @@ from memoryd.service.views import Views
 from memoryd.store.tables import Tables
 from memoryd.text.redaction import frozen
 
+BATCH_PASSAGES = 1000
+
 
 async def list_projects(runtime: Runtime, grant: Grant, request: Nothing) -> Projects:
     every = await Views(runtime.store.read).projects()
@@ -32,16 +34,27 @@ async def rename_project(runtime: Runtime, grant: Grant, request: RenameProject)
 
 
 async def merge_projects(runtime: Runtime, grant: Grant, request: MergeProjects) -> ProjectView:
+    """Passages are the bulk, and move first, in steps. So a killed merge can be repeated."""
+    last: int | None = 0
+    while last is not None:
+        async with runtime.store.write() as tables:
+            project, into = await _pair(tables, request)
+            last = await tables.projects.move_passages(project, into, last, BATCH_PASSAGES)
     async with runtime.store.write() as tables:
-        project = _changeable(await _named(tables, request.project))
-        into = await _named(tables, request.into)
-        if project == into:
-            raise InvalidInputError("a project cannot be merged into itself")
+        project, into = await _pair(tables, request)
         moved = await tables.memories.standing([project.id], math.inf)
         await tables.projects.merge(project, into)
         await tables.memories.reopen([memory.id for memory in moved])
     runtime.supervisor.wake("encoding")
     return (await Views(runtime.store.read).projects())[into.id]
+
+
+async def _pair(tables: Tables, request: MergeProjects) -> tuple[Project, Project]:
+    project = _changeable(await _named(tables, request.project))
+    into = await _named(tables, request.into)
+    if project == into:
+        raise InvalidInputError("a project cannot be merged into itself")
+    return project, into
 
 
 async def _named(tables: Tables, name: str) -> Project:

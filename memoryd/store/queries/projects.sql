@@ -47,6 +47,11 @@ SELECT :into, source_id, memory_id FROM memory_keys WHERE project_id = :id ON CO
 -- name: move_passages
 UPDATE passages SET project_id = :into WHERE project_id = :id;
 
+-- name: move_next_passages
+UPDATE passages SET project_id = :into
+WHERE id IN (SELECT id FROM passages WHERE project_id = :id AND id > :after ORDER BY id LIMIT :n)
+RETURNING id;
+
 -- name: drop_keys
 DELETE FROM project_keys WHERE project_id = :id;
 

@@ -53,6 +53,15 @@ class Projects(Table):
         await self._db.run("projects.rename", id=project.id, name=name)
         await self._add_keys(project, [_alias(project.name)])
 
+    async def move_passages(
+        self, project: Project, into: Project, after: int, limit: int
+    ) -> int | None:
+        """Move the next passages ahead of a merge. Returns the last one's id, if there were any."""
+        moved = await self._column(
+            "id", "projects.move_next_passages", id=project.id, into=into.id, after=after, n=limit
+        )
+        return max(moved, default=None)
+
     async def merge(self, project: Project, into: Project) -> None:
         keys = await self._column("key", "projects.keys", id=project.id)
         for table in ("sessions", "memories", "memory_keys", "passages"):
