@@ -125,16 +125,16 @@ async def test_only_the_backups_that_hold_it_are_named(app):
     assert backup.endswith(holding)
 
 
-async def test_a_read_that_holds_the_log_is_reported(app, tmp_path):
-    await app.add(turn(1, RULE), turn(2, "Fix the cart."))
-    await app.runtime.store._writer._db.execute_fetchall("PRAGMA busy_timeout = 50")
-    with closing(sqlite3.connect(f"file:{app.home.database}?mode=ro", uri=True)) as reader:
-        reader.execute("BEGIN")
-        reader.execute("SELECT count(*) FROM turns").fetchall()
-        assert "a long read" in (await app.call("forget", id="t1")).warning
-    await app.runtime.store._writer._db.execute_fetchall("PRAGMA busy_timeout = 10000")
-    assert (await app.call("forget", id="t2")).warning is None
-    assert files_holding(tmp_path, SECRET) == []
+async def test_a_read_that_holds_the_log_is_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr("memoryd.store.sqlite.connection.BUSY_SECONDS", 1)
+    async with serve(tmp_path, mode="write") as app:
+        await app.add(turn(1, RULE), turn(2, "Fix the cart."))
+        with closing(sqlite3.connect(f"file:{app.home.database}?mode=ro", uri=True)) as reader:
+            reader.execute("BEGIN")
+            reader.execute("SELECT count(*) FROM turns").fetchall()
+            assert "a long read" in (await app.call("forget", id="t1")).warning
+        assert (await app.call("forget", id="t2")).warning is None
+        assert files_holding(tmp_path, SECRET) == []
 
 
 async def test_a_dry_run_shows_each_kind_of_item_and_records_no_use(app):

@@ -24,6 +24,7 @@ STATEMENTS = {
     for package in ("memoryd.store", "memoryd.store.sqlite")
     for name, text in load_statements(package).items()
 }
+BUSY_SECONDS = 10.0
 # Older releases of SQLite leave this index out of `PRAGMA integrity_check`.
 CHECK_TERMS = "INSERT INTO passage_terms (passage_terms) VALUES ('integrity-check')"
 _NO_ROOM = (sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE, sqlite3.SQLITE_IOERR_SHMOPEN)
@@ -70,7 +71,7 @@ def read_only_uri(path: Path) -> str:
 
 async def connect(stack: AsyncExitStack, path: Path, *, writes: bool) -> aiosqlite.Connection:
     target = str(path) if writes else read_only_uri(path)
-    db = await aiosqlite.connect(target, uri=not writes, isolation_level=None, timeout=10)
+    db = await aiosqlite.connect(target, uri=not writes, isolation_level=None, timeout=BUSY_SECONDS)
     stack.push_async_callback(db.close)
     db.row_factory = sqlite3.Row
     return db
