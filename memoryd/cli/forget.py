@@ -7,13 +7,13 @@ from typing import Annotated
 import typer
 
 from memoryd.cli import output
-from memoryd.cli.common import Json, call
+from memoryd.cli.common import Json, call, request
 from memoryd.config.home import Home
 from memoryd.config.settings import load_settings
 from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.replies import Forgotten
-from memoryd.schemas.requests import Remember
+from memoryd.schemas.requests import Forget, Remember
 
 commands = typer.Typer()
 
@@ -54,6 +54,7 @@ def forget(
     target |= {"scrub_backups": scrub_backups}
     if file is not None:
         target |= _from_file(file, project)
+    request(Forget, **target)  # A mistake is named before `--yes` is asked for.
     asks = not (yes or dry_run)
     if asks:
         if not (output.is_terminal(sys.stdin) and output.is_terminal(sys.stdout)):

@@ -35,10 +35,16 @@ def validate(kind: type[ModelT], fields: object) -> ModelT:
     except ValidationError as error:
         # The values are left out: they have not been redacted.
         found = error.errors(include_input=False, include_url=False, include_context=False)
-        problems = [f"{_field(problem['loc'])}: {problem['msg']}" for problem in found]
+        problems = [_problem(problem["loc"], problem["msg"]) for problem in found]
         if len(problems) > PROBLEMS_SHOWN:
             problems[PROBLEMS_SHOWN:] = [f"and {len(problems) - PROBLEMS_SHOWN:,} more"]
         raise InvalidInputError("; ".join(problems)) from None
+
+
+def _problem(location: tuple[int | str, ...], message: str) -> str:
+    """A check of our own words its message in full, and one of the whole request has no field."""
+    ours = message.removeprefix("Value error, ")
+    return ours if ours != message and not location else f"{_field(location)}: {ours}"
 
 
 def _field(location: tuple[int | str, ...]) -> str:

@@ -4,7 +4,9 @@ import random
 import re
 
 import pytest
+import typer
 
+from memoryd.cli.forget import commands
 from memoryd.schemas.errors import ForbiddenError
 from memoryd.schemas.requests import Export, Forget
 from memoryd.service.forget import forget
@@ -98,3 +100,12 @@ def test_masking_finds_what_a_plain_search_finds(seed):
     text = "".join(chance.choices(pieces, k=100_000))  # More than one block.
     plain = re.sub(r"\s+".join(string.split()), masking.FORGOTTEN, text, flags=re.IGNORECASE)
     assert masking.mask(text, [masking.ban(each) for each in masking.spellings(string)]) == plain
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [([], "choose one of an id"), (["--text", "ab"], "the text must have at least 3 characters")],
+)
+def test_a_mistaken_command_is_told_its_mistake_before_it_is_asked_for_yes(arguments, reason):
+    with pytest.raises(typer.BadParameter, match=f"^{reason}"):
+        commands(arguments, standalone_mode=False)
