@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from urllib.parse import unquote
@@ -24,12 +24,12 @@ from memoryd.service.grants import Grant
 from memoryd.service.runtime import Runtime
 from memoryd.service.table import Caller
 from memoryd.store.sql import digest
-from memoryd.store.tables.gateway import Marked
 
 __all__ = ["Capture", "Usage"]
 
 ROUTE = DEFAULT_PROJECT = "gateway"
 STORING = "gateway capture"
+READING = "gateway reply"
 SESSIONS_KEPT = 16
 BATCH = 200
 # A shorter reply, such as "Done.", could belong to any conversation.
@@ -62,12 +62,21 @@ class _Session:
         return [said for turns in self.turns for said in turns]
 
 
+@dataclass(frozen=True)
+class _Unstored:
+    """A response that a client may name while it still waits for the store's writer."""
+
+    call: ModelRequest
+    stored: asyncio.Event = field(default_factory=asyncio.Event)
+
+
 class Capture:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._project_at = lru_cache(256)(projects.identify)
         self._sessions: WeakValueDictionary[object, _Session] = WeakValueDictionary()
         self._recent: LRUCache[object, _Session] = LRUCache(SESSIONS_KEPT)
+        self._unstored: dict[object, _Unstored] = {}
 
     async def identify(
         self, caller: Caller, api: Api, headers: Mapping[str, str], body: Json, *, counting: bool
@@ -88,8 +97,6 @@ class Capture:
                 project = self._project_of(caller.grant, folder) if folder else DEFAULT_PROJECT
             if not session:
                 project, session = await self._by_history(caller, api, body, project, agent)
-            elif previous := requests.previous_response(body):
-                await self._await_mark(caller, _response_mark(previous))
             aside = is_aside(headers, history)
             return ModelRequest(
                 caller, api, body, project, agent, session, parent, counting, aside=aside
@@ -103,7 +110,7 @@ class Capture:
 
     async def request(self, call: ModelRequest) -> None:
         """Return once the request's turns are stored."""
-        await self._shielded(self._store(call, None))
+        await self._shielded(self._store_request(call))
 
     async def reply(self, call: ModelRequest, body: bytes, content_type: str) -> Usage | None:
         return await self._shielded(self._read_and_store(call, body, content_type))
@@ -122,8 +129,10 @@ class Capture:
         """A session is named after its opening, and found by its replies once that is cut off."""
         history = requests.entries(api, body)
         if previous := requests.previous_response(body):
+            if unstored := await self._unstored_before(caller, body):
+                return unstored.call.project, unstored.call.session
             mark = _response_mark(previous)
-            found = await self._await_mark(caller, mark)
+            found = await caller.run(service.marked, [mark])
             return (found.project, found.session) if found else (project, _name(mark))
         opening = requests.opening(history)
         first = next((s.print for e in history for s in read_entry(api, e, agent)), 0)
@@ -135,34 +144,49 @@ class Capture:
         found = await caller.run(service.marked, marks)
         return project, found.session if found else name
 
-    async def _await_mark(self, caller: Caller, mark: int) -> Marked | None:
-        """A client may name a response before it is stored."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(REPLY_WAIT_SECONDS):
-                while not (found := await caller.run(service.marked, [mark])) and (
-                    storing := self._runtime.tasks.running(STORING)
-                ):
-                    await asyncio.wait(storing)
-                if found:
-                    return found
-        return await caller.run(service.marked, [mark])
+    async def _unstored_before(self, caller: Caller, body: Json) -> _Unstored | None:
+        """The response that a request continues, unless that is in the store or unknown."""
+        if not (previous := requests.previous_response(body)):
+            return None
+        if reading := self._runtime.tasks.running(READING):
+            await asyncio.wait(reading, timeout=REPLY_WAIT_SECONDS)
+        return self._unstored.get((caller.grant.projects, previous))
 
     async def _shielded(self, job: Coroutine[None, None, Usage | None]) -> Usage | None:
         """In a task of its own, so that a client that hangs up cannot stop it half way."""
         return await asyncio.shield(self._runtime.tasks.spawn(STORING, job))
 
+    async def _store_request(self, call: ModelRequest) -> None:
+        await self._store(call, None, await self._unstored_before(call.caller, call.body))
+
     async def _read_and_store(
         self, call: ModelRequest, body: bytes, content_type: str
     ) -> Usage | None:
-        with _logging_failure():
+        before = await self._unstored_before(call.caller, call.body)
+        unstored, grant = _Unstored(call), call.caller.grant.projects
+
+        async def read() -> Reply:
             reply = await asyncio.to_thread(read_reply, call.api, body, content_type)
-            await self._store(call, reply)
+            self._unstored[grant, reply.id] = unstored
+            return reply
+
+        with _logging_failure():
+            reply = await self._runtime.tasks.spawn(READING, read())
+            try:
+                await self._store(call, reply, before)
+            finally:
+                unstored.stored.set()
+                self._unstored.pop((grant, reply.id), None)
             return reply.usage
         return None
 
-    async def _store(self, call: ModelRequest, reply: Reply | None) -> None:
+    async def _store(
+        self, call: ModelRequest, reply: Reply | None, before: _Unstored | None
+    ) -> None:
         if call.counting:
             return
+        if before:
+            await before.stored.wait()
         with _logging_failure():
             session = self._session(call)
             async with session.lock:
@@ -199,7 +223,7 @@ class Capture:
         marks = []
         if call.session.startswith(f"{ROUTE}-") and new:
             marks = [digest(call.session), *_reply_marks(call.project, [s for _, s in new])]
-        if reply and reply.id and call.api == "responses" and call.body.get("store") is not False:
+        if reply and reply.id and requests.is_stored(call.api, call.body):
             marks.append(_response_mark(reply.id))
         if marks:
             await call.caller.run(service.mark, call.project, call.agent, call.session, marks, last)

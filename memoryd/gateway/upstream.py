@@ -21,7 +21,9 @@ CONNECT_SECONDS = 15
 LOOPBACK = frozenset({"127.0.0.1", "localhost", "::1", "0.0.0.0"})
 
 COPY_BYTES = 32 * 1024 * 1024
-ERROR_BYTES = 64 * 1024
+ERROR_BYTES = DECODED_BYTES = 64 * 1024
+COMPRESSED = ("gzip", "deflate")
+ANY_HEADER = zlib.MAX_WBITS | 32  # That of gzip, or of deflate.
 LAST_EVENT = re.compile(
     rb'^data: ?(\[DONE\]|\{ ?"type": ?"(message_stop|response\.(completed|incomplete))")', re.M
 )
@@ -33,6 +35,33 @@ class Reply:
     headers: RawHeaders
     chunks: AsyncIterator[bytes]
     """The upstream's own bytes, still compressed if it compressed them."""
+
+    @property
+    def is_readable_stream(self) -> bool:
+        # Some servers leave a stream's type out.
+        is_json = "json" in self._header(b"content-type")
+        readable = self._header(b"content-encoding") in ("", "identity", *COMPRESSED)
+        return self.status == 200 and readable and not is_json
+
+    async def decoded(self) -> AsyncIterator[bytes]:
+        """The chunks, decompressed."""
+        compressed = self._header(b"content-encoding") in COMPRESSED
+        decoder = zlib.decompressobj(ANY_HEADER)
+        async for chunk in self.chunks:
+            if not compressed:
+                yield chunk
+                continue
+            try:
+                piece = decoder.decompress(chunk, DECODED_BYTES)
+                while piece:
+                    yield piece
+                    piece = decoder.decompress(decoder.unconsumed_tail, DECODED_BYTES)
+            except zlib.error:
+                raise UpstreamError("the provider's reply cannot be decompressed") from None
+
+    def _header(self, name: bytes) -> str:
+        found = (value for key, value in self.headers if key.lower() == name)
+        return next(found, b"").decode("latin-1").lower()
 
     async def peek(self) -> bytes | None:
         """The decoded body, if it is small. `chunks` still gives all of it afterwards."""
@@ -167,11 +196,10 @@ class Copy:
         encoding = self.headers.get("content-encoding", "identity").lower()
         if encoding == "identity":
             return bytes(self._data)
-        if encoding not in ("gzip", "deflate"):
+        if encoding not in COMPRESSED:
             return None
         try:
-            # 32 accepts the header of either.
-            body = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(self._data, self._limit + 1)
+            body = zlib.decompressobj(ANY_HEADER).decompress(self._data, self._limit + 1)
         except zlib.error:
             return None
         return body if len(body) <= self._limit else None

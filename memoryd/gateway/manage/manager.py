@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -13,8 +13,9 @@ from cachetools import FIFOCache, LRUCache
 
 from memoryd.gateway.capture import Capture, Usage
 from memoryd.gateway.manage.dialects import DIALECTS, text_of
-from memoryd.gateway.manage.edits import Cut, Edits, anchors, replay
+from memoryd.gateway.manage.edits import Edits, anchors, replay
 from memoryd.gateway.manage.layers import LAST_LAYER, Planner, estimate_tokens
+from memoryd.gateway.manage.saving import MOST_CONVERSATIONS, EditStore
 from memoryd.gateway.routes import Json, ModelRequest
 from memoryd.service import gateway as service
 from memoryd.service.gateway import Conversation
@@ -26,8 +27,9 @@ FULL_AT_A_PROMPT = 0.8
 FULL_IN_A_LOOP = 0.92
 MISSES_FOR_PRESSURE = 3
 LEAST_CACHED_TOKENS = 4096
-MOST_CONVERSATIONS = 1000
 MOST_AWAITED = 64
+# How long a cut lets its newest turns be stored, so that its history and notes can name them.
+CAPTURE_SECONDS = 0.3
 
 _TOO_LONG = re.compile(
     rb"(?:prompt|input|request)(?: is)?[ _]too[ _](?:long|large)"
@@ -111,6 +113,7 @@ def _optional(edit: str) -> Iterator[None]:
 class Manager:
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
+        self._edits = EditStore()
         self._learnt: LRUCache[tuple[str, str], _Learnt] = LRUCache(MOST_CONVERSATIONS)
 
     async def rewrite(self, call: ModelRequest) -> bytes | None:
@@ -160,6 +163,9 @@ class Manager:
                 service.put_under_pressure, Conversation(call.project, call.agent, call.session)
             )
 
+    async def close(self) -> None:
+        await self._edits.close()
+
     async def _rewrite(self, request: _Request, learnt: _Learnt) -> bytes | None:
         prompt = request.new_prompt()
         share = FULL_AT_A_PROMPT if prompt else FULL_IN_A_LOOP
@@ -183,10 +189,9 @@ class Manager:
     async def _load(self, call: ModelRequest) -> _Request:
         request = _Request(call)
         request.deletions = await call.caller.run(service.deletions)
-        injections, cut = await request.call.caller.run(
-            service.edits_on, request.conversation, request.anchors
+        request.edits = await self._edits.load(
+            call.caller, request.conversation, request.anchors, request.deletions
         )
-        request.edits = Edits(injections, Cut(**orjson.loads(cut)) if cut else None)
         return request
 
     async def _inject(self, request: _Request, length: int) -> None:
@@ -204,15 +209,14 @@ class Manager:
             )
         # Even nothing is stored, so that a retry is the same request.
         edit = StoredEdit("injection", length, request.anchors[length], text)
-        await request.call.caller.run(
-            service.store_edit, request.conversation, edit, request.deletions
-        )
+        await self._edits.save(request.call.caller, request.conversation, edit, request.deletions)
         request.edits = replace(edits, injections=edits.injections | {length: text})
 
     async def _cut(self, request: _Request, learnt: _Learnt, lowest: int) -> bytes | None:
         if request.held:
             return None
-        await self._capture.request(request.call)  # What is cut must be in the store first.
+        with suppress(TimeoutError):  # The storing goes on.
+            await asyncio.wait_for(self._capture.request(request.call), CAPTURE_SECONDS)
         run = request.call.caller.run
         planner = Planner(
             request.dialect,
@@ -225,9 +229,7 @@ class Manager:
         if (cut := await planner.plan(lowest, self._room(request, learnt))) is None:
             return None
         edit = StoredEdit("cut", cut.end, request.anchors[cut.end], orjson.dumps(cut).decode())
-        await request.call.caller.run(
-            service.store_edit, request.conversation, edit, request.deletions
-        )
+        await self._edits.save(request.call.caller, request.conversation, edit, request.deletions)
         request.edits = replace(request.edits, cut=cut)
         body = request.encode()
         learnt.sending(request.call, body, extends=False)

@@ -31,7 +31,7 @@ def read_reply(api: Api, body: bytes, content_type: str) -> Reply:
     # Some servers leave a stream's type out.
     if "event-stream" in content_type.lower() or not text.lstrip().startswith("{"):
         assemble = {"messages": _message, "chat": _completion, "responses": _response}[api]
-        whole = assemble(_events(text))
+        whole = assemble(read_events(text))
     else:
         whole = _object(text)
     if api == "messages":
@@ -51,7 +51,7 @@ def _object(text: str) -> Json:
         return {}
 
 
-def _events(stream: str) -> Iterator[Json]:
+def read_events(stream: str) -> Iterator[Json]:
     data: list[str] = []
     for line in [*_LINE_END.split(stream), ""]:
         if line.startswith("data:"):

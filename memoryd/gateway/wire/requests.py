@@ -74,6 +74,11 @@ def previous_response(body: Json) -> str:
     return string(body.get("previous_response_id"))
 
 
+def is_stored(api: Api, body: Json) -> bool:
+    """Whether the provider keeps the response, so that a later request may name it."""
+    return api == "responses" and body.get("store") is not False
+
+
 def server_conversation(body: Json) -> str:
     named = body.get("conversation")
     return string(named) or string(mapping(named).get("id"))
