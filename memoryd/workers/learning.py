@@ -3,7 +3,14 @@
 from memoryd.distill.classifier import FITTED_ON
 from memoryd.distill.extractors.findings import Finding
 from memoryd.distill.learning.likeness import restates
-from memoryd.distill.learning.remarks import NOTICED, Remark, is_explicit, lasting, read_remarks
+from memoryd.distill.learning.remarks import (
+    NOTICED,
+    Allowance,
+    Remark,
+    is_explicit,
+    lasting,
+    read_remarks,
+)
 from memoryd.distill.learning.sentences import typed_sentences
 from memoryd.schemas.events import HandoffWritten, MemoryStored
 from memoryd.schemas.records import Item, Memory, MemoryType, Ref, Session, Turn
@@ -12,7 +19,7 @@ from memoryd.store.tables.projects import GLOBAL_ID
 from memoryd.text.authorship import typed_text
 from memoryd.workers import adoption
 from memoryd.workers.harvest import still_open, store_finding
-from memoryd.workers.worker import Lane, Worker
+from memoryd.workers.worker import Lane, Resources, Worker
 
 BATCH = 20
 MOST_COUNTED = 100_000
@@ -27,6 +34,10 @@ class LearningWorker(Worker):
 
     name = "learning"
     wakes_on = (HandoffWritten,)
+
+    def __init__(self, resources: Resources) -> None:
+        super().__init__(resources)
+        self._allowance = Allowance()
 
     async def backlog(self) -> int:
         return len(await self._resources.store.read.rules.unlearnt(MOST_COUNTED))
@@ -56,8 +67,11 @@ class LearningWorker(Worker):
 
     async def _learn_from(self, speaker: adoption.Speaker, reply: str) -> None:
         resources, turn = self._resources, speaker.turn
-        embed = adoption.embedding(resources)
-        remarks = await resources.cpu.run(lambda: read_remarks(typed_sentences(turn), reply, embed))
+        embed, bar = adoption.embedding(resources), self._allowance.bar
+        remarks = await resources.cpu.run(
+            lambda: read_remarks(typed_sentences(turn), reply, embed, bar)
+        )
+        self._allowance.count(remarks)
         for remark in remarks or _choice(turn):
             if remark.kind in _TYPES:
                 await self._keep(speaker, remark)
@@ -141,5 +155,7 @@ async def _unchanged(tables: Tables, session: Session) -> Session | None:
 def _choice(turn: Turn) -> list[Remark]:
     """An answer to the agent's question settles that question."""
     text = " ".join(typed_text(turn).split())
-    asked = turn.tool and "? " in text and len(text) <= _LONGEST_ANSWER
-    return [Remark("decision", text, 1)] if asked else []
+    question, _, answer = text.partition("? ")
+    if not (turn.tool and question and len(text) <= _LONGEST_ANSWER):
+        return []
+    return [Remark("decision", f'Asked "{question}?", the user answered: {answer}', 1)]

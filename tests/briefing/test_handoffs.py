@@ -31,7 +31,7 @@ async def test_the_next_session_learns_what_was_done_and_how_to_test(each_store,
     context = await memoryd.context()
     sessions = block(context, "recent-sessions")
     assert all(fact in sessions for fact in (OUTCOME, "4f2a9c1", "retry"))
-    assert "`uv run pytest -q`" in block(context, "commands")
+    assert "`uv run pytest`" in block(context, "commands")
     assert "Let me look" not in context
     assert await memoryd.context() == context
 
@@ -71,6 +71,14 @@ async def test_a_fix_names_the_step_that_did_the_work(each_store, memoryd):
     assert "docker compose up -d testdb" in given
 
 
+async def test_a_check_that_passes_in_silence_closes_its_failure(memoryd):
+    failure = "Exit code 1\nsrc/cart.ts(4,1): error TS2304: Cannot find name 'total'."
+    await say(memoryd, "s1", *edit("src/cart.ts"), *run("npx tsc", failure, failed=True))
+    assert "TS2304" in block(await memoryd.context(), "derived-focus")
+    await say(memoryd, "s2", *run("npx tsc", ""), agent("It compiles."))
+    assert "TS2304" not in await memoryd.context()
+
+
 async def test_a_passing_error_and_a_declined_call_leave_nothing(memoryd):
     half_written = "Exit code 1\nsrc/cart.ts(4,1): error TS2304: Cannot find name 'total'."
     await say(
@@ -101,7 +109,7 @@ async def test_a_passing_error_and_a_declined_call_leave_nothing(memoryd):
 )
 async def test_a_decision_lasts_if_it_is_a_choice_that_stands_alone(memoryd, text, kept):
     await say(memoryd, "s1", "Speed up the login page", *edit("src/login.py"), agent(text))
-    assert await memoryd.rows("memory", "text") == [text] * kept
+    assert await memoryd.rows("memory", "text") == [f"{text}\nFiles: login.py"] * kept
 
 
 @pytest.mark.parametrize(
@@ -120,7 +128,7 @@ async def test_a_report_closes_only_what_it_names(memoryd, report, still_open):
 
 async def test_a_plan_is_open_until_every_step_is_ticked(memoryd):
     plan = "content: Add the index\nstatus: completed\ncontent: Write the docs\nstatus: {}"
-    await say(memoryd, "s1", *run(plan.format("pending"), "ok", tool="TodoWrite"))
+    await say(memoryd, "s1", *edit("db.sql"), *run(plan.format("pending"), "ok", tool="TodoWrite"))
     assert "Write the docs" in block(await memoryd.context(), "derived-focus")
     await say(memoryd, "s2", *run(plan.format("completed"), "ok", tool="TodoWrite"))
     assert block(await memoryd.context(), "derived-focus") == ""

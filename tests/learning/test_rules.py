@@ -2,6 +2,7 @@
 
 import pytest
 
+from memoryd.distill.learning.remarks import Allowance, Remark
 from memoryd.schemas.records import DAY
 from tests.support.service import serve, turn
 from tests.support.sessions import agent, block, reflections, say
@@ -175,3 +176,14 @@ async def test_without_an_embedder_the_wording_decides(tmp_path):
         await say(memoryd, "s1", RULE, LIKING)
         assert await reflections(memoryd, "inherit") == [RULE]
         assert await reflections(memoryd, "inherit", "suggested") == [LIKING]
+
+
+def test_the_bar_for_a_suggestion_follows_how_many_were_made():
+    allowance = Allowance()
+    usual = allowance.bar
+    for _ in range(5):
+        allowance.count([Remark("suggestion", LIKING, 0.3)])
+    assert allowance.bar > 0.3 > usual
+    for _ in range(200):
+        allowance.count([])
+    assert allowance.bar == usual / 2

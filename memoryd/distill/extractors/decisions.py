@@ -10,6 +10,7 @@ from memoryd.distill.worklog.statements import word_count
 from memoryd.schemas.records import Turn
 
 _SURE = 0.7
+_POSSIBLE = 0.2
 _LONGEST = 300
 _MOST_IN_A_MESSAGE = 2
 
@@ -41,4 +42,5 @@ def _is_decision(statement: Statement, *, acted_on: bool) -> bool:
     explained = cues.REASON.search(lowered) or cues.CONTRAST.search(lowered)
     if cues.SETTLED.search(lowered):
         return bool(explained) or statement.tells["decision"] > _SURE
-    return acted_on and bool(explained) and statement.tells["decision"] > _SURE
+    least = _POSSIBLE if cues.DECISION.search(lowered) else _SURE
+    return acted_on and bool(explained) and statement.tells["decision"] > least

@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise, takewhile
 
@@ -119,6 +119,7 @@ class Exchange:
 
 def cut_exchanges(turns: Sequence[Turn]) -> list[Exchange]:
     turns = [turn for turn in turns if not turn.withdrawn and turn.author != "harness"]
+    turns = list(_with_silent_results(turns))
     exchanges = [Exchange(None)]
     waiting: dict[str | None, Turn] = {}
     for turn, following in zip(turns, [*turns[1:], None], strict=False):
@@ -142,6 +143,17 @@ def cut_exchanges(turns: Sequence[Turn]) -> list[Exchange]:
     for exchange, after in pairwise(exchanges):
         exchange.following = after
     return exchanges
+
+
+def _with_silent_results(turns: Sequence[Turn]) -> Iterator[Turn]:
+    """A command that passes may print nothing, and an empty result is not stored."""
+    answered = {turn.call_id for turn in turns if turn.form == "result"}
+    # A call that only a prompt follows was cut off, and one that nothing follows is still running.
+    for turn, following in zip(turns, [*turns[1:], None], strict=False):
+        yield turn
+        went_on = following is not None and following.role != "user"
+        if turn.form == "call" and turn.call_id not in answered and went_on and is_shell(turn.tool):
+            yield replace(turn, form="result", text="")
 
 
 def _is_prompt(turn: Turn) -> bool:

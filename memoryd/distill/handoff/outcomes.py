@@ -29,6 +29,7 @@ _REDONE = 0.4
 _TALLY = re.compile(r"\b\d+\+? (?:\w+ )?tests? (?:pass|with)|\d% (?:\w+ )?coverage")
 _COMMIT = re.compile(r"\[(\S+) (?:\(root-commit\) )?(\w+)\] (.+)")
 _DID = re.compile(r"(?:[A-Z][a-z]{2,}ed|Made|Built|Split|Rewrote|Wrote|Set up)\b(?![:-])")
+_WAS_DONE = re.compile(r"\bha(?:s|ve) been [a-z]+ed\b")
 _LABEL = re.compile(r": | [-–—] ")
 # With only these, a sentence says that something is done, but not what.
 _VAGUE = frozenset(
@@ -136,7 +137,8 @@ def headline(exchange: Exchange, report: Sequence[Statement] | None = None) -> S
         tells, terms = statement.tells, set(query_terms(statement.text)) - _VAGUE
         if statement.depth > 1 or not _is_whole(statement) or not terms:
             continue
-        if not _DID.match(statement.text) and tells["outcome"] < (0.04 if exchange.edits else 0.2):
+        did = _DID.match(statement.text) or _WAS_DONE.search(statement.text)
+        if not did and tells["outcome"] < (0.04 if exchange.edits else 0.2):
             continue
         if (
             statement.role == "item"
@@ -164,7 +166,7 @@ def summary(exchange: Exchange, report: list[Statement], room: float) -> str:
     """The headline, and as many of the particulars after it as there is room for."""
     if not (first := headline(exchange, report)):
         return ""
-    text = re.sub(r"^\d+\. ", "", first.text)
+    text = _without_echo(re.sub(r"^\d+\. ", "", first.text))
     room -= len(text)
     kept = []
     for item in _particulars(first, report[report.index(first) + 1 :]):
@@ -201,7 +203,13 @@ def _particulars(first: Statement, after: Sequence[Statement]) -> Iterator[str]:
     for text in (*listed, *later):
         whole = word_count(text) > 2 and not text.endswith(_COLONS) and not _TALLY.search(text)
         if whole and set(query_terms(text)) - _VAGUE and said.is_news(text):
-            yield _brief(text)
+            yield _brief(_without_echo(text))
+
+
+def _without_echo(item: str) -> str:
+    """Drop a label that only announces its item, as in "Added imports: Added `Mock`"."""
+    label, _, rest = item.partition(": ")
+    return rest if _DID.match(rest) and rest.split()[0] == label.split()[0] else item
 
 
 def _brief(item: str) -> str:

@@ -43,6 +43,9 @@ _PASSING = re.compile(
     r"|maybe|vorerst|heute)\b|暂时|这次|[?？吗{};]\W*$"
     r"|^(?:\S+ ){1,4}(?:it|that|this|them|those|these)\W*$|\bdo (?:this|that) (?:again|next)"
 )
+_REPORT = re.compile(
+    r"(?:(?:i|it|this|that) )?(?:always|never) (?:\w+(?:[^e]ed|[^su]s)|said|mind)\b"
+)
 _DESCRIPTION = re.compile(r"(?:it|this|that|there|i(?:'ll| will|'m| am))\b|.*\b(?:might|may)\b")
 _EVERYWHERE = re.compile(
     r"\b(?:any|every|all|across|each)(?: (?:of )?(?:my|our|the))?(?: other)?"
@@ -71,6 +74,11 @@ def opens_with_mark(sentence: str) -> bool:
 
 def has_mark(sentence: str) -> bool:
     return bool(_ANYWHERE.search(_order(sentence)))
+
+
+def reports(sentence: str) -> bool:
+    """Whether its "always" or "never" tells what happens, as in "always fails on Windows"."""
+    return bool(_REPORT.match(_order(sentence)))
 
 
 def lead_in(sentence: str) -> str | None:

@@ -15,10 +15,13 @@ RemarkKind = Literal["rule", "suggestion", "decision", "todo", "fact", "retracti
 # Gives a sentence's vector by the model that the weights were fitted on.
 Embed = Callable[[str], Floats]
 
-# How likely a sentence must be to last, to be suggested. About one prompt in eight has one.
+# How likely a sentence must be to last, to be suggested.
 NOTICED = 0.2
 MOST_SUGGESTIONS = 2
 MOST_SENTENCES = 40
+_FOR_A_PROMPT = 0.138
+# With this many suggestions in hand, the bar is halved.
+_CREDIT = 7
 _LIKELY = 0.5
 _SURE = 0.65
 # A sentence that its wording gives so little chance is not worth embedding.
@@ -32,7 +35,27 @@ class Remark(NamedTuple):
     score: float
 
 
-def read_remarks(sentences: Sequence[str], reply: str, embed: Embed | None) -> list[Remark]:
+class Allowance:
+    """Holds suggestions to about one for every seven prompts, however a person writes.
+
+    Each costs somebody's attention. So the bar rises while many are made, and sinks while few are.
+    """
+
+    def __init__(self) -> None:
+        self._credit = 0.0
+
+    @property
+    def bar(self) -> float:
+        return float(NOTICED * 2 ** (-self._credit / _CREDIT))
+
+    def count(self, prompt: Sequence[Remark]) -> None:
+        made = sum(remark.kind in ("rule", "suggestion") for remark in prompt)
+        self._credit = min(max(self._credit + _FOR_A_PROMPT - made, -2 * _CREDIT), _CREDIT)
+
+
+def read_remarks(
+    sentences: Sequence[str], reply: str, embed: Embed | None, bar: float = NOTICED
+) -> list[Remark]:
     """The lasting sentences of one prompt. Of those that only may last, just the likeliest."""
     remarks = []
     for n, sentence in enumerate(sentences[:MOST_SENTENCES]):
@@ -41,7 +64,7 @@ def read_remarks(sentences: Sequence[str], reply: str, embed: Embed | None) -> l
         if not remark or remark.kind == "decision":
             setting = cues_of(sentence, len(sentences), reply)
             score, text = max((lasting(part, setting, embed), part) for part in parts_of(sentence))
-            if score >= NOTICED and not (remark and score < _LIKELY):
+            if score >= min(bar, _LIKELY) and not (remark and score < _LIKELY):
                 remarks.append(Remark("suggestion", text, round(score, 2)))
     doubtful = sorted((r for r in remarks if r.kind == "suggestion"), key=lambda r: -r.score)
     return [remark for remark in remarks if remark not in doubtful[MOST_SUGGESTIONS:]]
@@ -61,7 +84,7 @@ def is_explicit(sentence: str) -> bool:
         return False
     if marks.opens_with_mark(sentence):
         return True
-    if not marks.has_mark(sentence) or word_count(sentence) < 4:
+    if not marks.has_mark(sentence) or marks.reports(sentence) or word_count(sentence) < 4:
         return False
     odds = classifier("prompt_kinds").judge(sentence)
     least = 0.25 if marks.lead_in(sentence) is not None else _SURE

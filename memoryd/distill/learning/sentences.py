@@ -44,8 +44,14 @@ def own_sentences(text: str) -> list[str]:
         before = _SENTENCE_END.split(prose[: document.start()])
         prose = " ".join(before if prose[: document.start()].endswith("\n") else before[:-1])
     lines = _WRAPPED.sub(" ", _ATTACHMENT.sub("", prose)).splitlines()
-    found = (s for line in lines if not _NOT_PROSE.search(line) for s in _sentences(line))
+    found = (s for line in lines if _is_prose(line) for s in _sentences(line))
     return list(dict.fromkeys(s for s in found if 3 < len(s) <= LONGEST_SENTENCE))
+
+
+def _is_prose(line: str) -> bool:
+    """A line of capitalised words is a heading or a table's, pasted from some tool."""
+    words = [word for word in line.split() if len(word) > 3]
+    return not (_NOT_PROSE.search(line) or (len(words) > 2 and all(map(str.istitle, words))))
 
 
 def _sentences(line: str) -> Iterator[str]:

@@ -157,7 +157,9 @@ async def _as_of(tables: Tables, handoff: Handoff, scope: ContextScope) -> Hando
 
 
 def _command_lines(handoffs: Sequence[Handoff]) -> list[str]:
+    order = [*_VERBS, "other"]
     commands = standing_commands(handoffs)[:MOST_COMMANDS]
+    commands.sort(key=lambda note: order.index(purpose_of(note)))
     return [note_line(n, f"{_VERBS.get(purpose_of(n), 'Also used')}: ") for n in commands]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from memoryd.distill.handoff.hindsight import Said
+from memoryd.distill.worklog import cues
 from memoryd.recall.briefing.page import Page, line, note_line
 from memoryd.recall.corrections import Corrections
 from memoryd.schemas.records import Handoff, Memory, Note, Ref, Session
@@ -16,6 +17,7 @@ ALLOWANCE = ((7, 4), (4, 3), (2, 1), (2, 1), (1, 0), (1, 0), (1, 0))
 # An outcome that is this small beside the best is a detail of the work, not news of it.
 _LEAST_SHARE = 0.4
 _NEWEST_SHARE = 0.62
+_FEW_LINES = 3
 
 
 def add_sessions(
@@ -28,7 +30,8 @@ def add_sessions(
     room, said = page.room_inside(TAG, share), Said()
     told = [handoff for handoff in handoffs if handoff.title]
     for age, (handoff, allowance) in enumerate(zip(told, ALLOWANCE, strict=False)):
-        heading = _heading(handoff, sessions[handoff.session_id])
+        session = sessions[handoff.session_id]
+        heading = _heading(handoff, session, handoff.title)
         own = (room * _NEWEST_SHARE if age < 2 and told[age + 1 :] else room) - len(heading) - 1
         kept = []
         for note, text in _lines(handoff, *allowance, with_files=age < 2):
@@ -39,6 +42,8 @@ def add_sessions(
                 own -= len(text) + 1
         if kept:
             kept.sort(key=lambda pair: (_PLACES[pair[0].kind], pair[0].turns[-1]))
+            if _says_nothing_new(handoff.title, [text for _, text in kept]):
+                heading = _heading(handoff, session, "")
             page.add(TAG, [entry := "\n".join([heading, *(text for _, text in kept)])], share)
             room -= len(entry) + 1
 
@@ -46,11 +51,18 @@ def add_sessions(
 _PLACES = {"goal": 0, "outcome": 1, "detail": 1, "commit": 2, "files": 3}
 
 
-def _heading(handoff: Handoff, session: Session) -> str:
+def _says_nothing_new(title: str, lines: Sequence[str]) -> bool:
+    """Over many lines, even a title that repeats one of them says which matters most."""
+    repeats = any(title.rstrip("…").lower() in text.lower() for text in lines)
+    return repeats and (len(lines) <= _FEW_LINES or title.endswith("…"))
+
+
+def _heading(handoff: Handoff, session: Session, title: str) -> str:
     branch = f" on {one_line(handoff.branch, 60)}" if handoff.branch else ""
     state = "" if handoff.final else ", still running"
     name = one_line(session.name, 80)
-    return f"{day(handoff.ended_at)}{branch}{state}: {handoff.title} (session {_short(name)})"
+    about = f": {title}" if title else ""
+    return f"{day(handoff.ended_at)}{branch}{state}{about} (session {_short(name)})"
 
 
 def _short(name: str) -> str:
@@ -82,5 +94,5 @@ def remark_lines(suggestions: Sequence[Memory]) -> list[str]:
     return [
         line(f'The user said: "{memory.text}"', Ref("memory", memory.id), memory.at)
         for memory in suggestions
-        if said.is_news(memory.text)
+        if not cues.HEDGE.search(memory.text.lower()) and said.is_news(memory.text)
     ]
