@@ -133,11 +133,13 @@ def show(
     item_id: Annotated[
         str, typer.Argument(metavar="ID", help="An item, such as m12, or a session.")
     ],
+    project: Project = None,
     as_json: Json = False,
 ) -> None:
     """Print an item with its sources or neighbours, or a session with its handoff."""
     if not is_item_id(item_id):
-        print_session(call(operations.SESSION, as_json, session=item_id))
+        where = current_project(project) if project or item_id == "latest" else None
+        print_session(call(operations.SESSION, as_json, session=item_id, project=where))
         return
     reply = call(operations.SHOW, as_json, id=item_id, revive=False)
     for turn in reply.before:

@@ -71,6 +71,22 @@ async def test_a_fix_names_the_step_that_did_the_work(each_store, memoryd):
     assert "docker compose up -d testdb" in given
 
 
+@pytest.mark.parametrize(("file", "trap"), [("compose.yaml", True), ("src/db.ts", False)])
+async def test_a_cause_is_a_trap_if_a_setting_cured_it(memoryd, file, trap):
+    cause = "The tests cannot connect because the container publishes port 5432, and not 5433."
+    await say(
+        memoryd,
+        "s1",
+        *run("npm run test:db", REFUSED, failed=True),
+        agent(f"{cause} Shall I change it?"),
+        "yes",
+        *edit(file),
+        *run("npm run test:db", "Tests: 14 passed, 14 total"),
+    )
+    traps = block(await memoryd.context(), "traps")
+    assert (f"{cause} Fix: a change to {file}." in traps) == trap
+
+
 async def test_a_check_that_passes_in_silence_closes_its_failure(memoryd):
     failure = "Exit code 1\nsrc/cart.ts(4,1): error TS2304: Cannot find name 'total'."
     await say(memoryd, "s1", *edit("src/cart.ts"), *run("npx tsc", failure, failed=True))

@@ -6,6 +6,7 @@ A failure that an edit to the code ended was the code's fault, and is not one.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import PureWindowsPath
 from typing import TypeGuard
 
 from memoryd.distill.extractors.findings import FIX, Finding
@@ -33,6 +34,8 @@ _SLIP = re.compile(
     r"|unknown (?:option|flag)|unrecognized (?:option|arguments)|timed out",
     re.IGNORECASE,
 )
+# A dotfile, a file with no extension such as a Makefile, or one in a format for settings.
+_SETTINGS = re.compile(r"(?:^|[/\\])\.?[\w-]+$|\.(?:toml|ya?ml|jsonc?|ini|cfg|conf|config\.\w+)$")
 _ERRORS_AND_FIXES = re.compile(r"errors and fixes", re.IGNORECASE)
 _CURE = re.compile(
     r"\b(?:needs? to|ha(?:ve|s) to|must|instead|work(?:ing)? ?around|fixed (?:by|with)|so (?:we|i)"
@@ -67,6 +70,48 @@ def cured_commands(exchanges: Sequence[Exchange]) -> Iterator[Finding]:
                 if not _changes_git(pair[0]):  # Git is often tried again with less, at first.
                     break
             between += [event] if event.passed else []
+
+
+def cured_settings(exchanges: Sequence[Exchange]) -> Iterator[Finding]:
+    """Commands that failed for a reason that the agent gave, and passed once a setting changed."""
+    events = [
+        (exchange, event)
+        for exchange in exchanges
+        for event in exchange.events
+        if isinstance(event, Turn) or _changes_things(event)
+    ]
+    for n, (_, failure) in enumerate(events):
+        if not (isinstance(failure, Run) and _did_fail(failure)) or _SLIP.search(failure.error):
+            continue
+        between: list[Edit | Turn] = []
+        for exchange, event in events[n + 1 : n + 1 + _CURE_WITHIN]:
+            if not isinstance(event, Run):
+                between.append(event)
+            elif _same_job(failure, event):
+                yield from _set_right(failure, between, event, exchange) if event.passed else ()
+                break
+
+
+def _set_right(
+    failure: Run, between: Sequence[Edit | Turn], retry: Run, exchange: Exchange
+) -> Iterator[Finding]:
+    edits = [event for event in between if isinstance(event, Edit)]
+    if not edits or exchange.overturned or not all(_SETTINGS.search(e.path) for e in edits):
+        return
+    for message in (event for event in between if isinstance(event, Turn)):
+        for cause in filter(_gives_reason, read_statements(message.text)):
+            paths = [edit.path for edit in edits]
+            names = dict.fromkeys(PureWindowsPath(path).name for path in paths)
+            turns = (*failure.turns, message.id, *(edit.call.id for edit in edits), *retry.turns)
+            text = f"{finish(cause.text)}{FIX}a change to {' and '.join(names)}."
+            error = shorten(failure.error, _ERROR_CHARS)
+            yield Finding("error", text, retry.result.at, turns, error, paths)
+            return
+
+
+def _gives_reason(statement: Statement) -> bool:
+    explains = cues.REASON.search(said := statement.raw.lower()) or cues.DIAGNOSIS.search(said)
+    return bool(explains) and _stands_alone(statement) and not cues.ANNOUNCEMENT.match(said)
 
 
 def _did_fail(run: Run) -> bool:
@@ -210,11 +255,16 @@ def _summarised(message: Turn) -> Iterator[Finding]:
             yield Finding("error", finish(item.text), message.at, (message.id,))
 
 
-def _is_cause(statement: Statement) -> bool:
+def _stands_alone(statement: Statement) -> bool:
     text = statement.text
     if statement.role == "heading" or word_count(text) < 6 or len(text) > _LONGEST:
         return False
-    if cues.DEPENDENT.match(text) or cues.HEDGE.search(text.lower()) or text.endswith("?"):
+    return not (cues.DEPENDENT.match(text) or cues.HEDGE.search(text.lower()) or text.endswith("?"))
+
+
+def _is_cause(statement: Statement) -> bool:
+    text = statement.text
+    if not _stands_alone(statement):
         return False
     if _OF_A_TOOL.match(text):
         return statement.tells["trap"] > _POSSIBLE

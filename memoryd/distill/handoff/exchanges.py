@@ -139,7 +139,7 @@ def cut_exchanges(turns: Sequence[Turn]) -> list[Exchange]:
             if turn.form == "message" and not (following and following.role == "tool"):
                 current.closing = _fullest_report(current)
                 exchanges.append(Exchange(None))
-    exchanges = [e for e in exchanges if e.prompt or e.events]
+    exchanges = [e for e in exchanges if e.prompt or e.events or e.calls]
     for exchange, after in pairwise(exchanges):
         exchange.following = after
     return exchanges

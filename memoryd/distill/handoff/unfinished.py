@@ -155,7 +155,7 @@ def _is_open(statement: Statement) -> bool:
     whole = word_count(text) >= _FEWEST_WORDS and len(text) <= _LONGEST
     if not whole or text.endswith((":", "?")) or cues.DEPENDENT.match(text) or "push" in text:
         return False
-    if _ABOUT_TO.match(text):  # The step in hand, when the session was cut off.
+    if _ABOUT_TO.match(text) or text.startswith("If "):  # The step in hand, or only perhaps one.
         return False
     likely = statement.role == "text" and statement.tells["open"] > _OPEN
     return likely or bool(cues.OPEN.search(text.lower()) or _FOR_THE_PERSON.search(text))

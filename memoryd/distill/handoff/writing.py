@@ -21,6 +21,7 @@ CENTRAL_FILES = 5
 _TITLE_CHARS = 90
 _FEWEST_TERMS = 3
 _GOAL_TERMS = 7
+_NEW_TERMS = 6
 _GOAL_CHARS = 300
 # With more exchanges than this, no one request stands for the session.
 _ONE_TOPIC = 20
@@ -121,22 +122,21 @@ def _title(exchanges: Sequence[Exchange], done: list[Note], committed: list[Note
 def _goal(exchanges: Sequence[Exchange], notes: Sequence[Note]) -> list[Note]:
     """The request behind the most work, if it says more than the title does."""
     largest = max(range(len(exchanges)), key=lambda n: exchanges[n].size)
-    first = next(
-        (
-            e
-            for e in reversed(exchanges[: largest + 1])
-            if len(" ".join(e.request)) > _GOAL_TERMS * 5
-        ),
-        None,
-    )
+    # The prompt that set the work off may only say "yes", or hand over a link.
+    first = next(filter(_states_a_goal, reversed(exchanges[: largest + 1])), None)
     if not (first and first.prompt) or first.overturned or len(exchanges) > _ONE_TOPIC:
         return []
     text = without_folders(first.request[0])
     told = [note.text for note in notes if note.kind == "title"]
     new = set(query_terms(text)) - set(query_terms(" ".join(told)))
-    if len(new) < _GOAL_TERMS or len(text) > _GOAL_CHARS:
+    if len(new) < _NEW_TERMS or len(text) > _GOAL_CHARS:
         return []
     return [Note("goal", text, first.prompt.at, 1, (first.prompt.id,))]
+
+
+def _states_a_goal(exchange: Exchange) -> bool:
+    opening = "".join(exchange.request[:1])
+    return len(set(query_terms(opening))) >= _GOAL_TERMS and "://" not in opening
 
 
 def _first_clauses(text: str) -> str:

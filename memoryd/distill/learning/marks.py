@@ -38,10 +38,15 @@ _ANYWHERE = re.compile(
     r"|immer|nie(?:mals)?|siempre|nunca|sempre|toujours|jamais|всегда|никогда|впредь)\b"
     r"|以后|今后|永远|一律|每次|始终|总是|今後|必ず|常に|絶対|항상|절대|앞으로"
 )
+# Having to say it again, or asking for it to be kept, marks an order just as well.
+_INSISTING = re.compile(
+    r"\b(?:remember\b|i(?:'ve| have| already| keep)* (?:told|telling) you|how many times"
+    r"|in general|by convention|(?:in|to) @?(?:claude|agents)\.md that)|记住|说过|多少次|何度も"
+)
 _PASSING = re.compile(
     r"\b(?:yet|for now|right now|today|this (?:time|once|task|session|one|pr|case)"
     r"|maybe|vorerst|heute)\b|暂时|这次|[?？吗{};]\W*$"
-    r"|^(?:\S+ ){1,4}(?:it|that|this|them|those|these)\W*$|\bdo (?:this|that) (?:again|next)"
+    r"|^(?:\S+ ){1,4}(?:it|that|this|them|those|these)\W*$|\b(?:you|always|never) do th(?:is|at)\b"
 )
 _REPORT = re.compile(
     r"(?:(?:i|it|this|that) )?(?:always|never) (?:\w+(?:[^e]ed|[^su]s)|said|mind)\b"
@@ -73,7 +78,7 @@ def opens_with_mark(sentence: str) -> bool:
 
 
 def has_mark(sentence: str) -> bool:
-    return bool(_ANYWHERE.search(_order(sentence)))
+    return bool(_ANYWHERE.search(_order(sentence)) or _INSISTING.search(sentence.lower()))
 
 
 def reports(sentence: str) -> bool:

@@ -87,7 +87,7 @@ def is_explicit(sentence: str) -> bool:
     if not marks.has_mark(sentence) or marks.reports(sentence) or word_count(sentence) < 4:
         return False
     odds = classifier("prompt_kinds").judge(sentence)
-    least = 0.25 if marks.lead_in(sentence) is not None else _SURE
+    least = _LIKELY / 2 if marks.lead_in(sentence) is not None else _LIKELY
     return odds["rule"] + odds["preference"] >= least and odds["revoke"] < _LIKELY
 
 
@@ -104,10 +104,16 @@ def _stated(sentence: str, following: Sequence[str]) -> Remark | None:
         return Remark("fact", sentence, odds["fact"])
     if odds["todo"] >= _LIKELY:
         return Remark("todo", sentence, odds["todo"])
-    if odds["decision"] >= _LIKELY and marks.chooses(sentence) and not marks.is_passing(sentence):
+    # A choice and a liking are worded much alike, so the two share their odds.
+    chosen = odds["decision"] > odds["preference"] and odds["decision"] + odds["preference"] > _SURE
+    if (chosen or odds["decision"] >= _LIKELY) and _settles(sentence):
         reasons = [after for after in following if cues.REASON.match(after.lower())]
         return Remark("decision", " ".join([sentence, *reasons]), odds["decision"])
     return None
+
+
+def _settles(sentence: str) -> bool:
+    return marks.chooses(sentence) and not marks.is_passing(sentence)
 
 
 def parts_of(sentence: str) -> list[str]:

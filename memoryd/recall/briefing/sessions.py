@@ -94,5 +94,11 @@ def remark_lines(suggestions: Sequence[Memory]) -> list[str]:
     return [
         line(f'The user said: "{memory.text}"', Ref("memory", memory.id), memory.at)
         for memory in suggestions
-        if not cues.HEDGE.search(memory.text.lower()) and said.is_news(memory.text)
+        if _stands_alone(memory.text) and said.is_news(memory.text)
     ]
+
+
+def _stands_alone(remark: str) -> bool:
+    """One that opens as a reply, or ends as a guess, makes sense only where it was said."""
+    replies = cues.INTERJECTION.match(remark) or cues.DEPENDENT.match(remark)
+    return not (replies or cues.HEDGE.search(remark.lower()) or "i think" in remark.lower())
