@@ -110,8 +110,18 @@ def last_layer(gateway):
 
 
 def distillations(talk):
-    found, request = [], {"kind": "distillation"}
-    while request and request["kind"] == "distillation":
+    return exported(talk, "distillation")
+
+
+def wait_for_capture(talk):
+    """A cut does not wait for the store, and this provider answers faster than that writes."""
+    for call in re.findall(r'"call_\d+"', text(talk.history))[-1:]:
+        wait_until(lambda call=call: call in text(exported(talk, "turn")), timeout=20)
+
+
+def exported(talk, kind):
+    found, request = [], {"kind": kind}
+    while request and request["kind"] == kind:
         page = talk.server.api("export", request)
         found += [row for row in page["rows"] if row.get("session") == talk.session]
         request = page["next"]
@@ -232,6 +242,7 @@ def test_each_layer_holds_the_meta(distiller, upstream, route, request):
     def until_cut(step):
         before = len(cuts(upstream))
         for _ in range(30):
+            wait_for_capture(talk)
             step()
             if len(cuts(upstream)) > before:
                 sent = text(cuts(upstream)[-1].messages)
