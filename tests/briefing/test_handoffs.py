@@ -1,5 +1,8 @@
 """What a session passes on to the next."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from memoryd.schemas.records import DAY
@@ -167,3 +170,17 @@ async def test_a_session_shows_its_handoff_and_what_it_was_given(each_store, mem
     assert OUTCOME in [line.text for line in report.handoff.lines]
     given = (await memoryd.call("session", session="s1", project="shop")).given
     assert [line.why for line in given if OUTCOME in line.text] == ["start"]
+
+
+def test_the_readme_shows_the_briefing_that_its_example_gives(cli):
+    root = Path(__file__).parents[2]
+    cli("import", str(root / "examples/submodule.jsonl"))
+    cli("wait")
+    given = cli("context", "--project", "shop", "--as-of", "2026-03-12").stdout
+    assert "<traps>" in given
+    assert without_ids(given) in without_ids((root / "README.md").read_text("utf-8"))
+
+
+def without_ids(text):
+    """Workers run side by side, so memories may be numbered in another order."""
+    return re.sub(r"\(m\d+,", "(", text)

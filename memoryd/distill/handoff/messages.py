@@ -12,8 +12,6 @@ from memoryd.distill.classifier import classifier
 from memoryd.distill.worklog import cues
 from memoryd.distill.worklog.statements import sentences, without_folders
 
-Told = Literal["outcome", "trap", "slip", "decision", "open", "filler"]
-
 _READ_CHARS = 20_000
 _SHORT_CODE = 100
 
@@ -61,7 +59,7 @@ class Statement:
 
     @cached_property
     def tells(self) -> dict[str, float]:
-        """The probability of each of `Told`."""
+        """The probability that it is an outcome, detail, trap, slip, decision, open or filler."""
         return classifier("agent_kinds").judge(self.raw)
 
 
