@@ -156,8 +156,10 @@ class History:
         ]
         said += [await app.call("show", id=item) for item in items]
         query = "why did the nightly tests fail? " + " ".join(sorted(self.gone)[:5])
+        files = sorted(set(re.findall(rf"/gone/shop/({WORD.pattern}\.py)", str(said))))
         for session in (await app.call("sessions", limit=3)).sessions:
             known = {"project": session.project, "session": session.id, "query": query, "id": "m1"}
+            known["file"] = files.pop() if files else "none.py"
             for operation in (each for each in operations.ALL if not each.writes):
                 takes = operation.request.model_fields
                 taken = {name: value for name, value in known.items() if name in takes}
