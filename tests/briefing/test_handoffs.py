@@ -83,11 +83,11 @@ async def test_a_cause_is_a_trap_if_a_setting_cured_it(memoryd, file, trap):
         *run("npm run test:db", REFUSED, failed=True),
         agent(f"{cause} Shall I change it?"),
         "yes",
-        *edit(file),
+        *edit(file, "- 5432:5432", "- 5433:5432"),
         *run("npm run test:db", "Tests: 14 passed, 14 total"),
     )
     traps = block(await memoryd.context(), "traps")
-    assert (f"{cause} Fix: a change to {file}." in traps) == trap
+    assert (f"{cause} Fix: `- 5433:5432` in {file}." in traps) == trap
 
 
 async def test_a_check_that_passes_in_silence_closes_its_failure(memoryd):
@@ -184,3 +184,21 @@ def test_the_readme_shows_the_briefing_that_its_example_gives(cli):
 def without_ids(text):
     """Workers run side by side, so memories may be numbered in another order."""
     return re.sub(r"\(m\d+,", "(", text)
+
+
+async def test_a_commit_elsewhere_says_where_and_a_failed_release_stays_open(memoryd):
+    await say(
+        memoryd,
+        "s1",
+        *WORK,
+        "Now release the client too",
+        *run("cd /src/client && git add .", ""),
+        *run('git commit -m "Release 2.0"', "[main 9b1c0de] Release 2.0\n 1 file changed"),
+        *run("npm publish", "npm error code E403", failed=True),
+        folder="/src/shop",
+    )
+    context = await memoryd.context()
+    assert "9b1c0de Release 2.0 (in client/)" in context
+    assert "`npm publish`" in block(context, "derived-focus")
+    await say(memoryd, "s2", *run("npm publish", "+ client@2.0.0"))
+    assert block(await memoryd.context(), "derived-focus") == ""

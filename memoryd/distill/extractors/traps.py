@@ -98,15 +98,28 @@ def _set_right(
     edits = [event for event in between if isinstance(event, Edit)]
     if not edits or exchange.overturned or not all(_SETTINGS.search(e.path) for e in edits):
         return
+    if not (change := _change(edits)):
+        return
     for message in (event for event in between if isinstance(event, Turn)):
         for cause in filter(_gives_reason, read_statements(message.text)):
             paths = [edit.path for edit in edits]
-            names = dict.fromkeys(PureWindowsPath(path).name for path in paths)
             turns = (*failure.turns, message.id, *(edit.call.id for edit in edits), *retry.turns)
-            text = f"{finish(cause.text)}{FIX}a change to {' and '.join(names)}."
+            text = f"{finish(cause.text)}{FIX}{change}."
             error = shorten(failure.error, _ERROR_CHARS)
             yield Finding("error", text, retry.result.at, turns, error, paths)
             return
+
+
+def _change(edits: Sequence[Edit]) -> str:
+    """The lines that the edits put in, if those are few enough to quote."""
+    changes = []
+    for edit in edits:
+        before, _, after = edit.call.text.partition("\nnew_string: ")
+        new = [line.strip() for line in after.splitlines() if line.strip() not in before]
+        new = new or re.findall(r"^\+(?!\+) *(.+)", before, re.MULTILINE)  # It is a patch.
+        changes.append(f"`{' '.join(new)}` in {PureWindowsPath(edit.path).name}" if new else "")
+    change = ", and ".join(changes)
+    return change if all(changes) and len(change) <= _CURE_CHARS else ""
 
 
 def _gives_reason(statement: Statement) -> bool:
@@ -198,8 +211,7 @@ def _place(step: Step) -> str:
 def explained_traps(exchanges: Sequence[Exchange]) -> Iterator[Finding]:
     """What the agent found out about a tool when something went wrong, with what it then did."""
     for exchange in exchanges:
-        after = exchange.following
-        if after and after.request and after.request[0].lower().startswith("are you sure"):
+        if exchange.did_not_help:
             continue
         found: list[Finding] = []
         for n, event in enumerate(exchange.events):

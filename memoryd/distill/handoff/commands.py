@@ -15,7 +15,17 @@ _MOST_VARIANTS = 3
 _EXCLUSIVE = ("test", "build", "run")
 _ORDER = ("test", "lint", "build", "run", "setup", "other")
 _SELECTORS = ("-m", "--filter", "-F", "--workspace", "-w", "-p", "--project")
-_NARROWING = ("-k", "-t", "-run", "--grep", "--collect-only", "--markers", "--version", "--list")
+_NARROWING = {
+    "-k",
+    "-t",
+    "-l",
+    "-run",
+    "--grep",
+    "--collect-only",
+    "--markers",
+    "--version",
+    "--list",
+}
 _GONE = ("not found", "not recognized", "missing script", "no rule to make", "no such command")
 
 

@@ -21,6 +21,7 @@ _LEAST_PASTED_LINES = 5
 _FAULT = re.compile(r"error|failed|blocked|exception", re.IGNORECASE)
 _INTERRUPTION_SECONDS = 1800
 _BROKEN = re.compile(r"(?:n['’]?t|not) work|\bstill (?:not|no|fail|broken|get|see|the same)", re.I)
+_STILL = re.compile(r"\bstill\b.{0,20}(?:n['’]?t|not|fail|broken|same)", re.IGNORECASE)
 # Work of this size mostly stands, even if the next prompt finds a fault in it.
 _FEATURE = 2.5
 _REFUSES = re.compile(
@@ -100,6 +101,12 @@ class Exchange:
             return True
         judge = classifier("prompt_kinds").judge
         return any(judge(sentence)["complaint"] > _COMPLAINT for sentence in self.request[:2])
+
+    @property
+    def did_not_help(self) -> bool:
+        """Whether the next prompt doubts it, or says that the fault is still there."""
+        opening = "".join(self.following.request[:1]) if self.following else ""
+        return opening.lower().startswith("are you sure") or bool(_STILL.search(opening))
 
     @property
     def answers(self) -> bool:

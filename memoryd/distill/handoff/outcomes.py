@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
 
 from memoryd.distill.handoff.exchanges import Exchange, Run
 from memoryd.distill.handoff.hindsight import Hindsight, Said
@@ -27,9 +28,11 @@ _REDONE = 0.4
 
 # A count of tests is true only until the next change.
 _TALLY = re.compile(r"\b\d+\+? (?:\w+ )?tests? (?:pass|with)|\d% (?:\w+ )?coverage")
+_CHORE = re.compile(r"(?:readme|changelog)\.\w+$|\btests?[/_]|[._](?:test|spec)\.", re.IGNORECASE)
 _COMMIT = re.compile(r"\[(\S+) (?:\(root-commit\) )?(\w+)\] (.+)")
 _DID = re.compile(r"(?:[A-Z][a-z]{2,}ed|Made|Built|Split|Rewrote|Wrote|Set up)\b(?![:-])")
 _WAS_DONE = re.compile(r"\bha(?:s|ve) been [a-z]+ed\b")
+_COUNTED = re.compile(r"\b\d+ [a-z]+s\b[^.]*:$")
 _LABEL = re.compile(r": | [-–—] ")
 # With only these, a sentence says that something is done, but not what.
 _VAGUE = frozenset(
@@ -66,16 +69,23 @@ def outcomes(exchanges: Sequence[Exchange], hindsight: Hindsight) -> list[Note]:
             # What was done early in a long session has often been built over since.
             weighty = 0.7 * exchange.complains + any(map(_publishes, exchange.runs))
             lateness = 0.985 ** (len(exchanges) - n)
-            score = round((1 + exchange.size + weighty) * lateness, 2)
+            score = round((1 + exchange.size + weighty) * lateness * _substance(exchange), 2)
             terms = query_terms(text)
             notes = [
                 old for old in notes if old.score > 1.3 * score or _share(old.text, terms) < _REDONE
             ]
-            reports[closing.id] = report
+            doubted = exchange.following and exchange.following.complains
+            reports[closing.id] = [] if doubted else report
             notes.append(Note("outcome", text, closing.at, score, (closing.id,)))
     notes = sorted(notes, key=lambda note: -note.score)[:MOST_OUTCOMES]
     details = [detail for note in notes[:2] for detail in _details(note, reports[note.turns[0]])]
     return notes + _final_state(exchanges[last_work:], notes) + details if notes else []
+
+
+def _substance(exchange: Exchange) -> float:
+    """Keeping the README, the changelog or the tests in step with the work is not the work."""
+    chores = [_CHORE.search(edit.path) for edit in exchange.edits]
+    return 0.7 if chores and all(chores) else 1
 
 
 def _details(note: Note, report: Sequence[Statement]) -> list[Note]:
@@ -88,6 +98,7 @@ def _details(note: Note, report: Sequence[Statement]) -> list[Note]:
         stands = _is_whole(statement) and word_count(text) >= 7 and not text.endswith(_COLONS)
         if (
             stands
+            and (statement.role == "text" or _DID.match(text) or text.startswith("`"))
             and is_specific(text)
             and not (_ASIDE.search(statement.lead) or _TALLY.search(text))
         ):
@@ -135,6 +146,8 @@ def headline(exchange: Exchange, report: Sequence[Statement] | None = None) -> S
     statements = exchange.report if report is None else report
     for n, statement in enumerate(statements[:_OPENING_STATEMENTS]):
         tells, terms = statement.tells, set(query_terms(statement.text)) - _VAGUE
+        if statement.text.startswith("Committed"):  # Commits have lines of their own.
+            return best
         if statement.depth > 1 or not _is_whole(statement) or not terms:
             continue
         did = _DID.match(statement.text) or _WAS_DONE.search(statement.text)
@@ -169,10 +182,13 @@ def summary(exchange: Exchange, report: list[Statement], room: float) -> str:
     text = _without_echo(re.sub(r"^\d+\. ", "", first.text))
     room -= len(text)
     kept = []
-    for item in _particulars(first, report[report.index(first) + 1 :]):
+    particulars = list(_particulars(first, report[report.index(first) + 1 :]))
+    for item in particulars:
         if len(item) < room:
             kept.append(item)
             room -= len(item) + 2
+    if len(kept) < len(particulars) and _COUNTED.search(" ".join([text, *kept[:1]])):
+        kept.append("and more")
     if kept and kept[0].endswith(_COLONS):  # The list's own lead-in followed the headline.
         lead_in = kept.pop(0)
         text = f"{finish(text)} {lead_in}" if kept else text
@@ -180,7 +196,7 @@ def summary(exchange: Exchange, report: list[Statement], room: float) -> str:
         return finish(f"{text} {'; '.join(kept)}")
     if text.endswith(_COLONS):  # Without its list, it must not promise one.
         text = re.sub(r",? (?:that|which|with|by|so|because)\b[^,.]*:$", "", text)
-    whole = word_count(text) >= 4
+    whole = word_count(text) >= 4 or kept
     return " ".join(map(finish, filter(None, [text, "; ".join(kept)]))) if whole else ""
 
 
@@ -237,14 +253,20 @@ def _is_whole(statement: Statement) -> bool:
     return word_count(text) >= 3 and len(text) <= _LONGEST and not (leans or text.endswith("?"))
 
 
-def commits(exchanges: Sequence[Exchange], hindsight: Hindsight) -> list[Note]:
+def commits(exchanges: Sequence[Exchange], hindsight: Hindsight, root: str | None) -> list[Note]:
     """The newest commits that were not taken back, each with its branch as the key."""
     notes: dict[str, Note] = {}
-    for run in (run for e in exchanges if not e.overturned for run in e.runs):
-        if commit := _COMMIT.match(commit_in(run.result.text) or ""):
+    folder = root or ""
+    for exchange, run in ((e, run) for e in exchanges for run in e.runs):
+        # A shell stays where it last went, which may be another repository.
+        folder = next((s.folder for s in reversed(run.steps) if s.folder[:1] == "/"), folder)
+        commit = _COMMIT.match(commit_in(run.result.text) or "")
+        if commit and not exchange.overturned:
             branch, short_hash, subject = commit.groups()
             if not hindsight.is_overtaken(subject, run.result.id):
-                text = f"{short_hash} {subject}"
+                away = root and not PurePosixPath(folder).is_relative_to(root)
+                place = f" (in {PurePosixPath(folder).name}/)" if away else ""
+                text = f"{short_hash} {subject}{place}"
                 notes.pop(subject, None)  # It was amended.
                 notes[subject] = Note("commit", text, run.result.at, 1, run.turns, branch)
     return list(notes.values())[-MOST_COMMITS:]

@@ -29,6 +29,7 @@ _READ_CHARS = 6000
 _SHARED_TERMS = 0.7
 _OPEN = 0.6
 _CHECKS = ("test", "lint", "build")
+_RELEASING = {"publish", "deploy", "release"}
 
 _PLAN = re.compile(r"\b(?:plan|proposal|phase 1|approach)\b|计划|方案", re.IGNORECASE)
 _TO_DO = re.compile(r"\b(?:next steps?|to ?do|remaining|follow-?ups?|checklist|not done)\b", re.I)
@@ -57,9 +58,12 @@ def left_open(exchanges: Sequence[Exchange]) -> list[Note]:
     """What the end of a session leaves undone, the most pressing first."""
     last_work = max((n for n, exchange in enumerate(exchanges) if exchange.edits), default=0)
     ending = exchanges[max(last_work, len(exchanges) - 3) :]
+    failing = list(_failing(exchanges[last_work:]))
     notes = [
-        *_failing(exchanges[last_work:]),
-        *_cut_short(exchanges[-1]),
+        *failing,
+        *_unreleased(exchanges[last_work:]),
+        # Once work on a request has got as far as a check, that check is what is left of it.
+        *(() if failing and exchanges[-1].edits else _cut_short(exchanges[-1])),
         *_plan_left(ending),
         *(note for exchange in reversed(ending) for note in _said_to_be_left(exchange)),
         *_unpushed(exchanges),
@@ -86,6 +90,16 @@ def _failing(exchanges: Sequence[Exchange]) -> Iterator[Note]:
             text = f"{FAILING}`{shorten(step.text, 100)}`: {error}"
             yield _note(text, run.call, run.result)
             return
+
+
+def _unreleased(exchanges: Sequence[Exchange]) -> Iterator[Note]:
+    """The last attempt to publish or deploy, if it failed. A commit or a tag suggests otherwise."""
+    runs = (run for exchange in exchanges for run in exchange.runs)
+    tried = [(r, s) for r in runs for s in r.steps[-1:] if _RELEASING & {*s.job[:2]}]
+    for run, step in tried[-1:]:
+        if run.result.failed and not step.is_utility:
+            text = f"{FAILING}`{shorten(step.text, 100)}`: it has not yet gone through."
+            yield _note(text, run.call, run.result)
 
 
 def _cut_short(last: Exchange) -> Iterator[Note]:
@@ -204,6 +218,8 @@ def completed(items: Sequence[tuple[str, float]], exchanges: Sequence[Exchange])
 
 def _clears(passed: Step, item: str) -> bool:
     """Whether a check that passed covers one that was left failing, however each is spelt."""
+    if _RELEASING & {*passed.job[:2]}:
+        return item.startswith(f"{FAILING}`{passed.text}`")
     if passed.purpose not in _CHECKS:
         return False
     if item.startswith(f"{FAILING}`") and (steps := read_steps(item.split("`")[1])):

@@ -33,6 +33,7 @@ _POLITENESS = re.compile(
     r"|i(?:['’]d| would)? (?:like|want|need) (?:you to |to |your help with )?)+",
     re.IGNORECASE,
 )
+_POINTS = re.compile(r"://|\b(?:these|those)\b")
 _NO_VERB = re.compile(r"(?:we|i|it|in|the|this|that|there|you|new|my|a)\b", re.IGNORECASE)
 _CLAUSE_END = re.compile(
     r"[,;:] | [-–—(]| (?:at http|which|so|by|instead|while|because|to include) "
@@ -41,7 +42,7 @@ _CLAUSE_END = re.compile(
 
 def write_handoff(session: Session, exchanges: Sequence[Exchange], hindsight: Hindsight) -> Handoff:
     relative = partial(relative_to, root := session.folder or _likely_root(exchanges))
-    done, committed = outcomes(exchanges, hindsight), commits(exchanges, hindsight)
+    done, committed = outcomes(exchanges, hindsight), commits(exchanges, hindsight, root)
     left = left_open(exchanges) if exchanges else []
     edits = [edit for exchange in exchanges for edit in exchange.edits]
     counts = Counter(relative(edit.path) for edit in edits)
@@ -98,11 +99,10 @@ def _title(exchanges: Sequence[Exchange], done: list[Note], committed: list[Note
         (e for e in exchanges if done and e.closing and e.closing.id in done[0].turns), None
     )
     told = set(query_terms(done[0].text if done else ""))
-    many = len(exchanges) > _ONE_TOPIC
     candidates = [
         note._replace(text=note.text.partition(" ")[2])
         for note in reversed(committed)
-        if not done or many or overlap(told, query_terms(note.text)) >= 0.4
+        if not done or (len(committed) == 1 and overlap(told, query_terms(note.text)) >= 0.4)
     ]
     for exchange in [main] if main else sorted(exchanges, key=lambda e: -e.size):
         for sentence in exchange.request[:2] if exchange.prompt else []:
@@ -111,23 +111,21 @@ def _title(exchanges: Sequence[Exchange], done: list[Note], committed: list[Note
             order = (text != sentence or not text.endswith("?")) and not _NO_VERB.match(text)
             if exchange.prompt and order and len(terms & told if done else terms) >= _FEWEST_TERMS:
                 candidates.append(Note("title", text, exchange.prompt.at, 1, (exchange.prompt.id,)))
-    candidates += [
-        note._replace(text=_first_clauses(sentences(note.text)[0])) for note in (*done[:1],)
-    ]
+    candidates += [note._replace(text=_first_clauses(sentences(note.text)[0])) for note in done[:1]]
     clauses = [note._replace(text=_first_clauses(note.text)) for note in candidates]
     brief = [note for note in (*candidates, *clauses) if len(note.text) <= _TITLE_CHARS]
     return [_titled(note.text, note.at, note.turns) for note in (*brief, *candidates)][:1]
 
 
 def _goal(exchanges: Sequence[Exchange], notes: Sequence[Note]) -> list[Note]:
-    """The request behind the most work, if it says more than the title does."""
+    """The request behind the most work, if it says more than the title and the open work do."""
     largest = max(range(len(exchanges)), key=lambda n: exchanges[n].size)
     # The prompt that set the work off may only say "yes", or hand over a link.
     first = next(filter(_states_a_goal, reversed(exchanges[: largest + 1])), None)
     if not (first and first.prompt) or first.overturned or len(exchanges) > _ONE_TOPIC:
         return []
     text = without_folders(first.request[0])
-    told = [note.text for note in notes if note.kind == "title"]
+    told = [note.text for note in notes if note.kind in ("title", "left")]
     new = set(query_terms(text)) - set(query_terms(" ".join(told)))
     if len(new) < _NEW_TERMS or len(text) > _GOAL_CHARS:
         return []
@@ -136,7 +134,7 @@ def _goal(exchanges: Sequence[Exchange], notes: Sequence[Note]) -> list[Note]:
 
 def _states_a_goal(exchange: Exchange) -> bool:
     opening = "".join(exchange.request[:1])
-    return len(set(query_terms(opening))) >= _GOAL_TERMS and "://" not in opening
+    return len(set(query_terms(opening))) >= _GOAL_TERMS and not _POINTS.search(opening)
 
 
 def _first_clauses(text: str) -> str:

@@ -35,7 +35,7 @@ def typed_sentences(turn: Turn) -> list[str]:
 
 
 def own_sentences(text: str) -> list[str]:
-    prose = "\n".join(text.split("```")[::2]).strip()
+    prose = _ATTACHMENT.sub("", "\n".join(text.split("```")[::2])).strip()
     if len(prose) > _LONGEST_TYPED or prose.count("\n") > _MOST_LINES:
         first, *rest = prose.split("\n\n")
         ends = [part for part in (first, *rest[-1:]) if "\n" not in part.strip()]
@@ -43,7 +43,7 @@ def own_sentences(text: str) -> list[str]:
     if document := _DOCUMENT.search(prose):
         before = _SENTENCE_END.split(prose[: document.start()])
         prose = " ".join(before if prose[: document.start()].endswith("\n") else before[:-1])
-    lines = _WRAPPED.sub(" ", _ATTACHMENT.sub("", prose)).splitlines()
+    lines = _WRAPPED.sub(" ", prose).splitlines()
     found = (s for line in lines if _is_prose(line) for s in _sentences(line))
     return list(dict.fromkeys(s for s in found if 3 < len(s) <= LONGEST_SENTENCE))
 

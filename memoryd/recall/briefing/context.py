@@ -38,7 +38,7 @@ OPEN_WORK_READ = 30
 MOST_COMMANDS = 10
 MOST_REMARKS = 4
 # How likely a suggestion must be to last, to be quoted unasked.
-LEAST_REMARK = 0.5
+LEAST_REMARK = 0.55
 # Of the memories that nobody asked for, only so many are worth a session's attention.
 MOST_FOUND = {TRAPS: 6, DECISIONS: 5, MEMORIES: 6}
 _LEAST_LINE = 60

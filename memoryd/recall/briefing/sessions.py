@@ -2,22 +2,25 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from memoryd.distill.handoff.hindsight import Said
+from memoryd.distill.handoff.hindsight import Said, overlap
 from memoryd.distill.worklog import cues
 from memoryd.recall.briefing.page import Page, line, note_line
 from memoryd.recall.corrections import Corrections
 from memoryd.schemas.records import Handoff, Memory, Note, Ref, Session
 from memoryd.text.quoting import one_line
+from memoryd.text.terms import query_terms
 from memoryd.text.times import day
 
 TAG = "recent-sessions"
 SHORT_ID = 8
 # The outcomes and commits of the newest session, of the one before it, and so on.
-ALLOWANCE = ((7, 4), (4, 3), (2, 1), (2, 1), (1, 0), (1, 0), (1, 0))
+ALLOWANCE = ((5, 4), (4, 3), (2, 1), (1, 1), (1, 0))
 # An outcome that is this small beside the best is a detail of the work, not news of it.
 _LEAST_SHARE = 0.4
+# Of an older session, a piece of work must be more than an edit or two.
+_WORTH_RECALLING = 2.7
 _NEWEST_SHARE = 0.62
-_FEW_LINES = 3
+_REPEATS = 0.8
 
 
 def add_sessions(
@@ -29,15 +32,22 @@ def add_sessions(
 ) -> None:
     room, said = page.room_inside(TAG, share), Said()
     told = [handoff for handoff in handoffs if handoff.title]
-    for age, (handoff, allowance) in enumerate(zip(told, ALLOWANCE, strict=False)):
+    age = 0
+    for handoff in told:
+        if age == len(ALLOWANCE):
+            break
         session = sessions[handoff.session_id]
         heading = _heading(handoff, session, handoff.title)
-        own = (room * _NEWEST_SHARE if age < 2 and told[age + 1 :] else room) - len(heading) - 1
+        own = (
+            (room * _NEWEST_SHARE if age < 2 and handoff is not told[-1] else room)
+            - len(heading)
+            - 1
+        )
         kept = []
-        for note, text in _lines(handoff, *allowance, with_files=age < 2):
+        for note, text in _lines(handoff, *ALLOWANCE[age], recent=age < 2):
             text = corrections.mark(text)
             fits = len(text) < own - 1 and not page.is_known(text)
-            if fits and (note.kind != "outcome" or said.is_news(note.text)):
+            if fits and _adds(note, [earlier for earlier, _ in kept], said):
                 kept.append((note, text))
                 own -= len(text) + 1
         if kept:
@@ -46,15 +56,25 @@ def add_sessions(
                 heading = _heading(handoff, session, "")
             page.add(TAG, [entry := "\n".join([heading, *(text for _, text in kept)])], share)
             room -= len(entry) + 1
+            age += 1
 
 
 _PLACES = {"goal": 0, "outcome": 1, "detail": 1, "commit": 2, "files": 3}
 
 
+def _adds(note: Note, kept: Sequence[Note], said: Said) -> bool:
+    """Whether a line tells anything that the others do not. The last commit's hash always does."""
+    if note.kind == "files":
+        told = " ".join(earlier.text for earlier in kept)
+        return any(name not in told for name in note.text.split(", "))
+    if note.kind == "commit" and any(earlier.kind == "commit" for earlier in kept):
+        return said.is_news(note.text)
+    return note.kind != "outcome" or said.is_news(note.text)
+
+
 def _says_nothing_new(title: str, lines: Sequence[str]) -> bool:
-    """Over many lines, even a title that repeats one of them says which matters most."""
-    repeats = any(title.rstrip("…").lower() in text.lower() for text in lines)
-    return repeats and (len(lines) <= _FEW_LINES or title.endswith("…"))
+    terms = query_terms(title)
+    return any(overlap(terms, query_terms(text)) >= _REPEATS for text in lines)
 
 
 def _heading(handoff: Handoff, session: Session, title: str) -> str:
@@ -71,20 +91,22 @@ def _short(name: str) -> str:
 
 
 def _lines(
-    handoff: Handoff, outcomes: int, commits: int, *, with_files: bool
+    handoff: Handoff, outcomes: int, commits: int, *, recent: bool
 ) -> Iterator[tuple[Note, str]]:
     """The lines that it may have, the most needed first."""
     done = handoff.of_kind("outcome")[:outcomes]
     done = [note for note in done if note.score >= _LEAST_SHARE * done[0].score]
+    if done and not recent and done[0].score < _WORTH_RECALLING:
+        return
     yield from ((note, note_line(note)) for note in done[:2])
-    if with_files or not done:
+    if recent or not done:
         yield from ((note, note_line(note, "Edited ")) for note in handoff.of_kind("files"))
     committed = handoff.of_kind("commit")[::-1][: commits or not done]
     yield from ((note, note_line(note, "Committed ")) for note in committed)
     if outcomes > 1:
         yield from ((note, note_line(note, "The user asked: ")) for note in handoff.of_kind("goal"))
     yield from ((note, note_line(note)) for note in done[2:])
-    if with_files:
+    if recent:
         yield from ((note, note_line(note)) for note in handoff.of_kind("detail"))
 
 
