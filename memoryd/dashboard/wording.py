@@ -17,6 +17,7 @@ _LABELS = {
     "assistant": "agent",
     "segment": "work log",
     "meta": "work log",
+    "distillations": "parts of the work log",
 }
 # What it means that a signal counts for a hit.
 _REASONS = {
@@ -37,6 +38,7 @@ _REASONS = {
     "opening": "opens its session",
     "reply": "answers a like question",
     "answer": "has the kind of answer asked for",
+    "novelty": "brings up something new",
     "reranker": "favoured by the reranker",
 }
 _MOST_REASONS = 3
@@ -52,6 +54,8 @@ _MARKDOWN = re.compile(
 
 def why(signals: Mapping[str, float]) -> str:
     """The chief reasons for a hit's rank, the strongest first."""
+    if "asked" in signals:  # It leads whatever its words, so the other signals explain nothing.
+        return "Put first, as the answer to this kind of question"
     told = {name: part for name, part in signals.items() if name in _REASONS and part > 0}
     least = _LEAST_SHARE * max(told.values(), default=0)
     names = sorted((name for name in told if told[name] >= least), key=lambda name: -told[name])

@@ -219,6 +219,21 @@ async def test_a_work_log_need_not_hold_a_request(site):
     assert "src/part_2.py" in (await site.http.get(path + "session?session=s1")).text
 
 
+async def test_a_session_shows_what_was_asked_of_it(site):
+    asked = "Customers abroad cannot pay, as the checkout form rejects postcodes with letters."
+    edit = {"tool": "Edit", "call_id": "c1"}
+    await site.memory.add(
+        turn(1, asked),
+        turn(2, "shop/address.py\nnew_string: pass", "tool", form="call", **edit),
+        turn(3, "The file has been updated.", "tool", **edit),
+        turn(4, "I relaxed the validation pattern in the address model.", "assistant"),
+    )
+    await site.memory.wait()
+    path, _ = await sign_in(site)
+    page = (await site.http.get(path + "session?session=s1")).text
+    assert asked in page.partition("<h3>Asked</h3>")[2].partition("<h3>Done</h3>")[0]
+
+
 async def test_a_read_only_token_reads_its_project_and_is_offered_no_change(site):
     memory = site.memory
     await shop.fill(memory)

@@ -1,6 +1,7 @@
 import pytest
 
 from memoryd.dashboard.wording import highlight, prose, why
+from memoryd.recall.signals import SIGNALS
 
 
 @pytest.mark.parametrize(
@@ -41,3 +42,8 @@ def test_a_rank_is_explained_by_what_counted_most():
     signals = {"episode": 2.2, "window": 2, "role": -1.52, "bm25": 3, "recency": 0.1}
     assert why(signals) == "Has your words, among other matches"
     assert why({"similarity": -0.4}) == "No close match of its own"
+    assert why(signals | {"asked": 0}).startswith("Put first")
+
+
+def test_every_signal_that_can_lift_a_hit_has_words():
+    assert {name for name in SIGNALS if why({name: 1}) == why({})} == {"role", "length"}
