@@ -9,14 +9,17 @@ from __future__ import annotations
 
 import asyncio
 import json
+import os
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager, redirect_stdout, suppress
+from functools import partial
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from memoryd.mcp.tools import INSTRUCTIONS, Tools, describe_tools
+from memoryd.schemas.errors import MemorydError
 
 if TYPE_CHECKING:
     from memoryd.client.connection import Connection
@@ -26,6 +29,9 @@ if TYPE_CHECKING:
     Connect = Callable[..., AbstractAsyncContextManager[Connection]]
 
 Json = dict[str, Any]
+RequestId = str | float
+
+GRACE_SECONDS = 10
 
 # These begin with `initialize`. In later versions each request names its version.
 HANDSHAKE_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
@@ -49,78 +55,97 @@ _EMPTY_LISTS = {
 
 class ProtocolError(Exception):
     def __init__(self, code: int, message: str, **data: object) -> None:
-        self.body = {"code": code, "message": message} | ({"data": data} if data else {})
+        self._body = {"code": code, "message": message} | ({"data": data} if data else {})
+
+    def reply(self, request_id: RequestId | None) -> Json:
+        return {"jsonrpc": "2.0", "id": request_id, "error": self._body}
 
 
 async def serve(connect: Connect, project: Callable[[], ProjectRef]) -> None:
     """Answer until the client closes standard input."""
+    server, lines, wire = _Server(connect, project), _read_lines(), sys.stdout
+    answering: set[asyncio.Task[None]] = set()
 
-    async def call(operation: Operation[RequestT, ReplyT], request: RequestT) -> ReplyT:
-        async with connect(writes=operation.writes) as connection:
-            return await connection.call(operation, request)
+    async def answer(line: bytes) -> None:
+        if reply := await server.receive(line):
+            _send(reply, wire)
 
-    server, lines = _Server(Tools(call, project)), _read_lines()
-    async with asyncio.TaskGroup() as running:
-        while line := await lines.get():
-            if line.strip():
-                running.create_task(server.receive(line))
-        # A call under way may finish, but one that waits for a lock must not keep this alive.
-        await server.finish()
+    with redirect_stdout(sys.stderr):  # What a library prints must not pass for a message.
+        async with asyncio.TaskGroup() as tasks:
+            while line := await lines.get():
+                if line.strip():
+                    answering.add(task := tasks.create_task(answer(line)))
+                    task.add_done_callback(answering.discard)
+            # A call under way may finish, but one that waits for a lock must not keep this alive.
+            if answering:
+                await asyncio.wait(answering, timeout=GRACE_SECONDS)
+            for task in answering:
+                task.cancel()
 
 
 class _Server:
-    GRACE_SECONDS = 10
-
-    def __init__(self, tools: Tools) -> None:
-        self._tools = tools
+    def __init__(self, connect: Connect, project: Callable[[], ProjectRef]) -> None:
+        self._connect = connect
+        self._project = project
         self._info = {"name": "memoryd", "version": version("memoryd")}
-        self._calls: dict[object, asyncio.Task[Any]] = {}
-        self._abandoned: set[object] = set()
+        # The ids of the requests under way, less those that the client has cancelled.
+        self._awaited: set[RequestId] = set()
 
-    async def receive(self, line: bytes) -> None:
+    async def receive(self, line: bytes) -> Json | list[Json] | None:
+        """Return the reply to a line, if it has one."""
         try:
             message = json.loads(line)
         except (ValueError, RecursionError):
-            return _send(None, error=ProtocolError(PARSE_ERROR, "the line is not JSON").body)
+            return ProtocolError(PARSE_ERROR, "the line is not JSON").reply(None)
+        if isinstance(message, list) and message:  # A batch, which 2025-03-26 requires.
+            return [reply for each in message if (reply := await self._handle(each))]
+        return await self._handle(message)
+
+    async def _handle(self, message: object) -> Json | None:
+        invalid = ProtocolError(INVALID_REQUEST, "a request needs an id and a method")
         match message:
-            case {"id": str() | int() as number, "method": str(method)}:
-                await self._answer(number, method, message.get("params") or {})
+            case {"id": str() | int() | float() as request_id, "method": str(method), **rest}:
+                return await self._answer(request_id, method, rest.get("params") or {})
             case {"method": "notifications/cancelled", "params": {"requestId": str() | int() as n}}:
-                # The call runs on, so that it closes the store in good order.
-                self._abandoned |= {n} & self._calls.keys()
+                self._awaited.discard(n)
+                return None
             case {"method": str()} | {"result": _} | {"error": _}:
-                pass
-            case _:
-                _send(None, error=ProtocolError(INVALID_REQUEST, "this is not a request").body)
-        return None
+                return None
+            case {"id": str() | int() | float() as request_id}:
+                return invalid.reply(request_id)
+        return invalid.reply(None)
 
-    async def finish(self) -> None:
-        await asyncio.sleep(0)  # The last lines' tasks have yet to start.
-        if calls := list(self._calls.values()):
-            await asyncio.wait(calls, timeout=self.GRACE_SECONDS)
-        for call in calls:
-            call.cancel()
-
-    async def _answer(self, number: str | int, method: str, params: object) -> None:
-        if task := asyncio.current_task():
-            self._calls[number] = task
+    async def _answer(self, request_id: RequestId, method: str, params: object) -> Json | None:
+        self._awaited.add(request_id)
+        tools = Tools(partial(self._call, request_id), self._project)
         try:
-            reply = {"result": await self._result(method, params)}
+            result = await self._result(method, params, tools)
+            reply = {"jsonrpc": "2.0", "id": request_id, "result": result}
         except ProtocolError as error:
-            reply = {"error": error.body}
+            reply = error.reply(request_id)
         except Exception as error:  # One call's fault must not end the agent's connection.
-            reply = {"error": ProtocolError(INTERNAL_ERROR, type(error).__name__).body}
-        self._calls.pop(number, None)
-        if number not in self._abandoned:
-            _send(number, **reply)
-        self._abandoned.discard(number)
+            cause = f"unexpected {type(error).__name__}: {error}"
+            reply = ProtocolError(INTERNAL_ERROR, cause).reply(request_id)
+        if request_id not in self._awaited:
+            return None
+        self._awaited.remove(request_id)
+        return reply
 
-    async def _result(self, method: str, params: object) -> Json:
+    async def _call(
+        self, request_id: RequestId, operation: Operation[RequestT, ReplyT], request: RequestT
+    ) -> ReplyT:
+        """A cancelled call stops only here, so that it always closes the store in good order."""
+        async with self._connect(writes=operation.writes) as connection:
+            if request_id in self._awaited:
+                return await connection.call(operation, request)
+        raise MemorydError("the client cancelled the call")
+
+    async def _result(self, method: str, params: object, tools: Tools) -> Json:
         if not isinstance(params, dict) or not isinstance(meta := params.get("_meta") or {}, dict):
             raise ProtocolError(INVALID_PARAMS, "params and its _meta must be objects")
         asked = meta.get(f"{META}protocolVersion")
         if asked is None or method == "initialize":
-            return await self._run(method, params)
+            return await self._run(method, params, tools)
         if asked not in STATELESS_VERSIONS:
             message = "Unsupported protocol version"
             raise ProtocolError(
@@ -129,9 +154,9 @@ class _Server:
         envelope: Json = {"resultType": "complete", "_meta": {f"{META}serverInfo": self._info}}
         if method != "tools/call":
             envelope |= {"cacheScope": "private", "ttlMs": 0}
-        return await self._run(method, params) | envelope
+        return await self._run(method, params, tools) | envelope
 
-    async def _run(self, method: str, params: Json) -> Json:
+    async def _run(self, method: str, params: Json, tools: Tools) -> Json:
         about = {"capabilities": {"tools": {"listChanged": False}}, "instructions": INSTRUCTIONS}
         match method:
             case "initialize":
@@ -145,15 +170,18 @@ class _Server:
             case "tools/list":
                 return {"tools": describe_tools()}
             case "tools/call":
-                return await self._tools.run(str(params.get("name")), params.get("arguments"))
+                return await tools.run(str(params.get("name")), params.get("arguments"))
         if method in _EMPTY_LISTS:
             return {_EMPTY_LISTS[method]: []}
         raise ProtocolError(METHOD_NOT_FOUND, "Method not found")
 
 
-def _send(number: str | int | None, **reply: object) -> None:
-    with suppress(BrokenPipeError):  # The client has gone, so the input is about to end.
-        print(json.dumps({"jsonrpc": "2.0", "id": number, **reply}), flush=True)
+def _send(reply: Json | list[Json], wire: TextIO) -> None:
+    try:
+        print(json.dumps(reply), file=wire, flush=True)
+    except BrokenPipeError:
+        # The client has gone. What is still buffered would fail again, noisily, as Python exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), wire.fileno())
 
 
 def _read_lines() -> asyncio.Queue[bytes]:

@@ -234,13 +234,15 @@ class Tools:
 
     @_tool(read_only=False)
     async def confirm(
-        self, id: Annotated[str, Field(description="The id that memoryd offered with the prompt.")]
+        self,
+        id: Annotated[str, Field(description="The id that memoryd offered with the prompt.")],
+        project: Project = "",
     ) -> str:
         """Keep the user's own sentence as a lasting rule, or retire a rule that they took back.
 
         Call it only with an id that memoryd has just offered, and only if they meant it to last.
         """
-        rule = await self._ask(operations.CONFIRM, id=id, project=self.default_project())
+        rule = await self._ask(operations.CONFIRM, id=id, project=self._project(project))
         return wording.confirmed(rule)
 
     async def _refuse_rule(self, memory_id: str, *, or_its_replacement: bool = False) -> None:

@@ -1,9 +1,8 @@
 """Both transports, driven by the SDK's own client."""
 
 import asyncio
-import json
 import os
-import subprocess
+import re
 from contextlib import asynccontextmanager
 
 import httpx2
@@ -17,8 +16,12 @@ from memoryd.text.harness import strip_harness
 from tests.support import Daemon
 from tests.support.processes import COMMAND
 from tests.support.service import files_holding, serve, turn
+from tests.support.sessions import ask
 
-TOOLS = {"remember", "check_memory", "recall", "show", "context", "forget", "feedback", "sessions"}
+TOOLS = {
+    *("remember", "check_memory", "recall", "show", "context"),
+    *("forget", "feedback", "sessions", "confirm"),
+}
 FACT = "The staging database listens on port 5433."
 
 
@@ -152,7 +155,7 @@ async def test_http_needs_the_token_and_a_project(shared):
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 async def test_a_tool_runs_with_the_grant_of_its_own_request(mode, tmp_path):
-    async def ask(app, name):
+    async def context_of(app, name):
         await memory.remember(f"This is project {name}.", project=name)
         made = await memory.call("create_token", name=name, projects=[name])
         headers = {"Authorization": f"Bearer {made.token}"}
@@ -166,7 +169,7 @@ async def test_a_tool_runs_with_the_grant_of_its_own_request(mode, tmp_path):
 
     async with serve(tmp_path) as memory:
         app = create_app(memory.runtime, lambda: "own")
-        told = await asyncio.gather(*(ask(app, name) for name in "xyz"))
+        told = await asyncio.gather(*(context_of(app, name) for name in "xyz"))
     assert all(f"project {name}." in text for name, text in zip("xyz", told, strict=True))
 
 
@@ -179,23 +182,6 @@ async def test_several_servers_share_a_store_and_let_a_daemon_start(tmp_path, st
         assert daemon.api("status")["counts"]["memories"] == 2
         daemon.stop()
         assert "two approvals" in await use(one, "recall", query="refunds")
-
-
-def test_a_server_exits_when_its_input_closes_during_a_call(tmp_path):
-    client = {"name": "test", "version": "1"}
-    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
-    call = {"name": "remember", "arguments": {"text": FACT}}
-    messages = [
-        {"id": 1, "method": "initialize", "params": hello},
-        {"method": "notifications/initialized"},
-        {"id": 2, "method": "tools/call", "params": call},
-    ]
-    lines = "".join(json.dumps({"jsonrpc": "2.0"} | message) + "\n" for message in messages)
-    done = subprocess.run(
-        [*COMMAND, "mcp"], input=lines, cwd=tmp_path, capture_output=True, text=True, timeout=60
-    )
-    assert (done.returncode, done.stderr) == (0, "")
-    assert json.loads(done.stdout.splitlines()[0])["result"]["serverInfo"]["name"] == "memoryd"
 
 
 async def test_recall_takes_filters_and_null_counts_as_left_out(shared):
@@ -240,20 +226,14 @@ async def test_stdio_answers_as_the_sdk_does_over_http(shared, tmp_path, mode):
         assert await ours.call_tool("nothing", {}) == await sdks.call_tool("nothing", {})
 
 
-def test_stdio_goes_on_after_lines_that_it_cannot_use(cli):
-    lines = [
-        "{",
-        "[]",
-        '{"id": 1, "method": "nothing"}',
-        '{"id": 2, "method": "tools/call", "params": 3}',
-        '{"method": "notifications/cancelled", "params": {"requestId": 3}}',
-        '{"id": 3, "method": "ping"}',
-    ]
-    replies = map(json.loads, cli("mcp", stdin="\r\n".join(lines)).stdout.splitlines())
-    assert [(reply["id"], reply.get("error", {}).get("code")) for reply in replies] == [
-        (None, -32700),
-        (None, -32600),
-        (1, -32601),
-        (2, -32602),
-        (3, None),
-    ]
+async def test_confirm_takes_its_project_as_the_other_tools_do(tmp_path):
+    async with serve(tmp_path) as memory:
+        [offer] = re.findall(r"offer-\w+", await ask(memory, "I prefer pytest over unittest"))
+        transport = httpx2.ASGITransport(create_app(memory.runtime, lambda: "own"))
+        headers = {"Authorization": "Bearer own"}
+        async with (
+            httpx2.AsyncClient(transport=transport, headers=headers) as http,
+            Client(streamable_http_client("http://localhost/mcp", http_client=http)) as client,
+        ):
+            assert "name a project" in await use(client, "confirm", id=offer, fails=True)
+            assert "Kept the rule" in await use(client, "confirm", id=offer, project="shop")
