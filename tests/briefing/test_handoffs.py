@@ -202,3 +202,10 @@ async def test_a_commit_elsewhere_says_where_and_a_failed_release_stays_open(mem
     assert "`npm publish`" in block(context, "derived-focus")
     await say(memoryd, "s2", *run("npm publish", "+ client@2.0.0"))
     assert block(await memoryd.context(), "derived-focus") == ""
+
+
+async def test_a_session_that_changed_nothing_is_told_only_for_want_of_another(memoryd):
+    await say(memoryd, "s1", question := "Which version is the client on?", agent("It is on 4.2."))
+    assert question in block(await memoryd.context(), "recent-sessions")
+    await say(memoryd, "s2", *WORK)
+    assert question not in await memoryd.context()

@@ -58,6 +58,8 @@ def write_handoff(session: Session, exchanges: Sequence[Exchange], hindsight: Hi
     if done or committed or left or files:
         notes += _title(exchanges, outcome_notes, committed)
         notes += _goal(exchanges, notes)
+    else:
+        notes += _opening(exchanges)
     branch = committed[-1].key if committed and not session.branch else session.branch
     return Handoff(session.id, session.last_at, branch, tuple(notes), tuple(files))
 
@@ -130,6 +132,15 @@ def _goal(exchanges: Sequence[Exchange], notes: Sequence[Note]) -> list[Note]:
     if len(new) < _NEW_TERMS or len(text) > _GOAL_CHARS:
         return []
     return [Note("goal", text, first.prompt.at, 1, (first.prompt.id,))]
+
+
+def _opening(exchanges: Sequence[Exchange]) -> list[Note]:
+    """Of a session that changed nothing, there is only what it was asked."""
+    for exchange in exchanges:
+        if exchange.prompt and exchange.request:
+            text = shorten(without_folders(exchange.request[0]), _GOAL_CHARS)
+            return [Note("goal", text, exchange.prompt.at, 1, (exchange.prompt.id,))]
+    return []
 
 
 def _states_a_goal(exchange: Exchange) -> bool:

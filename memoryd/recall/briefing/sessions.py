@@ -31,7 +31,8 @@ def add_sessions(
     share: float,
 ) -> None:
     room, said = page.room_inside(TAG, share), Said()
-    told = [handoff for handoff in handoffs if handoff.title]
+    # Sessions that changed nothing are told only for want of any other.
+    told = [handoff for handoff in handoffs if handoff.title] or handoffs[:2]
     age = 0
     for handoff in told:
         if age == len(ALLOWANCE):
