@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from memoryd.distill.handoff.exchanges import Edit, Exchange, Run, cut_exchanges
-from memoryd.distill.handoff.outcomes import headline
+from memoryd.distill.handoff.outcomes import summary
 from memoryd.distill.handoff.writing import relative_to
 from memoryd.distill.worklog.tools import commit_in
 from memoryd.recall.questions import is_routine
 from memoryd.schemas.records import Turn
 
 _COMMIT = re.compile(r"\[\S+ (?:\(root-commit\) )?(\w+)\] (.+)")
+_OUTCOME_CHARS = 200
 
 
 class Change(NamedTuple):
@@ -46,11 +47,13 @@ def changes_to(file: str, turns: Sequence[Turn], folder: str | None) -> list[Cha
                 for run, c in commits
                 if run.call.id > edits[-1].call.id and _takes(run, edits[-1], runs)
             )
-            commit, done = next(later, None), headline(exchange)
+            commit = next(later, None)
+            # A prompt that is mostly a paste has no sentence that counts as a request.
+            prompt = exchange.prompt.text if exchange.prompt else ""
             change = Change(
                 edits,
-                " ".join(asking.request) if asking else "",
-                done.text if done else "",
+                " ".join(asking.request) if asking else prompt,
+                summary(exchange, exchange.report, _OUTCOME_CHARS),
                 " ".join(commit.groups()) if commit else "",
             )
             changes.append(change)

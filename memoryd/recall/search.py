@@ -36,6 +36,8 @@ from memoryd.text.tokens import CHARS_PER_TOKEN
 _SENTENCE_START = re.compile(r"^|(?<=[.!?] )|(?<=[\n。])")
 _WORD = re.compile(r"\S+")
 _LEAD_MARGIN = 0.1
+# A fix is looked for around the best turns, and the first few hits may all be summaries of them.
+_KEPT_FOR_A_FIX = 20
 
 
 @dataclass(frozen=True)
@@ -92,8 +94,11 @@ class Searcher:
         weights, tables = self.settings.recall.in_effect(), self.store.read
         if not len(evidence.pool) or ranking.is_off_topic(evidence, weights.floor):
             return [], ranking.ScoreTable(evidence.pool.ids[:0], {})
-        to_rerank = self.settings.reranker.candidates if reranker else 0
-        ranked, parts = await ranking.shortlist(evidence, request, weights, tables, to_rerank)
+        least = max(
+            self.settings.reranker.candidates if reranker else 0,
+            _KEPT_FOR_A_FIX if fix_subject(evidence.query.text) else 0,
+        )
+        ranked, parts = await ranking.shortlist(evidence, request, weights, tables, least)
         if reranker:
             ranked = await self._reranked(reranker, evidence.query.text, ranked, parts)
         return ranked, parts

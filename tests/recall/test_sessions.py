@@ -60,3 +60,15 @@ async def test_sessions_are_found_by_subject_or_by_time(tmp_path):
         assert await found("in April") == [FIRST]
         assert await found("the last 7 days") == ["nightly-12", OTHER]
         assert await found("lentil soup recipe") == []
+
+
+async def test_a_session_with_the_subject_in_its_title_comes_before_a_mention(tmp_path):
+    async with serve(tmp_path) as memoryd:
+        await memoryd.add(
+            turn(1, "Add a nightly job that retries the failed webhooks", session="about"),
+            turn(1, "Draw the basket badge in the page header", session="aside"),
+            turn(2, "Webhooks? Webhooks.", session="aside"),
+        )
+        await memoryd.wait()
+        found = (await memoryd.call("sessions", query="webhooks")).sessions
+    assert [session.id for session in found] == ["about", "aside"]

@@ -140,6 +140,13 @@ async def test_abandoned_attempts_come_after_all_else(memoryd):
     assert places["Success"] < places["clearing"]
 
 
+async def test_a_fix_leads_however_few_hits_are_asked_for(memoryd):
+    await memoryd.remember("What was the fix for the mypy error?", importance=1)
+    await memoryd.wait()
+    hits = await memoryd.recall("what was the fix for the mypy error?", limit=1)
+    assert "EMPTY_BASKET" in hits[0].text
+
+
 async def test_a_fix_is_the_answer_that_ended_the_complaints_or_the_last_attempt(tmp_path):
     piped = "mix credo | grep lib/"
     complaints = (
@@ -187,6 +194,17 @@ async def test_a_file_has_its_story(tmp_path, each_store):
         assert "rounded once" in newest.changes[0].outcome
         for never_edited in "src/seen.py", "lib/cart.py", "/":
             assert not (await story(never_edited)).changes
+
+
+async def test_a_story_has_the_list_that_an_outcome_promises_and_a_pasted_reason(tmp_path):
+    pasted = "KeyError: 'sku'\n" + '  File "src/cart.py", line 9, in total\n' * 60
+    said = "I changed the cart totals so that they now:\n\n- Skip lines with no sku\n- Log each one"
+    async with serve(tmp_path) as memoryd:
+        work = Transcript("sku", "2026-05-04T09:00").ask(pasted).edit("src/cart.py").say(said)
+        await memoryd.add(*work.turns)
+        [change] = (await memoryd.call("history", project="shop", file="cart.py")).changes
+    assert change.why.startswith("KeyError: 'sku'")
+    assert "Skip lines with no sku" in change.outcome
 
 
 def test_history_takes_a_path_from_the_current_folder(cli, tmp_path):
