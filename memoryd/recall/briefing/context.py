@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
+from memoryd.distill.extractors.findings import statement_of
 from memoryd.distill.handoff.commands import purpose_of, standing_commands
 from memoryd.distill.handoff.exchanges import cut_exchanges
 from memoryd.distill.handoff.hindsight import Hindsight
@@ -19,7 +20,7 @@ from memoryd.recall.briefing.memories import (
     weigh_focus,
     without_repeats,
 )
-from memoryd.recall.briefing.page import Page, memory_line, note_line
+from memoryd.recall.briefing.page import LONGEST_MEMORY, Page, memory_line, note_line
 from memoryd.recall.briefing.scope import ContextScope
 from memoryd.recall.briefing.sessions import add_sessions, remark_lines
 from memoryd.recall.corrections import Corrections, find_corrections
@@ -114,7 +115,19 @@ async def _memories(
         # What a session yielded itself is in its history already.
         if own is None or memory.session_id != own:
             parts[{"error": TRAPS, "decision": DECISIONS}.get(memory.type, MEMORIES)].append(memory)
-    return {tag: _few_found(memories, MOST_FOUND[tag]) for tag, memories in parts.items()}
+    room = scope.budget * CHARS_PER_TOKEN
+    return {tag: _a_page_of(_few_found(ms, MOST_FOUND[tag]), room) for tag, ms in parts.items()}
+
+
+def _a_page_of(memories: Sequence[Memory], room: int) -> list[Memory]:
+    """Those that could fill the page alone. Making lines of the rest would be work for nothing."""
+    kept = []
+    for memory in memories:
+        # What is too long for the room that is left must not keep shorter ones out.
+        if (size := min(len(statement_of(memory.text)), LONGEST_MEMORY)) <= room:
+            kept.append(memory)
+            room -= size
+    return kept
 
 
 def _few_found(memories: Sequence[Memory], most: int) -> list[Memory]:

@@ -53,7 +53,7 @@ class Page:
 
     def room_inside(self, tag: str, share: float = 1) -> int:
         """What a block may still take, if it is to have no more than a share of the page."""
-        used = sum(len(entry) + 1 for entry in self._blocks[tag])
+        used = sum(map(len, self._blocks[tag])) + len(self._blocks[tag])
         frame = 0 if used else len(f"<{tag}>\n</{tag}>\n")
         return min(self.room, int(self.size * share) - used) - frame
 
@@ -63,16 +63,17 @@ class Page:
 
     def add(self, tag: str, entries: Iterable[str], share: float = 1) -> int:
         """Add the entries that fit, each whole, and return how many did not."""
-        left_out = 0
+        left_out, room = 0, self.room_inside(tag, share)
         for entry in entries:
             if not entry or self.is_known(entry):
                 continue
-            if len(entry) >= self.room_inside(tag, share):
+            if len(entry) >= room:
                 left_out += 1
                 continue
             self.room -= len(entry) + 1 + (0 if self._blocks[tag] else len(f"<{tag}>\n</{tag}>\n"))
             self._blocks[tag].append(entry := defuse(entry))
             self._known.update(cited(entry))
+            room = self.room_inside(tag, share)
         return left_out
 
     def render(self) -> str:

@@ -1,11 +1,14 @@
 """The reads behind a briefing and a hook's additions. Each has a limit, and an index to use."""
 
+import heapq
 import math
+from collections import defaultdict
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from memoryd.schemas.records import Memory, ReflectionKind, Turn
-from memoryd.store.sql import Table
+from memoryd.store.sql import Row, Table, as_record
 
 
 class Replacement(NamedTuple):
@@ -20,13 +23,17 @@ class Replacement(NamedTuple):
 
 class Briefing(Table):
     async def ranked(self, projects: Sequence[int], until: float, limit: int) -> list[Memory]:
-        """Up to `limit` of each type but reflections, the pinned and the most important first."""
-        found = []
+        """Up to `limit` traps, decisions and others each, the pinned and most important first."""
+        groups: dict[str, list[Row]] = defaultdict(list)
         for place in await self._db.run("briefing.types", projects=projects):
             scope = {"project_id": place["project_id"], "type": place["type"], "until": until}
-            past = until < math.inf
-            found += await self._records(Memory, "briefing.ranked", past=past, limit=limit, **scope)
-        return sorted(found, key=lambda m: (m.pinned, m.importance, m.at, m.id), reverse=True)
+            rows = await self._db.run(
+                "briefing.ranked", past=until < math.inf, limit=limit, **scope
+            )
+            groups[place["type"] if place["type"] in ("error", "decision") else "other"] += rows
+        rank = itemgetter("pinned", "importance", "at", "id")
+        best = (row for rows in groups.values() for row in heapq.nlargest(limit, rows, rank))
+        return [as_record(Memory, row) for row in sorted(best, key=rank, reverse=True)]
 
     async def reflections(
         self, projects: Sequence[int], kind: ReflectionKind, until: float, limit: int
