@@ -1,6 +1,7 @@
 """Learning: keeps the rules, decisions and to-dos that a person typed, and suggests likely ones."""
 
 from memoryd.distill.classifier import FITTED_ON
+from memoryd.distill.extractors.decisions import with_its_option
 from memoryd.distill.extractors.findings import Finding
 from memoryd.distill.learning.likeness import restates
 from memoryd.distill.learning.remarks import (
@@ -26,6 +27,7 @@ MOST_COUNTED = 100_000
 # A cached model loads within this. Learning does not wait for a download.
 MODEL_WAIT_SECONDS = 10
 _LONGEST_ANSWER = 300
+_ASKED_WITHIN = 6
 _TYPES: dict[str, MemoryType] = {"decision": "decision", "fact": "fact", "todo": "reflection"}
 
 
@@ -81,6 +83,11 @@ class LearningWorker(Worker):
     async def _keep(self, speaker: adoption.Speaker, remark: Remark) -> None:
         resources, turn = self._resources, speaker.turn
         found = [Finding(_TYPES[remark.kind], remark.text, turn.at, (turn.id,))]
+        if turn.tool:
+            before = await resources.store.read.turns.before(
+                turn.session_id, turn.id, _ASKED_WITHIN
+            )
+            found = [with_its_option(found[0], before, turn.tool)]
         if remark.kind == "todo":
             found = await still_open(resources, speaker.session, found)
         for finding in found:

@@ -1,6 +1,8 @@
 """The choices that the agent made and gave a reason for. A person's own are learnt elsewhere."""
 
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from memoryd.distill.extractors.findings import Finding
 from memoryd.distill.handoff.exchanges import Exchange
@@ -13,6 +15,7 @@ _SURE = 0.7
 _POSSIBLE = 0.2
 _LONGEST = 300
 _MOST_IN_A_MESSAGE = 2
+_OPTION = re.compile(r"^label: (.+)\ndescription: (.{1,200})$", re.MULTILINE)
 
 
 def decisions(exchanges: Sequence[Exchange]) -> Iterator[Finding]:
@@ -30,6 +33,16 @@ def decisions(exchanges: Sequence[Exchange]) -> Iterator[Finding]:
             for statement in chosen[:_MOST_IN_A_MESSAGE]:
                 files = [edit.path for edit in edits]
                 yield Finding("decision", finish(statement.text), message.at, turns, files=files)
+
+
+def with_its_option(answer: Finding, before: Sequence[Turn], tool: str) -> Finding:
+    """Add what the agent said of the option that a person picked. Its label may be just "B"."""
+    for call in (turn for turn in before if turn.form == "call" and turn.tool == tool):
+        for label, description in _OPTION.findall(call.text):
+            if answer.statement.endswith(f": {label}"):
+                text = f"{answer.statement} ({description.rstrip('.')})"
+                return replace(answer, statement=text, turns=(call.id, *answer.turns))
+    return answer
 
 
 def _is_decision(statement: Statement, *, acted_on: bool) -> bool:

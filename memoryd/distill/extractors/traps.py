@@ -98,7 +98,8 @@ def _set_right(
     edits = [event for event in between if isinstance(event, Edit)]
     if not edits or exchange.overturned or not all(_SETTINGS.search(e.path) for e in edits):
         return
-    if not (change := _change(edits)):
+    later = [edit.path for edit in exchange.edits if edit.call.id > retry.call.id]
+    if not (change := _change(edits)) or any(edit.path in later for edit in edits):
         return
     for message in (event for event in between if isinstance(event, Turn)):
         for cause in filter(_gives_reason, read_statements(message.text)):

@@ -73,12 +73,22 @@ def standing_commands(handoffs: Sequence[Handoff]) -> list[Note]:
             total[note.key] += note.score * 0.9**age
             first_used[note.key] = note.at
     kept = [n for n in newest.values() if n.score and not _is_replaced(n, newest, first_used)]
+    kept = [note for note in kept if not _is_local(note, newest, total[note.key])]
     kept.sort(key=lambda note: -total[note.key])
     return list(_one_of_each_purpose_first(kept))
 
 
 def purpose_of(note: Note) -> str:
     return note.key.partition("|")[0]
+
+
+def _is_local(note: Note, newest: dict[str, Note], use: float) -> bool:
+    """Whether a subfolder's command is also the whole project's, or was a one-off install."""
+    purpose, folder, rest = note.key.split("|", 2)
+    at_the_root = newest.get(f"{purpose}||{rest}")
+    return bool(
+        folder and ((at_the_root and at_the_root.score) or (purpose == "setup" and use <= 1))
+    )
 
 
 def _is_replaced(note: Note, newest: dict[str, Note], first_used: dict[str, float]) -> bool:

@@ -98,9 +98,11 @@ def _details(note: Note, report: Sequence[Statement]) -> list[Note]:
         stands = _is_whole(statement) and word_count(text) >= 7 and not text.endswith(_COLONS)
         if (
             stands
-            and (statement.role == "text" or _DID.match(text) or text.startswith("`"))
+            and (statement.role == "text" or _DID.match(text))
             and is_specific(text)
-            and not (_ASIDE.search(statement.lead) or _TALLY.search(text))
+            and not (
+                _ASIDE.search(statement.lead or text.partition(": ")[0][:30]) or _TALLY.search(text)
+            )
         ):
             found.append((told + 0.3 * bool(_DID.match(text)), finish(text)))
     best = [text for told, text in sorted(found, reverse=True) if told > 0.5 and said.is_news(text)]

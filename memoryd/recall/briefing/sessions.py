@@ -1,12 +1,13 @@
 """Telling a project's recent sessions from their handoffs. The newest gets the most room."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from memoryd.distill.handoff.hindsight import Said, overlap
 from memoryd.distill.worklog import cues
 from memoryd.recall.briefing.page import Page, line, note_line
 from memoryd.recall.corrections import Corrections
-from memoryd.schemas.records import Handoff, Memory, Note, Ref, Session
+from memoryd.schemas.records import DAY, Handoff, Memory, Note, Ref, Session
 from memoryd.text.quoting import one_line
 from memoryd.text.terms import query_terms
 from memoryd.text.times import day
@@ -17,10 +18,14 @@ SHORT_ID = 8
 ALLOWANCE = ((5, 4), (4, 3), (2, 1), (1, 1), (1, 0))
 # An outcome that is this small beside the best is a detail of the work, not news of it.
 _LEAST_SHARE = 0.4
+# One edit, late in a session, scores about this.
+_LEAST_WORK = 2
 # Of an older session, a piece of work must be more than an edit or two.
 _WORTH_RECALLING = 2.7
 _NEWEST_SHARE = 0.62
 _REPEATS = 0.8
+_STALE_AFTER = 21 * DAY
+_HOUSEKEEPING = re.compile(r"^\w+ (?:chore|style)\b|\bREADME\b")
 
 
 def add_sessions(
@@ -35,7 +40,8 @@ def add_sessions(
     told = [handoff for handoff in handoffs if handoff.title] or handoffs[:2]
     age = 0
     for handoff in told:
-        if age == len(ALLOWANCE):
+        stale = age > 2 and told[0].ended_at - handoff.ended_at > _STALE_AFTER
+        if stale or age == len(ALLOWANCE):
             break
         session = sessions[handoff.session_id]
         heading = _heading(handoff, session, handoff.title)
@@ -69,7 +75,7 @@ def _adds(note: Note, kept: Sequence[Note], said: Said) -> bool:
         told = " ".join(earlier.text for earlier in kept)
         return any(name not in told for name in note.text.split(", "))
     if note.kind == "commit" and any(earlier.kind == "commit" for earlier in kept):
-        return said.is_news(note.text)
+        return not _HOUSEKEEPING.search(note.text) and said.is_news(note.text)
     return note.kind != "outcome" or said.is_news(note.text)
 
 
@@ -96,7 +102,7 @@ def _lines(
 ) -> Iterator[tuple[Note, str]]:
     """The lines that it may have, the most needed first."""
     done = handoff.of_kind("outcome")[:outcomes]
-    done = [note for note in done if note.score >= _LEAST_SHARE * done[0].score]
+    done[1:] = [n for n in done[1:] if n.score >= max(_LEAST_SHARE * done[0].score, _LEAST_WORK)]
     if done and not recent and done[0].score < _WORTH_RECALLING:
         return
     yield from ((note, note_line(note)) for note in done[:2])
