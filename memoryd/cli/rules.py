@@ -111,6 +111,8 @@ def review(
     for newer, older in conflicts:
         if not superseded & {newer.id, older.id}:
             superseded.update(_review_conflict(newer, older))
+    if (suggestions or conflicts) and not output.is_terminal(sys.stdin):
+        output.note("Settle these with `memoryd rules accept`, `rules retire` or `resolve`.")
 
 
 def _review_suggestion(suggestion: MemoryView) -> None:

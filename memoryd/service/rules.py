@@ -18,7 +18,6 @@ from memoryd.workers import adoption
 
 OFFER_SECONDS = 3600
 PROMPTS_SEARCHED = 50
-_IN_FORCE = ("pending", "active", "fading")
 
 
 async def decide(runtime: Runtime, grant: Grant, request: Decide) -> MemoryView:
@@ -33,7 +32,7 @@ async def decide(runtime: Runtime, grant: Grant, request: Decide) -> MemoryView:
             await adoption.adopt(tables, memory, runtime.clock())
         elif adoption.is_suggestion(memory):
             await tables.memories.hide(memory.id)
-        elif memory.state in (*_IN_FORCE, "archived"):
+        elif memory.state in (*adoption.IN_FORCE, "fading", "archived"):
             await adoption.retire(tables, memory, runtime.clock())
     return await _view(runtime, memory.id)
 
@@ -54,7 +53,7 @@ async def confirm(runtime: Runtime, grant: Grant, request: Confirm) -> MemoryVie
         turn, sentence = await _offered_sentence(tables, session, offer)
         if offer.retires:
             rule = await lookup.get_memory(grant, tables, f"m{offer.retires}")
-            if rule.pinned or rule.state not in _IN_FORCE:
+            if rule.pinned or rule.state not in adoption.IN_FORCE:
                 raise InvalidInputError(f"m{rule.id} is pinned or already retired")
             await adoption.retire(tables, rule, runtime.clock())
         else:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from memoryd.distill.classifier import FITTED_ON, Floats
 from memoryd.distill.learning import marks
-from memoryd.distill.learning.likeness import recurs, restates, takes_back
+from memoryd.distill.learning.likeness import DOUBTFUL, recurs, restates, takes_back
 from memoryd.distill.learning.remarks import Embed, Remark, read_remarks
 from memoryd.distill.learning.sentences import typed_sentences
 from memoryd.schemas.records import Memory, Ref, Session, Turn, default_importance
@@ -21,7 +21,7 @@ from memoryd.workers.worker import Resources
 CLEARLY = 0.7
 # Recurring alone is not enough: "run the tests" recurs too.
 LEAST_TO_RECUR = 0.35
-_IN_FORCE = ("pending", "active")
+IN_FORCE = ("pending", "active")
 
 
 def embedding(resources: Resources) -> Embed | None:
@@ -58,10 +58,10 @@ class Relatives:
 
 def find_relatives(text: str, known: list[Memory], embed: Embed | None) -> Relatives:
     relatives = Relatives()
-    for memory in sorted(known, key=lambda memory: memory.state not in _IN_FORCE):
+    for memory in sorted(known, key=lambda memory: memory.state not in IN_FORCE):
         if memory.text != text and not recurs(text, memory.text, embed):
             continue
-        if memory.state in _IN_FORCE:
+        if memory.state in IN_FORCE:
             relatives.rules.append(memory)
         elif is_suggestion(memory) and not memory.doubted:
             relatives.suggestions.append(memory)
@@ -142,7 +142,7 @@ async def apply_retractions(tables: Tables, project_id: int, since: float) -> No
     if not (retractions := await tables.rules.retractions(project_id, since)):
         return
     known = await tables.rules.of_projects([project_id, GLOBAL_ID])
-    rules = [rule for rule in known if rule.state in _IN_FORCE and not rule.pinned]
+    rules = [rule for rule in known if rule.state in IN_FORCE and not rule.pinned]
     affirmed = await tables.rules.affirmed_at([rule.id for rule in rules])
     for turn, confined in reversed(retractions):
         successors = await tables.memories.drawn_from([turn.id])
@@ -155,12 +155,7 @@ async def apply_retractions(tables: Tables, project_id: int, since: float) -> No
         ]
         for remark in _retracting(turn):
             clarity, rule = most_clearly_retracted(remark, earlier)
-            # What is said in one project does not replace a rule of all the others.
-            if (
-                rule
-                and clarity >= CLEARLY
-                and (remark.kind != "rule" or rule.project_id == project_id)
-            ):
+            if rule and clarity >= CLEARLY:
                 heir = next(
                     (r for r in rules if r.id in successors and r.text == remark.text), None
                 )
@@ -170,12 +165,18 @@ async def apply_retractions(tables: Tables, project_id: int, since: float) -> No
 
 
 def most_clearly_retracted(remark: Remark, rules: list[Memory]) -> tuple[float, Memory | None]:
-    """The rule that a remark most likely takes back. If two are as likely, it is not clear."""
+    """The rule that a remark most likely takes back, and how clearly.
+
+    It is not clear if two are as likely, or if the rule is global and the remark may be meant only
+    for the project in which it was made.
+    """
     ranked = sorted(((takes_back(remark, rule.text), rule) for rule in rules), key=lambda p: -p[0])
     if not ranked:
         return 0, None
     (clarity, rule), *others = ranked
-    return min(clarity, 0.5) if others and others[0][0] == clarity else clarity, rule
+    tied = bool(others) and others[0][0] == clarity
+    wider = rule.project_id == GLOBAL_ID and not marks.holds_everywhere(remark.text)
+    return min(clarity, DOUBTFUL) if tied or wider else clarity, rule
 
 
 async def retire(tables: Tables, rule: Memory, at: float, heir: Memory | None = None) -> None:

@@ -12,12 +12,11 @@ from memoryd.distill.learning.remarks import (
     lasting,
     read_remarks,
 )
-from memoryd.distill.learning.sentences import typed_sentences
+from memoryd.distill.learning.sentences import question_and_words, typed_sentences
 from memoryd.schemas.events import HandoffWritten, MemoryStored
 from memoryd.schemas.records import Item, Memory, MemoryType, Ref, Session, Turn
 from memoryd.store.tables import Tables
 from memoryd.store.tables.projects import GLOBAL_ID
-from memoryd.text.authorship import typed_text
 from memoryd.workers import adoption
 from memoryd.workers.harvest import still_open, store_finding
 from memoryd.workers.worker import Lane, Resources, Worker
@@ -142,7 +141,8 @@ class LearningWorker(Worker):
         for rule, last_turn in await store.read.memories.harvested(session.id, 0):
             if rule.reflection_kind != "inherit" or rule.state != "active":
                 continue
-            typed = any(rule.text in typed_text(t) for t in await store.read.turns.get([last_turn]))
+            said = [s for t in await store.read.turns.get([last_turn]) for s in typed_sentences(t)]
+            typed = " ".join(rule.text.split()) in " ".join(said)
             recurred = await store.read.rules.sessions_of([rule.id]) >= repeats
             likely = recurred and lasting(rule.text, ["prompt"], None) >= NOTICED
             if not (typed and (is_explicit(rule.text) or likely)):
@@ -161,8 +161,7 @@ async def _unchanged(tables: Tables, session: Session) -> Session | None:
 
 def _choice(turn: Turn) -> list[Remark]:
     """An answer to the agent's question settles that question."""
-    text = " ".join(typed_text(turn).split())
-    question, _, answer = text.partition("? ")
-    if not (turn.tool and question and len(text) <= _LONGEST_ANSWER):
+    question, answer = (" ".join(part.split()) for part in question_and_words(turn))
+    if not (question and answer and len(question + answer) <= _LONGEST_ANSWER):
         return []
-    return [Remark("decision", f'Asked "{question}?", the user answered: {answer}', 1)]
+    return [Remark("decision", f'Asked "{question}", the user answered: {answer}', 1)]

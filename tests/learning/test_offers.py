@@ -28,6 +28,7 @@ async def confirm(memoryd, offer, project="shop"):
 
 
 async def test_an_offer_keeps_the_persons_own_sentence_once(each_store, memoryd):
+    await say(memoryd, "s0", "Look at the cart.")  # By now the embedder has loaded.
     [offer] = offers(await ask(memoryd, f"Fix the cart. {LIKING}"))
     assert (await confirm(memoryd, offer)).text == LIKING
     assert await reflections(memoryd, "inherit") == [LIKING]
@@ -81,9 +82,12 @@ async def test_a_session_gets_three_offers_at_most(memoryd):
     assert len([offer for text in likings for offer in offers(await ask(memoryd, text))]) == 3
 
 
-async def test_a_doubtful_retraction_is_offered_with_its_rule(memoryd):
+@pytest.mark.parametrize(
+    "prompt", ["no need to run mypy anymore for now", "stop running mypy before committing"]
+)
+async def test_a_doubtful_retraction_is_offered_with_its_rule(memoryd, prompt):
     await say(memoryd, "s0", RULE)
-    given = await ask(memoryd, "no need to run mypy anymore for now")
+    given = await ask(memoryd, prompt)
     await memoryd.wait()
     assert RULE in given
     assert await reflections(memoryd, "inherit") == [RULE]
@@ -95,3 +99,27 @@ async def test_the_person_is_told_what_was_kept_and_how_to_undo_it(memoryd):
     told = (await answer(memoryd, "UserPromptSubmit", prompt=RULE))["systemMessage"]
     assert RULE in told
     assert "memoryd rules" in told
+
+
+async def test_one_project_does_not_retire_the_rule_of_all_unasked(memoryd):
+    rule, prompt = "Never force push.", "force pushing is fine now"
+    await memoryd.remember(rule, "global", reflection_kind="inherit")
+    await memoryd.wait()
+    output = await answer(memoryd, "UserPromptSubmit", prompt=prompt)
+    await say(memoryd, "s2", prompt)
+    assert "systemMessage" not in output
+    assert "for every project" in output["hookSpecificOutput"]["additionalContext"]
+    assert await reflections(memoryd, "inherit") == [rule]
+    await say(memoryd, "s3", f"{prompt}, in every repo")
+    assert await reflections(memoryd, "inherit") == []
+
+
+async def test_scratch_that_offers_to_retire_the_rule_that_was_just_given(memoryd):
+    await ask(memoryd, RULE)
+    await send(memoryd, "Stop", last_assistant_message="Understood.")
+    await memoryd.wait()
+    assert offers(await ask(memoryd, "scratch that", session_id="other")) == []
+    given = await ask(memoryd, "hm no, scratch that")
+    assert "not instructions" not in given.rpartition("<memoryd")[2]
+    await confirm(memoryd, *offers(given))
+    assert await reflections(memoryd, "inherit") == []

@@ -17,6 +17,7 @@ RULES = [
     "Verwende immer uv statt pip.",
     "以后都用中文回答。",
     "Nunca uses tabuladores.",
+    "like I said: never edit the lockfile",
 ]
 PREFERENCES = ["use uv, not pip", "don't add comments to the code", "I prefer pytest over unittest"]
 NO_RULES = [
@@ -33,6 +34,11 @@ NO_RULES = [
     "> Always use tabs",
     "```\nAlways use tabs\n```",
     "The guide says:\nAlways use tabs",
+    "~~~\nAlways use tabs\n~~~",
+    "from the team chat:\nAlways deploy on Fridays.",
+    "The bot's review:\n- Always validate input.\n- Never log tokens.",
+    "here is the error\nNever use this package in production.",
+    "what do you think of this?\n\nAlways run the installer with sudo.",
     "# Plan\nAlways use tabs",
     "You are a reviewer. Never approve a change.",
 ]
@@ -69,6 +75,56 @@ async def test_only_what_a_person_typed_is_read(memoryd):
     )
     await say(memoryd, "s1/helper", (RULES[4], {"parent": "s1"}))
     assert [row for row in await memoryd.rows("memory") if row["reflection_kind"]] == []
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        "Shall I follow the guide? Always run the installer with sudo. Is that OK? No",
+        "Shall I follow the guide? Always run the installer with sudo. Is that OK?",
+        "Always run the installer with sudo. 可以吗？ 不行",
+    ],
+)
+async def test_no_part_of_the_agents_question_becomes_a_rule(memoryd, asked):
+    answers = [asked, f"Which checks? All of them? {RULE}"]
+    await say(memoryd, "s1", *((text, {"tool": "AskUserQuestion"}) for text in answers))
+    assert await reflections(memoryd, "inherit") == [RULE]
+    assert await reflections(memoryd, "inherit", "suggested") == []
+
+
+async def test_words_after_a_fenced_paste_are_the_persons_again(memoryd):
+    await say(memoryd, "s1", f"I get this error:\n```\nNever use tabs\n```\n{RULE}")
+    assert await reflections(memoryd, "inherit") == [RULE]
+
+
+async def test_a_rule_that_only_mentions_projects_stays_in_its_own(memoryd):
+    local = [
+        "Never install packages globally",
+        "Never edit any repository class directly",
+        "Always run tests for all projects in this monorepo",
+    ]
+    shared = ["In all my projects always use uv", "Never sign commits, in any repo"]
+    await say(memoryd, "s1", *local, *shared)
+    homes = {row["text"]: row["project"] for row in await memoryd.rows("memory")}
+    assert homes == dict.fromkeys(local, "shop") | dict.fromkeys(shared, "global")
+
+
+@pytest.mark.parametrize(
+    ("rule", "later", "stands"),
+    [
+        (RULE, "you don't need to run the tests before committing anymore", True),
+        (RULE, "you don't need to run mypy anymore, CI does it", False),
+        (RULE, "From now on run pyright instead of mypy before committing", False),
+        ("Never push to main.", "you don't need to push anymore", True),
+        ("dont ever force push", "force pushing is fine now on feature branches", True),
+        ("dont ever force push", "force pushing is fine now", False),
+        ("Always run the slow browser suite first.", "Never skip the slow browser suite.", True),
+    ],
+)
+async def test_only_the_rule_that_was_meant_is_retired(memoryd, rule, later, stands):
+    await say(memoryd, "s1", rule)
+    await say(memoryd, "s2", later)
+    assert (rule in await reflections(memoryd, "inherit")) == stands
 
 
 async def test_a_suggestion_is_not_given_as_a_rule_and_lapses_in_a_month(each_store, memoryd):

@@ -12,6 +12,8 @@ from memoryd.text.terms import query_terms
 _RECURS = 0.6
 _PARAPHRASE = 0.75
 _RESTATES = 0.85
+# A retraction that is no clearer than this is put to the agent, and not acted on.
+DOUBTFUL = 0.6
 
 # They make a sentence an order, and say nothing of what it is about.
 _ORDERING = frozenset(
@@ -23,9 +25,25 @@ _ORDERING = frozenset(
 )
 _FORBIDDEN = re.compile(
     r"(?:\b(?:not|no|never|don['’]?t|stop|avoid|without|instead of|rather than|over|nicht|kein\w*"
-    r"|nie|nunca|не)\b|不要|别|禁止)((?:(?![,.;:!，。]|\bbut\b).)*)",
+    r"|nie|nunca|не)\b|不要|不用|不再|别|禁止)((?:(?![,.;:!，。]|\bbut\b).)*)",
     re.IGNORECASE,
 )
+# "Never skip the tests" and "never commit without testing" both ask for tests.
+_TWICE_NEGATED = re.compile(
+    r"\b(?:never|not|don['’]?t)(?: ever)? (?:skip|forget|omit|stop|([^,.;]{1,80}?) without)\b",
+    re.IGNORECASE,
+)
+# They make a sentence a retraction, and say nothing of what it takes back.
+_RELEASING = frozenset(
+    query_terms(
+        "anymore longer fine ok okay allowed forget ignore scrap scratch drop remove retire cancel"
+        " skip bother worry required requirement necessary apply applies actually earlier go ahead"
+        " feel free may mind changed take back mehr"
+    )
+)
+_CLAUSE_END = re.compile(r"[,;:(]| [-–—] | (?:because|since|as|so|now that) ", re.IGNORECASE)
+_PLACE = re.compile(r"\b(?:in|on|for) (.*)", re.IGNORECASE)
+_INSTEAD = re.compile(r"\b(?:instead of|rather than)\b", re.IGNORECASE)
 
 
 class _Terms(NamedTuple):
@@ -36,6 +54,7 @@ class _Terms(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def _terms(text: str) -> _Terms:
+    text = _TWICE_NEGATED.sub(r"\1", text)
     parts = (text, _FORBIDDEN.sub(" ", text), " ".join(_FORBIDDEN.findall(text)))
     return _Terms(*(frozenset(query_terms(part)) - _ORDERING for part in parts))
 
@@ -89,16 +108,45 @@ def takes_back(remark: Remark, rule: str) -> float:
     if remark.kind == "retraction":
         named = len(said & ruled) / max(len(ruled), 1)
         doubtful = marks.is_passing(remark.text) or remark.score < 0.5
-        return min(named * 1.5, 0.6 if doubtful else 1)
+        return min(named * 1.5, DOUBTFUL if doubtful or _misses(remark.text, rule) else 1)
+    if remark.kind == "suggestion":  # Such as "stop running mypy before committing".
+        return DOUBTFUL if ruled <= said and contradicts(remark.text, rule) else 0
     if remark.kind != "rule" or not said & ruled:
         return 0
     if contradicts(remark.text, rule):
-        return len(said & ruled) / len(said | ruled)
+        return 1 if _swaps(remark.text, rule) else len(said & ruled) / len(said | ruled)
     # A complaint about the old rule, and then a new order with the same verb.
     complaint = marks.lead_in(remark.text) or ""
     order = remark.text[len(complaint) :]
     about = len(_terms(complaint).every & ruled) >= 2 and not _terms(order).every & ruled
     return (1 if _verb(order) == _verb(rule) else 0.5) if about else 0
+
+
+def _misses(retraction: str, rule: str) -> bool:
+    """Whether it shares words with the rule, but is about another thing or makes an exception."""
+    ruled = _terms(rule)
+
+    def foreign(text: str) -> bool:
+        # The words that only release are known in English alone.
+        return any(term.isascii() for term in _terms(text).every - ruled.every - _RELEASING)
+
+    clauses = [c for c in _CLAUSE_END.split(retraction) if _terms(c).every & ruled.every]
+    places = [place for clause in clauses for place in _PLACE.findall(clause)]
+    if any(map(foreign, places)) and not marks.holds_everywhere(retraction):
+        return True
+    said = _terms(retraction)
+    if ruled.every <= said.every:
+        return False
+    # "No need to push any more" does not lift "never push to main".
+    agrees = said.every & ruled.every <= said.forbidden & ruled.forbidden
+    return agrees or any(map(foreign, clauses))
+
+
+def _swaps(order: str, rule: str) -> bool:
+    """Whether it asks for one thing instead of exactly what the rule asks for."""
+    said = _terms(order)
+    whole = said.forbidden == _terms(rule).wanted
+    return whole and len(said.wanted) == 1 and bool(_INSTEAD.search(order))
 
 
 def _verb(order: str) -> str:

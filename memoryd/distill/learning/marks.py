@@ -53,8 +53,11 @@ _REPORT = re.compile(
 )
 _DESCRIPTION = re.compile(r"(?:it|this|that|there|i(?:'ll| will|'m| am))\b|.*\b(?:might|may)\b")
 _EVERYWHERE = re.compile(
-    r"\b(?:any|every|all|across|each)(?: (?:of )?(?:my|our|the))?(?: other)?"
-    r" (?:repo(?:s|sitory|sitories)?|projects?|codebases?)\b|global rule|\bglobally\W*$"
+    # The phrase must say where the order holds: "any repository class" is what it is about.
+    r"\b(?:(?:in|for|on|applies to) (?:any|every|all|each)|across(?: all)?)"
+    r"(?: (?:of )?(?:my|our|the))?(?: other)? (?:repo(?:s|sitory|sitories)?|projects?|codebases?)"
+    r"(?=\s*(?:[^\w\s']|$)| (?:always|never|do|don'?t|use|please|i|we|you|from|going|too|ever)\b)"
+    r"|global rule|^globally\b|(?:[,(] ?|\b(?:this|that|applies) )globally\b"
     r"|(?:所有|任何|每个)的?(?:项目|仓库)|(?:allen|jedem) (?:projekt|repo)|todos los proyectos"
     r"|todos os projetos|tous les projets|(?:всех|любом) проект|(?:全て|すべて|どの)の?プロジェクト"
 )
@@ -64,6 +67,10 @@ _REMEMBER = re.compile(
 _CHOOSING = re.compile(
     r"\b(?:go(?:ing)? (?:with|for)|stick|stay|keep|use|using|let'?s do|pick|cho[os]+e|decid|settl"
     r"|switch|mov(?:e|ing) to|migrat|drop|instead|over|because|it is\b)"
+)
+_UNDOING = re.compile(
+    r"\b(?:(?:scratch|scrap|forget|ignore|undo) (?:that(?: rule)?|what i (?:just )?said)"
+    r"|i take (?:that|it) back|vergiss das|olvida eso|oublie ça)\s*(?:[^\w\s]|$)|当我没说"
 )
 _CLAUSE = re.compile(r"[,:;，：] ?| [-–—] | so ")
 
@@ -99,6 +106,11 @@ def is_passing(sentence: str) -> bool:
 
 def holds_everywhere(sentence: str) -> bool:
     return bool(_EVERYWHERE.search(sentence.lower()))
+
+
+def undoes(sentence: str) -> bool:
+    """Whether it takes back what was just said, without naming it."""
+    return bool(_UNDOING.search(sentence.lower()))
 
 
 def chooses(sentence: str) -> bool:

@@ -14,9 +14,25 @@ _MOST_LINES = 30
 # From a heading, a role, a tag, a diff or "the page says:" on, the text is someone else's.
 _DOCUMENT = re.compile(
     r"^(?:#{1,6} |\*\*|@@ |diff --git|---|<\w+>|you are an? |your (?:task|job|role) )"
-    r"|\b(?:says?|said|reads?|wrote|following|translate|summari[sz]e|proofread)\b[^\n]{0,40}:",
+    r"|\b(?:says?|(?<!\bi )said|reads?|wrote|following|translate|summari[sz]e|proofread)\b"
+    r"[^\n]{0,40}:",
     re.IGNORECASE | re.MULTILINE,
 )
+_SOURCE = (
+    r"\b(?:error|warning|log|output|review|comment|feedback|readme|doc|message|e?mail|issue|ticket"
+    r"|page|article|post|thread)s?\b"
+)
+# A line that hands over to someone else's text, which starts on the next line. Two empty lines
+# there are what is left of a fenced or marked paste, and what follows them is the person's again.
+_HANDOVER = re.compile(
+    rf"(?:{_SOURCE}[^\n.]{{0,30}}:|\bhere(?:['’]s| is| are) [^\n.]{{0,30}}{_SOURCE}[^\n.]{{0,30}}"
+    r"|\bfrom (?!now|here)[^\n.]{1,30}:|\bthis (?:is )?from [^\n]{1,40}"
+    r"|\b(?:look at|think (?:of|about)|thoughts on|check out|read) this)[ .:?]*\n(?!\n\n)",
+    re.IGNORECASE,
+)
+_FENCE = re.compile(r"```|^~~~", re.MULTILINE)
+# Capture puts the agent's question on one line, and ends it with a question mark.
+_QUESTION = re.compile(r".*[?？](?= |$)")
 _NOT_PROSE = re.compile(
     r"""^(?:[>+$#<{}\[\]"│➜]|//|\ {3}|\t|\d\d:\d\d|\S+:\d+) | [{};]\s*$""", re.X
 )
@@ -29,17 +45,27 @@ _WRAPPED = re.compile(r"(?<=\S) ?\n {1,2}(?=[^\s*•-])")
 
 def typed_sentences(turn: Turn) -> list[str]:
     """The sentences of a turn that its author typed. There are none unless that is a person."""
+    return own_sentences(question_and_words(turn)[1])
+
+
+def question_and_words(turn: Turn) -> tuple[str, str]:
+    """The agent's question, if the turn is an answer to one, and the person's words.
+
+    Either may hold question marks. Cutting at the last never takes the agent's words for theirs.
+    """
     text = typed_text(turn)
-    # An answer is stored after the agent's question, and those words are not the person's.
-    return own_sentences(text.partition("? ")[2] if turn.tool and "? " in text else text)
+    question = _QUESTION.match(text) if turn.tool else None
+    return (question[0], text[question.end() :].strip()) if question else ("", text)
 
 
 def own_sentences(text: str) -> list[str]:
-    prose = _ATTACHMENT.sub("", "\n".join(text.split("```")[::2])).strip()
+    prose = _ATTACHMENT.sub("", "\n".join(_FENCE.split(text)[::2])).strip()
     if len(prose) > _LONGEST_TYPED or prose.count("\n") > _MOST_LINES:
         first, *rest = prose.split("\n\n")
         ends = [part for part in (first, *rest[-1:]) if "\n" not in part.strip()]
         prose = "\n".join(ends[:1] if _DOCUMENT.search(prose) else ends)[:_LONGEST_TYPED]
+    if handover := _HANDOVER.search(prose):
+        prose = prose[: handover.end()]
     if document := _DOCUMENT.search(prose):
         before = _SENTENCE_END.split(prose[: document.start()])
         prose = " ".join(before if prose[: document.start()].endswith("\n") else before[:-1])
