@@ -108,6 +108,13 @@ def holds_everywhere(sentence: str) -> bool:
     return bool(_EVERYWHERE.search(sentence.lower()))
 
 
+def without_everywhere(sentence: str) -> str:
+    """The sentence without "in every repo", which makes anything look like a rule."""
+    if not holds_everywhere(sentence):
+        return sentence
+    return _EVERYWHERE.sub("", sentence.lower()).strip(" ,.")
+
+
 def undoes(sentence: str) -> bool:
     """Whether it takes back what was just said, without naming it."""
     return bool(_UNDOING.search(sentence.lower()))

@@ -94,7 +94,7 @@ def is_explicit(sentence: str) -> bool:
 def _stated(sentence: str, following: Sequence[str]) -> Remark | None:
     if is_explicit(sentence):
         return Remark("rule", sentence, 1)
-    odds = classifier("prompt_kinds").judge(sentence)
+    odds = classifier("prompt_kinds").judge(marks.without_everywhere(sentence))
     if odds["revoke"] >= 0.35:
         return Remark("retraction", sentence, odds["revoke"])
     whole = len(query_terms(sentence)) >= 3 and len(sentence) <= _LONGEST_CHOICE
