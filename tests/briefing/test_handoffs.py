@@ -218,3 +218,22 @@ async def test_an_answer_is_kept_with_its_question_and_the_option_that_it_picked
     decisions = block(await memoryd.context(), "decisions")
     assert "Where do carts live?" in decisions
     assert "Option B (In a signed cookie)" in decisions
+
+
+async def test_what_a_tool_needs_is_a_trap_and_what_is_still_to_do_is_open(memoryd):
+    cause = "WeasyPrint fails because it needs the Pango system library, which it cannot find."
+    cure = "Setting DYLD_FALLBACK_LIBRARY_PATH in tests/conftest.py fixes it."
+    left = "Still to do: the footer has no page numbers."
+    await say(
+        memoryd,
+        "s1",
+        "Render invoices as PDF",
+        *run("pytest", "OSError: cannot load library 'libpango-1.0-0'", failed=True),
+        agent(f"{cause} {cure}"),
+        *edit("tests/conftest.py"),
+        *run("pytest", "9 passed in 1.2s"),
+        agent(f"Invoices are now rendered as PDF. {left}"),
+    )
+    context = await memoryd.context()
+    assert f"{cause} {cure}" in block(context, "traps")
+    assert left in block(context, "derived-focus")

@@ -39,7 +39,7 @@ _SETTINGS = re.compile(r"(?:^|[/\\])\.?[\w-]+$|\.(?:toml|ya?ml|jsonc?|ini|cfg|co
 _ERRORS_AND_FIXES = re.compile(r"errors and fixes", re.IGNORECASE)
 _CURE = re.compile(
     r"\b(?:needs? to|ha(?:ve|s) to|must|instead|work(?:ing)? ?around|fixed (?:by|with)|so (?:we|i)"
-    r"|use|set|run|add(?:ed)?|switch(?:ed)?)\b|需要|必须|改用",
+    r"|fix(?:es|ed) (?:it|this|that)|use|set|run|add(?:ed)?|switch(?:ed)?)\b|需要|必须|改用",
     re.IGNORECASE,
 )
 # A product is the subject, and the verb says what it will not do or cannot do without.
@@ -47,7 +47,7 @@ _OF_A_TOOL = re.compile(
     r"(?!The|Th[ie]s|Th[ea]|It\b|We\b|You|Now|Both|All\b|My\b)"
     r"(?:[A-Z][\w.+#-]+ ){1,2}(?:also |still |always )?"
     r"(?:\w+n['’]t|does not|cannot|will not|only|never|needs|requires"
-    r"|has its own|ignores|treats|caches)\b"
+    r"|has its own|ignores|treats|caches|(?:fails|breaks|crashes) (?:because|without|unless))\b"
 )
 # A function, a class or a variable is the subject, so it is about the code in hand.
 _OF_CODE = re.compile(r"(?:The |When |But )?`[^`/]*(?:\(|[a-z][A-Z_])|.*\b(?:[Tt]ests?|mocks?|I)\b")

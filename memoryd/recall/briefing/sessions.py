@@ -50,7 +50,7 @@ def add_sessions(
             - len(heading)
             - 1
         )
-        kept = []
+        kept: list[tuple[Note, str]] = []
         for note, text in _lines(handoff, *ALLOWANCE[age], recent=age < 2):
             text = corrections.mark(text)
             fits = len(text) < own - 1 and not page.is_known(text)
@@ -59,7 +59,9 @@ def add_sessions(
                 own -= len(text) + 1
         if kept:
             kept.sort(key=lambda pair: (_PLACES[pair[0].kind], pair[0].turns[-1]))
-            if _says_nothing_new(handoff.title, [text for _, text in kept]):
+            if not handoff.by_model and _says_nothing_new(
+                handoff.title, [text for _, text in kept]
+            ):
                 heading = _heading(handoff, session, "")
             page.add(TAG, [entry := "\n".join([heading, *(text for _, text in kept)])], share)
             room -= len(entry) + 1
