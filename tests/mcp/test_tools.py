@@ -13,10 +13,11 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from memoryd.api.app import create_app
 from memoryd.text.harness import strip_harness
+from tests.dashboard import shop
 from tests.support import Daemon
 from tests.support.processes import COMMAND
 from tests.support.service import files_holding, serve, turn
-from tests.support.sessions import ask
+from tests.support.sessions import ask, say
 
 TOOLS = {
     *("remember", "check_memory", "recall", "show", "context"),
@@ -44,6 +45,16 @@ async def over_http(daemon, project=None, **options):
     async with (
         httpx2.AsyncClient(headers=headers, trust_env=False, timeout=60) as http,
         Client(streamable_http_client(f"{daemon.url}/mcp", http_client=http), **options) as client,
+    ):
+        yield client
+
+
+@asynccontextmanager
+async def in_process(memory):
+    transport = httpx2.ASGITransport(create_app(memory.runtime, lambda: "own"))
+    async with (
+        httpx2.AsyncClient(transport=transport, headers={"Authorization": "Bearer own"}) as http,
+        Client(streamable_http_client("http://localhost/mcp", http_client=http)) as client,
     ):
         yield client
 
@@ -227,13 +238,15 @@ async def test_stdio_answers_as_the_sdk_does_over_http(shared, tmp_path, mode):
 
 
 async def test_confirm_takes_its_project_as_the_other_tools_do(tmp_path):
-    async with serve(tmp_path) as memory:
+    async with serve(tmp_path) as memory, in_process(memory) as client:
+        await say(memory, "s0", "Look at the cart.")  # By now the embedder has loaded.
         [offer] = re.findall(r"offer-\w+", await ask(memory, "I prefer pytest over unittest"))
-        transport = httpx2.ASGITransport(create_app(memory.runtime, lambda: "own"))
-        headers = {"Authorization": "Bearer own"}
-        async with (
-            httpx2.AsyncClient(transport=transport, headers=headers) as http,
-            Client(streamable_http_client("http://localhost/mcp", http_client=http)) as client,
-        ):
-            assert "name a project" in await use(client, "confirm", id=offer, fails=True)
-            assert "Kept the rule" in await use(client, "confirm", id=offer, project="shop")
+        assert "name a project" in await use(client, "confirm", id=offer, fails=True)
+        assert "Kept the rule" in await use(client, "confirm", id=offer, project="shop")
+
+
+async def test_a_session_is_shown_with_its_outcome_before_its_commands(tmp_path):
+    async with serve(tmp_path) as memory, in_process(memory) as client:
+        await shop.fill(memory)
+        shown = await use(client, "show", id=shop.SESSIONS[-1][0])
+    assert shown.index("\noutcome: ") < shown.index("\ncommand: ")
