@@ -15,7 +15,7 @@ PARTS = {
     "command": "Commands that worked",
 }
 OCCASIONS = {
-    "start": "as it started",
+    "start": "as it started or resumed",
     "compaction": "after a compaction",
     "subagent": "to a subagent",
     "prompt": "as it bore on a prompt",

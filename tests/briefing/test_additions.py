@@ -57,6 +57,7 @@ async def test_a_files_decisions_come_before_its_first_edit_only(each_store, mem
 async def test_a_subagent_gets_rules_and_commands_but_no_story(memoryd):
     given = await send(memoryd, "SubagentStart", agent_id="helper")
     assert RULE in given
+    assert "Follow the inherited rules" in given
     assert "npm test" in given
     assert "resvg" not in given
 

@@ -34,6 +34,7 @@ _POLITENESS = re.compile(
     r"|i(?:['’]d| would)? (?:like|want|need) (?:you to |to |your help with )?)+",
     re.IGNORECASE,
 )
+_INCIDENTAL = re.compile(r"(?:^|/)(?:[A-Z]+\.md|\.gitignore)$|[.-]lock(?:\.\w+)?$")
 _POINTS = re.compile(r"://|\b(?:these|those)\b")
 _NO_VERB = re.compile(r"(?:we|i|it|in|the|this|that|there|you|new|my|a)\b", re.IGNORECASE)
 _CLAUSE_END = re.compile(
@@ -50,7 +51,9 @@ def write_handoff(session: Session, exchanges: Sequence[Exchange], hindsight: Hi
     files = [path for path, _ in counts.most_common(MOST_FILES) if not _is_scratch(path, root)]
     outcome_notes = [note for note in done if note.kind == "outcome"]
     notes = [*done, *committed, *left, *commands(exchanges, relative)]
-    if central := files[:CENTRAL_FILES]:
+    if central := ([path for path in files if not _INCIDENTAL.search(path)] or files)[
+        :CENTRAL_FILES
+    ]:
         last = sorted(
             {relative(e.path): e.call.id for e in edits if relative(e.path) in central}.values()
         )

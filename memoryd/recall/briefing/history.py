@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from memoryd.distill.learning.sentences import typed_sentences
 from memoryd.distill.worklog import write_history
 from memoryd.distill.worklog.statements import shorten, word_count
+from memoryd.recall.briefing.quotes import Intent, intent_of
 from memoryd.recall.briefing.scope import ContextScope
 from memoryd.schemas.records import Distillation, Handoff, Session, Turn
 from memoryd.store.tables import Tables
@@ -51,7 +52,9 @@ async def session_history(
 def _goal_and_state(
     first: Sequence[Turn], last: Sequence[Turn], handoff: Handoff | None
 ) -> list[str]:
-    requests = dict([*_requests(first)[:1], *_requests(last)[-1:]])
+    # A session may open with a question about earlier work, before it is given its task.
+    goals = sorted(_requests(first), key=lambda request: intent_of(request[1]) is Intent.PAST)
+    requests = dict([*goals[:1], *_requests(last)[-1:]])
     labels = ("Goal", "Latest request")
     lines = [f"{a}: {text} (t{n})" for a, (n, text) in zip(labels, requests.items(), strict=False)]
     if handoff:

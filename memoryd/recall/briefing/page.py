@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from memoryd.distill.extractors.findings import statement_of
 from memoryd.schemas.records import Memory, Note, Ref
-from memoryd.text.quoting import CLOSING, OPENING, defuse, one_line, wrap
+from memoryd.text.quoting import BLOCKS, WITH_RULES, defuse, one_line, wrap
 from memoryd.text.times import day
 from memoryd.text.tokens import CHARS_PER_TOKEN
 
@@ -47,7 +47,7 @@ class Page:
     """Blocks within a number of characters. They are filled by need, and printed in `order`."""
 
     def __init__(self, budget: int, order: Sequence[str], known: Iterable[Cited] = ()) -> None:
-        self.size = self.room = budget * CHARS_PER_TOKEN - len(OPENING) - len(CLOSING) - 1
+        self.size = self.room = budget * CHARS_PER_TOKEN - len(wrap(" ", WITH_RULES)) + 1
         self._blocks: dict[str, list[str]] = {tag: [] for tag in order}
         self._known = set(known)
 
@@ -82,4 +82,5 @@ class Page:
             for tag, entries in self._blocks.items()
             if entries
         )
-        return wrap("\n".join(blocks))
+        body = "\n".join(blocks)
+        return wrap(body, WITH_RULES) if self._blocks.get(BLOCKS[0]) else wrap(body)

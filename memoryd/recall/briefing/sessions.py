@@ -15,7 +15,7 @@ from memoryd.text.times import day
 TAG = "recent-sessions"
 SHORT_ID = 8
 # The outcomes and commits of the newest session, of the one before it, and so on.
-ALLOWANCE = ((5, 4), (4, 3), (2, 1), (1, 1), (1, 0))
+ALLOWANCE = ((5, 4), (4, 1), (2, 1), (1, 1), (1, 0))
 # An outcome that is this small beside the best is a detail of the work, not news of it.
 _LEAST_SHARE = 0.4
 # One edit, late in a session, scores about this.
@@ -38,7 +38,7 @@ def add_sessions(
     room, said = page.room_inside(TAG, share), Said()
     # Sessions that changed nothing are told only for want of any other.
     told = [handoff for handoff in handoffs if handoff.title] or handoffs[:2]
-    age = 0
+    age, files_told = 0, False
     for handoff in told:
         stale = age > 2 and told[0].ended_at - handoff.ended_at > _STALE_AFTER
         if stale or age == len(ALLOWANCE):
@@ -54,6 +54,7 @@ def add_sessions(
         for note, text in _lines(handoff, *ALLOWANCE[age], recent=age < 2):
             text = corrections.mark(text)
             fits = len(text) < own - 1 and not page.is_known(text)
+            fits = fits and not (note.kind == "files" and files_told)
             if fits and _adds(note, [earlier for earlier, _ in kept], said):
                 kept.append((note, text))
                 own -= len(text) + 1
@@ -66,6 +67,7 @@ def add_sessions(
             page.add(TAG, [entry := "\n".join([heading, *(text for _, text in kept)])], share)
             room -= len(entry) + 1
             age += 1
+            files_told = files_told or any(note.kind == "files" for note, _ in kept)
 
 
 _PLACES = {"goal": 0, "outcome": 1, "detail": 1, "commit": 2, "files": 3}
