@@ -111,20 +111,20 @@ def ratio(
     for _ in range(ROUNDS):
         if announced:
             send(daemon, "PreCompact", **fields)
-            settle(daemon)
+            settle(daemon, 0.2)
         rounds.append((cost(daemon, expected, **fields), cost(empty, "")))
     full, none = map(median, zip(*rounds, strict=True))
     print(f"{label}: {full * 1000:.1f} ms of CPU, and {none * 1000:.1f} ms when empty", flush=True)
     return Target(label, full / none, "at most", MOST)
 
 
-def settle(daemon: Daemon) -> None:
+def settle(daemon: Daemon, quiet_seconds: float) -> None:
     """Wait until it is idle, as it is by the time an agent has written its summary."""
     daemon.wait()
     before = 0.0
-    while (now := cpu_seconds(daemon)) - before > 0.002:
+    while (now := cpu_seconds(daemon)) - before > 0.02 * quiet_seconds:
         before = now
-        time.sleep(0.2)
+        time.sleep(quiet_seconds)
 
 
 @contextmanager
@@ -138,7 +138,7 @@ def filled(folder: Path, route: str, rows: Iterable[dict[str, Any]]) -> Iterator
             listed = list(rows)
             for start in range(0, len(listed), _BATCH):
                 daemon.api(route, {route.partition("/")[0]: listed[start : start + _BATCH]})
-        settle(daemon)
+        settle(daemon, 3)  # A daemon that has just started may be making a backup.
         done.touch()
         yield daemon
 
