@@ -42,7 +42,7 @@ MOST_REMARKS = 4
 LEAST_REMARK = 0.55
 # Of the memories that nobody asked for, only so many are worth a session's attention.
 MOST_FOUND = {TRAPS: 6, DECISIONS: 5, MEMORIES: 6}
-_LEAST_LINE = 60
+_LEAST_LINE = 100  # A short sentence, with its id and date.
 _COUNT_CHARS = 70
 _MARKS_CHARS = 150
 _VERBS = {"test": "Test", "lint": "Check", "build": "Build", "run": "Run", "setup": "Install"}
