@@ -29,6 +29,7 @@ _REDONE = 0.4
 # A count of tests is true only until the next change.
 _TALLY = re.compile(r"\b\d+\+? (?:\w+ )?tests? (?:pass|with)|\d% (?:\w+ )?coverage")
 _CHORE = re.compile(r"(?:readme|changelog)\.\w+$|\btests?[/_]|[._](?:test|spec)\.", re.IGNORECASE)
+_LOOKS = re.compile(r"#[0-9a-f]{6}\b|\b\d+(?:px|r?em)\b")
 _COMMIT = re.compile(r"\[(\S+) (?:\(root-commit\) )?(\w+)\] (.+)")
 _DID = re.compile(r"(?:[A-Z][a-z]{2,}ed|Made|Built|Split|Rewrote|Wrote|Set up)\b(?![:-])")
 _WAS_DONE = re.compile(r"\bha(?:s|ve) been [a-z]+ed\b")
@@ -69,7 +70,7 @@ def outcomes(exchanges: Sequence[Exchange], hindsight: Hindsight) -> list[Note]:
             # What was done early in a long session has often been built over since.
             weighty = 0.7 * exchange.complains + any(map(_publishes, exchange.runs))
             lateness = 0.985 ** (len(exchanges) - n)
-            score = round((1 + exchange.size + weighty) * lateness * _substance(exchange), 2)
+            score = round((1 + exchange.size + weighty) * lateness * _substance(exchange, text), 2)
             terms = query_terms(text)
             notes = [
                 old for old in notes if old.score > 1.3 * score or _share(old.text, terms) < _REDONE
@@ -82,10 +83,10 @@ def outcomes(exchanges: Sequence[Exchange], hindsight: Hindsight) -> list[Note]:
     return notes + _final_state(exchanges[last_work:], notes) + details if notes else []
 
 
-def _substance(exchange: Exchange) -> float:
-    """Keeping the README, the changelog or the tests in step with the work is not the work."""
+def _substance(exchange: Exchange, outcome: str) -> float:
+    """Keeping docs and tests in step with the work is not the work, and nor is a tweak of looks."""
     chores = [_CHORE.search(edit.path) for edit in exchange.edits]
-    return 0.7 if chores and all(chores) else 1
+    return 0.7 if (chores and all(chores)) or _LOOKS.search(outcome) else 1
 
 
 def _details(note: Note, report: Sequence[Statement]) -> list[Note]:

@@ -48,6 +48,8 @@ def write_handoff(session: Session, exchanges: Sequence[Exchange], hindsight: Hi
     left = left_open(exchanges) if exchanges else []
     edits = [edit for exchange in exchanges for edit in exchange.edits]
     counts = Counter(relative(edit.path) for edit in edits)
+    # A file that is written whole takes one call, but is more work than an edit.
+    counts.update(relative(e.path) for e in edits if "write" in (e.call.tool or "").lower())
     files = [path for path, _ in counts.most_common(MOST_FILES) if not _is_scratch(path, root)]
     outcome_notes = [note for note in done if note.kind == "outcome"]
     notes = [*done, *committed, *left, *commands(exchanges, relative)]
