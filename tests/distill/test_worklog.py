@@ -78,7 +78,8 @@ def test_a_history_reads_as_a_dated_work_log():
         "t7 changed: Edited shop/export.py",
         "t9 fixed: `pytest -q` passed after edits to shop/export.py: 4 passed in 0.1s",
         "t10 open: The CSV header still needs a currency column.",
-        "Other names in use: cart_total",
+        "Files worked on, with the names in them:",
+        "export.py: cart_total",
     ]
 
 
