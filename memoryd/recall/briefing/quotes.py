@@ -17,19 +17,19 @@ from memoryd.distill.learning.sentences import own_sentences, typed_sentences
 from memoryd.distill.worklog import cues
 from memoryd.distill.worklog.statements import word_count
 from memoryd.schemas.records import Handoff, Turn
+from memoryd.text.failures import error_lines
 from memoryd.text.terms import index_terms, query_terms
 
 LONGEST = 420
 MOST_EMBEDDED = 8
 # A score is the mean of the message's relevance, the quote's share of terms and its cosine.
-_LEAST_ASKED, _LEAST_UNASKED, _LEAST_FURTHER = 0.37, 0.4, 0.45
+_LEAST_ASKED, _LEAST_UNASKED, _LEAST_FURTHER = 0.5, 0.55, 0.65
 _FULL_TERMS = 12
 _LEAST_NEWS = 3
 _LEAST_WORDS = 6
 # A quote that scores this much less than the best is about something else.
 _MARGIN = 0.05
 _CAUSE_BONUS = 0.06
-_SPEAKER_BONUS = 0.07
 _GUESS_PENALTY = 0.08
 # How near to the prompt a quote must be, by the default model, unless the past was asked about.
 _LEAST_COSINE = 0.5
@@ -49,6 +49,7 @@ _INTENDS = re.compile(r"(?:now )?need to ", re.IGNORECASE)
 _WANTS_THEIR_WORDS = re.compile(r"\b(?:did|was|were|had) (?:i|my|the user)\b|\bthe user['’]s\b")
 # A guess made while debugging is usually overtaken by what is found next.
 _GUESS = re.compile(r"\b(?:seems?|suspect|suggests|might|maybe|probably)\b")
+_WANTS_AN_ERROR = re.compile(r"^(?:what|which) (?:\w+ )?\w*(?:error|exception)\b")
 _WANTS_CAUSE = re.compile(r"\b(?:why|cause|reason|wrong)\b|为什么")
 
 
@@ -105,7 +106,6 @@ def best_quotes(
     """At most one from each turn, best first. Each message comes with its relevance."""
     intent = intent_of(topic.prompt)
     wants_cause = intent is not Intent.WORK and bool(_WANTS_CAUSE.search(topic.prompt.lower()))
-    about_person = wants_their_words(topic.prompt)
     quotes = [
         Quote(text, turn.id, turn.at, context)
         for turn, context in messages
@@ -114,12 +114,15 @@ def best_quotes(
     if intent is not Intent.WORK:
         quotes += _noted(topic, handoffs, {turn.id: context for turn, context in messages})
 
+    if wants_their_words(topic.prompt):
+        quotes = [quote for quote in quotes if quote.text.startswith(_USER_SAID)]
+    elif _WANTS_AN_ERROR.search(topic.prompt.lower()):  # A report of success is no answer to that.
+        quotes = [quote for quote in quotes if error_lines(quote.text)]
+
     def by_wording(quote: Quote) -> float:
         lowered = quote.text.lower()
         explains = wants_cause and (cues.REASON.search(lowered) or cues.DIAGNOSIS.search(lowered))
-        theirs = about_person and quote.text.startswith(_USER_SAID)
-        bonus = _CAUSE_BONUS * bool(explains) + _SPEAKER_BONUS * theirs
-        bonus -= _GUESS_PENALTY * bool(_GUESS.search(lowered))
+        bonus = _CAUSE_BONUS * bool(explains) - _GUESS_PENALTY * bool(_GUESS.search(lowered))
         return (topic.share(quote.text) + quote.context) / 3 + bonus
 
     news = [q for q in quotes if topic.share(q.text) and is_news(q.text, [topic.prompt])]

@@ -44,30 +44,31 @@ def add_sessions(
         if stale or age == len(ALLOWANCE):
             break
         session = sessions[handoff.session_id]
-        heading = _heading(handoff, session, handoff.title)
-        own = (
-            (room * _NEWEST_SHARE if age < 2 and handoff is not told[-1] else room)
-            - len(heading)
-            - 1
-        )
-        kept: list[tuple[Note, str]] = []
-        for note, text in _lines(handoff, *ALLOWANCE[age], recent=age < 2):
-            text = corrections.mark(text)
-            fits = len(text) < own - 1 and not page.is_known(text)
-            fits = fits and not (note.kind == "files" and files_told)
-            if fits and _adds(note, [earlier for earlier, _ in kept], said):
-                kept.append((note, text))
-                own -= len(text) + 1
-        if kept:
-            kept.sort(key=lambda pair: (_PLACES[pair[0].kind], pair[0].turns[-1]))
-            if not handoff.by_model and _says_nothing_new(
-                handoff.title, [text for _, text in kept]
-            ):
-                heading = _heading(handoff, session, "")
-            page.add(TAG, [entry := "\n".join([heading, *(text for _, text in kept)])], share)
+        own = room * _NEWEST_SHARE if age < 2 and handoff is not told[-1] else room
+        lines = [
+            (note, corrections.mark(text))
+            for note, text in _lines(handoff, *ALLOWANCE[age], recent=age < 2)
+            if not (note.kind == "files" and files_told)
+        ]
+        kept = _fitting(lines, own - len(_heading(handoff, session, handoff.title)) - 1, said)
+        age += bool(kept)
+        files_told = files_told or any(note.kind == "files" for note, _ in kept)
+        # What the reader knows is left out last, or lesser lines would take its place.
+        if new := [text for _, text in kept if not page.is_known(text)]:
+            repeats = not handoff.by_model and _says_nothing_new(handoff.title, new)
+            heading = _heading(handoff, session, "" if repeats else handoff.title)
+            page.add(TAG, [entry := "\n".join([heading, *new])], share)
             room -= len(entry) + 1
-            age += 1
-            files_told = files_told or any(note.kind == "files" for note, _ in kept)
+
+
+def _fitting(lines: Sequence[tuple[Note, str]], room: float, said: Said) -> list[tuple[Note, str]]:
+    """Those that fit and add something, in the order in which they are told."""
+    kept: list[tuple[Note, str]] = []
+    for note, text in lines:
+        if len(text) < room - 1 and _adds(note, [earlier for earlier, _ in kept], said):
+            kept.append((note, text))
+            room -= len(text) + 1
+    return sorted(kept, key=lambda pair: (_PLACES[pair[0].kind], pair[0].turns[-1]))
 
 
 _PLACES = {"goal": 0, "outcome": 1, "detail": 1, "commit": 2, "files": 3}
