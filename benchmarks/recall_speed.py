@@ -81,21 +81,27 @@ def peer_side(peer: Peer, embedder: Embedder) -> Side:
 async def race(
     sides: Mapping[str, Side], warm_up: Sequence[Ask], asks: Sequence[Ask]
 ) -> dict[str, float]:
-    """Median milliseconds. The sides take turns at each question, in a changing order."""
+    """Median milliseconds. The sides take turns at each question, in a changing order.
+
+    CPU time is printed too, since on a busy machine most of the time passes in waiting for a core.
+    """
     for ask in warm_up:
         for side in sides.values():
             await side(*ask)
     chance = random.Random(0)
     times: dict[str, list[float]] = {name: [] for name in sides}
+    cpu: dict[str, list[float]] = {name: [] for name in sides}
     hits = dict.fromkeys(sides, 0)
     for ask in asks:
         for name in chance.sample(list(sides), len(sides)):
-            started = time.perf_counter()
+            started, used = time.perf_counter(), time.process_time()
             hits[name] += await sides[name](*ask)
             times[name].append(1000 * (time.perf_counter() - started))
+            cpu[name].append(1000 * (time.process_time() - used))
     for name, taken in times.items():
         spread = f"median {median(taken):6.2f} ms, 95th percentile {np.percentile(taken, 95):6.2f}"
-        print(f"  {name:22} {spread} ms, {hits[name] / len(asks):.1f} hits", flush=True)
+        work = f"median CPU {median(cpu[name]):6.2f} ms, {hits[name] / len(asks):.1f} hits"
+        print(f"  {name:22} {spread} ms, {work}", flush=True)
     return {name: median(taken) for name, taken in times.items()}
 
 
@@ -150,7 +156,9 @@ async def measure(
     targets = []
     for scope, (scoped, most) in SCOPES.items():
         # All sides are opened anew for each scope, so that none has seen its questions.
-        peers: list[Peer] = [] if options.alone else [Lance(corpus), Chroma(corpus)]
+        peers: list[Peer] = [] if options.alone else [Lance(corpus)]
+        if peers and not options.no_chroma:
+            peers.append(Chroma(corpus))
         asks = _asks(timed, scoped)
         print(f"{len(asks)} questions {scope}", flush=True)
         async with AsyncExitStack() as stack:
@@ -177,6 +185,7 @@ def main() -> None:
     parser = corpus_parser(__doc__)
     parser.add_argument("--million", action="store_true", help="also ten times the passages")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
+    parser.add_argument("--no-chroma", action="store_true", help="compare with LanceDB only")
     parser.add_argument("--questions", type=int, default=TIMED_QUESTIONS)
     options = parser.parse_args()
     corpus = load_corpus(options.data, options.cache, options.passages)
