@@ -76,17 +76,28 @@ class Searcher:
             newer = await ranking.newer_memories(tables, _memory_ids(ranked), until)
             ranked = ranking.newer_first(ranked, newer, query.text)
         chosen = assemble_within_budget(ranked, request.limit, request.budget, query.terms)
-        corrected = await self._corrections(chosen, until)
+        corrected = await self._corrections(chosen, scope, until)
         hits = [_hit(passage, parts, _later(passage, newer, corrected)) for passage in chosen]
         return Recalled(hits=_lifted(hits, chosen, leads), notice=notice)
 
-    async def _corrections(self, hits: list[Passage], until: float) -> dict[str, Corrections]:
+    async def _corrections(
+        self, hits: list[Passage], scope: Probe, until: float
+    ) -> dict[str, Corrections]:
         """By project, for those that have a hit which is not a memory."""
-        tables, found = self.store.read, {}
+        found = {}
         for name in {passage.project for passage in hits if passage.ref.kind != "memory"}:
-            if project := await tables.projects.named(name):
-                found[name] = await find_corrections(tables, [project.id, GLOBAL_ID], until)
+            if project := await self._project_id(name, scope):
+                found[name] = await find_corrections(self.store.read, [project, GLOBAL_ID], until)
         return found
+
+    async def _project_id(self, name: str, scope: Probe) -> int | None:
+        """The id of a hit's project, read from the store only if the scope leaves it open."""
+        others = set(scope.projects or ()) - {GLOBAL_ID}
+        # A session's handoff can lead a recall even if a subagent wrote it in another project.
+        if len(others) == 1 and name != GLOBAL_PROJECT and scope.sessions is None:
+            return others.pop()
+        project = await self.store.read.projects.named(name)
+        return project.id if project else None
 
     async def _ranked(
         self, evidence: Evidence, request: Recall, reranker: Reranker | None

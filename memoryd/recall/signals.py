@@ -246,6 +246,7 @@ class Shortlist(NamedTuple):
     rows: Ints  # Each passage's row in the pool.
     uses: Ints
     scores: Floats  # By the signals that every candidate has.
+    directions: Floats | None  # Each passage's unit vector, if the pool has vectors.
 
 
 def _verbatim(passages: Sequence[Passage], identifiers: Sequence[str]) -> Floats | None:
@@ -270,7 +271,10 @@ def _reply(passages: Sequence[Passage], rows: Ints, evidence: Evidence) -> Float
 
 
 def _asks(passage: Passage) -> bool:
-    return passage.category <= Category.ASSISTANT and bool(_QUESTION.search(passage.text))
+    text = passage.text
+    if passage.category > Category.ASSISTANT or ("?" not in text and "\uff1f" not in text):
+        return False
+    return bool(_QUESTION.search(text))
 
 
 def _answer(passages: Sequence[Passage], query: str) -> Floats:
@@ -285,23 +289,22 @@ def _answer(passages: Sequence[Passage], query: str) -> Floats:
 
 def _feedback(shortlist: Shortlist) -> Floats | None:
     """Score likeness to the other best candidates, whose words may be ones that the query lacks."""
-    evidence, rows = shortlist.evidence, shortlist.rows
-    if evidence.pool.vectors is None:
+    evidence, rows, vectors = shortlist.evidence, shortlist.rows, shortlist.directions
+    if vectors is None:
         return None
     shares = np.exp(shortlist.scores - shortlist.scores.max())
     shares /= shares.sum()
-    vectors = evidence.directions(rows)
     likeness = (vectors @ (shares @ vectors) - shares) / (1.05 - shares)
     return _from_mean(likeness, ~evidence.unembedded[rows])
 
 
 def _novelty(shortlist: Shortlist) -> Floats | None:
     """Favour a passage that departs from the one before it: news, and not a remark on news."""
-    evidence, rows = shortlist.evidence, shortlist.rows
-    if evidence.pool.vectors is None:
+    evidence, rows, vectors = shortlist.evidence, shortlist.rows, shortlist.directions
+    if vectors is None:
         return None
     before = evidence.rows_at(-1)[rows]
-    likeness = np.einsum("ij,ij->i", evidence.directions(rows), evidence.directions(before))
+    likeness = np.einsum("ij,ij->i", vectors, evidence.directions(before))
     known = (before >= 0) & ~evidence.unembedded[rows] & ~evidence.unembedded[before]
     return _from_mean(-likeness, known)
 
@@ -358,7 +361,8 @@ async def score_passages(
     """Return the weighted values of the other signals, for the passages at `rows`."""
     uses = await tables.accesses.uses([p.ref.id for p in passages]) if weights.cognitive else {}
     counts = np.array([uses.get(passage.ref, 0) for passage in passages])
-    return _weigh(Shortlist(evidence, passages, rows, counts, scores), weights)
+    directions = None if evidence.pool.vectors is None else evidence.directions(rows)
+    return _weigh(Shortlist(evidence, passages, rows, counts, scores, directions), weights)
 
 
 def _weigh(given: Evidence | Shortlist, weights: RecallSettings) -> Signals:

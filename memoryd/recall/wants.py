@@ -120,12 +120,16 @@ async def find_want(query: str, vector: Vector | None, embedder: Embedder | None
         return None
     closeness = await _closeness(query, vector, embedder)
     best = int(np.argmax(closeness))
+    topic = _TOPICS[best] if closeness[best] >= _FAINT else None
+    asks_how = _ASKS_HOW.search(query)
+    if not (topic or asks_how):
+        return None
     subject = subject_of(query) - _VOCABULARY
-    if (topic := _TOPICS[best]) and closeness[best] >= (_NEAR if subject else _FAINT):
+    if topic and (not subject or closeness[best] >= _NEAR):
         if subject and await _is_wording(subject, query, vector, embedder):
             subject = frozenset()
         return Want(topic, subject, not subject or closeness[best] >= _SAME)
-    return Want("command", subject, False) if subject and _ASKS_HOW.search(query) else None
+    return Want("command", subject, False) if subject and asks_how else None
 
 
 async def _is_wording(
