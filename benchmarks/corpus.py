@@ -188,8 +188,10 @@ async def _add_session(tables: Tables, row: int, arrivals: list[Arrival]) -> Non
     await tables.turns.add(
         session, await tables.deliveries.record([session], arrivals), time.time()
     )
-    # Marked as distilled, so that a daemon starts with no backlog. A turn is one passage.
+    # Marked as distilled and handed off, so that a daemon has no backlog. A turn is one passage.
     await tables.sessions.advance(session, row + len(arrivals), sealed=True)
+    [session] = await tables.sessions.get([session.id])
+    await tables.handoffs.advance(session, await tables.handoffs.progress(session.id), None)
 
 
 def corpus_parser(description: str | None) -> argparse.ArgumentParser:
