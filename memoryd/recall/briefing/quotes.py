@@ -42,8 +42,10 @@ _QUESTION = re.compile(
     r"|^(?:do|does|is|are) (?!you\b).*\?$|\bwhy\b.*\?$|为什么|什么|怎么"
 )
 _PAST = re.compile(r"\b(?:did|didn't|was|were|had|have we|why|(?:what|who) \w+ed)\b|为什么|之前")
+# "Did you" asks about the work in hand, which an older answer would only confuse.
 _RECALLING = re.compile(
-    r"^(?:did|didn't|was|were|have we|had we)\b.*\?$|\b(?:you remember|remind me|you recall)\b"
+    r"^(?:did|didn't|was|were|have we|had we)\b(?! you\b).*\?$"
+    r"|\b(?:you remember|remind me|you recall)\b"
 )
 _INTENDS = re.compile(r"(?:now )?need to ", re.IGNORECASE)
 _WANTS_THEIR_WORDS = re.compile(r"\b(?:did|was|were|had) (?:i|my|the user)\b|\bthe user['’]s\b")
