@@ -246,6 +246,9 @@ def _placed(
         "tool": turn.tool or (tools.get(turn.call_id) if turn.call_id else None),
         "route": ROUTE,
         "file": None,
+        # The gateway's ids come from the text, so two sessions that open alike share them.
+        "portable_id": False,
+        "former_id": None,
     }
     if call.parent and turn.role == "user":
         fields |= {"role": "assistant", "speaker": "parent agent"}

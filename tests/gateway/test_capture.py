@@ -173,6 +173,12 @@ async def test_counting_and_broken_replies_store_nothing(client):
     assert await client.texts() == ["go"]
 
 
+async def test_two_sessions_that_open_alike_each_keep_their_turns(client):
+    for session in ("one", "two"):
+        await client.say("Fix the cart", headers={"x-memoryd-agent": "code", "session-id": session})
+    assert await client.texts() == ["Fix the cart"] * 2
+
+
 async def test_usage_counts_the_whole_prompt(client):
     call = await client.say("go")
     usage = {"input_tokens": 1, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 300}
