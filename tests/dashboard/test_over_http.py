@@ -206,7 +206,7 @@ async def test_a_turn_that_is_marked_wrong_is_quoted_no_more(each_store, site):
 
     await site.http.post(path + "feedback", data=form | {"id": source, "verdict": "wrong"})
     assert await told("second") == (False, False)
-    assert "shop/webhooks.py" in await memory.context()
+    assert "uv run ruff check" in await memory.context()  # The same session ran that.
     assert source in [hit.id for hit in await memory.recall(claim, kinds=["turn"])]
     await site.http.post(path + "feedback", data=form | {"id": source, "verdict": "helpful"})
     assert await told("third") == (True, True)

@@ -89,7 +89,8 @@ async def test_a_forgotten_rule_is_harvested_from_none_of_its_turns(app):
     for session, text in enumerate(["use uv, not pip", "Use uv, not pip!", "Use uv, not pip."]):
         await app.add(turn(1, text, session=f"s{session}"))
         await app.wait()
-    assert (await app.call("forget", id="m1")).sources == ["t1", "t2", "t3"]
+    [rule] = (await app.call("memories", view="rules")).memories
+    assert (await app.call("forget", id=rule.id)).sources == ["t1", "t2", "t3"]
     await app.add(*(turn(2, "Understood.", "assistant", session=f"s{n}") for n in range(3)))
     await app.wait()
     assert await app.rows("memory") == []
