@@ -28,7 +28,6 @@ async def confirm(memoryd, offer, project="shop"):
 
 
 async def test_an_offer_keeps_the_persons_own_sentence_once(each_store, memoryd):
-    await say(memoryd, "s0", "Look at the cart.")  # By now the embedder has loaded.
     [offer] = offers(await ask(memoryd, f"Fix the cart. {LIKING}"))
     assert (await confirm(memoryd, offer)).text == LIKING
     assert await reflections(memoryd, "inherit") == [LIKING]

@@ -24,6 +24,8 @@ _FOR_A_PROMPT = 0.138
 _CREDIT = 7
 _LIKELY = 0.5
 _SURE = 0.65
+_PLAIN = 0.8
+_WORTH_ASKING = 0.33
 # A sentence that its wording gives so little chance is not worth embedding.
 _HOPELESS = 0.02
 _LONGEST_CHOICE = 240
@@ -72,10 +74,13 @@ def read_remarks(
 
 def lasting(sentence: str, setting: Sequence[str], embed: Embed | None) -> float:
     """How likely the sentence is to be meant for more than the task in hand."""
-    by_wording = classifier("lasting").judge(sentence, setting)["lasting"]
-    if embed is None or by_wording < _HOPELESS:
-        return by_wording
-    return classifier("lasting_by_meaning").judge(sentence, setting, embed(sentence))["lasting"]
+    score = classifier("lasting").judge(sentence, setting)["lasting"]
+    if embed and score >= _HOPELESS:
+        vector = embed(sentence)
+        score = classifier("lasting_by_meaning").judge(sentence, setting, vector)["lasting"]
+    # Few real prompts last, which makes those two doubt even a plainly worded liking.
+    odds = classifier("prompt_kinds").judge(sentence)
+    return max(score, _WORTH_ASKING) if odds["rule"] + odds["preference"] > _PLAIN else score
 
 
 def is_explicit(sentence: str) -> bool:
