@@ -51,9 +51,12 @@ class Views:
             for project in await self._tables.projects.summaries()
         }
 
-    async def sessions(self, sessions: Sequence[Session]) -> list[replies.SessionView]:
-        openings = await self._tables.turns.openings([session.id for session in sessions])
-        handoffs = await self._tables.handoffs.get([session.id for session in sessions])
+    async def sessions(
+        self, sessions: Sequence[Session], *, with_handoffs: bool = True
+    ) -> list[replies.SessionView]:
+        ids = [session.id for session in sessions]
+        openings = await self._tables.turns.openings(ids)
+        handoffs = await self._tables.handoffs.get(ids) if with_handoffs else []
         titles = {handoff.session_id: handoff.title for handoff in handoffs}
         outcomes = {handoff.session_id: _outcome(handoff) for handoff in handoffs}
         short = await self._tables.sessions.short_ids([session.name for session in sessions])

@@ -117,7 +117,8 @@ async def test_rebuilt_tables_keep_their_rows_references_triggers_and_ids(databa
             await written.turns.remove([1, 2])
         assert await store.check() == []
     assert query(database, "SELECT * FROM directives") == []  # By its foreign key.
-    assert len(query(database, "SELECT * FROM passage_terms")) == 1  # By the trigger.
+    left = query(database, "SELECT * FROM passage_terms")
+    assert len(left) == len(before["passages"]) - 2  # By the trigger.
     with pytest.raises(sqlite3.IntegrityError, match="CHECK"):
         query(database, "UPDATE memories SET at = 0")
 

@@ -71,7 +71,9 @@ async def _views(
             projects = await views.projects()
             shown = [projects.get(row["id"]) for row in rows]
         case "session":
-            shown = await views.sessions([as_record(Session, row) for row in rows])
+            # Handoffs are not exported: the store that loads the turns writes them again.
+            sessions = [as_record(Session, row) for row in rows]
+            shown = await views.sessions(sessions, with_handoffs=False)
         case "turn":
             shown = await views.turns([as_record(Turn, row) for row in rows])
         case "memory":

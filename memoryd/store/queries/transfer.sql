@@ -83,7 +83,8 @@ ORDER BY conversation, length, anchor, kind LIMIT :limit;
 SELECT * FROM spend WHERE day > :day ORDER BY day LIMIT :limit;
 
 -- name: read_pause
-SELECT name, paused FROM workers WHERE name > :name ORDER BY name LIMIT :limit;
+-- A worker that has never run has no row, which means the same as one that is not paused.
+SELECT name, paused FROM workers WHERE paused = 1 AND name > :name ORDER BY name LIMIT :limit;
 
 -- name: write_project
 INSERT INTO projects (id, name) VALUES (:id, :name) ON CONFLICT DO NOTHING;
