@@ -50,7 +50,7 @@ async def test_a_wrong_rule_is_not_volunteered_and_the_one_before_it_stands(tmp_
         await memoryd.remember("Always use tabs for indentation", reflection_kind="inherit")
         memoryd.clock.now += 60
         new = await memoryd.remember("Always use spaces for indentation", reflection_kind="inherit")
-        assert "tabs" not in await memoryd.context()
+        assert "may conflict" in await memoryd.context()
         await memoryd.call("feedback", id=new.id, verdict="wrong")
         await memoryd.wait()
         context = await memoryd.context()

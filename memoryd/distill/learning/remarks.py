@@ -19,7 +19,7 @@ Embed = Callable[[str], Floats]
 NOTICED = 0.2
 MOST_SUGGESTIONS = 2
 MOST_SENTENCES = 40
-_FOR_A_PROMPT = 0.138
+_FOR_A_PROMPT = 0.135
 # With this many suggestions in hand, the bar is halved.
 _CREDIT = 7
 _LIKELY = 0.5
