@@ -100,3 +100,10 @@ async def test_looking_at_an_archived_memory_does_not_revive_it(memoryd):
     assert await state() == "archived"
     await memoryd.call("show", id=old.id)
     assert await state() == "active"
+
+
+async def test_a_fact_that_the_person_stated_answers_a_question(memoryd):
+    fact = "The staging database for the billing service is on the host quillon-7431."
+    await say(memoryd, "other", fact, agent("Noted."))
+    question = "Which host is the staging database for the billing service on?"
+    assert fact in await ask(memoryd, question)

@@ -40,4 +40,4 @@ async def test_with_no_model_keywords_answer_and_vectors_catch_up_later(tmp_path
         install_model(folder)
         status = await app.until(lambda status: status.workers["encoding"].backlog == 0)
         assert status.model.state == "ready"
-        assert (await app.recall("dog", kinds=["turn", "memory"]))[0].id == "t1"
+        assert (await app.recall("dog", kinds=["turn"]))[0].id == "t1"

@@ -172,7 +172,7 @@ def _noted(
 
 
 def _typed(turn: Turn, intent: Intent) -> Iterator[str]:
-    """A person's words. Their old orders are of use only to a question about the past."""
+    """A person's words. Unless they last, they are of use only to a question."""
     sentences = typed_sentences(turn)
     for n, sentence in enumerate(sentences):
         if intent is Intent.PAST:
@@ -182,7 +182,8 @@ def _typed(turn: Turn, intent: Intent) -> Iterator[str]:
         else:
             odds = classifier("prompt_kinds").judge(sentence)
             lasts = odds["decision"] > 0.5 or lasting(sentence, ["prompt"], None) > 0.5
-            if sentence.endswith(("?", ":")) or odds["complaint"] > 0.5 or not lasts:
+            answers = intent is Intent.ANSWER
+            if sentence.endswith(("?", ":")) or odds["complaint"] > 0.5 or not (lasts or answers):
                 continue
             said = _fitting(
                 [sentence, *(s for s in sentences[n + 1 : n + 2] if word_count(s) < 12)], LONGEST
