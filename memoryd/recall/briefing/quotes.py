@@ -127,7 +127,7 @@ def best_quotes(
         bonus = _CAUSE_BONUS * bool(explains) - _GUESS_PENALTY * bool(_GUESS.search(lowered))
         return (topic.share(quote.text) + quote.context) / 3 + bonus
 
-    news = [q for q in quotes if topic.share(q.text) and is_news(q.text, [topic.prompt])]
+    news = [q for q in quotes if topic.share(q.text) and _adds_to(topic.prompt, q.text, intent)]
     # Embedding is slow, so the wording chooses what is worth it.
     likeliest = _one_a_turn(sorted(news, key=by_wording, reverse=True))[:MOST_EMBEDDED]
     near = {quote: (topic.nearness or topic.share)(quote.text) for quote in likeliest}
@@ -150,6 +150,12 @@ def is_news(text: str, known: Iterable[str]) -> bool:
     terms = set(query_terms(text.removeprefix(_USER_SAID)))
     least = max(_LEAST_NEWS, len(terms) / 4)
     return all(len(terms.difference(index_terms(other))) >= least for other in known)
+
+
+def _adds_to(prompt: str, text: str, intent: Intent) -> bool:
+    """A direct answer repeats the question, and may add no more than one value."""
+    new = set(query_terms(text.removeprefix(_USER_SAID))).difference(index_terms(prompt))
+    return is_news(text, [prompt]) or (intent is Intent.ANSWER and bool(new))
 
 
 def _one_a_turn(quotes: Iterable[Quote]) -> list[Quote]:
