@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+import structlog
 
 import memoryd
 from memoryd.config.home import Home
@@ -16,6 +17,7 @@ def test_importing_the_package_imports_nothing_else():
 
 
 def test_in_process_inside_a_loop_with_the_programs_logging_kept(capsys):
+    structlog.reset_defaults()  # A test that captured logs leaves it marked as configured.
     handlers = list(logging.getLogger().handlers)
     client = memoryd.Client("shop")
 
