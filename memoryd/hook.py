@@ -12,6 +12,8 @@ import os
 import sys
 import time
 
+from memoryd.agents import AGENTS, CLAUDE_CODE
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -35,20 +37,20 @@ def main() -> None:
 
 def _run(arguments: list[str]) -> None:
     deadline = time.monotonic() + _timeout()
-    agent, home = _read_arguments(arguments)
+    name, home = _read_arguments(arguments)
     text = _call_with_deadline(deadline, _read_input)
     event, _ = json.JSONDecoder(parse_int=float).raw_decode(text)  # `int` refuses long numbers.
     if not isinstance(event["hook_event_name"], str) or not event["session_id"]:
         return
     url = os.environ.get("MEMORYD_URL", "").strip()
-    original = event
-    if agent == "gemini":
-        from memoryd import gemini_hook
+    original, agent = event, AGENTS.get(name)
+    if agent and agent.dialect:
+        from memoryd import dialects
 
-        if not (event := gemini_hook.translate_event(original, remote=bool(url))):
+        if not (event := dialects.translate_event(agent, original, remote=bool(url))):
             return
         text = json.dumps(event)
-    envelope = {"agent": agent, "id": os.urandom(12).hex()}
+    envelope = {"agent": name, "id": os.urandom(12).hex()}
     if url:
         envelope |= _describe_project(str(event.get("cwd") or ""))
     # The event is passed on as it came, which is faster than encoding a large one again.
@@ -57,7 +59,9 @@ def _run(arguments: list[str]) -> None:
 
     output = _call_with_deadline(deadline, lambda: _post(*_find_daemon(url, home), body))
     if output is not None:
-        _print(gemini_hook.translate_answer(original, output) if agent == "gemini" else output)
+        if agent and agent.dialect:
+            output = dialects.translate_answer(agent, original, output)
+        _print(output)
         if url and os.access(spool_folder, os.F_OK):
             _call_with_deadline(deadline, lambda: _resend(spool_folder, *_find_daemon(url, home)))
         return
@@ -94,7 +98,7 @@ def _call_with_deadline(deadline: float, work: "Callable[[], Any]") -> "Any":
 
 
 def _read_arguments(arguments: list[str]) -> tuple[str, str]:
-    agent, home = "claude-code", os.environ.get("MEMORYD_HOME", "")
+    agent, home = CLAUDE_CODE.name, os.environ.get("MEMORYD_HOME", "")
     words = iter(arguments)
     for word in words:
         if word.partition("=")[0] == "--home":

@@ -5,10 +5,12 @@ import re
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 
 from memoryd import git
+from memoryd.agents import AGENTS
 
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
-# REPO/.worktrees/NAME, REPO.worktrees/NAME, and REPO/.claude/worktrees/NAME.
-_WORKTREE = re.compile(r"(?:/?\.worktrees|/\.(?:claude|gemini|git)/worktrees)/")
+_WORKTREE_FOLDERS = [".git/worktrees", *(a.worktrees for a in AGENTS.values() if a.worktrees)]
+# REPO/.worktrees/NAME, REPO.worktrees/NAME, and REPO/FOLDER/NAME for each of the folders above.
+_WORKTREE = re.compile(rf"(?:/?\.worktrees|/(?:{'|'.join(map(re.escape, _WORKTREE_FOLDERS))}))/")
 MAX_LENGTH = 4000
 
 

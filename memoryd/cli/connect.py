@@ -14,11 +14,12 @@ from memoryd.config.home import Home
 from memoryd.config.lock import find_holder
 from memoryd.config.settings import load_settings
 from memoryd.config.token import current_token
-from memoryd.connect.agents import AgentName, load_agent
+from memoryd.connect.agents import load_connector
+from memoryd.schemas.agent_name import AgentName
 from memoryd.schemas.errors import MemorydError
 
 if TYPE_CHECKING:
-    from memoryd.connect.agents.base import Agent
+    from memoryd.connect.agents.base import Connector
     from memoryd.connect.plan import Rewrite
 
 commands = typer.Typer()
@@ -59,29 +60,31 @@ def connect(
     """
     from memoryd.connect import setup
 
-    agent = load_agent(name)
+    connector = load_connector(name)
     llm = load_settings(Home.locate()).llm  # Fail on bad settings before changing anything.
     if chat_model is not False and not dry_run and not (llm.url or llm.agent):
-        chat_model = _offer_chat_model(agent, llm.daily_tokens, agreed=chat_model, ask=not yes)
-    leaving = not gateway and setup.uses_gateway(agent, os.environ)
+        chat_model = _offer_chat_model(connector, llm.daily_tokens, agreed=chat_model, ask=not yes)
+    leaving = not gateway and setup.uses_gateway(connector, os.environ)
     if gateway and not dry_run:
         Home.locate().create()
         current_token(Home.locate())  # Made now, if the daemon has never run.
-    rewrites = setup.plan_connect(agent, os.environ, gateway=gateway, chat_model=chat_model)
+    rewrites = setup.plan_connect(connector, os.environ, gateway=gateway, chat_model=chat_model)
     changed = _rewrite(rewrites, dry_run)
     if not changed:
-        output.say(f"{agent.title} is already connected.")
+        output.say(f"{connector.title} is already connected.")
     if dry_run:
         return
     if gateway:
-        _describe_routing(agent)
+        _describe_routing(connector)
     elif leaving:
-        output.say(f"{agent.title} no longer uses the gateway. --gateway puts it back.", "yellow")
+        output.say(
+            f"{connector.title} no longer uses the gateway. --gateway puts it back.", "yellow"
+        )
     holder = find_holder(Home.locate())
     running = holder is not None and holder.role == "daemon"
-    _try_programs(agent, running)
+    _try_programs(connector, running)
     if import_history is not False:
-        _offer_import(setup.transcripts(agent, os.environ), agreed=import_history or yes)
+        _offer_import(setup.transcripts(connector, os.environ), agreed=import_history or yes)
     running = running or service.offer(ask=not yes)
     output.say("Left to do:")
     start = (
@@ -89,7 +92,7 @@ def connect(
     )
     if holder and load_settings(Home.locate()).llm != llm:
         start = ("Restart the daemon, for the change of chat model.",)
-    for step in (*start, f"Start a new session of {agent.title}.", *agent.left_to_do):
+    for step in (*start, f"Start a new session of {connector.title}.", *connector.left_to_do):
         output.say(f"- {step}")
 
 
@@ -98,11 +101,11 @@ def disconnect(name: AgentArgument, dry_run: DryRun = False) -> None:
     """Take memoryd out of an agent's settings. What it remembers stays."""
     from memoryd.connect import setup
 
-    agent = load_agent(name)
-    if not _rewrite(setup.plan_disconnect(agent, os.environ), dry_run):
-        output.say(f"{agent.title} is not connected.")
+    connector = load_connector(name)
+    if not _rewrite(setup.plan_disconnect(connector, os.environ), dry_run):
+        output.say(f"{connector.title} is not connected.")
     elif not dry_run:
-        output.say(f"{agent.title} is disconnected. Its memories are kept.")
+        output.say(f"{connector.title} is disconnected. Its memories are kept.")
 
 
 def _rewrite(rewrites: list["Rewrite"], dry_run: bool) -> bool:
@@ -121,15 +124,17 @@ def _rewrite(rewrites: list["Rewrite"], dry_run: bool) -> bool:
     return bool(changes)
 
 
-def _offer_chat_model(agent: "Agent", daily_tokens: int, *, agreed: bool | None, ask: bool) -> bool:
+def _offer_chat_model(
+    connector: "Connector", daily_tokens: int, *, agreed: bool | None, ask: bool
+) -> bool:
     from memoryd.models.agents import PROGRAMS
 
-    if agent.name not in PROGRAMS:
+    if connector.name not in PROGRAMS:
         return bool(agreed)
     output.say(
-        f"memoryd can run {agent.title} in the background, to judge suggested rules and to write "
-        "handoffs. That sends it the text of all your projects' sessions, and spends its quota or "
-        f"credit: up to {daily_tokens:,} tokens a day (llm.daily_tokens)."
+        f"memoryd can run {connector.title} in the background, to judge suggested rules and to "
+        "write handoffs. That sends it the text of all your projects' sessions, and spends its "
+        f"quota or credit: up to {daily_tokens:,} tokens a day (llm.daily_tokens)."
     )
     if agreed:
         return True
@@ -139,20 +144,22 @@ def _offer_chat_model(agent: "Agent", daily_tokens: int, *, agreed: bool | None,
     return False
 
 
-def _describe_routing(agent: "Agent") -> None:
+def _describe_routing(connector: "Connector") -> None:
     from memoryd.connect.gateway import Gateway
 
     gateway = Gateway.locate(os.environ)
-    for provider in agent.routing(os.environ, gateway).providers:
+    for provider in connector.routing(os.environ, gateway).providers:
         host = urlsplit(gateway.upstreams[provider.vendor]).netloc.rpartition("@")[2]
         output.say(f"Requests of {provider.name} go through {gateway.url} to {host}.")
-    output.say(f"{agent.title} now needs the daemon running there to reach its model.", "yellow")
+    output.say(
+        f"{connector.title} now needs the daemon running there to reach its model.", "yellow"
+    )
 
 
-def _try_programs(agent: "Agent", daemon_running: bool) -> None:
+def _try_programs(connector: "Connector", daemon_running: bool) -> None:
     from memoryd.connect.programs import Programs
 
-    programs = Programs.locate(agent.name, os.environ)
+    programs = Programs.locate(connector.name, os.environ)
     if problem := programs.problem(to_daemon=daemon_running):
         raise MemorydError(f"the settings are in place, but {problem}")
     hook = " The hook reaches the daemon." if daemon_running else " The hook starts."

@@ -7,7 +7,7 @@ from pathlib import Path
 from memoryd.capture.formats import usual_folders
 from memoryd.config.home import Home
 from memoryd.config.settings import load_settings
-from memoryd.connect.agents.base import Agent, Env
+from memoryd.connect.agents.base import Connector, Env
 from memoryd.connect.edits import Edit
 from memoryd.connect.files import SettingsFile, WholeFile
 from memoryd.connect.gateway import Gateway
@@ -18,37 +18,38 @@ from memoryd.schemas.errors import InvalidInputError, MemorydError
 
 
 def plan_connect(
-    agent: Agent, env: Env, *, gateway: bool = False, chat_model: bool | None = None
+    connector: Connector, env: Env, *, gateway: bool = False, chat_model: bool | None = None
 ) -> list[Rewrite]:
     """Unless `chat_model` says, whether the agent is memoryd's chat model stays as it is."""
     home = Home.locate(env)
-    edits = _edits(agent, env, gateway)
+    edits = _edits(connector, env, gateway)
     if chat_model:
-        edits += _as_chat_model(agent, env)
+        edits += _as_chat_model(connector, env)
     elif chat_model is None:
         receipt = load_receipts(home).get(home.config_file)
-        made = [change.edit for change in receipt.changes.get(agent.name, ())] if receipt else []
+        changes = receipt.changes.get(connector.name, ()) if receipt else ()
+        made = [change.edit for change in changes]
         now = SettingsFile.read(home.config_file).settings() if made else {}
         edits += [edit for edit in made if edit.path[0] == "llm" and edit.is_in(now)]
-    return plan(home, agent.name, edits, agent.lasting(env))
+    return plan(home, connector.name, edits, connector.lasting(env))
 
 
-def _as_chat_model(agent: Agent, env: Env) -> list[Edit]:
-    if agent.name not in PROGRAMS:
+def _as_chat_model(connector: Connector, env: Env) -> list[Edit]:
+    if connector.name not in PROGRAMS:
         raise InvalidInputError(f"only {' or '.join(PROGRAMS)} can be the chat model")
     home = Home.locate(env)
     llm = load_settings(home, env).llm
-    if llm.url or llm.agent not in (None, agent.name):
+    if llm.url or llm.agent not in (None, connector.name):
         raise InvalidInputError(f"another chat model is set: remove [llm] from {home.config_file}")
-    values: dict[str, str] = {"agent": agent.name}
-    if program := shutil.which(PROGRAMS[agent.name], path=env.get("PATH")):
+    values: dict[str, str] = {"agent": connector.name}
+    if program := shutil.which(PROGRAMS[connector.name], path=env.get("PATH")):
         values["agent_program"] = str(Path(program).absolute())  # A service has a short PATH.
     return [Edit(file=home.config_file, path=("llm", key), value=v) for key, v in values.items()]
 
 
-def plan_disconnect(agent: Agent, env: Env) -> list[Rewrite]:
-    recorded = plan(Home.locate(env), agent.name, [], agent.lasting(env))
-    return recorded or plan_removal(_own_edits(agent, env))
+def plan_disconnect(connector: Connector, env: Env) -> list[Rewrite]:
+    recorded = plan(Home.locate(env), connector.name, [], connector.lasting(env))
+    return recorded or plan_removal(_own_edits(connector, env))
 
 
 def connected(env: Env) -> set[str]:
@@ -58,16 +59,18 @@ def connected(env: Env) -> set[str]:
     }
 
 
-def uses_gateway(agent: Agent, env: Env) -> bool:
+def uses_gateway(connector: Connector, env: Env) -> bool:
     known = load_receipts(Home.locate(env)).values()
-    return any(change.edit.secret for one in known for change in one.changes.get(agent.name, ()))
+    return any(
+        change.edit.secret for one in known for change in one.changes.get(connector.name, ())
+    )
 
 
-def problems(agent: Agent, env: Env) -> list[str]:
+def problems(connector: Connector, env: Env) -> list[str]:
     """What keeps `agent` from being connected as `plan_connect` would leave it."""
     missing: dict[Path, list[str]] = defaultdict(list)
     try:
-        for edit in _edits(agent, env, uses_gateway(agent, env)):
+        for edit in _edits(connector, env, uses_gateway(connector, env)):
             if not edit.is_in(SettingsFile.read(edit.file).settings()):
                 whole = edit.path == WholeFile.PATH
                 missing[edit.file].append("the plugin" if whole else ".".join(edit.path))
@@ -78,22 +81,21 @@ def problems(agent: Agent, env: Env) -> list[str]:
     ]
 
 
-def transcripts(agent: Agent, env: Env) -> Path:
-    return usual_folders({**env, "HOME": env.get("HOME") or str(Path.home())})[
-        agent.name
-    ].absolute()
+def transcripts(connector: Connector, env: Env) -> Path:
+    folders = usual_folders({**env, "HOME": env.get("HOME") or str(Path.home())})
+    return folders[connector.name].absolute()
 
 
-def _edits(agent: Agent, env: Env, gateway: bool) -> list[Edit]:
+def _edits(connector: Connector, env: Env, gateway: bool) -> list[Edit]:
     followed = Edit(
         file=Home.locate(env).config_file,
         path=("capture", "folders"),
-        value=str(transcripts(agent, env)),
+        value=str(transcripts(connector, env)),
         append=True,
     )
-    routing = agent.routing(env, Gateway.locate(env)).edits if gateway else []
-    return [*_own_edits(agent, env), *routing, followed]
+    routing = connector.routing(env, Gateway.locate(env)).edits if gateway else []
+    return [*_own_edits(connector, env), *routing, followed]
 
 
-def _own_edits(agent: Agent, env: Env) -> list[Edit]:
-    return agent.edits(env, Programs.locate(agent.name, env))
+def _own_edits(connector: Connector, env: Env) -> list[Edit]:
+    return connector.edits(env, Programs.locate(connector.name, env))

@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse
 
+from memoryd.agents import CONNECTABLE
 from memoryd.client.connection import Connection
 from memoryd.dashboard.wording import FILTERS
 from memoryd.schemas.operations import Operation, ReplyT, RequestT
@@ -70,6 +71,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals["link"] = link
+_templates.globals["connectable"] = CONNECTABLE
 _templates.filters |= FILTERS
 
 

@@ -10,12 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from memoryd.agents import CONNECTABLE
 from memoryd.client.connection import connect
 from memoryd.config.home import Home
 from memoryd.config.lock import find_holder
 from memoryd.config.settings import load_settings
 from memoryd.connect import setup
-from memoryd.connect.agents import AGENT_NAMES, load_agent
+from memoryd.connect.agents import load_connector
 from memoryd.connect.programs import Programs
 from memoryd.doctor.capture import missed_session
 from memoryd.doctor.language import share_not_english
@@ -248,31 +249,33 @@ def _capture(home: Home, settings: Settings) -> Iterator[Finding]:
         async with open_store(home, settings, time.time, writes=False) as store:
             return await missed_session(store.read, place, settings, time.time())
 
-    for name in sorted(setup.connected(os.environ).intersection(AGENT_NAMES)):
-        agent = load_agent(name)
-        if missed := asyncio.run(compare(setup.transcripts(agent, os.environ))):
+    for name in sorted(setup.connected(os.environ).intersection(CONNECTABLE)):
+        connector = load_connector(name)
+        if missed := asyncio.run(compare(setup.transcripts(connector, os.environ))):
             fix = "run `memoryd import`; if the session began after `connect`, see `memoryd logs`"
-            yield Finding("capture", "warning", f"{agent.title}: {missed}", fix)
+            yield Finding("capture", "warning", f"{connector.title}: {missed}", fix)
         else:
-            yield Finding("capture", "ok", f"{agent.title}: no newer session is on disk")
+            yield Finding("capture", "ok", f"{connector.title}: no newer session is on disk")
 
 
 def _agents(*, to_daemon: bool) -> Iterator[Finding]:
-    names = sorted(setup.connected(os.environ).intersection(AGENT_NAMES))
+    names = sorted(setup.connected(os.environ).intersection(CONNECTABLE))
     if not names:
         yield Finding("agents", "warning", "none is connected", "run `memoryd connect`")
     for name in names:
-        agent = load_agent(name)
-        gateway = setup.uses_gateway(agent, os.environ)
+        connector = load_connector(name)
+        gateway = setup.uses_gateway(connector, os.environ)
         fix = f"run `memoryd connect {name}{' --gateway' if gateway else ''}`"
-        problems = setup.problems(agent, os.environ)
+        problems = setup.problems(connector, os.environ)
         if not problems and (
             problem := Programs.locate(name, os.environ).problem(to_daemon=to_daemon)
         ):
             problems, fix = [problem], f"fix any problem above, then {fix}"
         if gateway and not to_daemon:
-            detail = f"{agent.title} reaches its model through the daemon, which does not answer"
+            detail = (
+                f"{connector.title} reaches its model through the daemon, which does not answer"
+            )
             yield Finding("agents", "problem", detail, "start it with `memoryd run`")
         elif not problems:
-            yield Finding("agents", "ok", f"{agent.title} is connected")
-        yield from (Finding("agents", "problem", f"{agent.title}: {p}", fix) for p in problems)
+            yield Finding("agents", "ok", f"{connector.title} is connected")
+        yield from (Finding("agents", "problem", f"{connector.title}: {p}", fix) for p in problems)

@@ -5,7 +5,9 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
+from memoryd.agents import CLAUDE_CODE
 from memoryd.schemas import records
+from memoryd.schemas.agent_name import AgentName
 from memoryd.schemas.model import Model
 
 
@@ -440,7 +442,7 @@ class HookEvent(Request):
 
 
 class Hook(Request):
-    agent: Literal["claude-code", "codex", "gemini", "opencode", "pi"] = "claude-code"
+    agent: AgentName = CLAUDE_CODE.name
     id: Name
     """The sender's id for the event. Sending it again stores nothing."""
     event: HookEvent

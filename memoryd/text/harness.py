@@ -2,22 +2,12 @@
 
 import re
 
+from memoryd.agents import AGENTS
 from memoryd.text.private import without_private
 from memoryd.text.rules_block import without_block
 
 # Blocks that harnesses put in the user's mouth.
-_USER_TAGS = (
-    # Claude Code
-    "system-reminder|command-name|command-message|command-args|command-contents"
-    "|local-command-stdout|local-command-stderr|local-command-caveat|bash-input|bash-stdout"
-    "|bash-stderr|task-notification|bash-notification|ide_opened_file|ide_selection"
-    "|ide_diagnostics|user-prompt-submit-hook|session-start-hook|post-tool-use-hook"
-    # Codex
-    "|environment_context|user_instructions|INSTRUCTIONS|permissions instructions|turn_aborted"
-    "|user_shell_command|user_action|collaboration_mode|subagent_notification|skills_instructions"
-    # Pi and Gemini CLI
-    "|skill|session_context|state_snapshot|hook_context|loaded_context"
-)
+_USER_TAGS = "|".join(tag for agent in AGENTS.values() for tag in agent.harness_tags)
 _USER_BLOCK = re.compile(rf"<({_USER_TAGS})(?:\s[^<>]{{0,500}})?>")
 # What a terminal would act on and not show: colours and cursor moves, links and titles, charsets.
 _ESCAPE = re.compile(
@@ -32,22 +22,7 @@ _FENCE = re.compile(r"^ {0,3}```[^`\n]*\n.*?(?:^ {0,3}```|(?P<open>\Z))", re.MUL
 
 # A turn that opens like this is the harness's from end to end.
 _WHOLE_TURN = re.compile(
-    r"""Warmup$
-    | This\ session\ is\ being\ continued\ from\ a\ previous\ conversation
-    | Your\ task\ is\ to\ create\ a\ detailed\ summary\ of\ the\ conversation
-    | Please\ analyze\ this\ codebase\ and\ create\ a\ CLAUDE\.md\ file,\ which\ will\ be\ given
-    | Base\ directory\ for\ this\ skill:
-    | (?:Stop|SubagentStop)\ hook\ feedback:
-    | Continue\ from\ where\ you\ left\ off\.$
-    | Another\ language\ model\ started\ to\ solve\ this\ problem
-    | The\ conversation\ history\ before\ this\ point\ was\ compacted
-    | The\ following\ is\ a\ summary\ of\ a\ branch\ that\ this\ conversation
-    | Called\ the\ \w+\ tool\ with\ the\ following\ input:
-    | The\ following\ tool\ was\ executed\ by\ the\ user
-    | Continue\ if\ you\ have\ next\ steps
-    | This\ is\ the\ (?:Gemini\ CLI|Qwen\ Code)\.\ We\ are\ setting\ up\ the\ context
-    | System:\ Please\ continue\.$""",
-    re.VERBOSE,
+    "|".join(opening for agent in AGENTS.values() for opening in agent.harness_openings)
 )
 _NOTICE = re.compile(
     r"""^(?: Caveat:\ The\ messages\ below\ were\ generated\ by\ the\ user\ while\ running.*

@@ -10,7 +10,7 @@ import pytest
 from memoryd.config.home import Home
 from memoryd.config.token import gateway_key, rotate_token
 from memoryd.connect import setup
-from memoryd.connect.agents import load_agent
+from memoryd.connect.agents import load_connector
 from memoryd.connect.edits import Edit
 from memoryd.connect.plan import apply_rewrites, plan
 from memoryd.schemas.errors import InvalidInputError
@@ -35,13 +35,13 @@ def token(sandbox):
 
 
 def connect(name, gateway=True):
-    rewrites = setup.plan_connect(load_agent(name), os.environ, gateway=gateway)
+    rewrites = setup.plan_connect(load_connector(name), os.environ, gateway=gateway)
     apply_rewrites(Home.locate(), rewrites)
     return "\n".join(line for rewrite in rewrites for line in rewrite.diff())
 
 
 def disconnect(name):
-    apply_rewrites(Home.locate(), setup.plan_disconnect(load_agent(name), os.environ))
+    apply_rewrites(Home.locate(), setup.plan_disconnect(load_connector(name), os.environ))
 
 
 def save(name, text):
@@ -87,12 +87,12 @@ def test_an_own_base_url_must_be_the_upstream_and_comes_back(
     assert ("x-team: till" in file.read_text()) == ("x-team" in text)
     assert files()[file][1] == 0o600
     assert connect(name) == ""
-    assert setup.problems(load_agent(name), os.environ) == []
+    assert setup.problems(load_connector(name), os.environ) == []
 
     if edited_since:
         file.write_text(file.read_text() + "\n")
     fresh = rotate_token(Home.locate())
-    assert setup.problems(load_agent(name), os.environ)
+    assert setup.problems(load_connector(name), os.environ)
     diff = connect(name)
     assert (token in diff, fresh in diff, fresh in file.read_text()) == (False, False, True)
     disconnect(name)

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from memoryd.connect.agents import load_agent
+from memoryd.connect.agents import load_connector
 from memoryd.connect.programs import Programs
 
 pytestmark = pytest.mark.skipif(
@@ -55,7 +55,7 @@ ECHO = r"""
 
 
 def added_by(agent, hook, folder):
-    edits = load_agent(agent).edits(os.environ, Programs(["memoryd"], {}, hook))
+    edits = load_connector(agent).edits(os.environ, Programs(["memoryd"], {}, hook))
     (folder / "plugin.mjs").write_text(next(e.value for e in edits if e.file.suffix == ".js"))
     script = f"""import plugin from "./plugin.mjs"
         const told = [], notify = (message) => told.push(`told: ${{message}}`)

@@ -10,10 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from memoryd.agents import CONNECTABLE
 from memoryd.config.home import Home
 from memoryd.config.settings import load_settings
 from memoryd.connect import jsonc, setup
-from memoryd.connect.agents import AGENT_NAMES, load_agent
+from memoryd.connect.agents import load_connector
 from memoryd.connect.edits import Edit
 from memoryd.connect.files import SettingsFile
 from memoryd.connect.plan import apply_rewrites, plan
@@ -37,11 +38,11 @@ SAMPLES = [
 
 
 def connect(name):
-    apply_rewrites(Home.locate(), setup.plan_connect(load_agent(name), os.environ))
+    apply_rewrites(Home.locate(), setup.plan_connect(load_connector(name), os.environ))
 
 
 def disconnect(name):
-    apply_rewrites(Home.locate(), setup.plan_disconnect(load_agent(name), os.environ))
+    apply_rewrites(Home.locate(), setup.plan_disconnect(load_connector(name), os.environ))
 
 
 def save(name, text, encoding="utf-8"):
@@ -61,10 +62,10 @@ def test_twice_changes_nothing_and_the_bytes_come_back(sandbox, agent, name, tex
     newline, encoding = saved_as
     file = save(name, text.replace("\n", newline), encoding)
     before = files(sandbox)
-    assert setup.problems(load_agent(agent), os.environ)
+    assert setup.problems(load_connector(agent), os.environ)
     connect(agent)
     once = files(sandbox)
-    assert setup.problems(load_agent(agent), os.environ) == []
+    assert setup.problems(load_connector(agent), os.environ) == []
     assert setup.connected(os.environ) == {agent}
     assert once[file].startswith("".encode(encoding))
     if "\n" in text:
@@ -99,21 +100,21 @@ def test_an_older_connection_is_reported_and_upgraded(sandbox, agent, name):
     newer = ("SubagentStart", "PreToolUse", "PostCompact")
     changes = [
         change
-        for rewrite in setup.plan_connect(load_agent(agent), os.environ)
+        for rewrite in setup.plan_connect(load_connector(agent), os.environ)
         for change in rewrite.receipt.changes[agent]
     ]
     older = [change.edit for change in changes if change.edit.path[-1] not in newer]
     apply_rewrites(Home.locate(), plan(Home.locate(), agent, older))
     file = Path.home() / name
     before = json.loads(file.read_text())["hooks"]
-    assert setup.problems(load_agent(agent), os.environ) == [
+    assert setup.problems(load_connector(agent), os.environ) == [
         f"missing or out of date in {file}: {', '.join(f'hooks.{event}' for event in newer)}"
     ]
     connect(agent)
     after = json.loads(file.read_text())["hooks"]
     assert {event: after[event] for event in after if event not in newer} == before
     assert after["PreToolUse"][0]["matcher"]
-    assert setup.problems(load_agent(agent), os.environ) == []
+    assert setup.problems(load_connector(agent), os.environ) == []
     disconnect(agent)
     assert files(sandbox) == {}
 
@@ -141,10 +142,10 @@ def test_a_hook_added_to_our_group_stays():
 
 
 def test_agents_share_our_settings_and_leave_in_any_order(sandbox):
-    for agent in AGENT_NAMES:
+    for agent in CONNECTABLE:
         connect(agent)
-    for left, agent in enumerate(AGENT_NAMES):
-        wanted = [str(setup.transcripts(a, os.environ)) for a in map(load_agent, AGENT_NAMES)][
+    for left, agent in enumerate(CONNECTABLE):
+        wanted = [str(setup.transcripts(a, os.environ)) for a in map(load_connector, CONNECTABLE)][
             left:
         ]
         assert list(load_settings(Home.locate()).capture.folders) == wanted

@@ -10,7 +10,7 @@ import httpx2
 
 from memoryd.config.home import Home
 from memoryd.config.token import rotate_token
-from memoryd.connect.agents import load_agent
+from memoryd.connect.agents import load_connector
 from memoryd.connect.plan import apply_rewrites
 from memoryd.connect.setup import plan_connect
 from memoryd.dashboard.actions import ACTIONS
@@ -285,7 +285,7 @@ def test_the_command_signs_in_over_tls_and_connected_agents_are_named(cli, start
     subprocess.run([*making.split(), *files], check=True, capture_output=True)
     server = {"HOST": PUBLIC, "PUBLIC_PORT": 0, "TLS_CERTIFICATE": certificate, "TLS_KEY": key}
     daemon = start_daemon(**{f"MEMORYD_SERVER__{name}": value for name, value in server.items()})
-    apply_rewrites(Home.locate(), plan_connect(load_agent("codex"), os.environ))
+    apply_rewrites(Home.locate(), plan_connect(load_connector("codex"), os.environ))
 
     url = re.search(rf"https://{PUBLIC}:\d+", Home.locate().log_file.read_text())[0]
     remote = {"MEMORYD_URL": url, "MEMORYD_TOKEN": daemon.token, "SSL_CERT_FILE": certificate}

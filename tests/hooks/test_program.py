@@ -173,6 +173,7 @@ def test_the_hook_and_the_daemon_find_the_same_remote(tmp_path, config):
 
 def test_it_imports_only_the_standard_library():
     code = "import sys; s = set(sys.modules); import memoryd.hook, memoryd.spool, memoryd.git; "
+    code += "import memoryd.dialects; "
     code += "print(*{name.partition('.')[0] for name in set(sys.modules) - s})"
     imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert set(imported) - sys.stdlib_module_names == {"memoryd"}

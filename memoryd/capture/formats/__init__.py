@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from memoryd.agents import AGENTS
 from memoryd.capture.formats.aider import AiderReader
 from memoryd.capture.formats.api import ApiReader
 from memoryd.capture.formats.claude_code import ClaudeCodeReader
@@ -36,10 +37,7 @@ def usual_places(env: Mapping[str, str]) -> dict[str, list[Path]]:
     home = env.get("HOME") or env.get("USERPROFILE")
     folders = {}
     for reader in READERS:
-        if reader.agent and reader.usual_folder:
-            variable, default, subfolder = reader.usual_folder
-            if moved := env.get(variable):
-                folders[reader.agent] = reader.places(Path(moved, subfolder), env)
-            elif home:
-                folders[reader.agent] = reader.places(Path(home, default, subfolder), env)
+        agent = AGENTS.get(reader.agent or "")
+        if agent and agent.history and (usual := agent.history.locate(env, home)):
+            folders[agent.name] = reader.places(Path(usual), env)
     return dict(sorted(folders.items()))

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from memoryd.agents import CLAUDE_CODE
 from memoryd.capture.formats.reader import Reader, Turns, block_id
 from memoryd.capture.formats.rewinds import Tree
 from memoryd.capture.formats.side_files import whole_output
@@ -34,14 +35,12 @@ _SIDE_AGENTS = ("acompact", "aprompt_suggestion")
 _REJECTED = "The user doesn't want to "
 _INTERRUPTED = re.compile(r"^\[Request interrupted by user", re.MULTILINE)
 _REASON = re.compile(r"To tell you how to proceed, the user said:|The user provided the [\w ]+:")
-_QUESTION_TOOL = "AskUserQuestion"
 _ANSWER = re.compile(r'"([^"\n]+)"="(.*?)"(?=, "|\. |\.?\Z)', re.DOTALL)
 _SIDE_FILE = re.compile(r"<persisted-output>\s.{0,100}? saved to: (.+)")
 
 
 class ClaudeCodeReader(Reader):
-    agent = "claude-code"
-    usual_folder = ("CLAUDE_CONFIG_DIR", ".claude", "projects")
+    agent = CLAUDE_CODE.name
 
     def __init__(self, path: Path, limits: Limits, project: str | None = None) -> None:
         super().__init__(path, limits, project)
@@ -175,7 +174,7 @@ class ClaudeCodeReader(Reader):
             return self.declined(source_id, call_id, notice.strip(), said)
         if details.get("interrupted") is True or (failed and _INTERRUPTED.search(text)):
             return self.declined(source_id, call_id, text)
-        if self.tool_of(call_id) == _QUESTION_TOOL and not failed:
+        if CLAUDE_CODE.kind_of(self.tool_of(call_id)) == "ask" and not failed:
             given = mapping(details.get("answers")).items() or _ANSWER.findall(text[:10_000])
             if answers := [(question, joined(answer)) for question, answer in given]:
                 return self.answered(source_id, call_id, answers)

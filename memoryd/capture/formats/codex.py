@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from memoryd.agents import CODEX
 from memoryd.capture.formats.codex_scripts import Step, step_of
 from memoryd.capture.formats.reader import Reader, Sent, Turns, block_id, sent
 from memoryd.capture.formats.values import (
@@ -33,7 +34,6 @@ _EXIT_CODE = re.compile(r"^(?:Exit code:|Process exited with code) (-?\d+)$", re
 # A call that never ran has no exit code, only the harness's own words.
 _REFUSAL = re.compile(r"failed |execution error|aborted|[\w ]{1,30} (?:rejected|failed)\b")
 _DECLINED = re.compile(r"(?:[\w ]{1,30} rejected|(?:Wall time: .*\n)?aborted) by user|aborted$")
-_QUESTION_TOOL = "request_user_input"
 # A fork writes its parent's history all at once, and stamps it with the time of writing.
 _COPY_PAUSE_SECONDS = 1
 
@@ -47,8 +47,7 @@ class _Script(NamedTuple):
 
 
 class CodexReader(Reader):
-    agent = "codex"
-    usual_folder = ("CODEX_HOME", ".codex", "sessions")
+    agent = CODEX.name
 
     def __init__(self, path: Path, limits: Limits, project: str | None = None) -> None:
         super().__init__(path, limits, project)
@@ -156,7 +155,7 @@ class CodexReader(Reader):
             arguments = item.get("arguments") or item.get("input") or item.get("action")
             unwrapped = self._unwrap(arguments)
             self._direct_calls.add(call_id)
-            if tool == _QUESTION_TOOL:
+            if CODEX.kind_of(tool) == "ask":
                 self._questions[call_id] = mappings(unwrapped.get("questions"))
             yield from self.call(position, call_id, tool, unwrapped or arguments)
         elif kind.endswith("_call_output") and call_id in self._scripts:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
+from memoryd.agents import GEMINI
 from memoryd.capture.formats.reader import Reader, Sent, Turns, sent
 from memoryd.capture.formats.side_files import whole_output
 from memoryd.capture.formats.values import Json, call_text, joined, mapping, mappings, prose, string
@@ -16,13 +17,11 @@ from memoryd.schemas.settings import Limits
 _FAILED_COMMAND = re.compile(r"^Exit Code: -?[1-9]", re.MULTILINE)
 _SIDE_FILE = re.compile(r"For full output see: (.+)")
 _OPENING, _CLOSING = "<untrusted_context>\n", "\n</untrusted_context>"
-_QUESTION_TOOL = "ask_user"
 _LONGEST_PATH = 1024
 
 
 class GeminiReader(Reader):
-    agent = "gemini"
-    usual_folder = ("GEMINI_CLI_HOME", "", ".gemini/tmp")
+    agent = GEMINI.name
 
     def __init__(self, path: Path, limits: Limits, project: str | None = None) -> None:
         super().__init__(path, limits, project)
@@ -125,14 +124,14 @@ class GeminiReader(Reader):
         call_id, tool = string(call.get("id")), call.get("name")
         if call.get("status") == "cancelled":
             return self.declined(source_id, call_id, text)
-        if tool == _QUESTION_TOOL:
+        if GEMINI.kind_of(tool) == "ask":
             given = mapping(mapping(parse(text, self.limits)).get("answers"))
             questions = enumerate(mappings(mapping(call.get("args")).get("questions")))
             answers = [(string(q.get("question")), joined(given.get(str(n)))) for n, q in questions]
             if answers := [pair for pair in answers if pair[1]]:
                 return self.answered(source_id, call_id, answers)
         failed = call.get("status") == "error" or (
-            tool == "run_shell_command" and bool(_FAILED_COMMAND.search(text))
+            GEMINI.kind_of(tool) == "shell" and bool(_FAILED_COMMAND.search(text))
         )
         if preview := _SIDE_FILE.search(text[:_LONGEST_PATH]):
             folder = self._project_folder / "tool-outputs" / f"session-{Path(self.session).name}"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 
+from memoryd.agents import OPENCODE
 from memoryd.capture.formats.reader import Reader, Turns, block_id
 from memoryd.capture.formats.side_files import whole_output
 from memoryd.capture.formats.values import (
@@ -27,8 +28,7 @@ _ABORTED = "User aborted the command"
 
 
 class OpenCodeReader(Reader):
-    agent = "opencode"
-    usual_folder = ("XDG_DATA_HOME", ".local/share", "opencode")
+    agent = OPENCODE.name
 
     def __init__(self, path: Path, limits: Limits, project: str | None = None) -> None:
         super().__init__(path, limits, project)
@@ -143,7 +143,7 @@ class OpenCodeReader(Reader):
             return self.declined(source_id, call_id, notice, words)
         if _ABORTED in text[-100:]:
             return self.declined(source_id, call_id, text)
-        if self.tool_of(call_id) == "question" and isinstance(
+        if OPENCODE.kind_of(self.tool_of(call_id)) == "ask" and isinstance(
             given := details.get("answers"), list
         ):
             questions = mappings(mapping(state.get("input")).get("questions"))

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path, PureWindowsPath
 
+from memoryd.agents import PI
 from memoryd.capture.formats.reader import Reader, Turns, block_id, session_in_name
 from memoryd.capture.formats.rewinds import Tree
 from memoryd.capture.formats.values import Json, blocks, is_failure, mapping, moment, prose, string
@@ -15,8 +16,7 @@ _STOPPED = ("Command aborted", "Operation aborted", "Skipped due to queued user 
 
 
 class PiReader(Reader):
-    agent = "pi"
-    usual_folder = ("PI_CODING_AGENT_DIR", ".pi/agent", "sessions")
+    agent = PI.name
 
     def __init__(self, path: Path, limits: Limits, project: str | None = None) -> None:
         super().__init__(path, limits, project)

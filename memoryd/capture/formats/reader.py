@@ -31,9 +31,6 @@ class Reader(ABC):
     """Converts one file's records to turns. It keeps state, so it can follow a growing file."""
 
     agent: ClassVar[str | None] = None
-    usual_folder: ClassVar[tuple[str, str, str] | None] = None
-    """The variable that names the agent's folder, its default under the user's home, and the
-    subfolder that holds the transcripts."""
 
     def __init__(self, path: Path, limits: Limits, project: str | None = None) -> None:
         self.path = path

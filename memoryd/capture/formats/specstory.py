@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
+from memoryd.agents import AGENTS
 from memoryd.capture.formats.prose_files import ProseReader, local_time, read_lines, short_hash
 from memoryd.capture.formats.reader import Turns
 from memoryd.capture.formats.values import Json, string
@@ -20,7 +21,7 @@ _STAMP = re.compile(r"(\d{4}-\d\d-\d\d)[ _](\d\d)[:-](\d\d)(?:[:-](\d\d))?")
 _HEADING_TIME = re.compile(r"#.*\(([^()]{10,30})\)\s*")
 _HEADING_LAYOUTS = ("%Y-%m-%d %H:%M:%S", "%m/%d/%Y, %I:%M:%S %p", "%d/%m/%Y, %H:%M:%S")
 # Their sessions are filed with their own transcripts', so that a message is stored once.
-_AGENTS = {"Claude Code": "claude-code", "Codex CLI": "codex", "Gemini CLI": "gemini"}
+_AGENTS = {agent.specstory_name: name for name, agent in AGENTS.items() if agent.specstory_name}
 
 _BUTTONS = re.compile(r"@agent (?:Continue:|Try Again\s*$|Enable:)")
 _CANNED = (

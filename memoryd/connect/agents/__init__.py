@@ -1,16 +1,13 @@
-"""The agents that can be connected. To add one, define `AGENT` in a module and name it here."""
+"""The connectors. An agent whose record says `has_connector` has a module here, named after it."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from memoryd.connect.agents.base import Agent
-
-AgentName = Literal["claude-code", "codex", "gemini", "opencode", "pi"]
-AGENT_NAMES: tuple[str, ...] = get_args(AgentName)
+    from memoryd.connect.agents.base import Connector
 
 
-def load_agent(name: str) -> "Agent":
-    """Import the agent's module. This is done late, since every command loads the names."""
-    agent: Agent = import_module(f"{__name__}.{name.replace('-', '_')}").AGENT
-    return agent
+def load_connector(name: str) -> "Connector":
+    """Import the agent's module. This is done late, so that other commands start sooner."""
+    connector: Connector = import_module(f"{__name__}.{name.replace('-', '_')}").CONNECTOR
+    return connector

@@ -1,4 +1,4 @@
-"""What describes an agent, and the edits that several agents take in the same shape."""
+"""What a connector is, and the edits that several agents take in the same shape."""
 
 import json
 import shlex
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
+from memoryd.agents import Agent, Place
 from memoryd.connect.edits import Edit
 from memoryd.connect.files import WholeFile
 from memoryd.connect.gateway import Gateway, Provider
@@ -28,19 +29,27 @@ class Routing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Agent:
-    name: str
-    title: str
+class Connector:
+    """The edits that connect an agent."""
+
+    agent: Agent
     edits: Callable[[Env, Programs], list[Edit]]
     routing: Callable[[Env, Gateway], Routing]
     left_to_do: tuple[str, ...] = ()
     lasting: Callable[[Env], list[Edit]] = lambda _: []
     """Edits that the agent's past sessions depend on. They become the user's, and stay."""
 
+    @property
+    def name(self) -> str:
+        return self.agent.name
 
-def folder(env: Env, variable: str, default: str) -> Path:
-    """The folder that `variable` names, or else `default` in the user's home."""
-    return Path(env.get(variable) or Path(env.get("HOME") or Path.home(), default)).absolute()
+    @property
+    def title(self) -> str:
+        return self.agent.title
+
+
+def locate(place: Place, env: Env) -> Path:
+    return Path(place.locate(env, env.get("HOME") or str(Path.home())) or "").absolute()
 
 
 def server(file: Path, section: str, entry: Mapping[str, JsonValue]) -> Edit:
@@ -54,16 +63,19 @@ def launch(programs: Programs) -> dict[str, JsonValue]:
     return {"command": command, "args": [*arguments], "env": {**programs.server_env}}
 
 
-def hook(
-    file: Path, event: str, programs: Programs, tools: str | None = None, *, per_second: int = 1
-) -> Edit:
-    """A hook for `event`, or only for the matching `tools`. `per_second` scales its timeout."""
+def hooks(agent: Agent, file: Path, programs: Programs) -> list[Edit]:
+    """A hook for each of the agent's events, in the shape that Claude Code's settings have."""
     command = shlex.join(programs.hook)
-    timeout = per_second * (LAST_HOOK_SECONDS if event == "SessionEnd" else HOOK_SECONDS)
-    group: dict[str, JsonValue] = {"matcher": tools} if tools else {}
-    group["hooks"] = [{"type": "command", "command": command, "timeout": timeout}]
     mark: JsonValue = {"hooks": [{"command": command}]}
-    return Edit(file=file, path=("hooks", event), value=group, append=True, mark=mark)
+    edits = []
+    for event in agent.events:
+        seconds = LAST_HOOK_SECONDS if "SessionEnd" in event.means else HOOK_SECONDS
+        timeout = seconds * agent.timeout_units_per_second
+        group: dict[str, JsonValue] = {"matcher": event.matcher} if event.matcher else {}
+        group["hooks"] = [{"type": "command", "command": command, "timeout": timeout}]
+        path = ("hooks", event.name)
+        edits.append(Edit(file=file, path=path, value=group, append=True, mark=mark))
+    return edits
 
 
 def plugin(file: Path, source: str, programs: Programs) -> Edit:

@@ -1,36 +1,23 @@
 """Claude Code: hooks in settings.json, and the server in .claude.json."""
 
-from memoryd.connect.agents.base import Agent, Env, Routing, folder, hook, launch, server
+from memoryd.agents import CLAUDE_CODE
+from memoryd.connect.agents.base import Connector, Env, Routing, hooks, launch, locate, server
 from memoryd.connect.edits import Edit
 from memoryd.connect.gateway import TOKEN_HEADER, Gateway, Provider, text, unsupported
 from memoryd.connect.programs import Programs
 
-# Each event, with the tools that it is for.
-EVENTS = {
-    "SessionStart": None,
-    "SubagentStart": None,
-    "UserPromptSubmit": None,
-    "PreToolUse": "Edit|MultiEdit|NotebookEdit|Write",
-    "PostToolUseFailure": None,
-    "Stop": None,
-    "SubagentStop": None,
-    "PreCompact": None,
-    "PostCompact": None,
-    "SessionEnd": None,
-}
-
 
 def _edits(env: Env, programs: Programs) -> list[Edit]:
-    settings = folder(env, "CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
-    state = folder(env, "CLAUDE_CONFIG_DIR", "") / ".claude.json"
+    settings = locate(CLAUDE_CODE.settings["main"], env)
+    state = locate(CLAUDE_CODE.settings["servers"], env)
     return [
         server(state, "mcpServers", {"type": "stdio", **launch(programs)}),
-        *(hook(settings, event, programs, tools) for event, tools in EVENTS.items()),
+        *hooks(CLAUDE_CODE, settings, programs),
     ]
 
 
 def _routing(env: Env, gateway: Gateway) -> Routing:
-    file = folder(env, "CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
+    file = locate(CLAUDE_CODE.settings["main"], env)
     own = gateway.reader(file)
 
     def variable(name: str) -> str:
@@ -42,7 +29,7 @@ def _routing(env: Env, gateway: Gateway) -> Routing:
                 f"with CLAUDE_CODE_USE_{cloud}, Claude Code would pass the gateway by"
             )
     url = variable("ANTHROPIC_BASE_URL").rstrip("/")
-    provider = Provider("Claude Code", "anthropic", url and f"{url}/v1")
+    provider = Provider(CLAUDE_CODE.title, "anthropic", url and f"{url}/v1")
     gateway.require(provider)
     lines = variable("ANTHROPIC_CUSTOM_HEADERS").splitlines()
     theirs = [line for line in lines if not line.lower().startswith(TOKEN_HEADER)]
@@ -55,4 +42,4 @@ def _routing(env: Env, gateway: Gateway) -> Routing:
     return Routing([provider], edits)
 
 
-AGENT = Agent("claude-code", "Claude Code", _edits, _routing)
+CONNECTOR = Connector(CLAUDE_CODE, _edits, _routing)

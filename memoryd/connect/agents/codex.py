@@ -2,37 +2,23 @@
 
 from pydantic import JsonValue
 
-from memoryd.connect.agents.base import Agent, Env, Routing, folder, hook, launch, server
+from memoryd.agents import CODEX
+from memoryd.connect.agents.base import Connector, Env, Routing, hooks, launch, locate, server
 from memoryd.connect.edits import Edit, lookup
 from memoryd.connect.files import SettingsFile
 from memoryd.connect.gateway import TOKEN_HEADER, Gateway, Provider, text, unsupported
 from memoryd.connect.programs import Programs
 
-# Each event, with the tools that it is for.
-EVENTS = {
-    "SessionStart": None,
-    "SubagentStart": None,
-    "UserPromptSubmit": None,
-    "PreToolUse": "apply_patch",
-    "PostToolUse": None,  # Codex has no event for failures alone.
-    "Stop": None,
-    "SubagentStop": None,
-    "PreCompact": None,
-    "PostCompact": None,
-    "SessionEnd": None,
-}
-
 
 def _edits(env: Env, programs: Programs) -> list[Edit]:
-    codex = folder(env, "CODEX_HOME", ".codex")
     return [
-        server(codex / "config.toml", "mcp_servers", launch(programs)),
-        *(hook(codex / "hooks.json", event, programs, tools) for event, tools in EVENTS.items()),
+        server(locate(CODEX.settings["main"], env), "mcp_servers", launch(programs)),
+        *hooks(CODEX, locate(CODEX.settings["hooks"], env), programs),
     ]
 
 
 def _routing(env: Env, gateway: Gateway) -> Routing:
-    file = folder(env, "CODEX_HOME", ".codex") / "config.toml"
+    file = locate(CODEX.settings["main"], env)
     own = gateway.reader(file)
     in_profile = own("profiles", own("profile"), "model_provider") if text(own("profile")) else None
     name = text(in_profile) or text(own("model_provider")) or "openai"
@@ -64,7 +50,7 @@ def _lasting(env: Env) -> list[Edit]:
 
     Earlier connections made it, and Codex cannot resume a session whose provider is gone.
     """
-    file = folder(env, "CODEX_HOME", ".codex") / "config.toml"
+    file = locate(CODEX.settings["main"], env)
     settings, table = SettingsFile.read(file).settings(), ("model_providers", "memoryd")
     if not lookup(settings, (*table, "http_headers", TOKEN_HEADER), None):
         return []
@@ -74,9 +60,8 @@ def _lasting(env: Env) -> list[Edit]:
     return [Edit(file=file, path=table, value=provider)]
 
 
-AGENT = Agent(
-    "codex",
-    "Codex",
+CONNECTOR = Connector(
+    CODEX,
     _edits,
     _routing,
     lasting=_lasting,

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from memoryd.connect.agents.base import Agent, Env, Routing, folder, plugin, server
+from memoryd.agents import OPENCODE
+from memoryd.connect.agents.base import Connector, Env, Routing, locate, plugin, server
 from memoryd.connect.edits import Edit
 from memoryd.connect.gateway import VENDORS, Gateway, Provider, Vendor, names, text
 from memoryd.connect.programs import Programs
@@ -18,7 +19,7 @@ class _ProviderKeys(NamedTuple):
 
 
 def _folder(env: Env) -> Path:
-    usual = folder(env, "XDG_CONFIG_HOME", ".config") / "opencode"
+    usual = locate(OPENCODE.settings["folder"], env)
     return Path(env.get("OPENCODE_CONFIG_DIR") or usual).absolute()
 
 
@@ -74,4 +75,4 @@ def _routing(env: Env, gateway: Gateway) -> Routing:
     return Routing(providers, edits)
 
 
-AGENT = Agent("opencode", "OpenCode", _edits, _routing)
+CONNECTOR = Connector(OPENCODE, _edits, _routing)

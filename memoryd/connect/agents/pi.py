@@ -1,6 +1,7 @@
 """Pi: an extension, and the server in mcp.json."""
 
-from memoryd.connect.agents.base import Agent, Env, Routing, folder, launch, plugin, server
+from memoryd.agents import PI
+from memoryd.connect.agents.base import Connector, Env, Routing, launch, locate, plugin, server
 from memoryd.connect.edits import Edit
 from memoryd.connect.gateway import Gateway, Provider, Vendor, names, text
 from memoryd.connect.programs import Programs
@@ -16,16 +17,19 @@ _VENDORS: dict[str, Vendor] = {
 
 
 def _edits(env: Env, programs: Programs) -> list[Edit]:
-    pi = folder(env, "PI_CODING_AGENT_DIR", ".pi/agent")
     # By default Pi shows a server's tools only to scripts, and the model never reads about them.
     return [
-        server(pi / "mcp.json", "mcpServers", {**launch(programs), "exposure": "direct"}),
-        plugin(pi / "extensions/memoryd.js", "pi.js", programs),
+        server(
+            locate(PI.settings["servers"], env),
+            "mcpServers",
+            {**launch(programs), "exposure": "direct"},
+        ),
+        plugin(locate(PI.settings["plugin"], env), "pi.js", programs),
     ]
 
 
 def _routing(env: Env, gateway: Gateway) -> Routing:
-    file = folder(env, "PI_CODING_AGENT_DIR", ".pi/agent") / "models.json"
+    file = locate(PI.settings["models"], env)
     own = gateway.reader(file)
     known = []
     for name in names(own("providers")):
@@ -47,4 +51,4 @@ def _routing(env: Env, gateway: Gateway) -> Routing:
     return Routing(providers, edits)
 
 
-AGENT = Agent("pi", "Pi", _edits, _routing)
+CONNECTOR = Connector(PI, _edits, _routing)

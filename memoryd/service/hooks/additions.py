@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from memoryd.agents import tool_named
 from memoryd.distill.extractors.findings import describes, errors_of, names_file
 from memoryd.distill.worklog.tools import edited_paths
 from memoryd.recall.briefing.memories import entries, rivals_of, without_repeats
@@ -54,7 +55,6 @@ MODEL_WAIT_SECONDS = 0.1
 
 # Messages and memories. Tools' calls and results would crowd them out, and are never quoted.
 _SAID = (Category.USER, Category.ASSISTANT, *(c for c in Category if c.kind == "memory"))
-_PATH_ARGUMENTS = ("file_path", "filePath", "path", "notebook_path")
 
 
 @dataclass(frozen=True)
@@ -240,10 +240,9 @@ def _listing(heading: str, lines: list[str]) -> str:
 def _paths_of(event: HookEvent) -> list[str]:
     given = event.tool_input
     if isinstance(given, dict):
-        strings = {key: value for key, value in given.items() if isinstance(value, str)}
-        given = "\n".join(
-            [*(strings[k] for k in _PATH_ARGUMENTS if k in strings), *strings.values()]
-        )
+        tool = tool_named(event.tool_name)
+        values = [tool.value("path", given) if tool else None, *given.values()]
+        given = "\n".join(value for value in values if isinstance(value, str))
     return edited_paths(event.tool_name, given) if isinstance(given, str) else []
 
 

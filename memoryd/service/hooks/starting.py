@@ -4,6 +4,7 @@ import asyncio
 import time
 from dataclasses import replace
 
+from memoryd.agents import AGENTS, USUAL_CONTEXT_SIZE, Agent
 from memoryd.recall.briefing.context import build_context
 from memoryd.recall.briefing.scope import ContextScope
 from memoryd.schemas.records import Session
@@ -15,9 +16,7 @@ from memoryd.service.lookup import visible_from
 from memoryd.service.runtime import Runtime
 from memoryd.text.tokens import CHARS_PER_TOKEN
 
-# Claude Code takes 10,000 UTF-16 units, and Codex about 2,500 tokens of four bytes.
-CAP = 9600
-BUDGET = CAP // CHARS_PER_TOKEN
+BUDGET = USUAL_CONTEXT_SIZE // CHARS_PER_TOKEN
 # `/clear` ends one session and starts the next in the same instant.
 HANDOFF_WAIT_SECONDS = 0.3
 # What can be read within the hook's deadline, when nothing announced the compaction.
@@ -43,7 +42,7 @@ async def for_start(runtime: Runtime, grant: Grant, reader: Reader, hook: Hook) 
         scope = replace(scope, known=tuple(reader.known), resumed=own.id if own else None)
     elif source == "clear":
         await _await_handoffs(runtime, scope)
-    return await _capped(runtime, scope, hook.agent)
+    return await _capped(runtime, scope, AGENTS[hook.agent])
 
 
 async def prepare_for_compaction(
@@ -53,7 +52,7 @@ async def prepare_for_compaction(
 
     async def prepare(scope: ContextScope) -> str:
         await _await_handoffs(runtime, scope)
-        return await _capped(runtime, scope, hook.agent)
+        return await _capped(runtime, scope, AGENTS[hook.agent])
 
     if own := reader.session:
         scope = replace(await _scope(runtime, grant, reader, hook), session=own)
@@ -76,10 +75,12 @@ async def _prepared(runtime: Runtime, grant: Grant, own: Session) -> str:
 
 async def _scope(runtime: Runtime, grant: Grant, reader: Reader, hook: Hook) -> ContextScope:
     projects = await visible_from(runtime, grant, reader.project) or ()
-    scope = ContextScope(projects, None, BUDGET, runtime.clock(), within=grant.projects)
+    agent = AGENTS[hook.agent]
+    budget = agent.context_size // CHARS_PER_TOKEN
+    scope = ContextScope(projects, None, budget, runtime.clock(), within=grant.projects)
     if not hook.event.cwd or hook.root or grant.limited:  # Its files are on another machine.
         return scope
-    written = await asyncio.to_thread(written_rules, hook.agent, hook.event.cwd)
+    written = await asyncio.to_thread(written_rules, agent, hook.event.cwd)
     return replace(scope, written=frozenset(written))
 
 
@@ -96,12 +97,13 @@ async def _await_handoffs(runtime: Runtime, scope: ContextScope) -> None:
         await progress.wait(left)
 
 
-async def _capped(runtime: Runtime, scope: ContextScope, agent: str) -> str:
+async def _capped(runtime: Runtime, scope: ContextScope, agent: Agent) -> str:
+    most = agent.context_size
     while True:
         with runtime.cpu.query():
             text = await build_context(runtime.store.read, scope, runtime.settings)
-        size = len(text.encode()) if agent == "codex" else len(text.encode("utf-16-le")) // 2
-        if size <= CAP:
+        size = agent.size_of(text)
+        if size <= most:
             return text
-        budget = min(scope.budget, len(text) // CHARS_PER_TOKEN) * CAP * 9 // (size * 10)
+        budget = min(scope.budget, len(text) // CHARS_PER_TOKEN) * most * 9 // (size * 10)
         scope = replace(scope, budget=budget)
