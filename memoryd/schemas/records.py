@@ -84,6 +84,7 @@ class Session:
     branch: str | None = None  # The last git branch that the transcript recorded.
     folder: str | None = None  # Its first working folder.
     filed_by: int = 0  # A digest of the grant of the named token that began it, if one did.
+    former_keys: bool = False  # Format 1 may have recorded some of its deliveries.
 
 
 @dataclass(frozen=True, slots=True)

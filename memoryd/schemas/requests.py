@@ -366,7 +366,6 @@ ExportKind = Literal[
     "session",
     "turn",
     "turn_key",
-    "directive",
     "memory",
     "memory_link",
     "memory_key",

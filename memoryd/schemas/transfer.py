@@ -1,7 +1,7 @@
 """The lines of an export. Each has a `kind`, and under `stored` the values that restore it."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, Json, ValidationError
 
@@ -10,6 +10,9 @@ from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.requests import ExportKind, LastIds, Name, Text
 
 FORMAT = 1
+
+# Older exports have lines of this kind. It only indexed their turns, so loading passes over it.
+RetiredKind = Literal["directive"]
 
 Id = Annotated[int, Field(ge=1, lt=2**62)]
 Count = Annotated[int, Field(ge=0, lt=2**62)]
@@ -53,6 +56,8 @@ class Session(Stored):
     branch: Text | None = None
     folder: Text | None = None
     filed_by: Hash = 0
+    former_keys: bool = True
+    """An export that does not say may come from format 1."""
 
 
 class Turn(Stored):
@@ -80,11 +85,6 @@ class TurnKey(Stored):
     source_id: Text
     route: Text
     fingerprint: Hash
-
-
-class Directive(Stored):
-    turn_id: Id
-    normal_hash: Hash
 
 
 class Memory(Stored):
@@ -185,7 +185,6 @@ SHAPES: dict[ExportKind, type[Stored]] = {
     "session": Session,
     "turn": Turn,
     "turn_key": TurnKey,
-    "directive": Directive,
     "memory": Memory,
     "memory_link": MemoryLink,
     "memory_key": MemoryKey,
@@ -200,8 +199,12 @@ SHAPES: dict[ExportKind, type[Stored]] = {
 }
 
 
-def parse_line(line: Mapping[str, Any], number: int) -> tuple[ExportKind, dict[str, Any]]:
+def parse_line(
+    line: Mapping[str, Any], number: int
+) -> tuple[ExportKind | RetiredKind, dict[str, Any]]:
     """A line's kind and its checked values. Lines are numbered from 1."""
+    if line.get("kind") == "directive" and number > 1:
+        return "directive", {}
     kind, stored = next((k for k in SHAPES if k == line.get("kind")), None), line.get("stored")
     if kind == "header" and line.get("memoryd_export") != FORMAT:
         raise InvalidInputError(f"this memoryd reads only exports of format {FORMAT}: upgrade it")

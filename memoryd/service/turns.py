@@ -250,7 +250,7 @@ def _prepare(new: NewTurn, *, now: float, limit: int) -> Arrival | None:
     category = turn_category(turn.role, turn.form, turn.failed)
     tokens = max(reading_tokens(turn.role, text), 1)
     cuts = cut_passages(text, category)
-    former = None if new.call_id else _former_text(new, said, limit)
+    former = None if new.call_id else partial(_former_text, new, said, limit)
     return Arrival(
         *(turn, category, cuts, tokens, new.route, new.file, new.branch, new.folder, former),
         former_id=new.former_id,
@@ -260,7 +260,7 @@ def _prepare(new: NewTurn, *, now: float, limit: int) -> Arrival | None:
 
 
 def _former_text(new: NewTurn, said: str, limit: int) -> str:
-    """What release 0.1.0 stored of a turn, and so knew it by."""
+    """What format 1 stored of a turn, and so knew it by."""
     if "\x1b" in new.text:  # It kept colour codes. No text holds a NUL, so that can hide them.
         said = strip_harness(new.text.replace("\x1b", "\0"), new.role).replace("\0", "\x1b")
     return fit_turn(frozen.redact(without_private(said).removesuffix(LEFT_OPEN)), limit)

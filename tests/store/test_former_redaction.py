@@ -14,6 +14,7 @@ async def test_what_a_hook_delivered_is_not_stored_again_from_the_transcript(tmp
     async with serve(tmp_path) as service:
         await service.add(*(turn(f"h{n}", f"turn {n}", route="hook") for n in range(3)))
         database = service.home.database
+    run_sql(database, "UPDATE sessions SET former_keys = 1")
     for n, stored in enumerate(texts.values()):
         known_by = digest(f"user {stored}")
         run_sql(database, f"UPDATE turn_keys SET fingerprint = {known_by} WHERE source_id = 'h{n}'")
@@ -22,6 +23,18 @@ async def test_what_a_hook_delivered_is_not_stored_again_from_the_transcript(tmp
         again = await service.add(*(turn(n, t, route="transcript") for n, t in enumerate(texts)))
 
     assert (again.stored, again.skipped) == (0, 3)
+
+
+async def test_a_session_begun_since_is_redacted_once(tmp_path, monkeypatch):
+    redacted = []
+    monkeypatch.setattr(frozen, "redact", lambda text: redacted.append(text) or text)
+    async with serve(tmp_path, mode="write") as service:
+        for session, route in [("s1", "hook"), ("s1", "transcript"), ("fork", "transcript")]:
+            await service.add(turn(route, MISSED, session=session, route=route, portable_id=True))
+        await service.add(turn("transcript", MISTAKEN, session="other", portable_id=True))
+
+    assert "s1" in redacted  # Labels still go by the first rules.
+    assert not {MISSED, MISTAKEN} & set(redacted)
 
 
 async def test_labels_stay_as_the_first_rules_made_them(tmp_path):

@@ -37,7 +37,7 @@ async def database(tmp_path):
         await memoryd.remember("Invoices are kept in Oslo.")
         await memoryd.wait()
         await memoryd.call("forget", id="t3")
-    run_sql(tmp_path / "memory.db", "INSERT INTO directives VALUES (7, 1)")
+    run_sql(tmp_path / "memory.db", "INSERT INTO memory_sources VALUES (1, 1)")
     return tmp_path / "memory.db"
 
 
@@ -104,7 +104,7 @@ async def test_several_migrations_apply_in_order_on_postgres(postgres_url, add_m
 
 
 async def test_rebuilt_tables_keep_their_rows_references_triggers_and_ids(database, add_migrations):
-    tables = ("turns", "directives", "memories", "passages", "vectors")
+    tables = ("turns", "memory_sources", "memories", "passages", "vectors")
     before = {table: query(database, f"SELECT * FROM {table}") for table in tables}
     assert all(before.values())
     for table in ("turns", "memories", "passages"):
@@ -116,7 +116,7 @@ async def test_rebuilt_tables_keep_their_rows_references_triggers_and_ids(databa
             assert (await written.transfer.last_ids()).turns == 3
             await written.turns.remove([1, 2])
         assert await store.check() == []
-    assert query(database, "SELECT * FROM directives") == []  # By its foreign key.
+    assert query(database, "SELECT * FROM memory_sources") == []  # By its foreign key.
     left = query(database, "SELECT * FROM passage_terms")
     assert len(left) == len(before["passages"]) - 2  # By the trigger.
     with pytest.raises(sqlite3.IntegrityError, match="CHECK"):

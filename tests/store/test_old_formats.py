@@ -1,14 +1,37 @@
-"""Every release opens the stores of all releases before it."""
+"""Every release opens the stores, backups and exports of all releases before it.
+
+The files in `tests/fixtures` were written by the releases themselves: format 1 by commit 137f668,
+and format 2 by commit 4df580c. `make.py` there says what each holds.
+"""
 
 import gzip
+import hashlib
 import json
+from collections import defaultdict
+from functools import partial
+from itertools import groupby
 
+import psycopg
 import pytest
 
-from tests.fixtures.make import FOLDER, content
+from memoryd.capture.importer import import_all
+from memoryd.config.home import Home
+from memoryd.schemas.settings import Limits, Settings
+from memoryd.service.backups import restore_backup
+from memoryd.service.transfer.file import load_export, markdown_lines, stored_memories
+from memoryd.store.postgres import store as postgres
+from memoryd.store.sqlite import migrate as sqlite
+from tests.api.test_metrics import client_of
+from tests.fixtures.make import BANNED, FOLDER, export, unexported
 from tests.support.service import serve, turn
 
-RELEASED = sorted(file.name.removesuffix(".db.gz") for file in FOLDER.glob("format-*.db.gz"))
+
+def saved(suffix):
+    return sorted(file.name.removesuffix(suffix) for file in FOLDER.glob(f"format-*{suffix}"))
+
+
+RELEASED = saved(".db.gz")
+DUMPED = saved(".sql.gz")
 STATES = {"pending", "active", "fading", "archived", "duplicate", "superseded", "hidden"}
 
 
@@ -16,29 +39,153 @@ def unpack(name):
     return gzip.decompress((FOLDER / f"{name}.gz").read_bytes())
 
 
-def with_fields_of(old, row):
-    """The row without the fields that were added since."""
-    kept = {name: row[name] for name in old}
-    return kept | (
-        {"stored": with_fields_of(old["stored"], row["stored"])} if "stored" in old else {}
-    )
+def unpack_into(folder, name):
+    (folder / name).write_bytes(unpack(name))
+    return folder / name
+
+
+def lines_of(name):
+    return [json.loads(line) for line in unpack(f"{name}.jsonl").splitlines()]
+
+
+def by_kind(lines):
+    kinds = defaultdict(list)
+    for line in lines:
+        kinds[line["kind"]].append(line)
+    del kinds["end"]  # It counts the lines, and kinds may be added.
+    return kinds
+
+
+def with_fields_of(old, new):
+    """`new` without the fields that were added since `old` was written."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {name: with_fields_of(value, new[name]) for name, value in old.items()}
+    if isinstance(old, list) and isinstance(new, list):
+        return [with_fields_of(*pair) for pair in zip(old, new, strict=True)]
+    return new
+
+
+async def assert_holds_the_export(memoryd, name):
+    expected, found = by_kind(lines_of(name)), by_kind(await export(memoryd))
+    for kind, rows in expected.items():
+        assert with_fields_of(rows, found[kind]) == rows
+    assert all(session["stored"]["former_keys"] for session in found["session"])
+
+
+async def assert_holds_the_rest(memoryd, name):
+    if name == "format-1":  # It had no handoffs, and its fixture has no token.
+        return
+    expected = json.loads(unpack(f"{name}.json"))
+    headers = {"Authorization": f"Bearer {expected.pop('secret')}"}
+    assert with_fields_of(expected, await unexported(memoryd)) == expected
+    async with client_of(memoryd) as http:
+        projects = (await http.get("/api/projects", headers=headers)).json()["projects"]
+    assert [project["name"] for project in projects] == ["shop"]
+
+
+async def assert_works(memoryd, name):
+    # It shares no word with the note, so only a vector can find it.
+    hits = await memoryd.recall("which weekday do we ship releases", kinds=["memory"])
+    assert hits[0].text == "Deploys go out on Tuesdays."
+    done = await memoryd.call("reindex")
+    assert (done.mended, done.corrected, done.after) == (False, 0, done.before)
+    expected = by_kind(lines_of(name))
+    await memoryd.add(turn("ask", "Why is the nightly report slow?"), turn("new", f"A {BANNED}."))
+    texts = await memoryd.rows("turn", "text")
+    assert len(texts) == len(expected["turn"]) + 1
+    assert texts[-1] == ("A [FORGOTTEN]." if expected["ban"] else f"A {BANNED}.")
+
+
+def test_the_fixtures_hold_some_of_everything():
+    first, second = (by_kind(lines_of(name)) for name in ("format-1", "format-2"))
+    assert {memory["state"] for memory in first["memory"]} == STATES
+    assert {memory["state"] for memory in second["memory"]} == STATES | {"suggested"}
+    for kinds in (first, second):
+        assert any(distillation["generation"] for distillation in kinds["distillation"])
+    learnt = {m["label"] for m in second["memory"] if m["source"] == "distillation"}
+    assert learnt >= {"error", "reflection:Inherit", "reflection:Derive"}
+    assert any(memory["pinned"] for memory in second["memory"])
+    assert second.keys() >= {"ban", "conflict", "kept_apart", "rewording", "access", "project_key"}
+
+
+@pytest.mark.parametrize(
+    ("store", "digest"),
+    [(sqlite, "04bb63c174c7c936"), (postgres, "598dc2dd857e4890")],
+    ids=["sqlite", "postgres"],
+)
+def test_released_migrations_never_change(store, digest):
+    released = "".join(store.MIGRATIONS[:7])
+    assert hashlib.sha256(released.encode()).hexdigest()[:16] == digest
 
 
 @pytest.mark.parametrize("name", RELEASED)
-async def test_a_store_of_each_released_format_opens_whole(tmp_path, name):
+async def test_a_store_opens_whole(tmp_path, name):
     (tmp_path / "memory.db").write_bytes(unpack(f"{name}.db"))
-    expected = json.loads(unpack(f"{name}.json"))
-    assert {memory["state"] for memory in expected["memory"]} == STATES
-    assert any(distillation["generation"] for distillation in expected["distillation"])
-
     async with serve(tmp_path, mode="write") as memoryd:
-        for kind, rows in (await content(memoryd)).items():
-            for row, old in zip(rows, expected[kind], strict=True):
-                assert with_fields_of(old, row) == old
-        # It shares no word with the note, so only a stored vector can find it.
-        hits = await memoryd.recall("which weekday do we ship releases", kinds=["memory"])
-        assert hits[0].text == "Deploys go out on Tuesdays."
-        done = await memoryd.call("reindex")
-        assert (done.mended, done.corrected, done.after) == (False, 0, done.before)
-        await memoryd.add(turn("new", "And today the report is quick."))
-        assert (await memoryd.call("status")).counts.turns == len(expected["turn"]) + 1
+        await assert_holds_the_export(memoryd, name)
+        await assert_holds_the_rest(memoryd, name)
+        await assert_works(memoryd, name)
+
+
+@pytest.mark.parametrize("name", DUMPED)
+async def test_a_store_on_postgres_opens_whole(tmp_path, postgres_url, name):
+    with psycopg.connect(postgres_url) as db:
+        db.execute(unpack(f"{name}.sql"))
+    async with serve(tmp_path, mode="write", store={"url": postgres_url}) as memoryd:
+        await assert_holds_the_export(memoryd, name)
+        await assert_holds_the_rest(memoryd, name)
+        await assert_works(memoryd, name)
+
+
+@pytest.mark.parametrize("name", RELEASED)
+async def test_a_backup_is_restored_whole(tmp_path, name):
+    folder = tmp_path / "home"
+    async with serve(folder, mode="write") as memoryd:
+        await memoryd.add(turn("later", "This came after the backup."))
+    home = Home.locate({"MEMORYD_HOME": str(folder)})
+
+    restore_backup(home, Settings(), unpack_into(tmp_path, f"{name}.db"), memoryd.clock.now)
+
+    async with serve(folder, mode="write") as memoryd:
+        await assert_holds_the_export(memoryd, name)
+        await assert_holds_the_rest(memoryd, name)
+
+
+@pytest.mark.parametrize("name", RELEASED)
+async def test_an_export_is_imported_whole(each_store, tmp_path, name):
+    file = unpack_into(tmp_path, f"{name}.jsonl")
+    async with serve(tmp_path / "home", mode="write") as memoryd:
+        await load_export(file, memoryd.sender("load"), Limits(), dry_run=False)
+        await assert_holds_the_export(memoryd, name)
+
+
+async def test_an_export_with_directives_is_imported_whole(tmp_path):
+    *lines, _ = lines_of("format-1")
+    place = next(n for n, line in enumerate(lines) if line["kind"] == "memory")
+    lines.insert(place, {"kind": "directive", "stored": {"turn_id": 1, "normal_hash": 7}})
+    lines.append({"kind": "end", "stored": {"lines": len(lines)}})
+    file = tmp_path / "export.jsonl"
+    file.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    async with serve(tmp_path / "home", mode="write") as memoryd:
+        await load_export(file, memoryd.sender("load"), Limits(), dry_run=False)
+        await assert_holds_the_export(memoryd, "format-1")
+
+
+@pytest.mark.parametrize("name", RELEASED)
+async def test_a_markdown_export_is_imported_whole(tmp_path, name):
+    file = unpack_into(tmp_path, f"{name}.md")
+    async with serve(tmp_path / "home", mode="write") as memoryd:
+        call = memoryd.owner.call
+        await import_all(
+            [file],
+            call,
+            named=[file],
+            stored_memories=partial(stored_memories, call),
+            limits=Limits(),
+            project=None,
+            dry_run=False,
+            on_progress=lambda _: None,
+        )
+        again = "\n".join(await markdown_lines(call, None))
+    # Markdown cannot say that two equal memories were kept apart, so they come back as one.
+    assert again.splitlines() == [line for line, _ in groupby(file.read_text("utf-8").splitlines())]

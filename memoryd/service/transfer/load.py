@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, get_args
 
 from memoryd.distill.worklog import as_text
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Category, Distillation, Line, WorkerName
 from memoryd.schemas.replies import Loaded
-from memoryd.schemas.requests import ExportKind, LastIds, Load
-from memoryd.schemas.transfer import parse_line
+from memoryd.schemas.requests import LastIds, Load
+from memoryd.schemas.transfer import RetiredKind, parse_line
 from memoryd.service import retention
 from memoryd.service.batches import batches
 from memoryd.service.grants import Grant
@@ -17,7 +17,7 @@ from memoryd.service.lookup import check_size, redact_key
 from memoryd.service.runtime import Runtime
 from memoryd.service.turns import fit_turn
 from memoryd.store.tables import Tables
-from memoryd.store.tables.transfer import Incoming, LocalKind
+from memoryd.store.tables.transfer import Incoming, RowKind
 from memoryd.text.harness import strip_harness
 from memoryd.text.passages import cut_passages, turn_category
 from memoryd.text.redaction import redact
@@ -57,7 +57,7 @@ def _incoming(runtime: Runtime, number: int, line: Mapping[str, Any]) -> Incomin
     return with_passages(kind, values)
 
 
-def with_passages(kind: ExportKind | LocalKind, values: dict[str, Any]) -> Incoming:
+def with_passages(kind: RowKind, values: dict[str, Any]) -> Incoming:
     if kind == "turn" and values["text"] != retention.NOTE:
         category = turn_category(values["role"], values["form"], values["failed"])
     elif kind == "memory" and values["state"] not in _UNSEARCHED and not _has_lapsed(values):
@@ -96,7 +96,7 @@ async def load_rows(
             await _begin(tables, digest, LastIds(**next(alike).values["last_ids"]))
         elif kind == "end":
             released = await _finish(tables, digest)
-        else:
+        elif kind not in get_args(RetiredKind):
             await _write(tables, list(alike))
     await tables.transfer.advance(digest, done + len(rows))
     return done + len(rows), released

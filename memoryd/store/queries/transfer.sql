@@ -20,10 +20,6 @@ WHERE (session_id, source_id) > (:after, :then) AND session_id <= :sessions AND 
 )
 ORDER BY session_id, source_id LIMIT :limit;
 
--- name: read_directive
-SELECT * FROM directives WHERE (turn_id, normal_hash) > (:after, :then) AND turn_id <= :turns
-ORDER BY turn_id, normal_hash LIMIT :limit;
-
 -- name: read_memory
 SELECT * FROM memories WHERE id > :after AND id <= :memories ORDER BY id LIMIT :limit;
 
@@ -95,11 +91,11 @@ INSERT INTO project_keys (key, project_id) VALUES (:key, :project_id) ON CONFLIC
 -- name: write_session
 INSERT INTO sessions (
     id, project_id, agent, name, parent, started_at, last_at, quiet_since, turns, waiting_tokens,
-    distilled_to, sealed_to, revision, under_pressure, filed_by, branch, folder
+    distilled_to, sealed_to, revision, under_pressure, filed_by, branch, folder, former_keys
 ) VALUES (
     :id, :project_id, :agent, :name, :parent, :started_at, :last_at, :quiet_since, :turns,
     :waiting_tokens, :distilled_to, :sealed_to, :revision, :under_pressure, :filed_by,
-    :branch, :folder
+    :branch, :folder, :former_keys
 ) ON CONFLICT DO NOTHING;
 
 -- name: write_turn
@@ -116,10 +112,6 @@ INSERT INTO turns (
 -- name: write_turn_key
 INSERT INTO turn_keys (session_id, source_id, route, fingerprint)
 VALUES (:session_id, :source_id, :route, :fingerprint) ON CONFLICT DO NOTHING;
-
--- name: write_directive
-INSERT INTO directives (normal_hash, turn_id)
-SELECT :normal_hash, id FROM turns WHERE id = :turn_id ON CONFLICT DO NOTHING;
 
 -- name: write_memory
 INSERT INTO memories (

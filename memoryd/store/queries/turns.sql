@@ -65,12 +65,14 @@ WITH t AS MATERIALIZED (
     SELECT id, session_id, source_id, at FROM turns
     WHERE session_id IN (:sessions) AND source_id IN (:source_ids)
 )
-SELECT k.source_id, k.route, k.fingerprint, t.id AS turn_id, t.at FROM turn_keys k
+SELECT k.source_id, k.route, k.fingerprint, s.former_keys, t.id AS turn_id, t.at FROM turn_keys k
+JOIN sessions s ON s.id = k.session_id
 LEFT JOIN t ON t.session_id = k.session_id AND t.source_id = k.source_id
 WHERE k.session_id IN (:sessions) AND k.source_id IN (:source_ids);
 
 -- name: twins
-SELECT k.source_id, k.route, k.fingerprint, t.id AS turn_id, t.at FROM turn_keys k
+SELECT k.source_id, k.route, k.fingerprint, s.former_keys, t.id AS turn_id, t.at FROM turn_keys k
+JOIN sessions s ON s.id = k.session_id
 JOIN turns t ON t.session_id = k.session_id AND t.source_id = k.source_id
 WHERE k.session_id = :session_id AND k.fingerprint IN (:fingerprints);
 

@@ -4,7 +4,7 @@ It outlives `forget`, so what was forgotten does not come back either.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,8 +27,8 @@ class Arrival:
     file: str | None
     branch: str | None = None
     folder: str | None = None
-    former_text: str | None = None
-    """The text as earlier rules of redaction left it. It is looked up, and never stored."""
+    former_text: Callable[[], str] | None = None
+    """Gives the text as format 1 knew it. That redacts it again, so ask only where it can match."""
     # These are as in `NewTurn`.
     former_id: str | None = None
     portable_id: bool = False
@@ -49,7 +49,7 @@ class Arrival:
     def former_fingerprint(self) -> int:
         if self.former_text is None:
             return self.fingerprint
-        return digest(f"{self.turn.role} {self.former_text.strip()}")
+        return digest(f"{self.turn.role} {self.former_text().strip()}")
 
 
 class Mention(NamedTuple):
@@ -72,7 +72,7 @@ class Deliveries(Table):
         known |= await self._known_formerly(sessions, arrivals)
         copies = await self._copies(session, arrivals)
         prints = [arrival.fingerprint for arrival in arrivals]
-        former = [arrival.former_fingerprint for arrival in arrivals]
+        former = [a.former_fingerprint for a in arrivals] if session.former_keys else prints
         seen: dict[int, Counter[str]] = defaultdict(Counter)
         for row in await self._db.run(
             "turns.deliveries", session_id=session.id, fingerprints=list({*prints, *former})
@@ -164,7 +164,9 @@ class Deliveries(Table):
 
 
 def _has_print(key: Row, arrival: Arrival) -> bool:
-    return key["fingerprint"] in (arrival.fingerprint, arrival.former_fingerprint)
+    if key["fingerprint"] == arrival.fingerprint:
+        return True
+    return bool(key["former_keys"] and key["fingerprint"] == arrival.former_fingerprint)
 
 
 def _is_copy(arrival: Arrival, keys: Sequence[Row]) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Category, Cut, Memory, Ref, WorkerName
 from memoryd.schemas.requests import Export, ExportKind, LastIds
+from memoryd.schemas.transfer import RetiredKind
 from memoryd.store.sql import Row
 from memoryd.store.tables.passages import Indexed, ItemTable
 
@@ -18,7 +19,6 @@ _TEXT_KEYS = {
     "memory_key": ("project_id", "source_id"),
 }
 _KEYS = _TEXT_KEYS | {
-    "directive": ("turn_id", "normal_hash"),
     "memory_source": ("memory_id", "turn_id"),
     "rewording": ("memory_id", "first_id"),
     "conflict": ("memory_id", "other_id"),
@@ -35,12 +35,13 @@ LOCAL_KINDS: dict[LocalKind, dict[str, object]] = {
     "spend": {"day": -(2**63)},
     "pause": {"name": ""},
 }
+RowKind = ExportKind | LocalKind | RetiredKind
 
 
 class Incoming(NamedTuple):
     """A row that is ready to store, with its passages if search is to find it."""
 
-    kind: ExportKind | LocalKind
+    kind: RowKind
     values: dict[str, Any]
     category: Category | None = None
     cuts: Sequence[Cut] = ()
@@ -107,7 +108,7 @@ class Transfer(ItemTable):
         placeholders = [{"id": number, "name": f"project-{number}"} for number in projects]
         await self._db.run_many("transfer.write_project", placeholders)
 
-    async def write(self, kind: ExportKind | LocalKind, rows: Sequence[Incoming]) -> None:
+    async def write(self, kind: RowKind, rows: Sequence[Incoming]) -> None:
         await self._db.run_many(f"transfer.write_{kind}", [row.values for row in rows])
         if kind == "turn":
             await self._index_turns(rows)

@@ -1,4 +1,4 @@
-"""The redaction rules of release 0.1.0. Like a released migration, they must never change.
+"""The redaction rules of store format 1. Like a released migration, they must never change.
 
 Stores know their projects, sessions and turns by what these rules made of them. With other rules,
 the same input would be stored a second time, and what was forgotten would come back.
