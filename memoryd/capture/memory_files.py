@@ -170,6 +170,8 @@ def _read_text(file: Path, limits: Limits) -> str:
         text = data.decode(encoding)
     except UnicodeDecodeError:
         text = data.decode(encoding, "replace")
+        # If nothing outside ASCII could be read, the file is what Windows editors call ANSI.
+        # Libraries that guess a code page are often wrong about a text this short.
         if encoding == "utf-8" and text.replace("\ufffd", "").isascii():
             text = data.decode("cp1252", "replace")
     if "\0" in text:

@@ -1,6 +1,5 @@
 """Cutting a file into JSON records, however it was saved, within the limits."""
 
-import codecs
 import io
 import json
 import re
@@ -27,7 +26,8 @@ class Record(NamedTuple):
 def read_records(path: Path, limits: Limits) -> Iterator[Record]:
     """One record for each line that is not blank, or for each value of a JSON document."""
     with path.open("rb") as raw:
-        encoding = _encoding(raw.read(4))
+        # A crash can leave zeros at the start of a file, and they would pass for UTF-32.
+        encoding = json.detect_encoding(start) if any(start := raw.read(4)) else "utf-8"
         raw.seek(0)
         with io.TextIOWrapper(raw, encoding, "replace") as stream:
             opening = stream.read(4096).lstrip(_PADDING)
@@ -63,17 +63,6 @@ def parse(text: str | bytes, limits: Limits) -> object:
         return _DECODER.decode(text)
     except ValueError as error:
         return _syntax_error(error)
-
-
-def _encoding(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32-le" if start[0] else "utf-32-be"
-    # JSON starts with ASCII, so the place of its zero bytes tells UTF-16 that has no mark.
-    if start.startswith(codecs.BOM_UTF16_LE) or re.match(rb"[^\0]\0", start):
-        return "utf-16-le"
-    if start.startswith(codecs.BOM_UTF16_BE) or re.match(rb"\0[^\0]", start):
-        return "utf-16-be"
-    return "utf-8"
 
 
 def _is_document(path: Path, opening: str) -> bool:

@@ -1,7 +1,7 @@
 """Settings: the defaults, then config.toml, then MEMORYD_<SECTION>__<KEY>."""
 
-import codecs
 import difflib
+import json
 import os
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -61,7 +61,7 @@ def _from_env(env: Mapping[str, str]) -> Iterator[Choice]:
 def _read_toml(file: Path) -> dict[str, Any]:
     try:
         data = file.read_bytes()
-        return tomllib.loads(data.decode(_encoding(data)))
+        return tomllib.loads(data.decode(json.detect_encoding(data)))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except OSError as error:
@@ -70,13 +70,6 @@ def _read_toml(file: Path) -> dict[str, Any]:
         raise InvalidInputError(f"{file} is not UTF-8 or UTF-16 text") from error
     except (ValueError, RecursionError) as error:
         raise InvalidInputError(f"{file} is not valid TOML: {error}") from error
-
-
-def _encoding(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    # TOML starts with an ASCII character, so UTF-16 shows even without its mark.
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(0, 0, 2), "utf-8-sig")
 
 
 def _suggestion(name: str) -> str:

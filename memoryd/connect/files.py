@@ -1,7 +1,7 @@
 """A settings file as its owner saved it: encoding, line ends, mode and links are kept."""
 
-import codecs
 import errno
+import json
 import os
 import stat
 import tempfile
@@ -16,11 +16,7 @@ from memoryd.connect import jsonc, toml
 from memoryd.connect.edits import KeyPath, Syntax
 from memoryd.schemas.errors import InvalidInputError
 
-_BOMS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
+_BOM = "\ufeff"
 
 
 class WholeFile:
@@ -43,7 +39,7 @@ class SettingsFile:
     path: Path
     text: str | None
     """None where there is no file."""
-    bom: bytes = b""
+    bom: str = ""
     encoding: str = "utf-8"
     newline: str = "\n"
 
@@ -51,11 +47,13 @@ class SettingsFile:
     def read(cls, path: Path) -> "SettingsFile":
         if (data := _bytes(path)) is None:
             return cls(path, None)
-        bom = next(filter(data.startswith, _BOMS), b"")
-        unmarked = {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(0, 0, 2), "utf-8")
-        encoding = _BOMS.get(bom, unmarked)
+        encoding: str = json.detect_encoding(data)
+        if encoding in ("utf-16", "utf-32"):  # These would be written in this machine's byte order.
+            encoding += "-le" if data.startswith(b"\xff") else "-be"
         with parse_errors(path):
-            text = data.removeprefix(bom).decode(encoding)
+            text = data.decode(encoding)
+        bom = _BOM if text.startswith(_BOM) else ""
+        text = text.removeprefix(bom)
         # Mixed line ends are left in the text, since they could not be put back.
         newline = "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
         return cls(path, text.replace(newline, "\n"), bom, encoding, newline)
@@ -92,7 +90,7 @@ class SettingsFile:
         descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
         try:
             with os.fdopen(descriptor, "wb") as stream:
-                stream.write(self.bom + text.replace("\n", self.newline).encode(self.encoding))
+                stream.write((self.bom + text.replace("\n", self.newline)).encode(self.encoding))
                 with suppress(FileNotFoundError, PermissionError):
                     status = target.stat()
                     os.fchmod(descriptor, mode or stat.S_IMODE(status.st_mode))

@@ -76,6 +76,12 @@ async def test_how_a_file_was_saved_changes_nothing(receiver, path, encoding, ne
     assert receiver.texts() == ["备份\u2028é 🙂", "half \ufffd"]
 
 
+async def test_zeros_that_a_crash_left_at_the_start_are_passed_over(receiver, path):
+    path.write_bytes(bytes(512) + line(1, "kept").encode())
+    assert (await receiver.load(path)).unreadable == []
+    assert receiver.texts() == ["kept"]
+
+
 @pytest.mark.parametrize("first", [True, False])
 @pytest.mark.parametrize(
     ("bad", "reason"),

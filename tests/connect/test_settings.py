@@ -79,6 +79,17 @@ def test_twice_changes_nothing_and_the_bytes_come_back(sandbox, agent, name, tex
     assert files(sandbox) == before
 
 
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_an_edited_file_keeps_its_byte_order_and_its_mark(tmp_path, encoding, mark):
+    file = tmp_path / "settings.json"
+    file.write_bytes(f'{mark}{{"name": "Zoë"}}'.encode(encoding))
+    read = SettingsFile.read(file)
+    assert read.settings() == {"name": "Zoë"}
+    read.replace('{"name": "备份"}')
+    assert file.read_bytes() == f'{mark}{{"name": "备份"}}'.encode(encoding)
+
+
 @pytest.mark.parametrize(("agent", "name", "text"), SAMPLES)
 def test_a_file_edited_since_loses_only_what_is_ours(agent, name, text):
     file = save(name, text)
