@@ -1,6 +1,6 @@
 """Events that a hook could not deliver: a private, redacted file each, until a daemon takes them.
 
-The hook imports this, so it needs only the standard library.
+The hook imports this, so importing it loads only the standard library.
 """
 
 import json

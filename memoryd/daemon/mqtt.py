@@ -15,6 +15,7 @@ from urllib.parse import unquote, urlsplit
 import structlog
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
+from tenacity import AsyncRetrying, retry_if_exception_type, retry_if_result, wait_exponential
 
 from memoryd.config.home import Home
 from memoryd.daemon.bus import Bus, Subscription
@@ -29,7 +30,9 @@ PORTS = {"mqtt": 1883, "mqtts": 8883}
 BODIES: dict[str, type[Remember | AddTurns]] = {"remember": Remember, "turns": AddTurns}
 AT_LEAST_ONCE = 1
 KEEPALIVE_SECONDS, REPLY_SECONDS, GOODBYE_SECONDS = 30, 10, 2
-FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 15
+BACK_OFF = wait_exponential(multiplier=0.25, max=15)
+# After a connection that lasted this long, the back-off starts afresh.
+STEADY_SECONDS = 15
 # A broker waits for our acknowledgements, so only messages sent with QoS 0 can pile up.
 WAITING_MESSAGES = 1000
 
@@ -65,21 +68,24 @@ class Bridge:
 
     async def run(self) -> None:
         """Stay connected until cancelled, reconnecting with back-off."""
-        pause = FIRST_PAUSE_SECONDS
+        until_steady = AsyncRetrying(
+            retry=retry_if_result(lambda lasted: lasted < STEADY_SECONDS), wait=BACK_OFF
+        )
         with self._bus.subscribe(Event) as events:
             while True:
-                began = time.monotonic()
-                try:
-                    await self._run_connection(events)
-                except Exception as error:  # Whatever it was, it must end only this connection.
-                    reason = str(error) or type(error).__name__
-                    if reason != self._status.error:
-                        log.warning("mqtt disconnected", broker=self._status.broker, error=reason)
-                    self._report(error=reason)
-                if time.monotonic() - began > LONGEST_PAUSE_SECONDS:
-                    pause = FIRST_PAUSE_SECONDS
-                await asyncio.sleep(pause)
-                pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+                await until_steady(self._try_connection, events)
+
+    async def _try_connection(self, events: Subscription) -> float:
+        """Run one connection, report why it ended, and return the seconds that it lasted."""
+        began = time.monotonic()
+        try:
+            await self._run_connection(events)
+        except Exception as error:  # Whatever it was, it must end only this connection.
+            reason = str(error) or type(error).__name__
+            if reason != self._status.error:
+                log.warning("mqtt disconnected", broker=self._status.broker, error=reason)
+            self._report(error=reason)
+        return time.monotonic() - began
 
     def _report(self, **changes: object) -> None:
         self._status = self._status.model_copy(update=changes)
@@ -141,24 +147,28 @@ class Bridge:
     async def _receive(self, link: "_Connection") -> None:
         """Acknowledge each message once it is stored, or is known to be one that never can be."""
         while message := await link.messages.get():
-            pause, topic = FIRST_PAUSE_SECONDS, message.topic
             # An empty payload is how a retained message is cleared.
-            while topic in self._inboxes and message.payload:
-                try:
-                    await self._store(self._inboxes[topic], bytes(message.payload))
-                    self._report(accepted=self._status.accepted + 1)
-                except StoreError as error:
-                    log.warning("mqtt message waits for the store", topic=topic, error=str(error))
-                    await asyncio.sleep(pause)
-                    pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
-                    continue
-                except Exception as error:
-                    # Only our own errors are known to quote nothing from the message.
-                    reason = str(error) if isinstance(error, MemorydError) else type(error).__name__
-                    log.warning("mqtt message refused", topic=topic, error=reason)
-                    self._report(refused=self._status.refused + 1, refusal=f"{topic}: {reason}")
-                break
+            if message.topic in self._inboxes and message.payload:
+                until_stored = AsyncRetrying(
+                    retry=retry_if_exception_type(StoreError), wait=BACK_OFF
+                )
+                await until_stored(self._take, message.topic, bytes(message.payload))
             link.client.ack(message.mid, message.qos)
+
+    async def _take(self, topic: str, body: bytes) -> None:
+        """Store a message or count it as refused. Only a failure of the store is raised."""
+        try:
+            await self._store(self._inboxes[topic], body)
+        except StoreError as error:
+            log.warning("mqtt message waits for the store", topic=topic, error=str(error))
+            raise
+        except Exception as error:
+            # Only our own errors are known to quote nothing from the message.
+            reason = str(error) if isinstance(error, MemorydError) else type(error).__name__
+            log.warning("mqtt message refused", topic=topic, error=reason)
+            self._report(refused=self._status.refused + 1, refusal=f"{topic}: {reason}")
+        else:
+            self._report(accepted=self._status.accepted + 1)
 
     async def _store(self, kind: type[Remember | AddTurns], body: bytes) -> None:
         limits = self._limits

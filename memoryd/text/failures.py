@@ -5,6 +5,8 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
+from memoryd.text.colours import without_colours
+
 # Every error line holds one of these. Looking for them is far quicker than the patterns below.
 _HINTS = (
     *("err", "fail", "fatal", "exception", "panic", "denied", "not found", "no such", "cannot"),
@@ -40,7 +42,6 @@ _SOURCE = re.compile(
     re.VERBOSE,
 )
 _WARNING = re.compile(r"\[warn(?:ing)?\]|^(?:npm )?warn(?:ing)?\b|warning: ")
-_COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[a-zA-Z]")
 _WIDEST = 400
 _BLOCK = 1 << 18
 _NOTE_ROOM = len("\n[… 1234567890 characters left out]\n")
@@ -130,4 +131,4 @@ def _excerpt(line: str) -> str | None:
 
 
 def _plain(line: str) -> str:
-    return _COLOUR.sub("", line).strip()
+    return without_colours(line).strip()

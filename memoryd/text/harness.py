@@ -10,6 +10,7 @@ from memoryd.text.rules_block import without_block
 _USER_TAGS = "|".join(tag for agent in AGENTS.values() for tag in agent.harness_tags)
 _USER_BLOCK = re.compile(rf"<({_USER_TAGS})(?:\s[^<>]{{0,500}})?>")
 # What a terminal would act on and not show: colours and cursor moves, links and titles, charsets.
+# Libraries either leave links in, or take the text that follows a stray escape character too.
 _ESCAPE = re.compile(
     r"\x1b(?:\[[0-?]{0,60}[ -/]{0,4}[@-~]"
     r"|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-9A-Z]|[78=>M])"

@@ -174,6 +174,7 @@ def test_passwords_with_symbols_go_whole(place):
         f"-ghp_{RANDOM}",
         f"next=%2Fhome%3Dghp_{RANDOM}",
         f"\x1b[1mpassword\x1b[0m: \x1b[32m{RANDOM}\x1b[0m",
+        f"\x1b]8;;https://ci:{RANDOM}@example.com\x07the build\x1b]8;;\x07",
         f"/bot1234567890:AA{RANDOM}/getMe",
         f"id.pem:1:{BEGIN}\nid.pem-2-{RANDOM}",
         f'"{BEGIN}\\n" +\n  "{RANDOM}\\n" +',

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from markdown_it import MarkdownIt
 
+from memoryd.text.colours import without_colours
+
 _FOLDERS = re.compile(r"(?<![\w:/.~\])>}*-])(?:/[\w.@-]+){2,40}/(?=[\w.@\[\]-]+/[\w.@\[\]-])")
-_NOISE = re.compile(r"\x1b\[[0-9;?]{0,20}[a-zA-Z]|</?\w{0,20}error>|[=_─━⎯-]{4,}|[┃│]")
+_NOISE = re.compile(r"</?\w{0,20}error>|[=_─━⎯-]{4,}|[┃│]")
 _CLOCK = re.compile(r"^\[?[\dT-]{0,11} ?\d\d:\d\d:\d\d[\d.,Z]*\]? ")
 _NAMED_ERROR = re.compile(r"(?i:error|exception|fatal|panic)[^:]{0,12}: +\S+ \S")
 _REPORT_CHARS = 260
@@ -29,7 +31,8 @@ def without_folders(text: str) -> str:
 
 def quote(output: str, limit: int) -> str:
     """Shorten a line of output, without its timestamp, colours and box drawing."""
-    return shorten(without_folders(_NOISE.sub("", _CLOCK.sub("", output[: limit * 8]))), limit)
+    line = _CLOCK.sub("", without_colours(output[: limit * 8]))
+    return shorten(without_folders(_NOISE.sub("", line)), limit)
 
 
 def error_reports(errors: Sequence[str]) -> list[str]:

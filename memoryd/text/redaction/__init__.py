@@ -1,25 +1,24 @@
 """Replace secrets by a mark, before anything is written.
 
 A secret is known by its own shape (`shapes`), by where it stands (`places`), or by the name that it
-is given (`named`). Every imported byte passes through here, and so does the hook, which loads no
-library. So a pattern is compiled and run only on text that holds its cue word, and none reads
+is given (`named`). Every imported byte passes through here, and so does the hook, which must start
+quickly. So a pattern is compiled and run only on text that holds its cue word, and none reads
 further than a fixed distance without moving on.
 """
 
-import re
-
+from memoryd.text.colours import without_colours
 from memoryd.text.redaction import named, places, shapes
 from memoryd.text.redaction.values import REDACTED, Span
 
 __all__ = ["REDACTED", "redact", "secrets_in"]
 
-_COLOUR = r"\x1b\[[0-9;]{0,40}[mK]"
 _MAX_PASSES = 4
 
 
 def redact(text: str) -> str:
     """Return the text with each key, token and password replaced by `[REDACTED]`."""
-    plain = _without_colour(text)
+    # Colour codes can stand between a name and its value, or inside either.
+    plain = without_colours(text)
     # A mark can uncover the start of a secret that was joined to the one before it.
     for _ in range(_MAX_PASSES):
         if not (spans := _find(plain)):
@@ -30,13 +29,8 @@ def redact(text: str) -> str:
 
 def secrets_in(text: str) -> list[str]:
     """What `redact` would replace."""
-    plain = _without_colour(text)
+    plain = without_colours(text)
     return [plain[start:end] for start, end in _find(plain)]
-
-
-def _without_colour(text: str) -> str:
-    """Colour codes can stand between a name and its value, or inside either."""
-    return re.sub(_COLOUR, "", text) if "\x1b" in text else text
 
 
 def _find(text: str) -> list[Span]:
