@@ -29,9 +29,10 @@ def history(
         output.note("No session is known to have edited it. `recall --file` finds mentions of it.")
     for position, change in enumerate(reply.changes):
         session = change.session
-        place = [session.project] * everywhere + [change.path]
+        place = [session.project, change.path] if everywhere else [change.path]
         parts = (change.edits[-1], output.when(change.at), *place, f"session {session.short_id}")
-        output.say("\n" * bool(position) + " ".join("  ".join(parts).splitlines()), "cyan")
+        gap = "\n" if position else ""
+        output.say(gap + " ".join("  ".join(parts).splitlines()), "cyan")
         for name, text in ("Why", change.why), ("Done", change.outcome), ("Commit", change.commit):
             if text:
                 output.say(f"{name}: {text}")

@@ -195,15 +195,15 @@ def side_reasons(headers: Mapping[str, str], body: Json, history: list[Json]) ->
     if brief and not tools and system.startswith("You are a context summarization assistant"):
         return ["summary call"]
     limit = requests.token_limit(body)
-    signs = {
-        "few tools": 3 * (tools <= 2),
-        "few messages": 3 * brief,
-        "short system prompt": 2 * (len(system) < 500),
-        "low token limit": 3 * (limit is not None and limit <= 300),
-        "side phrase": 2 * (len(system) < 2000 and bool(_PHRASE.search(system))),
-    }
-    found = [sign for sign, points in signs.items() if points]
-    return found if sum(signs.values()) >= SIDE_SCORE else []
+    signs = (
+        ("few tools", 3, tools <= 2),
+        ("few messages", 3, brief),
+        ("short system prompt", 2, len(system) < 500),
+        ("low token limit", 3, limit is not None and limit <= 300),
+        ("side phrase", 2, len(system) < 2000 and bool(_PHRASE.search(system))),
+    )
+    found = {sign: points for sign, points, holds in signs if holds}
+    return list(found) if sum(found.values()) >= SIDE_SCORE else []
 
 
 def is_aside(headers: Mapping[str, str], history: list[Json]) -> bool:

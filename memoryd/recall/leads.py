@@ -68,7 +68,7 @@ class LeadFinder:
         for passage in [p for p in ranked if p.ref.kind == "turn"][:_PLACES]:
             if passage.ref.id not in read:
                 turns = await self._around(passage.ref.id)
-                read.update(turn.id for turn in turns[: -_TURNS_BEFORE or None] or turns)
+                read.update(turn.id for turn in turns[:-_TURNS_BEFORE] or turns)
                 if fix := await asyncio.to_thread(find_fix, turns, subject):
                     found.append((fix[0], fix[1].worked[0].at, fix[1], {t.id for t in turns}))
         if not found:

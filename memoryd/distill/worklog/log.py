@@ -110,7 +110,8 @@ class Selection:
             elif novelty or line.kind == "asked":
                 self._taken[line.text] = line
                 self._said |= phrases
-                self._asked += cost * (line.kind == "asked")
+                if line.kind == "asked":
+                    self._asked += cost
                 self._spent += cost
                 room -= cost
 

@@ -36,9 +36,12 @@ def names_by_file(ledger: Ledger, log: str, turns: Sequence[Turn], room: int) ->
         home = homes.get(name) or (_OTHER_FILES if is_file(name) else _LOOSE)
         cost = len(name) + 1 + (0 if home in groups else len(home) + 2)
         if cost <= left and (home != _LOOSE or cost <= loose):
-            groups.setdefault(home, []).extend([name] * (name != home))
+            group = groups.setdefault(home, [])
+            if name != home:
+                group.append(name)
             left -= cost
-            loose -= cost * (home == _LOOSE)
+            if home == _LOOSE:
+                loose -= cost
     lines = [
         f"\n{home}: {' '.join(names)}" if names else f"\n{home}"
         for home, names in sorted(

@@ -51,8 +51,9 @@ def agent_lines(turn: Turn, place: Place) -> Iterator[Line]:
         text = shorten(statement.text, 2 * LONGEST)
         if delegated:
             kind, text = "asked", f"Of a subagent: {text}"
-        if n < 2 and statement.observes:
-            score += 0.08 * (place.closing or place.replying or place.acted_on or delegated)
+        prominent = place.closing or place.replying or place.acted_on or delegated
+        if n < 2 and statement.observes and prominent:
+            score += 0.08
         score = round(min(weight * score * max(0.97**n, 0.75), 1), 3)
         yield Line(kind, text, turn.at, score, (turn.id,))
 
