@@ -253,7 +253,7 @@ class RecallSettings(Section):
     floor: float = Field(default=0.28, ge=0, le=1)
     """A query returns nothing unless some passage is this relevant. 0 turns it off."""
     strict_floor: float = Field(default=0.45, ge=0, le=1)
-    """How relevant each hit must be in a strict recall, such as a hook's."""
+    """How relevant each hit of a strict recall must be, and each memory added to a prompt."""
 
     @property
     def plain(self) -> bool:
@@ -273,7 +273,7 @@ class RecallSettings(Section):
 
 class RerankerSettings(Section):
     model: str | None = None
-    """A cross-encoder's name or folder. Strict recalls, such as a hook's, do without it."""
+    """A cross-encoder's name or folder. Hooks and strict recalls do without it."""
     candidates: int = Field(default=25, ge=2, le=1000)
     """How many of the best passages it reads."""
 
