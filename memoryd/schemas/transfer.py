@@ -9,7 +9,7 @@ from memoryd.schemas import records
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.requests import ExportKind, LastIds, Name, Text
 
-FORMAT = 1
+VERSION = 1
 
 # Older exports have lines of this kind. It only indexed their turns, so loading passes over it.
 RetiredKind = Literal["directive"]
@@ -206,8 +206,8 @@ def parse_line(
     if line.get("kind") == "directive" and number > 1:
         return "directive", {}
     kind, stored = next((k for k in SHAPES if k == line.get("kind")), None), line.get("stored")
-    if kind == "header" and line.get("memoryd_export") != FORMAT:
-        raise InvalidInputError(f"this memoryd reads only exports of format {FORMAT}: upgrade it")
+    if kind == "header" and line.get("memoryd_export") != VERSION:
+        raise InvalidInputError(f"this memoryd reads only exports of version {VERSION}: upgrade it")
     if kind is None or not isinstance(stored, dict) or (kind == "header") != (number == 1):
         raise InvalidInputError(f"line {number} does not belong there in an export")
     try:

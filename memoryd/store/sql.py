@@ -72,7 +72,7 @@ def load_statements(package: str) -> dict[str, str]:
 
 
 def load_migrations(package: str) -> list[str]:
-    """The scripts in a package's `migrations` folder. The nth leads to format n."""
+    """The scripts in a package's `migrations` folder. The nth leads to schema version n."""
     scripts = sorted((files(package) / "migrations").iterdir(), key=lambda file: file.name)
     return [file.read_text(encoding="utf-8") for file in scripts if file.name.endswith(".sql")]
 
@@ -80,8 +80,8 @@ def load_migrations(package: str) -> list[str]:
 def refuse_newer(where: object, version: int, newest: int) -> None:
     if version > newest:
         raise StoreError(
-            f"the store {where} has format {version}, from a newer memoryd; this one reads up to"
-            f" format {newest}. Upgrade memoryd. The store was not changed."
+            f"the store {where} has schema version {version}, from a newer memoryd; this one"
+            f" reads up to {newest}. Upgrade memoryd. The store was not changed."
         )
 
 

@@ -94,7 +94,7 @@ async def test_a_damaged_export_is_refused_and_an_edited_one_redacted(tmp_path):
         for damaged, cause in [
             (lines[:-1], "cut short"),
             ([lines[0], *lines[2:]], "removed"),
-            ([lines[0].replace('export": 1', 'export": 2'), *lines[1:]], "format 1"),
+            ([lines[0].replace('export": 1', 'export": 2'), *lines[1:]], "version 1"),
             ([line.replace('"user"', '"nobody"') for line in lines], "role"),
         ]:
             with pytest.raises(InvalidInputError, match=cause):

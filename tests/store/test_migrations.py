@@ -131,7 +131,7 @@ async def test_a_migration_that_breaks_a_constraint_is_undone(
     database, add_migrations, script, cause
 ):
     add_migrations(sqlite, ADD_TABLE, f"INSERT INTO notes VALUES ('a'); {script}")
-    with pytest.raises(StoreError, match=f"to format {len(sqlite.MIGRATIONS)}: .*{cause}"):
+    with pytest.raises(StoreError, match=f"schema version {len(sqlite.MIGRATIONS)}: .*{cause}"):
         await upgrade(database)
     assert query(database, "PRAGMA user_version") == [(len(sqlite.MIGRATIONS) - 1,)]
     assert query(database, "SELECT * FROM notes") == []

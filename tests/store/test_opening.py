@@ -26,7 +26,7 @@ async def text_file(database):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (newer_store, "format 999, from a newer memoryd"),
+        (newer_store, "schema version 999, from a newer memoryd"),
         (foreign_database, "another program's database"),
         (empty_foreign_database, "another program's database"),
         (text_file, "not a database"),

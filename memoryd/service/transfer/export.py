@@ -7,7 +7,7 @@ from memoryd.schemas.records import Memory, Session, Turn
 from memoryd.schemas.replies import ExportPage, Reply
 from memoryd.schemas.requests import Export, ExportKind
 from memoryd.schemas.settings import MIB
-from memoryd.schemas.transfer import FORMAT, SHAPES
+from memoryd.schemas.transfer import SHAPES, VERSION
 from memoryd.service.grants import Grant
 from memoryd.service.runtime import Runtime
 from memoryd.service.views import Views
@@ -25,7 +25,7 @@ async def export(runtime: Runtime, grant: Grant, request: Export) -> ExportPage:
         last_ids = await runtime.store.read.transfer.last_ids()
         header = {
             "kind": kind,
-            "memoryd_export": FORMAT,
+            "memoryd_export": VERSION,
             "stored": {"last_ids": dict(last_ids)},
         }
         return ExportPage(rows=[header], next=Export(kind="project", until=last_ids, lines=1))

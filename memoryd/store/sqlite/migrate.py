@@ -1,4 +1,4 @@
-"""The format version, and the numbered migrations that lead to it.
+"""The schema version, and the numbered migrations that lead to it.
 
 To change a constraint, a migration rebuilds the table: create `new_x`, copy the rows, drop `x`,
 rename `new_x` to `x`, and create its indexes and triggers again. `migrate` keeps the rows that
@@ -24,13 +24,13 @@ BROKEN_REFERENCES = "SELECT count(*) FROM pragma_foreign_key_check"
 MIGRATIONS = load_migrations(__package__)
 
 
-async def format_version(path: Path, db: aiosqlite.Connection) -> int:
+async def schema_version(path: Path, db: aiosqlite.Connection) -> int:
     [identity] = await db.execute_fetchall(IDENTITY)
     return known_version(path, *identity)
 
 
 def known_version(path: Path, application: int, version: int, tables: int) -> int:
-    """The store's format, or 0 if it is empty. Raises if it is newer, or not memoryd's."""
+    """The store's schema version, or 0 if it is empty. Raises if it is newer, or not memoryd's."""
     if (tables or application or version) and application != APPLICATION_ID:
         raise StoreError(f"{path} is another program's database")
     refuse_newer(path, version, len(MIGRATIONS))
@@ -38,14 +38,16 @@ def known_version(path: Path, application: int, version: int, tables: int) -> in
 
 
 async def migrate(path: Path, db: aiosqlite.Connection, version: int) -> None:
-    """Apply the migrations after `version`, each in one transaction with its format number."""
+    """Apply the migrations after `version`, each in one transaction with its number."""
     # With foreign keys on, dropping a table would delete the rows that refer to it.
     await db.execute_fetchall("PRAGMA foreign_keys = OFF")
     for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
         try:
             await _apply(path, db, number, script)
         except sqlite3.IntegrityError as error:
-            raise StoreError(f"cannot upgrade {path} to format {number}: {error}") from error
+            raise StoreError(
+                f"cannot upgrade {path} to schema version {number}: {error}"
+            ) from error
     await db.execute_fetchall("PRAGMA foreign_keys = ON")
 
 

@@ -21,7 +21,7 @@ from memoryd.store.sqlite.backup import Backups
 from memoryd.store.sqlite.connection import SqliteConnection, Writer, connect, store_errors
 from memoryd.store.sqlite.index.search import Index
 from memoryd.store.sqlite.integrity import find_damage, repair_indexes
-from memoryd.store.sqlite.migrate import MIGRATIONS, format_version, migrate
+from memoryd.store.sqlite.migrate import MIGRATIONS, migrate, schema_version
 from memoryd.store.tables import Tables
 from memoryd.store.tables.forgetting import Deletion, Sought
 
@@ -212,7 +212,7 @@ async def _version(path: Path) -> int:
     except OSError as error:
         raise StoreError(f"the store {path} cannot be opened: {error.strerror}") from error
     async with AsyncExitStack() as stack:
-        return await format_version(path, await connect(stack, path, writes=False))
+        return await schema_version(path, await connect(stack, path, writes=False))
 
 
 async def _open_writer(stack: AsyncExitStack, path: Path, version: int) -> aiosqlite.Connection:
