@@ -1,9 +1,13 @@
 """Embedders and cross-encoders on ONNX Runtime, with no torch, from a folder or the hub."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+# Importing ONNX Runtime would otherwise save an id for this machine, and report to Microsoft.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
 import onnxruntime
@@ -32,7 +36,6 @@ class Export:
         self._tokenizer = Tokenizer.from_file(str(tokenizer))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(MOST_TOKENS)
-        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         # One thread: a short text gains little from more, and the agent needs the other cores.
         options.intra_op_num_threads = options.inter_op_num_threads = 1

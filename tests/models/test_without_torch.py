@@ -27,7 +27,7 @@ async def why_unavailable(home, model):
         return (await app.until(lambda status: status.model.error)).model.error
 
 
-def test_the_default_model_imports_no_torch():
+def test_the_default_model_imports_no_torch_and_saves_no_id_for_telemetry():
     script = """if True:
         import sys
         from memoryd.models.embedder import load_embedder
@@ -35,6 +35,7 @@ def test_the_default_model_imports_no_torch():
         print(load_embedder(EmbeddingSettings().model).embed(["a"]).shape, "torch" in sys.modules)
     """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "(1, 384) False\n"
+    assert list(Path.home().iterdir()) == []
 
 
 async def test_status_says_that_a_folder_is_missing(tmp_path):
