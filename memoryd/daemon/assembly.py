@@ -48,7 +48,7 @@ async def open_service(
         )
         bus = Bus(settings.bus)
         model = settings.embedding
-        embedder = lazy_embedder(model, bus.publish, keep=mode != "daemon")
+        embedder = lazy_embedder(model, bus.publish)
         reranker = None
         if name := settings.reranker.model:
             reranker = LazyModel(name, load_reranker, model.retry_seconds, bus.publish)

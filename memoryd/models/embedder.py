@@ -36,14 +36,12 @@ class Reranker(Protocol):
         """How well each text answers the query: higher is better, on the model's own scale."""
 
 
-def lazy_embedder(
-    settings: EmbeddingSettings, publish: Publish, *, keep: bool
-) -> LazyModel[Embedder]:
+def lazy_embedder(settings: EmbeddingSettings, publish: Publish) -> LazyModel[Embedder]:
     """Return the embedder that the settings name.
 
-    With `keep`, a process loads it only once, as suits one that opens the service for each call.
+    A process loads it only once, however often it opens the service.
     """
-    load: Callable[[str], Embedder] = _kept_embedder if keep else load_embedder
+    load: Callable[[str], Embedder] = _kept_embedder
     tag: Callable[[str], str] = model_tag
     if settings.url:
         from memoryd.models.server import ServerEmbedder
