@@ -1,6 +1,6 @@
 import asyncio
 import json
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from memoryd.capture.importer import import_files
 from memoryd.schemas.settings import Limits
@@ -66,7 +66,7 @@ def test_writers_and_readers_share_the_store_with_an_import_and_a_fold(start_dae
     daemon.api("turns", {"turns": [turn(0, "the canary sings", session="other")]})
     with ThreadPoolExecutor(9) as pool:
         jobs = [pool.submit(daemon.cli, "import", file), *(pool.submit(write, n) for n in range(8))]
-        while not all(job.done() for job in jobs):
+        while wait(jobs, timeout=0.05).not_done:
             assert daemon.api("recall", {"query": "canary"})["hits"][0]["session"] == "other"
         for job in jobs:
             job.result()

@@ -5,10 +5,13 @@ import os
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import NamedTuple
 
+from tests.support.forking import ForkServer
 from tests.support.waiting import wait_until
 
 COMMAND = (sys.executable, "-m", "memoryd")
@@ -22,18 +25,19 @@ INHERITED = {"HF_HOME": str(_cache / "huggingface")} | {
     for name, value in os.environ.items()
     if name in PASSED_ON or name.startswith(("HF_", "SSL_CERT_"))
 }
+USUAL = INHERITED | {"HF_HUB_DISABLE_TELEMETRY": "1", "PYTHONUTF8": "1", "TZ": "UTC"}
+# Tests run side by side, so more threads for arithmetic would only spin.
+USUAL |= {"OMP_NUM_THREADS": "1"}
+# How the names begin of the variables that Python and the libraries read only once.
+READ_AT_IMPORT = ("PYTHON", "LANG", "LC_", "LD_", "HF_", "OMP_")
+
+_forks = ForkServer(USUAL | {"HOME": os.devnull, "PYDANTIC_DISABLE_PLUGINS": "__all__"})
 
 
 def clean_environment(folder):
     """Variables for a user whose HOME and MEMORYD_HOME are inside `folder`."""
     (folder / "user").mkdir(exist_ok=True)
-    return INHERITED | {
-        "HOME": str(folder / "user"),
-        "MEMORYD_HOME": str(folder / "memoryd"),
-        "HF_HUB_DISABLE_TELEMETRY": "1",
-        "PYTHONUTF8": "1",
-        "TZ": "UTC",
-    }
+    return USUAL | {"HOME": str(folder / "user"), "MEMORYD_HOME": str(folder / "memoryd")}
 
 
 def _with(changes):
@@ -42,19 +46,37 @@ def _with(changes):
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 
+def _read_at_import(env):
+    return {name: value for name, value in env.items() if name.startswith(READ_AT_IMPORT)}
+
+
+def _start(args, cwd, env, streams):
+    """Fork the command, or start Python anew if a fork would miss some of `env`."""
+    args = [str(arg) for arg in args]
+    if _read_at_import(env) == _read_at_import(USUAL):
+        return _forks.start(args, cwd, env, streams)
+    stdin, stdout, stderr = streams
+    return subprocess.Popen(
+        [*COMMAND, *args], cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr
+    )
+
+
 def run_cli(*args, cwd=None, stdin=None, check=True, **env):
     """Run a command to its end, by default in HOME. Returns a CompletedProcess with text."""
     env = _with(env)
-    done = subprocess.run(
-        [*COMMAND, *map(str, args)],
-        cwd=cwd or env["HOME"],
-        env=env,
-        input=stdin or "",
-        capture_output=True,
-        encoding="utf-8",
-        errors="surrogateescape",
-        timeout=110,
-    )
+    text_file = partial(TemporaryFile, "w+", encoding="utf-8", errors="surrogateescape")
+    with text_file() as given, text_file() as output, text_file() as errors:
+        given.write(stdin or "")
+        given.seek(0)
+        process = _start(args, cwd or env["HOME"], env, (given, output, errors))
+        try:
+            code = process.wait(110)
+        finally:
+            process.kill()
+            process.wait()
+        output.seek(0)
+        errors.seek(0)
+        done = subprocess.CompletedProcess(args, code, output.read(), errors.read())
     assert "Traceback (most recent call last)" not in done.stderr, done.stderr
     assert not check or done.returncode == 0, f"exit {done.returncode}: {done.stderr}"
     return done
@@ -63,15 +85,8 @@ def run_cli(*args, cwd=None, stdin=None, check=True, **env):
 def spawn_cli(*args, output, **env):
     """Start a command that appends all it prints to the file `output`. The caller ends it."""
     env = _with(env)
-    with output.open("a") as file:
-        return subprocess.Popen(
-            [*COMMAND, *map(str, args)],
-            cwd=env["HOME"],
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=file,
-            stderr=file,
-        )
+    with Path(os.devnull).open() as nothing, output.open("a") as file:
+        return _start(args, env["HOME"], env, (nothing, file, file))
 
 
 class Response(NamedTuple):
