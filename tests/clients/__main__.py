@@ -1,7 +1,6 @@
 """Run the real agent clients against memoryd and a scripted model."""
 
 import argparse
-import shutil
 import signal
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from tests.clients.agents import AGENTS
 from tests.clients.scenarios import as_chat_model, coming_and_going, directly, through_gateway
 from tests.clients.trial import trial
 
+INSTALL = Path(__file__).resolve().parents[2] / "scripts" / "install-clients"
 SCENARIOS = {
     "direct": directly,
     "observe": through_gateway,
@@ -24,16 +24,8 @@ SCENARIOS = {
 
 
 def install(prefix):
-    """Install the pinned versions. Only the scripts that put a client's binary in place run."""
-    prefix.mkdir()
-    for name in ("package.json", "package-lock.json"):
-        shutil.copy(Path(__file__).with_name(name), prefix)
-    for arguments in (
-        ["install", "--ignore-scripts", "--engine-strict", "--no-audit", "--no-fund"],
-        ["rebuild", "@anthropic-ai/claude-code", "opencode-ai", "@opencode/cli"],
-    ):
-        if subprocess.run(["npm", *arguments], cwd=prefix, timeout=900, check=False).returncode:
-            sys.exit("npm could not install the clients.")
+    if subprocess.run([INSTALL, prefix], timeout=900, check=False).returncode:
+        sys.exit("npm could not install the clients.")
     return prefix
 
 
@@ -71,7 +63,7 @@ def main():
     parser.add_argument("--clients", type=Path, metavar="FOLDER", help="an npm prefix with them")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder for what is made")
     parser.add_argument("--way", choices=SCENARIOS, help="only this scenario")
-    parser.add_argument("--jobs", type=int, default=2, help="how many trials run at once")
+    parser.add_argument("--jobs", type=int, default=3, help="how many trials run at once")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that what we started is ended.
     if unknown := set(options.agents) - set(AGENTS):

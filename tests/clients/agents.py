@@ -33,6 +33,8 @@ class Agent:
         self.env = {name: env[name] for name in ("PATH", "HOME", "MEMORYD_HOME", "TZ")}
         self.env |= {"DO_NOT_TRACK": "1", "NO_COLOR": "1", "PWD": str(project)}
         self.env["MEMORYD_HOOK_SECONDS"] = "9"  # A busy machine must not fail the trial.
+        # Clients on Node.js would compile their scripts again at each start.
+        self.env["NODE_COMPILE_CACHE"] = str(clients / "node_modules" / ".cache" / "compiled")
 
     def point_at(self, url):
         """Use the model server at `url`, which has no /v1. The client chooses the model."""
