@@ -1,11 +1,13 @@
 import os
 from collections import defaultdict
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
 import pytest
 
+from memoryd.models.onnx import OnnxEmbedder
 from tests.support import Daemon, clean_environment, run_cli, service
 from tests.support.postgres import Postgres
 
@@ -29,6 +31,13 @@ def _environment(folder):
 def _session_sandbox(tmp_path_factory):
     """Fixtures that outlive a test are kept from the real home too."""
     with _environment(tmp_path_factory.mktemp("session")):
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _embed_each_text_once():
+    """Many tests store the same texts, and a model always gives a text the same vector."""
+    with mock.patch.object(OnnxEmbedder, "_embed", cache(OnnxEmbedder._embed)):
         yield
 
 

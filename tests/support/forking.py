@@ -104,7 +104,18 @@ def _import_memoryd():
     for name in LATE_IMPORTS:
         import_module(name)
     _build_models(import_module("memoryd.schemas.model").Model)
+    _load_embedder()
     gc.freeze()
+
+
+def _load_embedder():
+    """Load the default one, unless that takes a download, whose threads a fork would lose."""
+    from memoryd.models import base, embedder, hub
+    from memoryd.schemas.settings import EmbeddingSettings
+
+    name = EmbeddingSettings().model
+    if all(hub.knows(base.EXPORTS[name], file) for file in (base.ONNX_WEIGHTS[0], hub.TOKENIZER)):
+        embedder._kept_embedder(name)
 
 
 def _build_models(base):
