@@ -20,9 +20,9 @@ from sklearn.linear_model import LogisticRegression
 
 from memoryd.distill.classifier import BUCKETS, FITTED_ON, features
 from memoryd.distill.handoff.messages import read_statements
-from memoryd.distill.learning.sentences import own_sentences
 from memoryd.distill.learning.setting import cues_of
 from memoryd.models.embedder import load_embedder
+from memoryd.reading.typed import own_sentences
 
 HERE = Path(__file__).parent
 # The weight of a real sentence, beside a written one's 1. Real lasting ones are scarce.

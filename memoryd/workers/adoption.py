@@ -8,7 +8,7 @@ from memoryd.distill.classifier import FITTED_ON, Floats
 from memoryd.distill.learning import marks
 from memoryd.distill.learning.likeness import DOUBTFUL, recurs, restates, takes_back
 from memoryd.distill.learning.remarks import Embed, Remark, read_remarks
-from memoryd.distill.learning.sentences import typed_sentences
+from memoryd.reading.typed import typed_sentences
 from memoryd.schemas.records import Memory, Ref, Session, Turn, default_importance
 from memoryd.store.tables import Tables
 from memoryd.store.tables.projects import GLOBAL_ID

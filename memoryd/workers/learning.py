@@ -12,7 +12,7 @@ from memoryd.distill.learning.remarks import (
     lasting,
     read_remarks,
 )
-from memoryd.distill.learning.sentences import question_and_words, typed_sentences
+from memoryd.reading.typed import question_and_words, typed_sentences
 from memoryd.schemas.events import HandoffWritten, MemoryStored
 from memoryd.schemas.records import Item, Memory, MemoryType, Ref, Session, Turn
 from memoryd.store.tables import Tables

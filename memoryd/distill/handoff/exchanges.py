@@ -10,8 +10,8 @@ from itertools import pairwise, takewhile
 from memoryd.distill.classifier import classifier
 from memoryd.distill.handoff.messages import Statement, read_statements
 from memoryd.distill.handoff.shell import Step, read_steps
-from memoryd.distill.learning.sentences import typed_sentences
 from memoryd.distill.worklog.tools import edited_paths, failure_in, is_shell
+from memoryd.reading.typed import typed_sentences
 from memoryd.schemas.records import Turn
 from memoryd.text.failures import error_lines
 

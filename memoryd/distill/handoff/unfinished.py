@@ -9,11 +9,11 @@ from memoryd.distill.handoff.exchanges import Exchange, Run
 from memoryd.distill.handoff.hindsight import Said
 from memoryd.distill.handoff.messages import Statement, finish
 from memoryd.distill.handoff.shell import Step, read_steps
-from memoryd.distill.learning.sentences import typed_sentences
 from memoryd.distill.worklog import cues
 from memoryd.distill.worklog.actions import PLAN_OPENING, is_plan, plan_steps
 from memoryd.distill.worklog.statements import shorten, word_count
 from memoryd.distill.worklog.tools import commit_in
+from memoryd.reading.typed import typed_sentences
 from memoryd.schemas.records import Note, Turn
 from memoryd.text.terms import query_terms
 

@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Sequence
 
-from memoryd.distill.learning.sentences import typed_sentences
 from memoryd.distill.worklog import write_history
 from memoryd.distill.worklog.statements import shorten, word_count
+from memoryd.reading.typed import typed_sentences
 from memoryd.recall.briefing.quotes import Intent, intent_of
 from memoryd.recall.briefing.scope import ContextScope
 from memoryd.schemas.records import Distillation, Handoff, Session, Turn

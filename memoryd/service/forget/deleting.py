@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from memoryd.distill.learning.sentences import typed_sentences
+from memoryd.reading.typed import typed_sentences
 from memoryd.schemas.records import Memory
 from memoryd.service.forget.planning import drawn_from
 from memoryd.store.protocol import Store

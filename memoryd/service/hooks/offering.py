@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from memoryd.distill.learning import marks
 from memoryd.distill.learning.remarks import read_remarks
-from memoryd.distill.learning.sentences import own_sentences
+from memoryd.reading.typed import own_sentences
 from memoryd.schemas.records import Memory
 from memoryd.schemas.requests import Hook
 from memoryd.service.grants import Grant

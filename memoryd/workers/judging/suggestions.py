@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from memoryd.distill.checks import support, without_thinking
-from memoryd.distill.learning.sentences import typed_sentences
 from memoryd.distill.verdicts import Suggested, Verdict, about_suggestions
+from memoryd.reading.typed import typed_sentences
 from memoryd.schemas.events import MemoryStored
 from memoryd.schemas.records import Memory, Ref, Turn
 from memoryd.store.tables import Tables

@@ -1,8 +1,8 @@
 """A person's own sentences in a prompt, without what they pasted or quoted."""
 
 import re
-from collections.abc import Iterator
 
+from memoryd.reading.sentences import sentences
 from memoryd.schemas.records import Turn
 from memoryd.text.authorship import typed_text
 
@@ -30,15 +30,13 @@ _HANDOVER = re.compile(
     r"|\b(?:look at|think (?:of|about)|thoughts on|check out|read) this)[ .:?]*\n(?!\n\n)",
     re.IGNORECASE,
 )
-_FENCE = re.compile(r"```|^~~~", re.MULTILINE)
 # Capture puts the agent's question on one line, and ends it with a question mark.
 _QUESTION = re.compile(r".*[?？](?= |$)")
 _NOT_PROSE = re.compile(
     r"""^(?:[>+$#<{}\[\]"│➜]|//|\ {3}|\t|\d\d:\d\d|\S+:\d+) | [{};]\s*$""", re.X
 )
-_BULLET = re.compile(r"^(?:[-*•]|\d+[.)]) ")
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!\.\.\.) +|(?<=[。！？；])")
-_ATTACHMENT = re.compile(r"\[Image #?\d*\]|\\$", re.MULTILINE)
+# A list's bullets, an attachment's label, and the mark that goes on to a new line.
+_MARKS = re.compile(r"^ {0,2}(?:[-*•]|\d+[.)]) |\[Image #?\d*\]|\\$", re.MULTILINE)
 # A terminal breaks a long line and indents the rest.
 _WRAPPED = re.compile(r"(?<=\S) ?\n {1,2}(?=[^\s*•-])")
 
@@ -59,7 +57,8 @@ def question_and_words(turn: Turn) -> tuple[str, str]:
 
 
 def own_sentences(text: str) -> list[str]:
-    prose = _ATTACHMENT.sub("", "\n".join(_FENCE.split(text)[::2])).strip()
+    """The sentences of a prompt that are not code, a log, or a document that it hands over."""
+    prose = "\n".join(text.replace("\n~~~", "\n```").split("```")[::2]).strip()
     if len(prose) > _LONGEST_TYPED or prose.count("\n") > _MOST_LINES:
         first, *rest = prose.split("\n\n")
         ends = [part for part in (first, *rest[-1:]) if "\n" not in part.strip()]
@@ -67,10 +66,10 @@ def own_sentences(text: str) -> list[str]:
     if handover := _HANDOVER.search(prose):
         prose = prose[: handover.end()]
     if document := _DOCUMENT.search(prose):
-        before = _SENTENCE_END.split(prose[: document.start()])
-        prose = " ".join(before if prose[: document.start()].endswith("\n") else before[:-1])
-    lines = _WRAPPED.sub(" ", prose).splitlines()
-    found = (s for line in lines if _is_prose(line) for s in _sentences(line))
+        before, _, introduction = prose[: document.start()].rpartition("\n")
+        prose = "\n".join([before, *sentences(introduction)[:-1]])
+    lines = _MARKS.sub("", _WRAPPED.sub(" ", prose)).splitlines()
+    found = (sentence for line in lines if _is_prose(line) for sentence in sentences(line))
     return list(dict.fromkeys(s for s in found if 3 < len(s) <= LONGEST_SENTENCE))
 
 
@@ -78,11 +77,3 @@ def _is_prose(line: str) -> bool:
     """A line of capitalised words is a heading or a table's, pasted from some tool."""
     words = [word for word in line.split() if len(word) > 3]
     return not (_NOT_PROSE.search(line) or (len(words) > 2 and all(map(str.istitle, words))))
-
-
-def _sentences(line: str) -> Iterator[str]:
-    quotes = 0
-    for sentence in _SENTENCE_END.split(_BULLET.sub("", line.strip())):
-        if quotes % 2 == 0:
-            yield " ".join(sentence.split())
-        quotes += sum(map(sentence.count, '"“”'))

@@ -1,0 +1,63 @@
+"""Finding each command that failed and later passed, with all that was done in between."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from memoryd.reading.exchanges import Action, Event, Message, Reading
+from memoryd.reading.outputs import without_numbers
+from memoryd.reading.shell import Step
+
+# Past this many events, that a command passes says little about why it once failed.
+_WITHIN = 40
+
+
+@dataclass(frozen=True)
+class Fix:
+    """The last run of a job that had an error, and the next one, which did not have it."""
+
+    first: Action
+    """The first run that had this error. What was tried from there to `failure` did not help."""
+    failure: Action
+    retry: Action
+    """It passed, or failed for another reason."""
+    before: Step
+    after: Step
+    between: tuple[Event, ...]
+
+    @property
+    def edits(self) -> list[Action]:
+        return [event for event in self.between if isinstance(event, Action) and event.is_edit]
+
+    @property
+    def messages(self) -> list[Message]:
+        return [event for event in self.between if isinstance(event, Message)]
+
+    @property
+    def steps(self) -> list[tuple[Step, Action]]:
+        """The commands that passed in between and did more than look, each with its run."""
+        runs = [event for event in self.between if isinstance(event, Action) and event.passed]
+        steps = [(step, run) for run in runs for step in run.call.steps]
+        earlier = self.retry.call.steps[: self.retry.call.steps.index(self.after)]
+        already = {step.words for step in self.failure.call.steps}
+        steps += [(step, self.retry) for step in earlier if step.words not in already]
+        return [(step, run) for step, run in steps if step.job.purpose != "look"]
+
+
+def find_fixes(reading: Reading) -> Iterator[Fix]:
+    failing: dict[tuple[str, ...], tuple[Action, Action, Step, int]] = {}
+    for place, run in enumerate(reading.events):
+        if not (isinstance(run, Action) and run.is_run):
+            continue
+        acting = [step for step in run.call.steps if step.job.name and step.job.purpose != "look"]
+        # Of a script that failed, the step that is to blame is not known: it is taken as the last.
+        for step in acting if run.passed else acting[-1:]:
+            first = run
+            if (known := failing.pop(step.job.name, None)) and place - known[3] <= _WITHIN:
+                earliest, failure, before, start = known
+                if without_numbers(failure.error) == without_numbers(run.error) and not run.passed:
+                    first = earliest
+                else:
+                    between = tuple(reading.events[start + 1 : place])
+                    yield Fix(earliest, failure, run, before, step, between)
+            if not run.passed:
+                failing[step.job.name] = first, run, step, place
