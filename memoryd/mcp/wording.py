@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from memoryd.schemas.records import NoteKind
+from memoryd.schemas.records import HandoffKind
 from memoryd.schemas.replies import (
     Checked,
     Hit,
@@ -59,7 +59,9 @@ def session(reply: SessionReport) -> str:
     notes += [f"branch {handoff.branch}"] if handoff and handoff.branch else []
     lines = [f"{about.short_id} ({', '.join(notes)}) {about.title}"]
     told = [line for line in handoff.lines if line.kind != "title"] if handoff else []
-    told.sort(key=lambda line: get_args(NoteKind).index(line.kind))  # The outcome before commands.
+    told.sort(
+        key=lambda line: get_args(HandoffKind).index(line.kind)
+    )  # The outcome before commands.
     lines += [f"{line.kind}: {line.text} ({' '.join(line.turns[-1:])})" for line in told]
     return wrap(defuse("\n".join(" ".join(line.split()) for line in lines)))
 

@@ -22,7 +22,11 @@ LineKind = Literal["asked", "decided", "found", "failed", "fixed", "changed", "o
 WorkerName = Literal[
     "encoding", "distillation", "consolidation", "decay", "handoff", "learning", "judging"
 ]
-NoteKind = Literal["title", "goal", "outcome", "detail", "commit", "files", "left", "command"]
+HandoffKind = Literal["title", "goal", "outcome", "detail", "commit", "files", "left", "command"]
+NoteKind = Literal["rule", "open", "done", "decision", "trap", "command", "file"]
+# memoryd itself writes only what a session's structure proves, and rules in a person's own words.
+Writer = Literal["person", "agent", "chat model", "memoryd"]
+Action = Literal["add", "replace", "close"]
 # Why a hook gave a session something.
 Occasion = Literal["start", "compaction", "subagent", "prompt", "file", "failure"]
 
@@ -39,6 +43,14 @@ TYPE_IMPORTANCE: dict[MemoryType, float] = {
     "reflection": 0.7,
 }
 SOURCE_IMPORTANCE: dict[Source, float] = {"cli": 0.2, "mcp": 0.1, "distillation": -0.2}
+
+_NOTE_KINDS: dict[str, NoteKind] = {
+    "inherit": "rule",
+    "derive": "open",
+    "decision": "decision",
+    "error": "trap",
+}
+_WRITERS: dict[Source, Writer] = {"mcp": "agent", "distillation": "memoryd"}
 
 # A session's identifiers and their weights.
 Ledger = dict[str, float]
@@ -84,6 +96,7 @@ class Session:
     branch: str | None = None  # The last git branch that the transcript recorded.
     folder: str | None = None  # Its first working folder.
     filed_by: int = 0  # A digest of the grant of the named token that began it, if one did.
+    noted_to: int = 0  # The id of the last turn that a writer's notes stand for.
     former_keys: bool = False  # Format 1 may have recorded some of its deliveries.
 
 
@@ -129,10 +142,41 @@ class Memory:
     replaces: int | None = None
     superseded_by: int | None = None
     closed_at: float | None = None  # When it was completed, overtaken, retired or let lapse.
+    written_by: Writer | None = None  # Set for a note that has passed the checker.
+    note_kind: NoteKind | None = None  # Set for the kinds that have no type of their own.
+    branch: str | None = None
+    paths: str = ""  # The files that it is about, one to a line.
+
+    @property
+    def kind(self) -> NoteKind | None:
+        """None for a memory that is not a note, such as a plain fact."""
+        return self.note_kind or _NOTE_KINDS.get(self.reflection_kind or self.type)
+
+    @property
+    def writer(self) -> Writer:
+        return self.written_by or _WRITERS.get(self.source, "person")
+
+    @property
+    def is_persons(self) -> bool:
+        """Whether a person wrote, edited or pinned it, so that only a person may change it."""
+        return self.pinned or self.writer == "person"
 
     @property
     def category(self) -> "Category":
         return Category[self.type.upper()]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What a writer did to a note."""
+
+    id: int
+    at: float
+    writer: Writer
+    action: Action
+    memory_id: int
+    old_id: int | None = None  # The note that it replaced.
+    undone_at: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,7 +209,7 @@ class Distillation:
 class Note(NamedTuple):
     """One line of a handoff, and the turns that it quotes."""
 
-    kind: NoteKind
+    kind: HandoffKind
     text: str
     at: float
     score: float
@@ -185,7 +229,7 @@ class Handoff:
     final: bool = False  # The session had ended or gone idle, and its open work is in memories.
     by_model: bool = False
 
-    def of_kind(self, kind: NoteKind) -> list[Note]:
+    def of_kind(self, kind: HandoffKind) -> list[Note]:
         return [note for note in self.notes if note.kind == kind]
 
     @property

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from memoryd.schemas import records
 from memoryd.schemas.model import Model
-from memoryd.schemas.records import NoteKind, Occasion
+from memoryd.schemas.records import HandoffKind, Occasion
 from memoryd.schemas.requests import Export
 
 
@@ -111,6 +111,12 @@ class MemoryView(Reply):
     importance: float
     pinned: bool
     doubted: bool
+    note: records.NoteKind | None
+    """What kind of note it is, if it is one."""
+    writer: records.Writer
+    branch: str | None
+    paths: list[str]
+    """The files that it is about."""
     fallback: bool
     duplicate_of: str | None
     similarity: float | None
@@ -239,7 +245,7 @@ class SessionView(Reply):
 
 
 class HandoffLine(Reply):
-    kind: NoteKind
+    kind: HandoffKind
     text: str
     at: datetime
     turns: list[str]

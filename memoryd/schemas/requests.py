@@ -371,6 +371,7 @@ ExportKind = Literal[
     "memory_key",
     "memory_source",
     "rewording",
+    "change",
     "ban",
     "conflict",
     "kept_apart",

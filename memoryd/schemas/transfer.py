@@ -56,6 +56,8 @@ class Session(Stored):
     branch: Text | None = None
     folder: Text | None = None
     filed_by: Hash = 0
+    noted_to: Count = 0
+    asked_to: Count = 0
     former_keys: bool = True
     """An export that does not say may come from format 1."""
 
@@ -106,6 +108,10 @@ class Memory(Stored):
     signature_hash: Hash
     text: Text
     judged: bool = False
+    written_by: records.Writer | None = None
+    note_kind: records.NoteKind | None = None
+    branch: Text | None = None
+    paths: Text = ""
 
 
 class MemoryLink(Stored):
@@ -131,6 +137,15 @@ class MemorySource(Stored):
 class Rewording(Stored):
     memory_id: Id
     first_id: Id
+
+
+class Change(Stored):
+    at: Time
+    writer: records.Writer
+    action: records.Action
+    memory_id: Id
+    old_id: Id | None
+    undone_at: Time | None
 
 
 class Ban(Stored):
@@ -190,6 +205,7 @@ SHAPES: dict[ExportKind, type[Stored]] = {
     "memory_key": MemoryKey,
     "memory_source": MemorySource,
     "rewording": Rewording,
+    "change": Change,
     "ban": Ban,
     "conflict": Conflict,
     "kept_apart": KeptApart,

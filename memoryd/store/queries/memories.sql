@@ -1,10 +1,10 @@
 -- name: add
 INSERT INTO memories (
     project_id, session_id, type, reflection_kind, source, state, importance, at, pinned, doubted,
-    fallback, replaces, text
+    fallback, replaces, text, written_by, note_kind, branch, paths
 ) VALUES (
     :project_id, :session_id, :type, :reflection_kind, :source, :state, :importance, :at, :pinned,
-    :doubted, :fallback, :replaces, :text
+    :doubted, :fallback, :replaces, :text, :written_by, :note_kind, :branch, :paths
 ) RETURNING *;
 
 -- name: known_as

@@ -41,6 +41,9 @@ ORDER BY memory_id, turn_id LIMIT :limit;
 SELECT * FROM rewordings WHERE (memory_id, first_id) > (:after, :then) AND memory_id <= :memories
 ORDER BY memory_id LIMIT :limit;
 
+-- name: read_change
+SELECT * FROM changes WHERE id > :after AND memory_id <= :memories ORDER BY id LIMIT :limit;
+
 -- name: read_ban
 SELECT * FROM bans WHERE (length, digest) > (:after, :then) ORDER BY length, digest LIMIT :limit;
 
@@ -91,11 +94,12 @@ INSERT INTO project_keys (key, project_id) VALUES (:key, :project_id) ON CONFLIC
 -- name: write_session
 INSERT INTO sessions (
     id, project_id, agent, name, parent, started_at, last_at, quiet_since, turns, waiting_tokens,
-    distilled_to, sealed_to, revision, under_pressure, filed_by, branch, folder, former_keys
+    distilled_to, sealed_to, revision, under_pressure, filed_by, branch, folder, former_keys,
+    noted_to, asked_to
 ) VALUES (
     :id, :project_id, :agent, :name, :parent, :started_at, :last_at, :quiet_since, :turns,
     :waiting_tokens, :distilled_to, :sealed_to, :revision, :under_pressure, :filed_by,
-    :branch, :folder, :former_keys
+    :branch, :folder, :former_keys, :noted_to, :asked_to
 ) ON CONFLICT DO NOTHING;
 
 -- name: write_turn
@@ -116,11 +120,12 @@ VALUES (:session_id, :source_id, :route, :fingerprint) ON CONFLICT DO NOTHING;
 -- name: write_memory
 INSERT INTO memories (
     id, project_id, session_id, type, reflection_kind, source, state, importance, at, pinned,
-    doubted, fallback, similarity, closed_at, normal_hash, signature_hash, text, judged
+    doubted, fallback, similarity, closed_at, normal_hash, signature_hash, text, judged,
+    written_by, note_kind, branch, paths
 ) VALUES (
     :id, :project_id, :session_id, :type, :reflection_kind, :source, :state, :importance, :at,
     :pinned, :doubted, :fallback, :similarity, :closed_at, :normal_hash, :signature_hash, :text,
-    :judged
+    :judged, :written_by, :note_kind, :branch, :paths
 ) ON CONFLICT DO NOTHING;
 
 -- name: write_memory_link
@@ -145,6 +150,11 @@ ON CONFLICT DO NOTHING;
 -- name: write_rewording
 INSERT INTO rewordings (memory_id, first_id)
 SELECT id, :first_id FROM memories WHERE id = :memory_id ON CONFLICT DO NOTHING;
+
+-- name: write_change
+INSERT INTO changes (at, writer, action, memory_id, old_id, undone_at)
+SELECT :at, :writer, :action, id, (SELECT id FROM memories WHERE id = :old_id), :undone_at
+FROM memories WHERE id = :memory_id;
 
 -- name: write_ban
 INSERT INTO bans (length, sieve, digest) VALUES (:length, :sieve, :digest) ON CONFLICT DO NOTHING;

@@ -11,6 +11,7 @@ from memoryd.store.tables.gateway import Edits, Marks
 from memoryd.store.tables.handoffs import Handoffs
 from memoryd.store.tables.judging import Judging
 from memoryd.store.tables.memories import Memories
+from memoryd.store.tables.notes import Changes, Notes
 from memoryd.store.tables.passages import Passages
 from memoryd.store.tables.projects import Projects
 from memoryd.store.tables.rules import Rules
@@ -38,6 +39,8 @@ class Tables:
         self.bans = Bans(connection)
         self.derived = Derived(connection, self.passages)
         self.briefing = Briefing(connection)
+        self.notes = Notes(connection)
+        self.changes = Changes(connection)
         self.rules = Rules(connection, self.passages)
         self.accesses = Accesses(connection)
         self.given = GivenLines(connection)

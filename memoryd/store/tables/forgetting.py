@@ -91,6 +91,7 @@ class Forgetting(ItemTable):
         given = [text for pair in pairs for text in pair]
         masked = await Bans(self._db).masked(given)
         await self._passages.remove("turn", [turn.id for turn in turns])
+        await self._db.run("notes.drop_paths", turns=[turn.id for turn in turns])
         items = []
         for turn, text, speaker in zip(turns, masked[::2], masked[1::2], strict=True):
             await self._db.run("forgetting.mask", id=turn.id, text=text, speaker=speaker or None)
@@ -172,6 +173,7 @@ class Forgetting(ItemTable):
         )
         await self._db.run("forgetting.drop_failures", memories=memories, sessions=sessions)
         await self._db.run("forgetting.drop_last_errors")
+        await self._db.run("notes.drop_held", sessions=sessions)
 
     async def old_outputs(self, before: float, note: str, after: int, limit: int) -> list[int]:
         """Distilled tool results from before a time, that are not yet replaced by `note`."""
