@@ -14,8 +14,12 @@ def moment(seconds: float) -> datetime:
     return _EPOCH + timedelta(seconds=seconds)
 
 
-def day(seconds: float) -> str:
-    return moment(seconds).date().isoformat()
+def day(seconds: float, zone: tzinfo | None = None) -> str:
+    """The date in a time zone. None stands for this machine's."""
+    try:
+        return moment(seconds).astimezone(zone).date().isoformat()
+    except (OverflowError, OSError, ValueError):  # The calendar ends within a day of it.
+        return moment(seconds).date().isoformat()
 
 
 def read_zone(name: str | None) -> tzinfo | None:

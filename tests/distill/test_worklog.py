@@ -1,3 +1,5 @@
+from zoneinfo import ZoneInfo
+
 import pytest
 
 from memoryd.distill.worklog import (
@@ -81,6 +83,18 @@ def test_a_history_reads_as_a_dated_work_log():
         "Files worked on, with the names in them:",
         "export.py: cart_total",
     ]
+
+
+@pytest.mark.parametrize(
+    ("zone", "dates"),
+    [("America/Los_Angeles", ["2025-03-01"]), ("Asia/Tokyo", ["2025-03-01", "2025-03-02"])],
+)
+def test_dates_are_the_users(zone, dates):
+    later = session(user("Now round the totals to cents."), first=20, at=MARCH_1 + 4 * 3600)
+
+    rows = write_history([], REPAIR + later, 2000, ZoneInfo(zone)).split("\n")
+
+    assert [row for row in rows if row.startswith("2025")] == dates
 
 
 def test_a_fix_cites_its_failure():

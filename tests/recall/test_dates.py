@@ -50,7 +50,7 @@ WEDNESDAY = datetime(2026, 3, 11, 15, tzinfo=UTC).timestamp()
 )
 def test_a_query_names_its_days(query, first, last):
     period = find_period(query, WEDNESDAY, UTC)
-    assert (day(period.since), day(period.until - 1)) == (first, last)
+    assert (day(period.since, UTC), day(period.until - 1, UTC)) == (first, last)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_other_words_and_numbers_are_no_date(query):
 )
 def test_a_bound_may_be_words(words, first, last):
     period = read_time(words, WEDNESDAY, UTC)
-    assert (day(period.since), day(period.until - 1)) == (first, last)
+    assert (day(period.since, UTC), day(period.until - 1, UTC)) == (first, last)
 
 
 @pytest.mark.parametrize("words", ["soon", "", "before May", "31 February", "9999 years"])

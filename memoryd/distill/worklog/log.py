@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import tzinfo
 from heapq import heapify, heappop, heappush, nlargest
 from itertools import groupby
 
@@ -11,7 +12,7 @@ from memoryd.distill.worklog.ledger import build_ledger, merge_spans
 from memoryd.distill.worklog.names import names_by_file
 from memoryd.distill.worklog.prose import Place, agent_lines, request_lines
 from memoryd.distill.worklog.tools import read_call, reading_tokens
-from memoryd.schemas.records import DAY, Distillation, Ledger, Line, Turn
+from memoryd.schemas.records import Distillation, Ledger, Line, Turn
 from memoryd.text.times import day
 from memoryd.text.tokens import CHARS_PER_TOKEN
 
@@ -141,10 +142,15 @@ _ONE_LINE = 400
 _DATE_CHARS = len("2000-01-01\n")
 
 
-def write_history(distillations: Sequence[Distillation], turns: Sequence[Turn], budget: int) -> str:
+def write_history(
+    distillations: Sequence[Distillation],
+    turns: Sequence[Turn],
+    budget: int,
+    zone: tzinfo | None = None,
+) -> str:
     """Write a session's work log and most used identifiers, in at most `budget` tokens.
 
-    The turns may overlap the distillations.
+    The turns may overlap the distillations. Dates are those of `zone`, or else this machine's.
     """
     room = max(budget, 0) * CHARS_PER_TOKEN
     distillations = sorted(distillations, key=lambda d: (d.ended_at, d.last_turn))
@@ -152,12 +158,14 @@ def write_history(distillations: Sequence[Distillation], turns: Sequence[Turn], 
     whole_ledger = sum(len(name) + 2 for name in ledger) + _ONE_LINE
     share = max(room * _LEDGER_SHARE, min(room * _LEDGER_MOST_SHARE, _LEDGER_LEAST_CHARS))
     ledger_room = min(int(share), whole_ledger)
-    log = _log(distillations, turns, room - ledger_room)
+    log = _log(distillations, turns, room - ledger_room, zone)
     # Spare room does not go to the ledger, whose lowest entries are noise.
     return (log + names_by_file(ledger, log, turns, min(room - len(log), int(share)))).lstrip()
 
 
-def _log(distillations: Sequence[Distillation], turns: Sequence[Turn], room: int) -> str:
+def _log(
+    distillations: Sequence[Distillation], turns: Sequence[Turn], room: int, zone: tzinfo | None
+) -> str:
     if not (lines := _lines(distillations, turns)):
         return ""
     folded = {line.text for d in distillations if d.generation for line in d.lines}
@@ -166,10 +174,10 @@ def _log(distillations: Sequence[Distillation], turns: Sequence[Turn], room: int
     reserved = max(int(room * _RESERVED_SHARE), min(room // 3, _ONE_LINE))
     selection.take(lines[-_NEWEST_LINES:], reserved)
     selection.take([line for line in lines if line.text in folded], reserved)
-    log = _render(selection.in_time_order())
+    log = _render(selection.in_time_order(), zone)
     for _ in range(3):
         selection.take(lines, room - len(log))
-        fuller = _render(selection.in_time_order())
+        fuller = _render(selection.in_time_order(), zone)
         if len(fuller) > room:  # A new line can part two that shared a lead-in.
             break
         log = fuller
@@ -194,12 +202,12 @@ def _lines(distillations: Sequence[Distillation], turns: Sequence[Turn]) -> list
     return [replace(line, score=line.score * (1 + n * step)) for n, line in enumerate(lines)]
 
 
-def _render(lines: Sequence[Line]) -> str:
+def _render(lines: Sequence[Line], zone: tzinfo | None) -> str:
     rows: list[str] = []
     last = None
     for line in lines:
-        if last is None or line.at // DAY != last.at // DAY:
-            rows.append(day(line.at))
+        if last is None or day(line.at, zone) != day(last.at, zone):
+            rows.append(day(line.at, zone))
         if last and last.at == line.at and _opening(last) == _opening(line):
             rows.append(f"  {_without_lead_in(line.text, last.text)}")
         else:
