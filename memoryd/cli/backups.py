@@ -1,5 +1,6 @@
 """Commands that keep the store safe: backup, restore and reindex."""
 
+import asyncio
 import time
 from pathlib import Path
 from typing import Annotated
@@ -44,11 +45,14 @@ def restore(
         Path | None, typer.Argument(metavar="[FILE]", help="A backup. By default, the newest.")
     ] = None,
 ) -> None:
-    """Go back to a backup, keeping the store that it replaces. Stop the daemon first."""
+    """Go back to a backup, keeping the store that it replaces. Stop the daemon first.
+
+    What was forgotten or revoked since the backup stays so.
+    """
     from memoryd.service.backups import restore_backup
 
     home = local_home("store")
-    used, replaced = restore_backup(home, load_settings(home), file, time.time())
+    used, replaced = asyncio.run(restore_backup(home, load_settings(home), file, time.time()))
     output.say(f"Restored {used}.")
     if replaced:
         output.say(f"The store that it replaced is kept as {replaced}.")

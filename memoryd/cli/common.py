@@ -47,7 +47,8 @@ def local_home(wanted: str) -> Home:
 
 def call(operation: Operation[RequestT, ReplyT], as_json: bool, **fields: object) -> ReplyT:
     """Make one call. With `as_json`, print its reply and end the command."""
-    reply = call_once(operation, request(operation.request, **fields), on_wait=announce_wait)
+    asked = request(operation.request, **fields)
+    reply = call_once(operation, asked, on_wait=announce_wait, on_loss=output.note)
     if as_json:
         output.say_json(reply)
         raise typer.Exit

@@ -41,7 +41,7 @@ def forget(
     scrub_backups: Annotated[
         bool,
         typer.Option(
-            "--scrub-backups", help="Rewrite the backups without it, and all forgotten before."
+            "--scrub-backups", help="Wait until no backup holds anything that was forgotten."
         ),
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
@@ -63,12 +63,8 @@ def forget(
         _report(rehearsal, listing=True)
         later = ", and keep it out of all that is stored later" if text else ""
         typer.confirm(f"Forget this for good{later}?", abort=True)
-        if rehearsal.backups and not scrub_backups:
-            target["scrub_backups"] = typer.confirm("Rewrite those backups without it?")
     reply = call(operations.FORGET, as_json, dry_run=dry_run, **target)
     _report(reply, listing=not asks)
-    if reply.backups and not (dry_run or target["scrub_backups"]):
-        output.say("`memoryd forget --scrub-backups` rewrites them without it.")
 
 
 def _read_text() -> str:
@@ -118,7 +114,8 @@ def _report(reply: Forgotten, *, listing: bool) -> None:
     if reply.scrubbed:
         output.say("\n  ".join(["These backups were rewritten:", *reply.scrubbed]))
     if reply.backups:
-        output.say("\n  ".join(["These backups still hold it:", *reply.backups]), "yellow")
+        fate = "would be rewritten without it" if reply.dry_run else "still hold it"
+        output.say("\n  ".join([f"These backups {fate}:", *reply.backups]), "yellow")
     if reply.warning:
         output.say(reply.warning, "yellow")
 

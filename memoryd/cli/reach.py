@@ -31,7 +31,9 @@ def open_connection(*, writes: bool) -> AbstractAsyncContextManager[Connection]:
     from memoryd.config.settings import load_settings
 
     home = Home.locate()
-    return connect(home, load_settings(home), writes=writes, on_wait=announce_wait)
+    return connect(
+        home, load_settings(home), writes=writes, on_wait=announce_wait, on_loss=output.note
+    )
 
 
 def announce_wait(holder: Holder) -> None:

@@ -15,8 +15,8 @@ commands = typer.Typer()
 
 @commands.command()
 def redact(
-    scrub_backups: Annotated[
-        bool, typer.Option("--scrub-backups", help="Rewrite the backups without them too.")
+    _: Annotated[
+        bool, typer.Option("--scrub-backups", help="Rewrite the backups too, as is the default.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what holds any.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
@@ -28,16 +28,10 @@ def redact(
             raise typer.BadParameter("there is no terminal to ask on, so add --yes")
         rehearsal = call(operations.REDACT, False, dry_run=True)
         _report(rehearsal)
-        if _holders(rehearsal):
-            typer.confirm("Redact them for good?", abort=True)
-        if rehearsal.backups and not scrub_backups:
-            scrub_backups = typer.confirm("Rewrite those backups without them?")
-        if not (_holders(rehearsal) or scrub_backups):
+        if not (_holders(rehearsal) or rehearsal.backups):
             return
-    reply = call(operations.REDACT, as_json, dry_run=dry_run, scrub_backups=scrub_backups)
-    _report(reply)
-    if reply.backups and not (dry_run or scrub_backups):
-        output.say("`memoryd redact --scrub-backups` rewrites them.")
+        typer.confirm("Redact them for good?", abort=True)
+    _report(call(operations.REDACT, as_json, dry_run=dry_run))
 
 
 def _holders(reply: Redacted) -> str:
@@ -60,6 +54,7 @@ def _report(reply: Redacted) -> None:
     if reply.scrubbed:
         output.say("\n  ".join(["These backups were rewritten:", *reply.scrubbed]))
     if reply.backups:
-        output.say("\n  ".join(["These backups still hold secrets:", *reply.backups]), "yellow")
+        fate = "would be rewritten without secrets" if reply.dry_run else "still hold secrets"
+        output.say("\n  ".join([f"These backups {fate}:", *reply.backups]), "yellow")
     if reply.warning:
         output.say(reply.warning, "yellow")

@@ -30,6 +30,8 @@ def status(as_json: Json = False) -> None:
     model = reply.model
     output.say(f"memoryd {reply.version}", "cyan")
     output.say(f"Store:  {reply.store}")
+    if reply.loss:
+        output.say(f"        {reply.loss}", "red")
     output.say(f"Holds:  {_holdings(reply.counts)}")
     output.say(f"Model:  {model.name} ({model.state})")
     if model.error:

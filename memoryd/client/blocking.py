@@ -14,6 +14,7 @@ def call_once(
     request: RequestT,
     *,
     on_wait: Callable[[Holder], None] = lambda _: None,
+    on_loss: Callable[[str], None] = lambda _: None,
     env: Mapping[str, str] = os.environ,
     as_library: bool = False,
 ) -> ReplyT:
@@ -33,7 +34,13 @@ def call_once(
 
     async def once() -> ReplyT:
         async with connect(
-            home, settings, writes=operation.writes, on_wait=on_wait, env=env, as_library=as_library
+            home,
+            settings,
+            writes=operation.writes,
+            on_wait=on_wait,
+            on_loss=on_loss,
+            env=env,
+            as_library=as_library,
         ) as connection:
             return await connection.call(operation, request)
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import threading
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
@@ -57,11 +58,17 @@ async def connect(
     *,
     writes: bool,
     on_wait: Callable[[Holder], None] = lambda _: None,
+    on_loss: Callable[[str], None] = lambda _: None,
     env: Mapping[str, str] = os.environ,
     as_library: bool = False,
 ) -> AsyncIterator[Connection]:
-    """`on_wait` is called once if another process keeps this one waiting."""
+    """`on_wait` is called once if another process keeps this one waiting.
+
+    `on_loss` is told if the store has lost its data, where no daemon runs to say so.
+    """
     named = named_daemon(env)
+    if not (named or writes or own_daemon(home)):
+        await upgrade_store(home, settings, on_wait)
     lock = None if named else await _local_access(home, writes, on_wait)
     if lock is None:
         yield HttpConnection(lambda: named or _own_daemon(home))
@@ -71,14 +78,29 @@ async def connect(
             from memoryd.config.log import configure_command_logging, configure_library_logging
             from memoryd.daemon.assembly import open_service
             from memoryd.service.grants import OWNER
+            from memoryd.service.loss import find_loss
             from memoryd.service.table import Caller
 
             if as_library:
                 configure_library_logging()
             else:
                 configure_command_logging()
+            if loss := find_loss(home, settings):
+                on_loss(loss)
             async with open_service(home, settings, mode="write" if writes else "read") as runtime:
                 yield Caller(runtime, OWNER)
+
+
+async def upgrade_store(
+    home: Home, settings: "Settings", on_wait: Callable[[Holder], None] = lambda _: None
+) -> None:
+    """Upgrade a store that an earlier release wrote, as a reader cannot. A daemon does its own."""
+    from memoryd.store.opening import is_outdated, open_store
+
+    if await is_outdated(home, settings) and (lock := await _local_access(home, True, on_wait)):
+        with lock:
+            async with open_store(home, settings, time.time, writes=True):
+                pass
 
 
 def _own_daemon(home: Home) -> Endpoint:

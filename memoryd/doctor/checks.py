@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from memoryd.agents import CONNECTABLE
-from memoryd.client.connection import connect
+from memoryd.client.connection import connect, upgrade_store
 from memoryd.config.home import Home
 from memoryd.config.lock import find_holder
 from memoryd.config.settings import load_settings
@@ -29,6 +29,7 @@ from memoryd.schemas.errors import MemorydError
 from memoryd.schemas.replies import Status
 from memoryd.schemas.requests import Nothing
 from memoryd.schemas.settings import MIB, EmbeddingSettings, Settings
+from memoryd.service.loss import find_loss
 from memoryd.store.opening import database_file, open_store
 from memoryd.store.protocol import Damage
 from memoryd.store.sqlite.connection import DAMAGE_ADVICE
@@ -162,7 +163,11 @@ def _store(home: Home, settings: Settings) -> Iterator[Finding]:
         async with open_store(home, settings, time.time, writes=False) as store:
             return await store.check()
 
+    if loss := find_loss(home, settings):
+        yield Finding("store", "problem", loss, RESTORE)
+        return
     try:
+        asyncio.run(upgrade_store(home, settings))
         damage = asyncio.run(read())
     except MemorydError as error:
         # A restore loses newer data, and mends neither an old SQLite nor a full disk.

@@ -182,7 +182,7 @@ class Forgotten(Reply):
     excerpt: str | None = None
     """In a dry run for an id, the start of its text."""
     backups: list[str] = []
-    """Those that still hold some of it, or cannot be read."""
+    """Those that still hold some of it, or cannot be read. In a dry run, those to rewrite."""
     warning: str | None = None
     """Why the store's files could not be cleared of it at once, or what else still holds it."""
     masked: int = 0
@@ -410,6 +410,8 @@ class TaskFailure(Reply):
 class Status(Reply):
     version: str
     store: str
+    loss: str | None = None
+    """If the store was deleted or emptied and backups of it remain, how to get it back."""
     counts: Counts
     workers: dict[records.WorkerName, WorkerStatus]
     nodes: list[NodeStatus] = []

@@ -196,6 +196,7 @@ class Redact(Request):
     model_config = ConfigDict(extra="forbid")  # A misspelt `dry_run` must not change the store.
 
     scrub_backups: bool = False
+    """It changes nothing: the backups are always rewritten."""
     dry_run: bool = False
 
 
@@ -216,7 +217,7 @@ class Forget(Request):
     text: Name | None = None
     """A string, wherever it is and in any case. It is kept out from then on."""
     scrub_backups: bool = False
-    """Take it out of the backups too. Alone, take out all that was forgotten before."""
+    """Answer only once the backups are rewritten. Alone, finish that for earlier forgets."""
     dry_run: bool = False
 
     @model_validator(mode="after")
@@ -373,6 +374,7 @@ ExportKind = Literal[
     "rewording",
     "change",
     "ban",
+    "tombstone",
     "conflict",
     "kept_apart",
     "distillation",

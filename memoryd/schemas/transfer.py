@@ -154,6 +154,11 @@ class Ban(Stored):
     digest: Text
 
 
+class Tombstone(Stored):
+    digest: Id
+    at: Time
+
+
 class Conflict(Stored):
     memory_id: Id
     other_id: Id
@@ -207,6 +212,7 @@ SHAPES: dict[ExportKind, type[Stored]] = {
     "rewording": Rewording,
     "change": Change,
     "ban": Ban,
+    "tombstone": Tombstone,
     "conflict": Conflict,
     "kept_apart": KeptApart,
     "distillation": Distillation,

@@ -13,6 +13,7 @@ from memoryd.schemas.replies import Retried, Status, Waited, WorkerStatus
 from memoryd.schemas.requests import ChooseWorker, Nothing, Retry, Wait
 from memoryd.service.grants import Grant
 from memoryd.service.hooks.spooled import finish_captures
+from memoryd.service.loss import find_loss
 from memoryd.service.runtime import Runtime
 
 SET_ASIDE_SHOWN = 100
@@ -39,6 +40,7 @@ async def status(runtime: Runtime, grant: Grant, request: Nothing) -> Status:
     return Status(
         version=version("memoryd"),
         store=runtime.store.description,
+        loss=await asyncio.to_thread(find_loss, runtime.home, runtime.settings),
         workers=await runtime.supervisor.statuses(),
         failed_tasks=runtime.tasks.failures(),
         nodes=await runtime.supervisor.nodes(),

@@ -11,9 +11,14 @@ from memoryd.schemas.errors import InvalidInputError, MemorydError, NotFoundErro
 from memoryd.schemas.replies import BackedUp
 from memoryd.schemas.requests import Upkeep
 from memoryd.schemas.settings import Settings
+from memoryd.service.forget.carrying import carry_over
+from memoryd.service.forget.deleting import delete
 from memoryd.service.grants import Grant
+from memoryd.service.loss import find_loss
 from memoryd.service.runtime import Runtime
 from memoryd.store.opening import backups_of, database_file
+from memoryd.store.sqlite import holding, journal
+from memoryd.store.sqlite.store import open_sqlite
 
 log = structlog.get_logger()
 
@@ -30,6 +35,8 @@ async def keep_backed_up(runtime: Runtime) -> None:
     while True:
         period = runtime.settings.backup.every_hours * 3600
         try:
+            if loss := await asyncio.to_thread(find_loss, runtime.home, runtime.settings):
+                log.error("store lost", advice=loss)
             if period and await _backup_is_due(runtime, period):
                 file = await runtime.store.backup("scheduled", runtime.clock())
                 log.info("backed up", file=str(file))
@@ -44,7 +51,7 @@ async def _backup_is_due(runtime: Runtime, period: float) -> bool:
         return False
     counts = await runtime.store.read.projects.counts()
     if not (counts.turns or counts.memories):
-        return False  # Copies of an empty store must not push out those of a lost one.
+        return False
     latest = await asyncio.to_thread(backups.latest)
     return latest is None or abs(runtime.clock() - latest.at) >= period
 
@@ -55,12 +62,13 @@ def list_backups(home: Home, settings: Settings) -> list[Path]:
     return [copy.file for copy in backups.copies()] if backups else []
 
 
-def restore_backup(
+async def restore_backup(
     home: Home, settings: Settings, file: Path | None, now: float
 ) -> tuple[Path, Path | None]:
     """Returns the backup that was used, and where the store that it replaced is kept.
 
-    This is no operation of the service, which could not start on a damaged store.
+    What was forgotten or revoked since the backup stays so. This is no operation of the service,
+    which could not start on a damaged store.
     """
     database, backups = database_file(home, settings), backups_of(home, settings)
     if database is None or backups is None:
@@ -72,7 +80,12 @@ def restore_backup(
         )
     with lock:
         if file is None:
-            if not (latest := backups.latest()):
+            if not (latest := max(backups.of_lost_store(database), default=backups.latest())):
                 raise NotFoundError(f"there is no backup in {backups.folder}")
             file = latest.file
-        return file, backups.restore(file, database, now)
+        with backups.restoring(file, database) as draft:
+            async with open_sqlite(draft, writes=True) as store:
+                await delete(store, holding.read_note(file))  # If it could not be scrubbed.
+                await carry_over(store, journal.read(backups.folder, database))
+                await store.scrub()
+            return file, backups.put_in_place(draft, database, now)

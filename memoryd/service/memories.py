@@ -43,6 +43,8 @@ async def remember(
     statement = await runtime.cpu.run(lambda: _prepare(runtime, request))
     async with runtime.store.write() as tables:
         memory_id, new = await _add(runtime, grant, tables, statement)
+        if not memory_id:
+            raise InvalidInputError("that memory was forgotten, so it is not imported again")
         if rewords:
             await tables.forgetting.note_rewording(memory_id, rewords.id)
             apart = await tables.memories.kept_apart(rewords.id)
@@ -125,7 +127,7 @@ def _prepare(runtime: Runtime, request: requests.Remember) -> _Statement:
 async def _add(
     runtime: Runtime, grant: Grant, tables: Tables, statement: _Statement
 ) -> tuple[int, bool]:
-    """The memory's id, and whether it is new."""
+    """The memory's id, and whether it is new. A file's memory that was forgotten has the id 0."""
     request = statement.request
     project = await lookup.ensure_project(runtime, grant, tables, request.project)
     source_id = request.source_id and lookup.redact_key(request.source_id)
@@ -148,6 +150,8 @@ async def _add(
         pinned=request.pinned,
         replaces=await _replaced(grant, tables, request.replaces, project.id),
     )
+    if request.source == "import" and await tables.tombstones.bars(draft):
+        return 0, False
     return (await tables.memories.add(draft, statement.cuts, source_id=source_id)).id, True
 
 

@@ -70,6 +70,7 @@ class Runtime(Resources):
     mqtt: Callable[[], MqttStatus | None] = lambda: None
     side_requests: Counter[str] = field(default_factory=Counter)
     spool_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    scrub_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     prepared: TTLCache[object, asyncio.Task[str]] = field(default_factory=lambda: TTLCache(64, 900))
     """Histories that were written while their sessions were being compacted."""
     stopping: bool = False

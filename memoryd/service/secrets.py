@@ -3,8 +3,8 @@
 from memoryd.schemas.events import ItemsForgotten
 from memoryd.schemas.records import Ref
 from memoryd.schemas.replies import Redacted
-from memoryd.schemas.requests import Forget, Redact
-from memoryd.service.forget import forget, scrub
+from memoryd.schemas.requests import Redact
+from memoryd.service.forget import scrub, scrub_backups
 from memoryd.service.forget.deleting import delete
 from memoryd.service.forget.report import IDS_SHOWN
 from memoryd.service.grants import Grant
@@ -38,8 +38,6 @@ async def redact(runtime: Runtime, grant: Grant, request: Redact) -> Redacted:
                 await tables.forgetting.clear_traces([], [], [GLOBAL_ID])
     runtime.publish(ItemsForgotten(len(turns) + len(memories) + len(distillations)))
     warnings = [await scrub(runtime)] if await store.read.forgetting.unscrubbed() else []
-    if request.scrub_backups:
-        done = await forget(runtime, grant, Forget(scrub_backups=True))
-        reply = reply.model_copy(update={"backups": done.backups, "scrubbed": done.scrubbed})
-        warnings.append(done.warning)
-    return reply.model_copy(update={"warning": "\n".join(filter(None, warnings)) or None})
+    done, left, faults = await scrub_backups(runtime)
+    warning = "\n".join(filter(None, [*warnings, *faults])) or None
+    return reply.model_copy(update={"backups": left, "scrubbed": done, "warning": warning})

@@ -8,7 +8,9 @@ from memoryd.schemas.requests import CreateToken, Nothing, RevokeToken
 from memoryd.service.grants import Grant
 from memoryd.service.lookup import ensure_project, project_names
 from memoryd.service.runtime import Runtime
+from memoryd.store.tables.forgetting import Losses
 from memoryd.store.tables.tokens import Token
+from memoryd.store.tables.tombstones import Tombstone
 from memoryd.text.times import moment
 
 PREFIX = "memoryd_"
@@ -33,11 +35,16 @@ async def list_tokens(runtime: Runtime, grant: Grant, request: Nothing) -> Token
 
 async def revoke_token(runtime: Runtime, grant: Grant, request: RevokeToken) -> TokenView:
     """The token's next request is refused, on every node."""
-    async with runtime.store.write() as tables:
+    store = runtime.store
+    async with store.write() as tables:
         named = [token for token in await tables.tokens.listed() if token.name == request.name]
         if not named:
             raise NotFoundError(f"there is no token {request.name}: see `memoryd token list`")
+        digest = (await tables.tombstones.for_tokens())[request.name]
+        losses = Losses([Tombstone(digest, runtime.clock())])
+        await tables.tombstones.add(losses.tombstones)
         await tables.tokens.remove(request.name)
+    await store.journal(losses)
     return await _token_view(runtime, named[0])
 
 

@@ -9,7 +9,7 @@ from memoryd.schemas.records import Clock
 from memoryd.schemas.settings import Settings
 from memoryd.store.protocol import Store
 from memoryd.store.sqlite.backup import Backups
-from memoryd.store.sqlite.store import open_sqlite
+from memoryd.store.sqlite.store import needs_upgrade, open_sqlite
 
 SQLITE_SCHEME = "sqlite:///"
 
@@ -28,6 +28,12 @@ def open_store(
     except ImportError as error:
         raise InvalidInputError("a PostgreSQL store needs memoryd's `postgres` extra") from error
     return open_postgres(url)
+
+
+async def is_outdated(home: Home, settings: Settings) -> bool:
+    """Whether a writer must upgrade the store before it can be read. PostgreSQL's readers can."""
+    file = database_file(home, settings)
+    return file is not None and await needs_upgrade(file)
 
 
 def database_file(home: Home, settings: Settings) -> Path | None:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from memoryd.store.search import Pool, Probe
 from memoryd.store.tables import Tables
-from memoryd.store.tables.forgetting import Deletion, Sought
+from memoryd.store.tables.forgetting import Deletion, Losses, Sought
 
 
 class Damage(NamedTuple):
@@ -48,6 +48,9 @@ class Store(Protocol):
     ) -> AbstractAsyncContextManager[list[Path]]:
         """A context to delete in, while no backup is made. Yields the backups that hold it."""
 
+    async def journal(self, losses: Losses) -> None:
+        """Note these beside the backups, where they outlive the store."""
+
     async def backups_to_scrub(self) -> list[Path]:
         """The backups that hold something that was forgotten, oldest first."""
 
@@ -58,7 +61,7 @@ class Store(Protocol):
         """A context for rebuilding derived data. Yields whether an index had to be repaired."""
 
     async def scrub(self) -> str | None:
-        """Clear deleted text out of indexes and free space, or say what that would take."""
+        """Clear deleted text out of the files and give its room back, or say what that takes."""
 
     async def check(self) -> list[Damage]:
         """Read the whole store for damage, changing nothing."""

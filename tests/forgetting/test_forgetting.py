@@ -116,14 +116,14 @@ async def test_a_distillation_in_hand_is_not_written_afterwards(app, tmp_path, m
     assert files_holding(tmp_path, SECRET) == []
 
 
-async def test_only_the_backups_that_hold_it_are_named(app):
+async def test_only_the_backups_that_hold_it_are_rewritten(app):
     await app.remember("The port is 5433.")
     await app.call("backup")
     memory = await app.remember(RULE)
-    await app.call("backup")
-    [backup] = (await app.call("forget", id=memory.id)).backups
-    [holding] = files_holding(app.home.folder, SECRET)
-    assert backup.endswith(holding)
+    holding = (await app.call("backup")).file
+    done = await app.call("forget", id=memory.id, scrub_backups=True)
+    assert (done.scrubbed, done.backups) == ([holding], [])
+    assert files_holding(app.home.folder, SECRET) == []
 
 
 async def test_a_read_that_holds_the_log_is_reported(tmp_path, monkeypatch):

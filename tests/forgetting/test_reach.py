@@ -113,11 +113,11 @@ async def test_a_gateway_edit_that_was_read_before_is_not_stored_after(app):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-async def test_a_backup_in_flight_is_named_or_clean(app, order):
+async def test_a_backup_in_flight_is_clean(app, order):
     await app.add(turn(1, SAID))
     forgetting, backing_up = app.call("forget", id="t1"), app.call("backup")
-    done, _ = (await asyncio.gather(*[forgetting, backing_up][::order]))[::order]
-    assert [Path(file).name for file in done.backups] == files_holding(app.home.folder, SECRET)
+    await asyncio.gather(*[forgetting, backing_up][::order])
+    assert files_holding(app.home.folder, SECRET) == []
 
 
 async def test_a_forget_that_was_killed_is_finished_by_repeating_it(tmp_path, monkeypatch):
@@ -133,14 +133,14 @@ async def test_a_forget_that_was_killed_is_finished_by_repeating_it(tmp_path, mo
         await app.call("forget", id="t1")
     assert files_holding(crashed, SECRET) != [backup]
     async with opened(crashed) as app:
-        assert [Path(f).name for f in (await app.call("forget", id="t1")).backups] == [backup]
-        assert files_holding(crashed, SECRET) == [backup]
+        assert [Path(f).name for f in (await app.call("forget", id="t1")).scrubbed] == [backup]
+        assert files_holding(crashed, SECRET) == []
         with pytest.raises(NotFoundError):
             await app.call("forget", id="t1")
 
 
 @pytest.mark.parametrize("target", [{"id": "t3"}, {"session": "s2"}, {"text": SECRET}])
-async def test_every_copy_is_named_and_can_be_scrubbed(tmp_path, target):
+async def test_every_copy_is_named_and_rewritten(tmp_path, target):
     home, crashed = tmp_path / "home", tmp_path / "crashed"
     async with opened(home) as app:
         await app.add(turn(1, "Count the teapots."))
@@ -148,7 +148,7 @@ async def test_every_copy_is_named_and_can_be_scrubbed(tmp_path, target):
         await app.add(turn(1, SAID, session="s2"))
         shutil.copytree(home, crashed)  # Its log holds the turn, and is set aside with it.
     place = Home.locate({"MEMORYD_HOME": str(crashed)})
-    _, replaced = restore_backup(place, Settings(), None, time.time())
+    _, replaced = await restore_backup(place, Settings(), None, time.time())
     unfinished = crashed / "backups" / ".unfinished"
     async with opened(crashed) as app:
         await app.add(turn(1, "Order saucers.", session="s3"), turn(1, SAID, session="s2"))
@@ -157,11 +157,10 @@ async def test_every_copy_is_named_and_can_be_scrubbed(tmp_path, target):
         unfinished.write_text(SAID)
         rehearsed = await app.call("forget", dry_run=True, **target)
         assert rehearsed.backups == [str(replaced), backup, str(unfinished)]
-        assert (await app.call("forget", **target)).backups == [str(replaced), backup]
-        done = await app.call("forget", scrub_backups=True)
+        done = await app.call("forget", **target)
         assert (done.scrubbed, done.backups, done.warning) == ([str(replaced), backup], [], None)
     assert files_holding(crashed, SECRET) == []
-    restore_backup(place, Settings(), Path(backup), time.time())
+    await restore_backup(place, Settings(), Path(backup), time.time())
     async with opened(crashed) as app:
         assert (await app.rows("turn", "text"))[:2] == ["Count the teapots.", "Order saucers."]
         assert await app.runtime.store.check() == []
@@ -171,7 +170,7 @@ async def test_a_damaged_backup_is_named_and_left(app):
     await app.add(turn(1, SAID))
     backup = app.home.folder / (await app.call("backup")).file
     backup.write_text(SAID * 100)
-    done = await app.call("forget", id="t1", scrub_backups=True)
+    done = await app.call("forget", id="t1")
     assert (done.backups, done.scrubbed) == ([str(backup)], [])
     assert "delete it yourself" in done.warning
 

@@ -59,14 +59,13 @@ async def test_every_item_stays_without_its_secret(tmp_path, monkeypatch):
         assert files_holding(tmp_path, SECRET) == []
 
 
-async def test_backups_are_named_until_they_are_scrubbed(tmp_path, monkeypatch):
+async def test_backups_lose_the_secret_too(tmp_path, monkeypatch):
     async with serve(tmp_path, backup={"every_hours": 0}) as memory:
         await fill(memory, monkeypatch)
         backup = (await memory.call("backup")).file
 
-        assert (await memory.call("redact")).backups == [backup]
-        assert len(files_holding(tmp_path, SECRET)) == 1
-        done = await memory.call("redact", scrub_backups=True)
+        assert (await memory.call("redact", dry_run=True)).backups == [backup]
+        done = await memory.call("redact")
 
         assert (done.backups, done.scrubbed) == ([], [backup])
         assert files_holding(tmp_path, SECRET) == []

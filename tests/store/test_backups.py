@@ -4,8 +4,10 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
+from structlog.testing import capture_logs
 
 from memoryd.config.home import Home
 from memoryd.config.lock import try_lock
@@ -149,9 +151,9 @@ async def test_a_restore_can_be_undone_even_with_writes_still_in_the_log(home):
         as_if_killed = {file: file.read_bytes() for file in (home.database, log)}
     for file, content in as_if_killed.items():
         file.write_bytes(content)
-    _, replaced = restore_backup(home, Settings(), None, 0)
+    _, replaced = await restore_backup(home, Settings(), None, 0)
     assert await texts(home) == TEXTS
-    restore_backup(home, Settings(), replaced, 0)
+    await restore_backup(home, Settings(), replaced, 0)
     assert await texts(home) == [*TEXTS, "said after the backup"]
 
 
@@ -167,8 +169,34 @@ async def test_restore_refuses_a_bad_backup_and_a_store_in_use(home, tmp_path):
     reasons = {"cut": "damaged", "empty": "is empty", "newer": "a newer", "other": "another"}
     for name, reason in (reasons | {"absent": "no backup"}).items():
         with pytest.raises(MemorydError, match=reason):
-            restore_backup(home, Settings(), tmp_path / name, 0)
+            await restore_backup(home, Settings(), tmp_path / name, 0)
     with try_lock(home, "daemon"), pytest.raises(MemorydError, match="stop it first"):
-        restore_backup(home, Settings(), good, 0)
+        await restore_backup(home, Settings(), good, 0)
     assert backups(home) == [good]
     assert await texts(home) == TEXTS
+
+
+@pytest.mark.parametrize("lose", [Path.unlink, lambda file: file.write_bytes(b"")])
+async def test_a_lost_store_is_said_at_each_door_and_its_backups_outlast_it(home, cli, lose):
+    await fill(home)
+    good = (await back_up(home)).file
+    assert "restore" not in cli("status").stdout
+    lose(home.database)
+    assert good in cli("sessions", "--all").stderr
+    assert good in cli("doctor", check=False).stdout
+
+    with capture_logs() as logged:
+        async with serve(home.folder, backup={"keep": 1}) as memoryd:
+            await memoryd.add(turn(1, "said after the loss"))
+            for _ in range(2):
+                await memoryd.call("backup")
+            assert good in (await memoryd.call("status")).loss
+            event = {"hook_event_name": "SessionStart", "session_id": "s", "cwd": "/gone/shop"}
+            answer = json.loads((await memoryd.call("hook", id="1", event=event)).output)
+            assert "memoryd restore" in answer["systemMessage"]
+    assert "store lost" in [line["event"] for line in logged]
+    assert sum(file.name.endswith("-manual.db") for file in backups(home)) == 2
+
+    assert good in cli("restore").stdout
+    assert await texts(home) == TEXTS
+    assert "restore" not in cli("status").stdout

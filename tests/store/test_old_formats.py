@@ -144,7 +144,7 @@ async def test_a_backup_is_restored_whole(tmp_path, name):
         await memoryd.add(turn("later", "This came after the backup."))
     home = Home.locate({"MEMORYD_HOME": str(folder)})
 
-    restore_backup(home, Settings(), unpack_into(tmp_path, f"{name}.db"), memoryd.clock.now)
+    await restore_backup(home, Settings(), unpack_into(tmp_path, f"{name}.db"), memoryd.clock.now)
 
     async with serve(folder, mode="write") as memoryd:
         await assert_holds_the_export(memoryd, name)
@@ -189,3 +189,19 @@ async def test_a_markdown_export_is_imported_whole(tmp_path, name):
         again = "\n".join(await markdown_lines(call, None))
     # Markdown cannot say that two equal memories were kept apart, so they come back as one.
     assert again.splitlines() == [line for line, _ in groupby(file.read_text("utf-8").splitlines())]
+
+
+@pytest.mark.parametrize(
+    "command", [["recall", "--all", "deploys"], ["context", "-p", "shop"], ["export"], ["status"]]
+)
+def test_a_command_that_only_reads_upgrades_the_store_itself(cli, command):
+    home = Home.locate()
+    home.create()
+    home.database.write_bytes(unpack("format-2.db"))
+    assert cli(*command).stdout
+    assert "-upgrade.db" in cli("backups").stdout
+
+
+def test_commands_work_straight_after_an_old_backup_is_restored(cli, tmp_path):
+    cli("restore", unpack_into(tmp_path, "format-1.db"))
+    assert "Deploys go out on Tuesdays." in cli("export").stdout

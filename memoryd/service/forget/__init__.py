@@ -1,22 +1,40 @@
 """Forgetting: the one way, besides a retention setting, that anything is deleted.
 
 `planning` works out what goes, by reading alone, and a dry run stops there. `deleting` carries the
-plan out, on the store or on a backup of it.
+plan out, on the store and then on each backup that holds some of it. `carrying` keeps the record
+of what went, by which it stays out.
 """
 
+import asyncio
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from memoryd.schemas.errors import MemorydError, NotFoundError, StoreError
 from memoryd.schemas.events import ItemsForgotten
 from memoryd.schemas.replies import Forgotten
 from memoryd.schemas.requests import Forget
-from memoryd.service.forget.deleting import ban_text, delete
+from memoryd.service.forget.carrying import note_losses
+from memoryd.service.forget.deleting import delete
 from memoryd.service.forget.planning import plan, sought
 from memoryd.service.forget.report import report
 from memoryd.service.grants import Grant
 from memoryd.service.hooks.spooled import finish_captures
 from memoryd.service.runtime import Runtime
+from memoryd.store.tables.forgetting import Deletion, Losses
+from memoryd.store.tables.tombstones import Tombstone
+from memoryd.text import masking
+
+# A large store's backups take minutes to rewrite, and an agent or a browser may be waiting.
+BACKUPS_WAIT_SECONDS = 5
+
+
+class Scrubbed(NamedTuple):
+    """What came of rewriting the backups."""
+
+    done: list[str]
+    left: list[str]
+    faults: list[str]
 
 
 async def forget(runtime: Runtime, grant: Grant, request: Forget) -> Forgotten:
@@ -34,15 +52,22 @@ async def forget(runtime: Runtime, grant: Grant, request: Forget) -> Forgotten:
         if request.dry_run or warning:
             raise
         reply = await _earlier(runtime, request)
-    if request.scrub_backups and not request.dry_run:
-        return await _scrub_backups(runtime, reply)
-    return reply
+    if request.dry_run:
+        return reply
+    scrubbing = runtime.tasks.spawn("scrubbing backups", scrub_backups(runtime))
+    patient = request.text or request.scrub_backups or runtime.mode != "daemon"
+    await asyncio.wait([scrubbing], timeout=None if patient else BACKUPS_WAIT_SECONDS)
+    if not scrubbing.done():
+        return _warned(reply, ["The daemon goes on rewriting the backups without it."])
+    done, left, faults = scrubbing.result()
+    return _warned(reply.model_copy(update={"backups": left, "scrubbed": done}), faults)
 
 
 async def finish_forgetting(runtime: Runtime) -> None:
-    """Clear the store's files, if a forget was killed or held up before it could."""
+    """Clear the store's files and its backups, if a forget was cut short before it could."""
     if await runtime.store.read.forgetting.unscrubbed():
         await runtime.store.scrub()
+    await scrub_backups(runtime)
 
 
 async def _forget(runtime: Runtime, grant: Grant, request: Forget) -> Forgotten:
@@ -50,12 +75,13 @@ async def _forget(runtime: Runtime, grant: Grant, request: Forget) -> Forgotten:
     if not request.model_dump(exclude={"dry_run", "scrub_backups"}, exclude_none=True):
         return await _earlier(runtime, request)
     if request.text and not request.dry_run:
-        await ban_text(store, request.text)  # First, so that none arrives behind the search.
+        await _ban(runtime, request.text)  # First, so that none arrives behind the search.
     deletion = await plan(runtime, grant, request)
     reply = await report(grant, store.read, request, deletion)
     wanted = await sought(runtime, grant, request, deletion)
     async with store.forgetting(wanted, dry_run=request.dry_run) as backups:
         if not request.dry_run:
+            await _bury(runtime, deletion, by_id=bool(request.id))
             await delete(store, deletion, for_good=bool(request.id))
     reply = reply.model_copy(update={"backups": list(map(str, backups))})
     if request.dry_run:
@@ -63,6 +89,23 @@ async def _forget(runtime: Runtime, grant: Grant, request: Forget) -> Forgotten:
     gone = reply.turns + reply.masked + reply.memories + reply.distillations
     runtime.publish(ItemsForgotten(gone))
     return _warned(reply, [await scrub(runtime)])
+
+
+async def _ban(runtime: Runtime, text: str) -> None:
+    known = await runtime.store.read.bans.listed()
+    new = [each for each in masking.spellings(text) if not any(b.matches(each) for b in known)]
+    await note_losses(runtime.store, Losses(bans=list(map(masking.ban, new))))
+
+
+async def _bury(runtime: Runtime, deletion: Deletion, *, by_id: bool) -> None:
+    """Distillations that go with their turns need no tombstones of their own."""
+    tombstones, chosen = runtime.store.read.tombstones, by_id and not deletion.turns
+    digests = await tombstones.for_turns(deletion.turns)
+    digests |= await tombstones.for_memories(deletion.memories, chosen=chosen)
+    if chosen:
+        digests |= await tombstones.for_distillations(deletion.distillations)
+    now = runtime.clock()
+    await note_losses(runtime.store, Losses([Tombstone(each, now) for each in sorted(digests)]))
 
 
 async def _earlier(runtime: Runtime, request: Forget) -> Forgotten:
@@ -79,23 +122,24 @@ async def scrub(runtime: Runtime) -> str | None:
         return f"The text may stay in the store's files until the next forget or start: {error}"
 
 
-async def _scrub_backups(runtime: Runtime, reply: Forgotten) -> Forgotten:
-    scrubbed, faults = [], []
-    for file in await runtime.store.backups_to_scrub():
-        try:
-            await _scrub_backup(runtime, file)
-            scrubbed.append(str(file))
-        except MemorydError as error:
-            faults.append(f"A backup was left as it is, so delete it yourself: {error}")
-    left = {*reply.backups, *map(str, await runtime.store.backups_to_scrub())} - {*scrubbed}
-    return _warned(reply.model_copy(update={"backups": sorted(left), "scrubbed": scrubbed}), faults)
+async def scrub_backups(runtime: Runtime) -> Scrubbed:
+    """Rewrite each backup that holds something which was forgotten."""
+    result = Scrubbed([], [], [])
+    async with runtime.scrub_lock:
+        for file in await runtime.store.backups_to_scrub():
+            try:
+                await _scrub_backup(runtime, file)
+                result.done.append(str(file))
+            except MemorydError as error:
+                result.left.append(str(file))
+                result.faults.append(f"A backup was left as it is, so delete it yourself: {error}")
+    return result
 
 
 async def _scrub_backup(runtime: Runtime, file: Path) -> None:
     async with runtime.store.rewriting(file) as (backup, deletion):
-        bans = await runtime.store.read.bans.listed()
-        async with backup.write() as tables:
-            await tables.bans.add(bans)
+        # Masking reads the bans from the store that it works on.
+        await note_losses(backup, Losses(bans=await runtime.store.read.bans.listed()))
         await delete(backup, deletion)
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
+from typing import TypeVar
 
 from memoryd.reading.typed import typed_sentences
 from memoryd.schemas.records import Memory
@@ -10,20 +11,14 @@ from memoryd.service.forget.planning import drawn_from
 from memoryd.store.protocol import Store
 from memoryd.store.tables import Tables
 from memoryd.store.tables.forgetting import Deletion
-from memoryd.text import masking
 from memoryd.text.guard import normalise, signature
 from memoryd.workers.dedup.settling import revive
 from memoryd.workers.harvest import harvest_key
 
+Item = TypeVar("Item")
+
 BATCH_ITEMS = 100
 BATCH_MASKED = 15  # These are indexed again, which takes longer than deleting.
-
-
-async def ban_text(store: Store, text: str) -> None:
-    async with store.write() as tables:
-        known = await tables.bans.listed()
-        new = [each for each in masking.spellings(text) if not any(b.matches(each) for b in known)]
-        await tables.bans.add([masking.ban(each) for each in new])
 
 
 async def delete(store: Store, deletion: Deletion, *, for_good: bool = False) -> None:
@@ -41,16 +36,16 @@ async def delete(store: Store, deletion: Deletion, *, for_good: bool = False) ->
 def _batches(deletion: Deletion) -> Iterator[Deletion]:
     """The newest memories go first, so that few are promoted only to be deleted."""
     newest_first = sorted(deletion.memories, reverse=True)
-    kinds = map(_split, (deletion.turns, newest_first, deletion.distillations))
-    parts = zip_longest(*kinds, _split(deletion.masked, BATCH_MASKED), fillvalue=list[int]())
+    kinds = map(split, (deletion.turns, newest_first, deletion.distillations))
+    parts = zip_longest(*kinds, split(deletion.masked, BATCH_MASKED), fillvalue=list[int]())
     for turns, memories, distillations, masked in parts:
         yield Deletion([], turns, memories, distillations, masked)
-    for memories in _split(deletion.redacted, BATCH_MASKED):
+    for memories in split(deletion.redacted, BATCH_MASKED):
         yield Deletion(redacted=memories)
 
 
-def _split(ids: list[int], size: int = BATCH_ITEMS) -> list[list[int]]:
-    return [ids[start : start + size] for start in range(0, len(ids), size)]
+def split(items: list[Item], size: int = BATCH_ITEMS) -> list[list[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 async def _delete(tables: Tables, batch: Deletion) -> None:

@@ -1,5 +1,6 @@
 """Answering agents' hooks. `storing` keeps what their events bring."""
 
+import asyncio
 import json
 
 from memoryd.recall.briefing.page import Cited, cited
@@ -13,6 +14,7 @@ from memoryd.service.hooks.offering import Noticed, notice
 from memoryd.service.hooks.starting import for_start, prepare_for_compaction
 from memoryd.service.hooks.storing import capture, project_of, store_event, write_aside
 from memoryd.service.lookup import excluded, find_project, for_grant, redact_key
+from memoryd.service.loss import find_loss
 from memoryd.service.runtime import Runtime
 
 GIVEN_KEPT_FOR = 90 * DAY
@@ -59,11 +61,20 @@ async def _handle(runtime: Runtime, grant: Grant, hook: Hook) -> HookOutput:
         return HookOutput()
     text, noticed = await _answer(runtime, grant, hook, project, why)
     await write_aside(runtime, _note_given(runtime, grant, hook, why, text))
-    output: dict[str, object] = {"systemMessage": noticed.for_person} if noticed.for_person else {}
+    notice_for_person = noticed.for_person or await _loss(runtime, grant, why)
+    output: dict[str, object] = {"systemMessage": notice_for_person} if notice_for_person else {}
     if added := "\n".join(filter(None, [text, noticed.for_agent])):
         specific = {"hookEventName": event.hook_event_name, "additionalContext": added}
         output["hookSpecificOutput"] = specific
     return HookOutput(output=json.dumps(output) if output else "")
+
+
+async def _loss(runtime: Runtime, grant: Grant, why: Occasion) -> str | None:
+    """A person who only ever talks to their agent must hear of a lost store too."""
+    if why != "start" or grant.limited:
+        return None
+    loss = await asyncio.to_thread(find_loss, runtime.home, runtime.settings)
+    return loss and f"memoryd: {loss}"
 
 
 async def _answer(

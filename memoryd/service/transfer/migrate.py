@@ -15,7 +15,7 @@ from memoryd.schemas.requests import Export, ExportKind
 from memoryd.schemas.settings import MIB, Settings, StoreSettings
 from memoryd.schemas.transfer import SHAPES
 from memoryd.service.transfer.load import load_rows, with_passages
-from memoryd.store.opening import database_file, open_store
+from memoryd.store.opening import database_file, is_outdated, open_store
 from memoryd.store.protocol import Store
 from memoryd.store.tables.transfer import LOCAL_KINDS, Incoming, LocalKind, past
 
@@ -64,7 +64,8 @@ async def migrate_store(
         )
     afterwards = settings.model_copy(update={"store": StoreSettings(url=url)})
     with lock:
-        async with open_store(home, settings, time.time, writes=False) as source:
+        upgrades = await is_outdated(home, settings)
+        async with open_store(home, settings, time.time, writes=upgrades) as source:
             await _refuse_live_nodes(home, settings, source, live_nodes)
             if await _is_empty(source):
                 raise InvalidInputError("the store in `store.url` is empty: nothing to move")

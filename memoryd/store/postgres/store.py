@@ -27,7 +27,7 @@ from memoryd.store.protocol import Damage, Reason
 from memoryd.store.search import Pool, Probe
 from memoryd.store.sql import load_migrations, refuse_newer
 from memoryd.store.tables import Tables
-from memoryd.store.tables.forgetting import Sought
+from memoryd.store.tables.forgetting import Losses, Sought
 
 MAX_CONNECTIONS = 8
 # Parameters switch a statement's filters on and off, so a generic plan would be slow.
@@ -80,6 +80,9 @@ class PostgresStore:
         self, sought: Sought, *, dry_run: bool
     ) -> AbstractAsyncContextManager[list[Path]]:
         return nullcontext([])  # memoryd makes no backups of PostgreSQL.
+
+    async def journal(self, losses: Losses) -> None:
+        pass
 
     async def backups_to_scrub(self) -> list[Path]:
         return []

@@ -1,2 +1,2 @@
 -- name: listed
-SELECT * FROM bans;
+SELECT length, sieve, digest FROM bans;

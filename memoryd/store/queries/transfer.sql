@@ -47,6 +47,9 @@ SELECT * FROM changes WHERE id > :after AND memory_id <= :memories ORDER BY id L
 -- name: read_ban
 SELECT * FROM bans WHERE (length, digest) > (:after, :then) ORDER BY length, digest LIMIT :limit;
 
+-- name: read_tombstone
+SELECT * FROM tombstones WHERE digest > :after ORDER BY digest LIMIT :limit;
+
 -- name: read_conflict
 SELECT * FROM conflicts WHERE (memory_id, other_id) > (:after, :then) AND memory_id <= :memories
 ORDER BY memory_id, other_id LIMIT :limit;
@@ -158,6 +161,10 @@ FROM memories WHERE id = :memory_id;
 
 -- name: write_ban
 INSERT INTO bans (length, sieve, digest) VALUES (:length, :sieve, :digest) ON CONFLICT DO NOTHING;
+
+-- name: write_tombstone
+INSERT INTO tombstones (digest, at) VALUES (:digest, :at)
+ON CONFLICT (digest) DO UPDATE SET at = excluded.at WHERE excluded.at > tombstones.at;
 
 -- name: write_conflict
 INSERT INTO conflicts (memory_id, other_id, judged)

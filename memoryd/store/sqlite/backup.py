@@ -4,6 +4,7 @@ All of this blocks. None of it opens the store to write, so it is safe beside th
 """
 
 import glob
+import math
 import re
 import shutil
 import sqlite3
@@ -33,6 +34,11 @@ class Copy(NamedTuple):
     file: Path
 
 
+class _Origin(NamedTuple):
+    began: float
+    filled: bool
+
+
 @dataclass(frozen=True)
 class Backups:
     folder: Path
@@ -49,6 +55,14 @@ class Backups:
     def latest(self) -> Copy | None:
         """The newest backup. Stores that a restore replaced do not count: they are unchecked."""
         return max((copy for copy in self.copies() if copy.reason != "replaced"), default=None)
+
+    def of_lost_store(self, database: Path) -> list[Copy]:
+        """The backups of an earlier store, whose file was then deleted or emptied. Oldest first."""
+        copies = [copy for copy in self.copies() if copy.reason != "replaced"]
+        if not copies or not (began := _origin(database).began):
+            return []
+        origins = {copy: _origin(copy.file, "&immutable=1") for copy in copies}
+        return [copy for copy, origin in origins.items() if origin.filled and origin.began < began]
 
     def holding(self, sought: Sought, database: Path, dry_run: bool) -> list[Path]:
         """The backups that hold it. Unless this is a dry run, each gets a note of that.
@@ -108,21 +122,28 @@ class Backups:
                     _copy(database, temporary)
                     _check(temporary)
                 _publish(temporary, file)
-            for old in [copy for copy in self.copies() if copy.reason == reason][: -self.keep]:
+            kept = self.of_lost_store(database)
+            alike = [copy for copy in self.copies() if copy.reason == reason and copy not in kept]
+            for old in alike[: -self.keep]:
                 old.file.unlink()
                 holding.note_of(old.file).unlink(missing_ok=True)
         return file
 
-    def restore(self, backup: Path, database: Path, now: float) -> Path | None:
-        """Put `backup` in place of a store that nothing has open. Returns where that one went."""
+    @contextmanager
+    def restoring(self, backup: Path, database: Path) -> Iterator[Path]:
+        """A checked copy of the backup to work on, which `put_in_place` makes the store."""
         with _os_errors(f"restore {backup}"):
             database.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with _temporary(_with_suffix(database, _UNFINISHED)) as temporary:
-                _copy_checked(backup, temporary)
-                replaced = self._set_aside(database, now) if database.exists() else None
-                # Left in place, the old log would be played into the restored file.
-                _remove_logs(database)
-                _publish(temporary, database)
+            with _temporary(_with_suffix(database, _UNFINISHED)) as draft:
+                _copy_checked(backup, draft)
+                yield draft
+
+    def put_in_place(self, draft: Path, database: Path, now: float) -> Path | None:
+        """Replace a store that nothing has open. Returns where that one went."""
+        there = database.exists() and database.stat().st_size
+        replaced = self._set_aside(database, now) if there else None
+        _remove_logs(database)  # Left in place, the old log would be played into the new file.
+        _publish(draft, database)
         return replaced
 
     def _set_aside(self, database: Path, now: float) -> Path:
@@ -139,6 +160,20 @@ class Backups:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         number = max((copy.number for copy in self.copies()), default=0) + 1
         return self.folder / f"{number:04}-{datetime.fromtimestamp(now, UTC):{_STAMP}}-{reason}.db"
+
+
+def _origin(file: Path, options: str = "") -> _Origin:
+    """A file that is missing or empty has not begun. One that does not say began before any."""
+    if not (file.exists() and file.stat().st_size):
+        return _Origin(math.inf, filled=False)
+    origin = _Origin(0, filled=False)
+    uri = connection.read_only_uri(file) + options
+    with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as db:
+        [(filled,)] = db.execute(connection.STATEMENTS["holding.anything"])
+        origin = _Origin(0, bool(filled))
+        [(began,)] = db.execute("SELECT began FROM origin")
+        origin = _Origin(began, bool(filled))
+    return origin
 
 
 def _copy(source: Path, temporary: Path) -> None:
@@ -178,6 +213,7 @@ def _temporary(file: Path) -> Iterator[Path]:
         yield file
     finally:
         file.unlink(missing_ok=True)
+        _remove_logs(file)
 
 
 def _start_empty(file: Path) -> None:

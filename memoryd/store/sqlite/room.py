@@ -1,4 +1,4 @@
-"""Room on the disk, and a reserve of it.
+"""Room on the disk: giving it back, and keeping a reserve of it.
 
 Even to read, SQLite makes a file for the index of its log, and the daemon must write its address.
 So a file holds some space back, and gives up a part whenever the store is opened on a full disk.
@@ -9,11 +9,40 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from memoryd.schemas.errors import StoreError
 from memoryd.schemas.settings import KIB, MIB
+from memoryd.store.sqlite.connection import Writer
 
 RESERVE_BYTES = MIB
 OPENING_BYTES = 96 * KIB
+PAGES_IN_A_STEP = 2000
+# A rewrite holds up all other writes, so it waits until this much of the file is free.
+SHARE_WORTH_A_REWRITE = 0.25
 FULL = "the disk is full, so nothing new can be stored until some space is freed"
+# This takes effect on a new file, or with the next VACUUM.
+MAP_PAGES = "PRAGMA auto_vacuum = INCREMENTAL"
+_PAGES = (
+    "SELECT freelist_count, page_count, auto_vacuum"
+    " FROM pragma_freelist_count, pragma_page_count, pragma_auto_vacuum"
+)
+
+
+async def give_back(writer: Writer) -> None:
+    """Cut the free pages off the file, in steps between which other writes go on.
+
+    A store from an earlier release has no map of its pages for that, until it is rewritten once.
+    """
+    with suppress(StoreError):  # It takes some room itself. The pages are used again anyway.
+        async with writer.exclusive() as db:
+            [(free, pages, mapped)] = await db.execute_fetchall(_PAGES)
+            if not mapped and free > pages * SHARE_WORTH_A_REWRITE:
+                try:  # The copy that this makes may not fit in memory.
+                    await db.executescript(f"PRAGMA temp_store = FILE; {MAP_PAGES}; VACUUM")
+                finally:
+                    await db.executescript("PRAGMA temp_store = MEMORY")
+        for _ in range(0, free if mapped else 0, PAGES_IN_A_STEP):
+            async with writer.exclusive() as db:
+                await db.executescript(f"PRAGMA incremental_vacuum({PAGES_IN_A_STEP})")
 
 
 def is_full(database: Path) -> bool:

@@ -16,14 +16,14 @@ from memoryd.schemas.errors import StoreError
 from memoryd.schemas.records import Clock
 from memoryd.store.protocol import Damage, Reason
 from memoryd.store.search import Pool, Probe
-from memoryd.store.sqlite import room
+from memoryd.store.sqlite import journal, room
 from memoryd.store.sqlite.backup import Backups
 from memoryd.store.sqlite.connection import SqliteConnection, Writer, connect, store_errors
 from memoryd.store.sqlite.index.search import Index
 from memoryd.store.sqlite.integrity import find_damage, repair_indexes
 from memoryd.store.sqlite.migrate import MIGRATIONS, migrate, schema_version
 from memoryd.store.tables import Tables
-from memoryd.store.tables.forgetting import Deletion, Sought
+from memoryd.store.tables.forgetting import Deletion, Losses, Sought
 
 Result = TypeVar("Result")
 
@@ -95,6 +95,10 @@ class SqliteStore:
             else:
                 yield []
 
+    async def journal(self, losses: Losses) -> None:
+        if self._backups:
+            await asyncio.to_thread(journal.append, self._backups.folder, losses)
+
     async def backups_to_scrub(self) -> list[Path]:
         return await asyncio.to_thread(self._backups.noted) if self._backups else []
 
@@ -130,6 +134,7 @@ class SqliteStore:
         async with self._backup_lock:  # The log cannot be emptied while a backup reads it.
             deletions = await self.read.forgetting.deletions()
             await self._merge_terms()
+            await room.give_back(self._writable())
             await self._writable().checkpoint()
         async with self.write() as tables:
             await tables.forgetting.note_scrubbed(deletions)
@@ -204,6 +209,12 @@ async def open_sqlite(
         yield store
 
 
+async def needs_upgrade(path: Path) -> bool:
+    with store_errors(path):
+        room.make_room(path)
+        return 0 < await _version(path) < len(MIGRATIONS)
+
+
 async def _version(path: Path) -> int:
     try:
         await asyncio.to_thread(path.stat)
@@ -218,6 +229,8 @@ async def _version(path: Path) -> int:
 async def _open_writer(stack: AsyncExitStack, path: Path, version: int) -> aiosqlite.Connection:
     await asyncio.to_thread(_create_private, path)
     db = await connect(stack, path, writes=True)
+    if not version:
+        await db.executescript(room.MAP_PAGES)
     await db.executescript(WRITER_PRAGMAS)
     await migrate(path, db, version)
     with suppress(StoreError):  # Only tidying, which must not keep a full disk from being read.

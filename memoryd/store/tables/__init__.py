@@ -18,6 +18,7 @@ from memoryd.store.tables.rules import Rules
 from memoryd.store.tables.secrets import Secrets
 from memoryd.store.tables.sessions import Sessions
 from memoryd.store.tables.tokens import Tokens
+from memoryd.store.tables.tombstones import Tombstones
 from memoryd.store.tables.transfer import Transfer
 from memoryd.store.tables.turns import Turns
 from memoryd.store.tables.usage import Accesses, GivenLines
@@ -37,6 +38,7 @@ class Tables:
         self.forgetting = Forgetting(connection, self.passages)
         self.secrets = Secrets(connection, self.passages)
         self.bans = Bans(connection)
+        self.tombstones = Tombstones(connection)
         self.derived = Derived(connection, self.passages)
         self.briefing = Briefing(connection)
         self.notes = Notes(connection)

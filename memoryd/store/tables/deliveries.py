@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from memoryd.schemas.records import Category, Cut, Session, Turn
 from memoryd.store.sql import Row, Table, digest
+from memoryd.store.tables.tombstones import Delivered, Tombstones
 from memoryd.text.authorship import without_command
 
 _UUID_LENGTH = 32
@@ -93,7 +94,16 @@ class Deliveries(Table):
             key = {"source_id": source_id, "route": arrival.route, "fingerprint": fingerprint}
             keys.append({"session_id": session.id, **key})
         await self._db.run_many("turns.add_key", keys)
-        return new
+        return await self._not_buried(session, new)
+
+    async def _not_buried(self, session: Session, new: list[Arrival]) -> list[Arrival]:
+        """After a restore, the store has no key of a turn that came and was forgotten later."""
+        tombstones = Tombstones(self._db)
+        if not (new and await tombstones.any()):
+            return new
+        arriving = [Delivered(a.turn.source_id, a.fingerprint, a.turn.at) for a in new]
+        barred = await tombstones.barred_turns(session, arriving)
+        return [arrival for arrival in new if arrival.turn.source_id not in barred]
 
     async def stored_as(self, session: Session, mentions: Sequence[Mention]) -> list[int]:
         """The ids of the turns that hold these deliveries, though another route came first."""

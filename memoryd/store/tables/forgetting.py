@@ -11,7 +11,8 @@ from memoryd.store.sql import in_projects
 from memoryd.store.tables.bans import Bans
 from memoryd.store.tables.passages import Indexed, ItemTable
 from memoryd.store.tables.projects import GLOBAL_ID
-from memoryd.text.masking import fold, spellings
+from memoryd.store.tables.tombstones import Tombstone, Tombstones
+from memoryd.text.masking import Ban, fold, spellings
 from memoryd.text.passages import cut_passages, turn_category
 from memoryd.text.redaction import redact
 
@@ -32,6 +33,14 @@ class Deletion:
     """Turns that stay, without their secrets and the banned strings."""
     redacted: list[int] = field(default_factory=list)
     """Memories that stay, without their secrets."""
+
+
+@dataclass
+class Losses:
+    """What a store has forgotten or revoked, in the form in which it passes to another."""
+
+    tombstones: list[Tombstone] = field(default_factory=list)
+    bans: list[Ban] = field(default_factory=list)
 
 
 @dataclass
@@ -68,8 +77,19 @@ class Forgetting(ItemTable):
         self, kind: Kind, string: str, projects: Sequence[int] | None = None, most: int = 2**62
     ) -> list[int]:
         """The ids of the items that hold a string, oldest first."""
-        test, found, after = holds(string), list[int](), 0
-        scope = {"pattern": like_pattern(string), "limit": PAGE, **in_projects(projects)}
+        return await self.matching(kind, holds(string), like_pattern(string), projects, most)
+
+    async def matching(
+        self,
+        kind: Kind,
+        test: Callable[[str], bool],
+        pattern: str = "%",
+        projects: Sequence[int] | None = None,
+        most: int = 2**62,
+    ) -> list[int]:
+        """The ids of the items whose text is like `pattern` and passes the test, oldest first."""
+        found, after = list[int](), 0
+        scope = {"pattern": pattern, "limit": PAGE, **in_projects(projects)}
         while len(found) < most and (
             rows := await self._db.run(f"forgetting.{kind}_texts", after=after, **scope)
         ):
@@ -77,6 +97,9 @@ class Forgetting(ItemTable):
             found += [row["id"] for row, held in zip(rows, verdicts, strict=True) if held]
             after = rows[-1]["id"]
         return found
+
+    async def losses(self) -> Losses:
+        return Losses(await Tombstones(self._db).listed(), await Bans(self._db).listed())
 
     async def labels_holding(self, string: str) -> list[str]:
         """The kinds of name that hold a string."""

@@ -18,7 +18,9 @@ _TEXT_KEYS = {
     "turn_key": ("session_id", "source_id"),
     "memory_key": ("project_id", "source_id"),
 }
-_KEYS = _TEXT_KEYS | {
+_KEYS: dict[str, tuple[str, str | None]] = {
+    **_TEXT_KEYS,
+    "tombstone": ("digest", None),
     "memory_source": ("memory_id", "turn_id"),
     "rewording": ("memory_id", "first_id"),
     "conflict": ("memory_id", "other_id"),

@@ -46,3 +46,6 @@ SELECT id, text FROM memories;
 
 -- name: all_distillations
 SELECT id, text FROM distillations;
+
+-- name: anything
+SELECT EXISTS (SELECT 1 FROM turns) OR EXISTS (SELECT 1 FROM memories);

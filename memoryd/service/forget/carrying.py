@@ -1,0 +1,65 @@
+"""Carrying what one store has forgotten into another, such as a backup that is being restored."""
+
+from collections.abc import Sequence
+
+from memoryd.schemas.records import Kind
+from memoryd.service.forget.deleting import delete, split
+from memoryd.store.protocol import Store
+from memoryd.store.tables import Tables
+from memoryd.store.tables.forgetting import Deletion, Losses
+from memoryd.store.tables.tombstones import Times
+from memoryd.text.masking import Ban, mask
+
+TOMBSTONES_IN_A_WRITE = 5000
+
+
+async def note_losses(store: Store, losses: Losses) -> None:
+    """Record them in the store, and beside its backups in case the store is lost."""
+    await store.journal(losses)
+    async with store.write() as tables:
+        await tables.bans.add(losses.bans)
+    for batch in split(losses.tombstones, TOMBSTONES_IN_A_WRITE):
+        async with store.write() as tables:
+            await tables.tombstones.add(batch)
+
+
+async def carry_over(store: Store, losses: Losses) -> None:
+    """Forget and revoke here whatever these stand for, and keep it out from now on.
+
+    Those that the store already has are passed over, since it may have been told the same anew.
+    The others are recorded last, so a run that is killed can be repeated.
+    """
+    tables = store.read
+    own = await tables.forgetting.losses()
+    bans = list(set(losses.bans) - set(own.bans))
+    tombstones = sorted(set(losses.tombstones) - set(own.tombstones))
+    times = dict(tombstones)
+    if bans:
+        await note_losses(store, Losses(bans=bans))  # Masking reads them from the store.
+        memories = await tables.forgetting.wordings(await _holding(tables, "memory", bans))
+        distillations = await _holding(tables, "distillation", bans)
+        masked = await _holding(tables, "turn", bans)
+        await delete(store, Deletion([], [], memories, distillations, masked))
+    if not times:
+        return
+    async with store.write() as writing:
+        for name, digest in (await writing.tombstones.for_tokens()).items():
+            if digest in times:
+                await writing.tokens.remove(name)
+    await delete(store, Deletion(turns=await _buried(tables, "turn", times)))
+    memories = await _buried(tables, "memory", times)
+    distillations = await _buried(tables, "distillation", times)
+    await delete(store, Deletion(memories=memories, distillations=distillations), for_good=True)
+    await note_losses(store, Losses(tombstones=tombstones))
+
+
+async def _buried(tables: Tables, kind: Kind, times: Times) -> list[int]:
+    found, after = list[int](), 0
+    while ids := await tables.derived.step(kind, after):
+        found += await tables.tombstones.buried(kind, ids, times)
+        after = ids[-1]
+    return found
+
+
+async def _holding(tables: Tables, kind: Kind, bans: Sequence[Ban]) -> list[int]:
+    return await tables.forgetting.matching(kind, lambda text: mask(text, bans) != text)
