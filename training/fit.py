@@ -19,9 +19,9 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from memoryd.distill.classifier import BUCKETS, FITTED_ON, features
-from memoryd.distill.handoff.messages import read_statements
-from memoryd.distill.learning.setting import cues_of
 from memoryd.models.embedder import load_embedder
+from memoryd.notes.rules.setting import cues_of
+from memoryd.reading.statements import read_statements
 from memoryd.reading.typed import own_sentences
 
 HERE = Path(__file__).parent
@@ -99,7 +99,7 @@ def fit_messages(prompts: Path) -> LogisticRegression:
     """Traps, decisions and open work are rare, so real replies stand for all that is not one."""
     messages = written("messages.tsv")
     replies = (json.loads(line)["reply"] for line in prompts.read_text("utf-8").split("\n")[:-1])
-    texts = sorted({s.raw for reply in replies for s in read_statements(reply)[:-1]})
+    texts = sorted({s.text for reply in replies for s in read_statements(reply)[:-1]})
     guesses = fit(messages, 30).predict(matrix([Example(text, "") for text in texts]))
     details = [
         Example(text, "detail", weight=0.7)

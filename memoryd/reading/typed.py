@@ -58,7 +58,7 @@ def question_and_words(turn: Turn) -> tuple[str, str]:
 
 def own_sentences(text: str) -> list[str]:
     """The sentences of a prompt that are not code, a log, or a document that it hands over."""
-    prose = "\n".join(text.replace("\n~~~", "\n```").split("```")[::2]).strip()
+    prose = "\n".join(f"\n{text}".replace("\n~~~", "\n```").split("```")[::2]).strip()
     if len(prose) > _LONGEST_TYPED or prose.count("\n") > _MOST_LINES:
         first, *rest = prose.split("\n\n")
         ends = [part for part in (first, *rest[-1:]) if "\n" not in part.strip()]

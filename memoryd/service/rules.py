@@ -1,6 +1,6 @@
 """Deciding what lasts: a person's verdict on a suggestion or a rule, and an agent's on an offer."""
 
-from memoryd.distill.learning.remarks import Remark, parts_of
+from memoryd.notes.rules.remarks import Remark, parts_of
 from memoryd.reading.typed import typed_sentences
 from memoryd.schemas.errors import InvalidInputError, NotFoundError
 from memoryd.schemas.records import Memory, Session, Turn

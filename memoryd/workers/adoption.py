@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from memoryd.distill.classifier import FITTED_ON, Floats
-from memoryd.distill.learning import marks
-from memoryd.distill.learning.likeness import DOUBTFUL, recurs, restates, takes_back
-from memoryd.distill.learning.remarks import Embed, Remark, read_remarks
+from memoryd.notes.rules import marks
+from memoryd.notes.rules.likeness import DOUBTFUL, recurs, restates, takes_back
+from memoryd.notes.rules.remarks import Embed, Remark, read_remarks
 from memoryd.reading.typed import typed_sentences
 from memoryd.schemas.records import Memory, Ref, Session, Turn, default_importance
 from memoryd.store.tables import Tables
@@ -170,7 +170,8 @@ def most_clearly_retracted(remark: Remark, rules: list[Memory]) -> tuple[float, 
     It is not clear if two are as likely, or if the rule is global and the remark may be meant only
     for the project in which it was made.
     """
-    ranked = sorted(((takes_back(remark, rule.text), rule) for rule in rules), key=lambda p: -p[0])
+    judged = ((takes_back(remark.text, rule.text), rule) for rule in rules)
+    ranked = sorted(judged, key=lambda pair: -pair[0])
     if not ranked:
         return 0, None
     (clarity, rule), *others = ranked

@@ -1,10 +1,8 @@
-"""Learning: keeps the rules, decisions and to-dos that a person typed, and suggests likely ones."""
+"""Learning: keeps the rules and facts that a person typed, and suggests likely rules."""
 
 from memoryd.distill.classifier import FITTED_ON
-from memoryd.distill.extractors.decisions import with_its_option
-from memoryd.distill.extractors.findings import Finding
-from memoryd.distill.learning.likeness import restates
-from memoryd.distill.learning.remarks import (
+from memoryd.notes.rules.likeness import restates
+from memoryd.notes.rules.remarks import (
     NOTICED,
     Allowance,
     Remark,
@@ -12,22 +10,20 @@ from memoryd.distill.learning.remarks import (
     lasting,
     read_remarks,
 )
-from memoryd.reading.typed import question_and_words, typed_sentences
+from memoryd.reading.typed import typed_sentences
 from memoryd.schemas.events import HandoffWritten, MemoryStored
-from memoryd.schemas.records import Item, Memory, MemoryType, Ref, Session, Turn
+from memoryd.schemas.records import Item, Memory, Ref, Session, default_importance
 from memoryd.store.tables import Tables
 from memoryd.store.tables.projects import GLOBAL_ID
+from memoryd.text.passages import cut_passages
 from memoryd.workers import adoption
-from memoryd.workers.harvest import still_open, store_finding
+from memoryd.workers.harvest import harvest_key
 from memoryd.workers.worker import Lane, Resources, Worker
 
 BATCH = 20
 MOST_COUNTED = 100_000
 # A cached model loads within this. Learning does not wait for a download.
 MODEL_WAIT_SECONDS = 10
-_LONGEST_ANSWER = 300
-_ASKED_WITHIN = 6
-_TYPES: dict[str, MemoryType] = {"decision": "decision", "fact": "fact", "todo": "reflection"}
 
 
 class LearningWorker(Worker):
@@ -73,28 +69,33 @@ class LearningWorker(Worker):
             lambda: read_remarks(typed_sentences(turn), reply, embed, bar)
         )
         self._allowance.count(remarks)
-        for remark in remarks or _choice(turn):
-            if remark.kind in _TYPES:
+        for remark in remarks:
+            if remark.kind == "fact":
                 await self._keep(speaker, remark)
             else:
                 await self._adopt(speaker, remark)
 
     async def _keep(self, speaker: adoption.Speaker, remark: Remark) -> None:
-        resources, turn = self._resources, speaker.turn
-        found = [Finding(_TYPES[remark.kind], remark.text, turn.at, (turn.id,))]
-        if turn.tool:
-            before = await resources.store.read.turns.before(
-                turn.session_id, turn.id, _ASKED_WITHIN
-            )
-            found = [with_its_option(found[0], before, turn.tool)]
-        if remark.kind == "todo":
-            found = await still_open(resources, speaker.session, found)
-        for finding in found:
-            async with resources.store.write() as tables:
-                if not (session := await _unchanged(tables, speaker.session)):
-                    return
-                memory_id = await store_finding(tables, session, finding, "said")
-            resources.publish(MemoryStored(str(Ref("memory", memory_id))))
+        session, turn = speaker.session, speaker.turn
+        key = harvest_key(turn.id, "said", remark.text)
+        fact = Memory(
+            id=0,
+            project_id=session.project_id,
+            text=remark.text,
+            type="fact",
+            source="distillation",
+            state="pending",
+            importance=default_importance("fact", "distillation"),
+            at=turn.at,
+            session_id=session.id,
+        )
+        async with self._resources.store.write() as tables:
+            known = await tables.memories.known_as(session.project_id, key)
+            if known or not await _unchanged(tables, session):
+                return
+            cuts = cut_passages(fact.text, fact.category)
+            fact = await tables.memories.add(fact, cuts, [turn.id], key)
+        self._resources.publish(MemoryStored(str(Ref("memory", fact.id))))
 
     async def _adopt(self, speaker: adoption.Speaker, remark: Remark) -> None:
         resources, project_id = self._resources, speaker.session.project_id
@@ -157,11 +158,3 @@ async def _unchanged(tables: Tables, session: Session) -> Session | None:
         s for s in found if (s.revision, s.project_id) == (session.revision, session.project_id)
     ]
     return next(iter(same), None)
-
-
-def _choice(turn: Turn) -> list[Remark]:
-    """An answer to the agent's question settles that question."""
-    question, answer = (" ".join(part.split()) for part in question_and_words(turn))
-    if not (question and answer and len(question + answer) <= _LONGEST_ANSWER):
-        return []
-    return [Remark("decision", f'Asked "{question}", the user answered: {answer}', 1)]

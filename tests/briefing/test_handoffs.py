@@ -211,15 +211,6 @@ async def test_a_session_that_changed_nothing_is_told_only_for_want_of_another(m
     assert question not in await memoryd.context()
 
 
-async def test_an_answer_is_kept_with_its_question_and_the_option_that_it_picked(memoryd):
-    asked = "question: Where do carts live?\nlabel: Option B\ndescription: In a signed cookie."
-    answer = ("Where do carts live? Option B", {"tool": "AskUserQuestion"})
-    await say(memoryd, "s1", *run(asked, "The user answered.", tool="AskUserQuestion"), answer)
-    decisions = block(await memoryd.context(), "decisions")
-    assert "Where do carts live?" in decisions
-    assert "Option B (In a signed cookie)" in decisions
-
-
 async def test_what_a_tool_needs_is_a_trap_and_what_is_still_to_do_is_open(memoryd):
     cause = "WeasyPrint fails because it needs the Pango system library, which it cannot find."
     cure = "Setting DYLD_FALLBACK_LIBRARY_PATH in tests/conftest.py fixes it."

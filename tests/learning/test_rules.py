@@ -2,7 +2,7 @@
 
 import pytest
 
-from memoryd.distill.learning.remarks import Allowance, Remark
+from memoryd.notes.rules.remarks import Allowance, Remark
 from memoryd.schemas.records import DAY
 from tests.support.service import serve, turn
 from tests.support.sessions import agent, block, reflections, say
@@ -218,13 +218,13 @@ async def test_rules_that_outgrow_their_room_are_counted_and_none_is_cut(memoryd
     assert f"{len(rules) - whole} more left out" in given
 
 
-async def test_decisions_and_to_dos_are_kept_as_they_were_typed(memoryd):
+async def test_only_what_the_person_asks_to_have_remembered_becomes_a_fact(memoryd):
+    fact = "Remember that the staging database listens on port 5433."
     decision = "Let's go with Postgres because we need row locks"
     to_do = "At some point we still need to add rate limiting to the upload route."
-    await say(memoryd, "s1", decision, agent("Will do."), to_do, agent("Noted."))
-    context = await memoryd.context()
-    assert decision in block(context, "decisions")
-    assert to_do in block(context, "derived-focus")
+    await say(memoryd, "s1", fact, decision, to_do)
+    kept = [row for row in await memoryd.rows("memory") if row["state"] == "active"]
+    assert [(row["type"], row["text"]) for row in kept] == [("fact", fact)]
 
 
 async def test_without_an_embedder_the_wording_decides(tmp_path):

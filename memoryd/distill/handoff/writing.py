@@ -11,7 +11,6 @@ from memoryd.distill.handoff.exchanges import Exchange
 from memoryd.distill.handoff.hindsight import Hindsight, overlap
 from memoryd.distill.handoff.outcomes import commits, outcomes
 from memoryd.distill.handoff.unfinished import left_open
-from memoryd.distill.learning.remarks import is_explicit
 from memoryd.distill.worklog.statements import sentences, shorten, without_folders
 from memoryd.distill.worklog.tools import is_shell
 from memoryd.schemas.records import Handoff, Note, Session
@@ -146,7 +145,7 @@ def _opening(exchanges: Sequence[Exchange]) -> list[Note]:
     A rule is no request: it has a place of its own, which it leaves when it is retired.
     """
     for exchange in exchanges:
-        if exchange.prompt and exchange.request and not is_explicit(exchange.request[0]):
+        if exchange.prompt and exchange.request:
             text = shorten(without_folders(exchange.request[0]), _GOAL_CHARS)
             return [Note("goal", text, exchange.prompt.at, 1, (exchange.prompt.id,))]
     return []
@@ -154,9 +153,7 @@ def _opening(exchanges: Sequence[Exchange]) -> list[Note]:
 
 def _states_a_goal(exchange: Exchange) -> bool:
     opening = "".join(exchange.request[:1])
-    return len(set(query_terms(opening))) >= _GOAL_TERMS and not (
-        _POINTS.search(opening) or is_explicit(opening)
-    )
+    return len(set(query_terms(opening))) >= _GOAL_TERMS and not (_POINTS.search(opening))
 
 
 def _first_clauses(text: str) -> str:

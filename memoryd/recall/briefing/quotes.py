@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from memoryd.distill.classifier import classifier
 from memoryd.distill.handoff.messages import Statement, finish, read_statements
-from memoryd.distill.learning.remarks import lasting
 from memoryd.distill.worklog import cues
 from memoryd.distill.worklog.statements import word_count
+from memoryd.notes.rules.remarks import lasting
 from memoryd.reading.typed import own_sentences, typed_sentences
 from memoryd.schemas.records import Handoff, Turn
 from memoryd.text.failures import error_lines

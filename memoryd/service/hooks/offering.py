@@ -4,8 +4,8 @@ import asyncio
 import secrets
 from typing import NamedTuple
 
-from memoryd.distill.learning import marks
-from memoryd.distill.learning.remarks import read_remarks
+from memoryd.notes.rules import marks
+from memoryd.notes.rules.remarks import read_remarks
 from memoryd.reading.typed import own_sentences
 from memoryd.schemas.records import Memory
 from memoryd.schemas.requests import Hook

@@ -2,7 +2,7 @@
 
 import re
 
-from memoryd.distill.worklog.statements import word_count
+from memoryd.reading.sentences import word_count
 
 _REPLY_CHARS = 200
 _CONCEDES = re.compile(

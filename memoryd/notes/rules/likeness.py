@@ -4,9 +4,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from memoryd.distill.handoff.hindsight import overlap
-from memoryd.distill.learning import marks
-from memoryd.distill.learning.remarks import Embed, Remark
+from memoryd.notes.rules import marks
+from memoryd.notes.rules.remarks import Embed, Remark, stated
 from memoryd.text.terms import query_terms
 
 _RECURS = 0.6
@@ -59,11 +58,16 @@ def _terms(text: str) -> _Terms:
     return _Terms(*(frozenset(query_terms(part)) - _ORDERING for part in parts))
 
 
+def _overlap(first: frozenset[str], second: frozenset[str]) -> float:
+    """The share of the smaller set of terms that the other has too."""
+    return len(first & second) / max(min(len(first), len(second)), 1)
+
+
 def contradicts(first: str, second: str) -> bool:
     """Whether one asks for something that the other forbids."""
     a, b = _terms(first), _terms(second)
     return any(
-        overlap(x.forbidden - x.wanted - y.forbidden, y.wanted) >= 0.5 for x, y in ((a, b), (b, a))
+        _overlap(x.forbidden - x.wanted - y.forbidden, y.wanted) >= 0.5 for x, y in ((a, b), (b, a))
     )
 
 
@@ -72,7 +76,7 @@ def recurs(first: str, second: str, embed: Embed | None) -> bool:
     if _differ(first, second):
         return False
     shared, cosine = (
-        overlap(_terms(first).every, _terms(second).every),
+        _overlap(_terms(first).every, _terms(second).every),
         _cosine(first, second, embed),
     )
     if cosine is None:
@@ -102,8 +106,9 @@ def _cosine(first: str, second: str, embed: Embed | None) -> float | None:
     return None if embed is None or foreign else float(embed(first) @ embed(second))
 
 
-def takes_back(remark: Remark, rule: str) -> float:
-    """From 0 to 1: how clearly a later remark retires or replaces a rule."""
+def takes_back(sentence: str, rule: str) -> float:
+    """From 0 to 1: how clearly a sentence that was typed later retires or replaces a rule."""
+    remark = stated(sentence) or Remark("suggestion", sentence, 0)
     said, ruled = _terms(remark.text).every, _terms(rule).every
     if remark.kind == "retraction":
         named = len(said & ruled) / max(len(ruled), 1)

@@ -64,10 +64,6 @@ _EVERYWHERE = re.compile(
 _REMEMBER = re.compile(
     r"\b(?:remember|note|keep in mind|fyi|merk|recuerda|запомни)|记住|覚えて|기억"
 )
-_CHOOSING = re.compile(
-    r"\b(?:go(?:ing)? (?:with|for)|stick|stay|keep|use|using|let'?s do|pick|cho[os]+e|decid|settl"
-    r"|switch|mov(?:e|ing) to|migrat|drop|instead|over|because|it is\b)"
-)
 _UNDOING = re.compile(
     r"\b(?:(?:scratch|scrap|forget|ignore|undo) (?:that(?: rule)?|what i (?:just )?said)"
     r"|i take (?:that|it) back|vergiss das|olvida eso|oublie ça)\s*(?:[^\w\s]|$)|当我没说"
@@ -118,11 +114,6 @@ def without_everywhere(sentence: str) -> str:
 def undoes(sentence: str) -> bool:
     """Whether it takes back what was just said, without naming it."""
     return bool(_UNDOING.search(sentence.lower()))
-
-
-def chooses(sentence: str) -> bool:
-    """Whether it picks one thing over another. Outside English, only the classifier can say."""
-    return not sentence.isascii() or bool(_CHOOSING.search(sentence.lower()))
 
 
 def asks_to_remember(sentence: str) -> bool:

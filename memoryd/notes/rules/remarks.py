@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from memoryd.distill.classifier import Floats, classifier
-from memoryd.distill.learning import marks
-from memoryd.distill.learning.setting import cues_of
-from memoryd.distill.worklog import cues
-from memoryd.distill.worklog.statements import word_count
+from memoryd.notes.rules import marks
+from memoryd.notes.rules.setting import cues_of
+from memoryd.reading.sentences import word_count
 from memoryd.text.terms import query_terms
 
-RemarkKind = Literal["rule", "suggestion", "decision", "todo", "fact", "retraction"]
+RemarkKind = Literal["rule", "suggestion", "fact", "retraction"]
 # Gives a sentence's vector by the model that the weights were fitted on.
 Embed = Callable[[str], Floats]
 
@@ -23,12 +22,11 @@ _FOR_A_PROMPT = 0.135
 # With this many suggestions in hand, the bar is halved.
 _CREDIT = 7
 _LIKELY = 0.5
-_SURE = 0.65
 _PLAIN = 0.8
 _WORTH_ASKING = 0.33
 # A sentence that its wording gives so little chance is not worth embedding.
 _HOPELESS = 0.02
-_LONGEST_CHOICE = 240
+_LONGEST_FACT = 240
 
 
 class Remark(NamedTuple):
@@ -60,13 +58,13 @@ def read_remarks(
 ) -> list[Remark]:
     """The lasting sentences of one prompt. Of those that only may last, just the likeliest."""
     remarks = []
-    for n, sentence in enumerate(sentences[:MOST_SENTENCES]):
-        if remark := _stated(sentence, sentences[n + 1 : n + 2]):
+    for sentence in sentences[:MOST_SENTENCES]:
+        if remark := stated(sentence):
             remarks.append(remark)
-        if not remark or remark.kind == "decision":
+        else:
             setting = cues_of(sentence, len(sentences), reply)
             score, text = max((lasting(part, setting, embed), part) for part in parts_of(sentence))
-            if score >= min(bar, _LIKELY) and not (remark and score < _LIKELY):
+            if score >= min(bar, _LIKELY):
                 remarks.append(Remark("suggestion", text, round(score, 2)))
     doubtful = sorted((r for r in remarks if r.kind == "suggestion"), key=lambda r: -r.score)
     return [remark for remark in remarks if remark not in doubtful[MOST_SUGGESTIONS:]]
@@ -96,29 +94,19 @@ def is_explicit(sentence: str) -> bool:
     return odds["rule"] + odds["preference"] >= least and odds["revoke"] < _LIKELY
 
 
-def _stated(sentence: str, following: Sequence[str]) -> Remark | None:
+def stated(sentence: str) -> Remark | None:
+    """The rule, retraction or fact that a sentence plainly is, if it is one."""
     if is_explicit(sentence):
         return Remark("rule", sentence, 1)
     odds = classifier("prompt_kinds").judge(marks.without_everywhere(sentence))
     if odds["revoke"] >= 0.35:
         return Remark("retraction", sentence, odds["revoke"])
-    whole = len(query_terms(sentence)) >= 3 and len(sentence) <= _LONGEST_CHOICE
+    whole = len(query_terms(sentence)) >= 3 and len(sentence) <= _LONGEST_FACT
     if not whole or sentence.endswith(("?", "？", ":")):
         return None
     if odds["fact"] >= _LIKELY and marks.asks_to_remember(sentence):
         return Remark("fact", sentence, odds["fact"])
-    if odds["todo"] >= _LIKELY:
-        return Remark("todo", sentence, odds["todo"])
-    # A choice and a liking are worded much alike, so the two share their odds.
-    chosen = odds["decision"] > odds["preference"] and odds["decision"] + odds["preference"] > _SURE
-    if (chosen or odds["decision"] >= _LIKELY) and _settles(sentence):
-        reasons = [after for after in following if cues.REASON.match(after.lower())]
-        return Remark("decision", " ".join([sentence, *reasons]), odds["decision"])
     return None
-
-
-def _settles(sentence: str) -> bool:
-    return marks.chooses(sentence) and not marks.is_passing(sentence)
 
 
 def parts_of(sentence: str) -> list[str]:

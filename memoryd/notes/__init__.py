@@ -1,0 +1,1 @@
+"""A project's notes: the writers' operations, their checker, and rules."""
