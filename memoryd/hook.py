@@ -52,7 +52,7 @@ def _run(arguments: list[str]) -> None:
         text = json.dumps(event)
     envelope = {"agent": name, "id": os.urandom(12).hex()}
     if url:
-        envelope |= _describe_project(str(event.get("cwd") or ""))
+        envelope |= _describe_project(str(event.get("cwd") or ""), event["hook_event_name"])
     # The event is passed on as it came, which is faster than encoding a large one again.
     body = f'{json.dumps(envelope)[:-1]}, "event": {text}}}'.encode()
     spool_folder = f"{home}/{'outbox' if url else 'spool'}"
@@ -205,14 +205,16 @@ def _resend(folder: str, url: str, token: str) -> None:
     os.rmdir(folder)  # Only if it is empty. The next hook then has nothing to look into.
 
 
-def _describe_project(folder: str) -> dict[str, str]:
-    """For a daemon that cannot see this disk: the repository's root, and its origin."""
-    from memoryd import git
+def _describe_project(folder: str, event: str) -> dict[str, str]:
+    """For a daemon that cannot see this disk: the repository's root, origin and first commit."""
+    from memoryd.git import find_origin, identity
 
-    if not (root := folder.startswith("/") and git.find_root(folder)):
+    if not (root := folder.startswith("/") and identity.own_root(folder)):
         return {"root": folder or "/"}
-    _, origin = git.find_origin(root)
-    return {"root": root, "origin": origin} if origin else {"root": root}
+    found = {"root": root, "origin": find_origin(root)[1]}
+    if event in ("SessionStart", "UserPromptSubmit"):  # After these, the daemon knows the folder.
+        found["first_commit"] = identity.first_commit(root)
+    return {name: value for name, value in found.items() if value}
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 
 from memoryd import git
 from memoryd.agents import AGENTS
+from memoryd.git.identity import checkout_mark, first_commit, own_root
 
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 _WORKTREE_FOLDERS = [".git/worktrees", *(a.worktrees for a in AGENTS.values() if a.worktrees)]
@@ -14,23 +15,30 @@ _WORKTREE = re.compile(rf"(?:/?\.worktrees|/(?:{'|'.join(map(re.escape, _WORKTRE
 MAX_LENGTH = 4000
 
 
-def name_and_keys(folder: str | Path, remote: str | None = None) -> tuple[str, tuple[str, ...]]:
+def name_and_keys(
+    folder: str | Path, remote: str | None = None, *, patient: bool = False
+) -> tuple[str, tuple[str, ...]]:
     place = place_of(folder)
     if not (isinstance(place, Path) and os.path.lexists(place)):
         # A worktree belongs to the folder that holds it, even once both are gone.
         place = place_of(outside_worktree(place.as_posix()))
     address = git.normalise_remote(remote or "")
     common_dirs: list[Path] = []
-    if isinstance(place, Path) and (root := git.find_root(str(place))):
+    marks: dict[str, str | None] = {}
+    if isinstance(place, Path) and (root := own_root(str(place))):
         git_dirs, origin = git.find_origin(root)
         place, common_dirs = Path(root), [Path(git_dir) for git_dir in git_dirs]
-        address = address or git.normalise_remote(origin or "")
+        present = git.normalise_remote(origin or "")
+        if address in (None, present):  # Or else the folder may hold another repository by now.
+            history = first_commit(root, patient=patient)
+            address, marks = present, {"checkout": checkout_mark(root), "history": history}
     else:
         place = PurePosixPath(outside_worktree(place.as_posix()))
 
     keys = [f"remote:{address}"] if address else []
     keys += [f"git:{common_dir.as_posix()}" for common_dir in common_dirs]
     keys.append(f"path:{place.as_posix()}")
+    keys += [f"{kind}:{mark}" for kind, mark in marks.items() if mark]
     if address:
         name = address.rpartition("/")[2]
     elif common_dirs and common_dirs[0].name == ".git":

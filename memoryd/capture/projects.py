@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
@@ -9,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from memoryd import git
 from memoryd.capture.folders import MAX_LENGTH, name_and_keys, outside_worktree, place_of
 from memoryd.schemas.requests import ProjectIdentity, ProjectRef
+from memoryd.store.project_keys import Keys, doubt, names, of_kind
 
 # Tools that keep the worktrees of all repositories in one place, under the repository's name.
 _POOLED_WORKTREE = re.compile(
@@ -17,23 +19,50 @@ _POOLED_WORKTREE = re.compile(
 )
 
 
-def identify(folder: str | Path, remote: str | None = None) -> ProjectIdentity:
+def identify(
+    folder: str | Path, remote: str | None = None, *, patient: bool = False
+) -> ProjectIdentity:
     """Identify the project of a folder, which may be gone or from another machine.
 
     A `Path` is a place on this machine. A string is as a transcript recorded it, so a relative
     one is not looked up. A recorded `remote` outranks the one that the folder has today.
+    A caller that is `patient` waits for git to walk a long history.
     """
-    name, keys = name_and_keys(folder, remote)
+    name, keys = name_and_keys(folder, remote, patient=patient)
     return ProjectIdentity(name=name, keys=keys)
 
 
-def identify_elsewhere(root: str, remote: str | None) -> ProjectIdentity:
+def repository_under(folder: str, file: str) -> str | None:
+    """The top of the repository that holds a file, if it lies somewhere below `folder`."""
+    above, place = place_of(folder), place_of(f"{folder}/{file}" if file[:1] != "/" else file)
+    root = git.find_root(str(place)) if isinstance(place, Path) else None
+    return root if root and above in Path(root).parents else None
+
+
+def identify_elsewhere(
+    root: str, remote: str | None, first_commit: str | None = None
+) -> ProjectIdentity:
     """Identify a project by what another machine says of it, reading nothing on this one."""
     place = PurePosixPath(outside_worktree(root[:MAX_LENGTH]))
     address = git.normalise_remote(remote or "")
     keys = [f"remote:{address}"] if address else []
+    keys += [f"path:{place}", *([f"history:{first_commit}"] if first_commit else [])]
     name = address.rpartition("/")[2] if address else place.name
-    return ProjectIdentity(name=name.strip() or "root", keys=(*keys, f"path:{place}"))
+    return ProjectIdentity(name=name.strip() or "root", keys=tuple(keys))
+
+
+def may_be(keys: Keys, other_name: str, others: Keys) -> str | None:
+    """Why a folder's project may be the same as another, as the end of a sentence about that."""
+    if reason := doubt(keys, others):
+        return reason
+    if of_kind(others, "history") and of_kind(keys, "history"):
+        return None
+    if not (paths := of_kind(others, "path")):
+        return "has this folder's name" if other_name.lower() in names(keys) else None
+    has_moved = names(keys) & names(others) and not any(map(os.path.lexists, paths))
+    if has_moved and not (of_kind(keys, "remote") and of_kind(others, "remote")):
+        return f"was in {min(paths)}, which is not on this machine now"
+    return None
 
 
 def likely_merges(keys: Mapping[str, Sequence[str]]) -> dict[str, str]:
@@ -57,6 +86,11 @@ def likely_merges(keys: Mapping[str, Sequence[str]]) -> dict[str, str]:
             if others := [other for other in likely if other in keys and other != name]:
                 merges[name] = others[0]
     return merges
+
+
+def merge_command(project: str, into: str) -> str:
+    names_follow = ["--"] if "-" in (project[0], into[0]) else []
+    return shlex.join(["memoryd", "projects", "merge", *names_follow, project, into])
 
 
 def is_excluded(patterns: Sequence[str], project: ProjectRef, folder: str | None = None) -> bool:

@@ -1,7 +1,7 @@
 """Commands for how things are filed: projects and sessions."""
 
-import shlex
 import sys
+from itertools import combinations
 from typing import Annotated
 
 import typer
@@ -30,16 +30,22 @@ def _projects(context: typer.Context, as_json: Json = False) -> None:
 @projects.command("list")
 def list_projects(as_json: Json = False) -> None:
     """List the projects."""
-    from memoryd.capture.projects import likely_merges
+    from memoryd.capture.projects import likely_merges, merge_command
+    from memoryd.store.project_keys import doubt
 
     found = call(operations.PROJECTS, as_json).projects
     output.table(
         ("project", "sessions", "turns", "memories", "last active"),
         [(each.name, each.sessions, each.turns, each.memories, each.last_at) for each in found],
     )
-    for name, into in likely_merges({each.name: each.keys for each in found}).items():
-        merge = shlex.join(["memoryd", "projects", "merge", name, into])
+    keys = {each.name: each.keys for each in found}
+    for name, into in likely_merges(keys).items():
+        merge = merge_command(name, into)
         output.note(f"{name} may have been a worktree of {into}. If so, run `{merge}`.")
+    for (into, others), (name, its) in combinations(keys.items(), 2):
+        if reason := doubt(its, others):
+            merge = merge_command(name, into)
+            output.note(f"{name} may be {into}, which {reason}. If so, run `{merge}`.")
 
 
 @projects.command()
@@ -55,13 +61,17 @@ def rename(
 
 @projects.command()
 def merge(
-    project: Name,
+    project: Annotated[
+        str, typer.Argument(metavar="PROJECT", help="A project's name, or `.` for this folder's.")
+    ],
     into: Annotated[str, typer.Argument(metavar="INTO", help="The project that remains.")],
     as_json: Json = False,
 ) -> None:
     """Move everything in one project into another."""
-    merged = call(operations.MERGE_PROJECTS, as_json, project=project, into=into)
-    output.say(f"Merged {project} into {merged.name}.")
+    here = project == "."
+    which = scope(None, everywhere=False) if here else project
+    merged = call(operations.MERGE_PROJECTS, as_json, project=which, into=into)
+    output.say(f"Merged {'this folder' if here else project} into {merged.name}.")
 
 
 @commands.command()

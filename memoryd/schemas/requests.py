@@ -61,7 +61,10 @@ class ProjectIdentity(Request):
     name: Name
     """What to call it if it is new."""
     keys: tuple[Name, ...] = Field(min_length=1, max_length=16)
-    """Strongest first: `remote:HOST/PATH`, `git:COMMON_DIR`, `path:FOLDER`."""
+    """Strongest first: `remote:HOST/PATH`, `git:COMMON_DIR`, `path:FOLDER`.
+
+    `checkout:MARK` and `history:FIRST_COMMIT` find a repository whose other keys have changed.
+    """
 
 
 ProjectRef = Name | ProjectIdentity
@@ -329,7 +332,7 @@ class RenameProject(Request):
 
 
 class MergeProjects(Request):
-    project: Name
+    project: ProjectRef
     into: Name
 
 
@@ -452,5 +455,7 @@ class Hook(Request):
     """The project's folder on another machine. With it, no path is read on this one."""
     origin: Text | None = None
     """The URL of that folder's git remote."""
+    first_commit: Name | None = None
+    """The commit that its history begins with."""
     spooled_at: Moment | None = None
     """Set if the event comes late. It is then captured, and not answered."""

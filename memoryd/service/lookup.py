@@ -10,6 +10,7 @@ from memoryd.schemas.errors import ForbiddenError, InvalidInputError, LimitError
 from memoryd.schemas.requests import ProjectIdentity, ProjectRef
 from memoryd.service.grants import Grant
 from memoryd.service.runtime import Runtime
+from memoryd.store.project_keys import plain_folder
 from memoryd.store.sql import digest
 from memoryd.store.tables import Tables
 from memoryd.store.tables.projects import GLOBAL_ID
@@ -36,7 +37,7 @@ def check_size(runtime: Runtime, what: str, text: str, setting: str) -> None:
 async def find_project(runtime: Runtime, grant: Grant, ref: ProjectRef) -> records.Project | None:
     if grant.limited:
         return await _granted_project(runtime, grant, runtime.store.read, ref)
-    return await runtime.store.read.projects.find(_without_secrets(ref))
+    return await runtime.store.read.projects.find(without_secrets(ref))
 
 
 async def ensure_project(
@@ -45,17 +46,18 @@ async def ensure_project(
     # A named token adds no key, even to its own project: that would draw others' turns there.
     if grant.limited:
         return await _granted_project(runtime, grant, tables, ref)
-    return await tables.projects.ensure(_without_secrets(ref))
+    return await tables.projects.ensure(without_secrets(ref))
 
 
 async def _granted_project(
     runtime: Runtime, grant: Grant, tables: Tables, ref: ProjectRef
 ) -> records.Project:
     """The refusal is the same whether or not there is such a project."""
-    ref = _without_secrets(ref)
+    ref = without_secrets(ref)
     project = await tables.projects.find(ref)
-    if project is None and not isinstance(ref, str) and _has_only_a_name(ref):
-        project = await tables.projects.find(ref.name)
+    if project is None and not isinstance(ref, str):
+        by_name = tables.projects.find if _has_only_a_name(ref) else tables.projects.without_folder
+        project = await by_name(ref.name)
     if project is None or not grant.covers(project.id):
         names = ", ".join(await project_names(runtime, grant.projects or ()))
         raise ForbiddenError(f"this token is only for these projects: {names}")
@@ -69,12 +71,17 @@ async def project_names(runtime: Runtime, ids: Sequence[int]) -> list[str]:
 async def visible_from(
     runtime: Runtime, grant: Grant, ref: ProjectRef | None
 ) -> tuple[int, ...] | None:
-    """The project and `global`, or None for every project, as far as the grant goes."""
+    """The project and `global`, or None for every project, as far as the grant goes.
+
+    A folder of repositories also sees those that its sessions went on to change.
+    """
     if ref is None:
         return grant.projects
     project = await find_project(runtime, grant, ref)
-    ids = (project.id, GLOBAL_ID) if project and project.id != GLOBAL_ID else (GLOBAL_ID,)
-    return tuple(filter(grant.covers, ids))
+    ids = [project.id] if project else []
+    if project and not isinstance(ref, str) and (folder := plain_folder(ref.keys)):
+        ids += await runtime.store.read.projects.worked_on_from(folder)
+    return tuple(filter(grant.covers, dict.fromkeys([*ids, GLOBAL_ID])))
 
 
 async def known_sessions(
@@ -173,7 +180,7 @@ def _has_only_a_name(folder: ProjectIdentity) -> bool:
     )
 
 
-def _without_secrets(ref: ProjectRef) -> ProjectRef:
+def without_secrets(ref: ProjectRef) -> ProjectRef:
     if isinstance(ref, str):
         return frozen.redact(ref)
     keys = tuple(map(frozen.redact, ref.keys))

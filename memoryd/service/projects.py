@@ -5,8 +5,9 @@ import math
 from memoryd.schemas.errors import InvalidInputError, NotFoundError
 from memoryd.schemas.records import GLOBAL_PROJECT, Project
 from memoryd.schemas.replies import Projects, ProjectView
-from memoryd.schemas.requests import MergeProjects, Nothing, RenameProject
+from memoryd.schemas.requests import MergeProjects, Nothing, ProjectIdentity, RenameProject
 from memoryd.service.grants import Grant
+from memoryd.service.lookup import ensure_project
 from memoryd.service.runtime import Runtime
 from memoryd.service.views import Views
 from memoryd.store.tables import Tables
@@ -35,13 +36,17 @@ async def rename_project(runtime: Runtime, grant: Grant, request: RenameProject)
 
 async def merge_projects(runtime: Runtime, grant: Grant, request: MergeProjects) -> ProjectView:
     """Passages are the bulk, and move first, in steps. So a killed merge can be repeated."""
+    if isinstance(name := request.project, ProjectIdentity):  # It need not have a project yet.
+        async with runtime.store.write() as tables:
+            await _named(tables, request.into)
+            name = (await ensure_project(runtime, grant, tables, name)).name
     last: int | None = 0
     while last is not None:
         async with runtime.store.write() as tables:
-            project, into = await _pair(tables, request)
+            project, into = await _pair(tables, name, request.into)
             last = await tables.projects.move_passages(project, into, last, BATCH_PASSAGES)
     async with runtime.store.write() as tables:
-        project, into = await _pair(tables, request)
+        project, into = await _pair(tables, name, request.into)
         moved = await tables.memories.standing([project.id], math.inf)
         await tables.projects.merge(project, into)
         await tables.memories.reopen([memory.id for memory in moved])
@@ -49,9 +54,9 @@ async def merge_projects(runtime: Runtime, grant: Grant, request: MergeProjects)
     return (await Views(runtime.store.read).projects())[into.id]
 
 
-async def _pair(tables: Tables, request: MergeProjects) -> tuple[Project, Project]:
-    project = _changeable(await _named(tables, request.project))
-    into = await _named(tables, request.into)
+async def _pair(tables: Tables, name: str, into_name: str) -> tuple[Project, Project]:
+    project = _changeable(await _named(tables, name))
+    into = await _named(tables, into_name)
     if project == into:
         raise InvalidInputError("a project cannot be merged into itself")
     return project, into

@@ -14,7 +14,7 @@ from memoryd.schemas.events import TurnsStored
 from memoryd.schemas.records import Author, Session, Turn, default_author
 from memoryd.schemas.replies import TurnsAdded
 from memoryd.schemas.requests import AddTurns, NewTurn, ProjectRef
-from memoryd.service import amendments, lookup
+from memoryd.service import amendments, filing, lookup
 from memoryd.service.batches import batches
 from memoryd.service.grants import Grant
 from memoryd.service.runtime import Runtime
@@ -151,6 +151,8 @@ async def _store(
 ) -> int:
     """A fork's copy of its history is one more route into the session that it came from."""
     sessions = await _sessions(runtime, grant, tables, conversation)
+    if any(arrival.turn.form == "call" for arrival in arrivals):
+        sessions[0] = await filing.refile(grant, tables, sessions[0], conversation.project)
     branch = next((arrival.branch for arrival in reversed(arrivals) if arrival.branch), None)
     await tables.sessions.set_place(sessions[0], branch, arrivals[0].folder)
     new, stored = await tables.deliveries.record(sessions, arrivals), 0

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from memoryd.capture.formats.values import Json, call_text, moment
-from memoryd.capture.projects import identify
+from memoryd.capture.projects import identify, repository_under
+from memoryd.distill.worklog.tools import edited_paths
 from memoryd.schemas.records import Author
 from memoryd.schemas.requests import NewTurn, ProjectRef
 from memoryd.schemas.settings import Limits
+from memoryd.store.project_keys import plain_folder
 
 Turns = Iterator[NewTurn]
 
@@ -46,6 +48,7 @@ class Reader(ABC):
         self.copied_from: str | None = None
         self.portable_id = False
         self._tools: dict[str, str] = {}
+        self._in_plain_folder = False
 
     @staticmethod
     @abstractmethod
@@ -65,7 +68,15 @@ class Reader(ABC):
         """Set the project from the session's first folder. A later `cd` does not change it."""
         self.folder = self.folder or _label(folder)
         if self.project is None and folder:
-            self.project = identify(folder, remote)
+            self.project = identify(folder, remote, patient=True)
+            self._in_plain_folder = bool(plain_folder(self.project.keys))
+
+    def _follow_edits(self, tool: str, call: str) -> None:
+        """A session that began in a folder of repositories belongs to the first that it changes."""
+        for file in edited_paths(tool, call):
+            if self.folder and (root := repository_under(self.folder, file)):
+                self.project, self._in_plain_folder = identify(root, patient=True), False
+                return
 
     def set_branch(self, branch: str) -> None:
         self.branch = _label(branch) or self.branch
@@ -94,9 +105,12 @@ class Reader(ABC):
 
     def call(self, source_id: str, call_id: str, tool: str, arguments: object) -> Turns:
         self._tools[call_id] = tool
+        text = call_text(arguments) or tool
+        if self._in_plain_folder:
+            self._follow_edits(tool, text)
         return self._turn(
             source_id,
-            call_text(arguments) or tool,
+            text,
             role="tool",
             form="call",
             tool=tool or None,

@@ -42,7 +42,7 @@ def reader_name(agent: str, session: str, subagent: str = "") -> str:
 
 
 async def _handle(runtime: Runtime, grant: Grant, hook: Hook) -> HookOutput:
-    event, project = hook.event, project_of(grant, hook)
+    event, project = hook.event, await asyncio.to_thread(project_of, grant, hook)
     if project is None or excluded(runtime, project, event.cwd):
         return HookOutput()
     if grant.limited:

@@ -19,6 +19,7 @@ from memoryd.config.home import sync, write_private
 from memoryd.schemas.errors import ForbiddenError, StoreError
 from memoryd.schemas.records import Author, Role
 from memoryd.schemas.requests import AddTurns, Hook, NewTurn, ProjectRef
+from memoryd.service.filing import learn_keys
 from memoryd.service.grants import Grant
 from memoryd.service.lookup import known_sessions, redact_key
 from memoryd.service.runtime import Runtime
@@ -78,6 +79,8 @@ async def capture(runtime: Runtime, grant: Grant, hook: Hook, project: ProjectRe
     """The transcript goes first, as it has the turns that came before the event's own."""
     if hook.event.transcript_path and not (hook.root or grant.limited):
         await runtime.watcher.follow(Path(hook.event.transcript_path))
+    if not grant.read_only and hook.event.hook_event_name == "SessionStart":
+        await learn_keys(runtime, grant, project)
     if not grant.read_only and (turn := _turn_of(hook, project)):
         await add_turns(runtime, grant, AddTurns(turns=[turn]))
     if not grant.read_only and hook.event.hook_event_name in _PAUSES and not hook.event.agent_id:
@@ -109,7 +112,7 @@ async def capture_held(runtime: Runtime, held: Held) -> None:
 
 def project_of(grant: Grant, hook: Hook) -> ProjectRef | None:
     if root := hook.root or (grant.limited and hook.event.cwd):
-        return identify_elsewhere(root, hook.origin)
+        return identify_elsewhere(root, hook.origin, hook.first_commit)
     return identify(hook.event.cwd) if hook.event.cwd else None
 
 
@@ -129,6 +132,7 @@ def _hold(runtime: Runtime, grant: Grant, hook: Hook) -> str:
             **labels,
             "agent": hook.agent,
             "origin": hook.origin and redact(hook.origin),
+            "first_commit": hook.first_commit,
             "spooled_at": runtime.clock(),
             "event": event,
         }

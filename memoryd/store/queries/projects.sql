@@ -14,6 +14,12 @@ WHERE substr(k.key, 1, 5) = 'name:';
 -- name: get
 SELECT * FROM projects WHERE id = :id;
 
+-- name: in_use
+SELECT * FROM projects p
+WHERE EXISTS (SELECT 1 FROM sessions WHERE project_id = p.id)
+    OR EXISTS (SELECT 1 FROM memories WHERE project_id = p.id)
+ORDER BY id DESC;
+
 -- name: sharing_keys
 SELECT p.id, p.name, k.key FROM projects p JOIN project_keys k ON k.project_id = p.id
 WHERE p.id IN (SELECT project_id FROM project_keys WHERE key IN (:keys))
@@ -51,6 +57,51 @@ UPDATE passages SET project_id = :into WHERE project_id = :id;
 UPDATE passages SET project_id = :into
 WHERE id IN (SELECT id FROM passages WHERE project_id = :id AND id > :after ORDER BY id LIMIT :n)
 RETURNING id;
+
+-- name: move_session
+UPDATE sessions SET project_id = :into WHERE id = :id;
+
+-- name: move_session_memories
+-- One that is tied to another memory stays with that.
+UPDATE memories SET project_id = :into
+WHERE session_id = :id AND project_id = :project_id
+    AND coalesce(duplicate_of, replaces, superseded_by) IS NULL
+    AND id NOT IN (SELECT memory_id FROM conflicts)
+    AND NOT EXISTS (
+        SELECT 1 FROM memories other
+        WHERE other.project_id = :project_id
+            AND memories.id IN (other.duplicate_of, other.replaces, other.superseded_by)
+    );
+
+-- name: move_session_memory_keys
+INSERT INTO memory_keys (project_id, source_id, memory_id)
+SELECT :into, k.source_id, k.memory_id FROM memory_keys k JOIN memories m ON m.id = k.memory_id
+WHERE k.project_id = :project_id AND m.session_id = :id AND m.project_id = :into
+ON CONFLICT DO NOTHING;
+
+-- name: move_session_passages
+UPDATE passages SET project_id = :into
+WHERE id IN (
+    SELECT p.id FROM turns t JOIN passages p ON p.item_id = t.id AND p.kind = 'turn'
+    WHERE t.session_id = :id
+    UNION ALL
+    SELECT p.id FROM distillations d JOIN passages p ON p.item_id = d.id AND p.kind = 'distillation'
+    WHERE d.session_id = :id
+    UNION ALL
+    SELECT p.id FROM memories m JOIN passages p ON p.item_id = m.id AND p.kind = 'memory'
+    WHERE m.session_id = :id AND m.project_id = :into
+);
+
+-- name: session_folders
+-- A named token's folders are on other machines, and say nothing of those on this one.
+SELECT DISTINCT folder FROM sessions WHERE project_id = :id AND folder IS NOT NULL AND filed_by = 0;
+
+-- name: worked_on_from
+SELECT DISTINCT k.project_id AS id FROM project_keys k
+WHERE substr(k.key, 1, CAST(:length AS INTEGER)) = :below AND EXISTS (
+    SELECT 1 FROM sessions s WHERE s.project_id = k.project_id AND s.folder = :folder AND s.filed_by = 0
+)
+ORDER BY id;
 
 -- name: drop_keys
 DELETE FROM project_keys WHERE project_id = :id;

@@ -4,9 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import count
 
-from memoryd.schemas.records import DAY, GLOBAL_PROJECT, Project
+from memoryd.schemas.records import DAY, GLOBAL_PROJECT, Project, Session
 from memoryd.schemas.replies import Counts
 from memoryd.schemas.requests import ProjectIdentity, ProjectRef
+from memoryd.store.project_keys import of_kind, recognise
 from memoryd.store.sql import Table, as_record, in_projects
 
 GLOBAL_ID = 1
@@ -30,7 +31,7 @@ class Projects(Table):
     async def find(self, ref: ProjectRef) -> Project | None:
         if isinstance(ref, str):
             return await self.named(ref) or await self._in_other_capitals(ref)
-        return await self._by_keys(ref.keys) or await self._without_folder(ref.name)
+        return await self._by_keys(ref.keys) or await self._claimed_by(ref)
 
     async def named(self, name: str) -> Project | None:
         """The project that has, or once had, exactly this name."""
@@ -63,12 +64,40 @@ class Projects(Table):
         return max(moved, default=None)
 
     async def merge(self, project: Project, into: Project) -> None:
-        keys = await self._column("key", "projects.keys", id=project.id)
+        keys = await self.keys_of(project.id)
         for table in ("sessions", "memories", "memory_keys", "passages"):
             await self._db.run(f"projects.move_{table}", id=project.id, into=into.id)
         await self._db.run("projects.drop_keys", id=project.id)
         await self._db.run("projects.drop", id=project.id)
         await self._add_keys(into, [*keys, _alias(project.name)])
+
+    async def move_session(self, session: Session, into: Project) -> None:
+        """Move a session with what was drawn from it."""
+        ids = {"id": session.id, "project_id": session.project_id, "into": into.id}
+        for part in ("", "_memories", "_memory_keys", "_passages"):
+            await self._db.run(f"projects.move_session{part}", **ids)
+
+    async def worked_on_from(self, folder: str) -> list[int]:
+        """The repositories below a folder that have sessions which began in it."""
+        below = f"path:{folder.rstrip('/')}/"
+        return await self._column(
+            "id", "projects.worked_on_from", folder=folder, below=below, length=len(below)
+        )
+
+    async def in_use(self) -> list[Project]:
+        """The projects that hold anything, newest first."""
+        return await self._records(Project, "projects.in_use")
+
+    async def keys_of(self, project_id: int) -> list[str]:
+        return await self._column("key", "projects.keys", id=project_id)
+
+    async def without_folder(self, name: str) -> Project | None:
+        """The project of this name, if it has no folder yet."""
+        project = await self.find(name)
+        if project is None or project.name == GLOBAL_PROJECT:
+            return None
+        keys = await self.keys_of(project.id)
+        return project if all(key.startswith(_alias("")) for key in keys) else None
 
     async def summaries(self) -> list[ProjectSummary]:
         return await self._records(ProjectSummary, "projects.summaries")
@@ -103,21 +132,15 @@ class Projects(Table):
         known: dict[Project, set[str]] = defaultdict(set)
         for row in await self._db.run("projects.sharing_keys", keys=keys):
             known[as_record(Project, row)].add(row["key"])
-        for strength, key in enumerate(keys):
-            # A folder can be reused for another repository: a stronger key that differs says so.
-            stronger = tuple(other.partition(":")[0] + ":" for other in keys[:strength])
-            for project, its_keys in known.items():
-                if key in its_keys and not any(k.startswith(stronger) for k in its_keys):
-                    return project
-        return None
+        return recognise(keys, known)
 
-    async def _without_folder(self, name: str) -> Project | None:
-        """The project of this name, if it has no folder yet: the first such folder claims it."""
-        project = await self.find(name)
-        if project is None or project.name == GLOBAL_PROJECT:
+    async def _claimed_by(self, folder: ProjectIdentity) -> Project | None:
+        """The project that has only the folder's name, unless its sessions all ran elsewhere."""
+        if (project := await self.without_folder(folder.name)) is None:
             return None
-        keys = await self._column("key", "projects.keys", id=project.id)
-        return project if all(key.startswith(_alias("")) for key in keys) else None
+        ran_in = await self._column("folder", "projects.session_folders", id=project.id)
+        here = tuple(f"{path}/" for path in of_kind(folder.keys, "path"))
+        return project if not ran_in or any(f"{f}/".startswith(here) for f in ran_in) else None
 
     async def _free_name(self, name: str) -> str:
         suffixes = count(2)

@@ -1,7 +1,4 @@
-"""Finding a folder's repository and its remote, from git's own files.
-
-The hook imports this, so it uses only the standard library, and not pathlib, which loads slowly.
-"""
+"""Finding a folder's repository and its remote, from git's own files."""
 
 import os
 import re
@@ -16,7 +13,7 @@ _MAX_LOCAL_CLONES = 4
 
 def find_root(folder: str) -> str | None:
     """The top of the working tree that holds `folder`, which is an absolute path."""
-    while not _common_dir(folder):
+    while not common_dir(folder):
         if folder == (parent := os.path.dirname(folder)):
             return None
         folder = parent
@@ -28,14 +25,14 @@ def find_origin(root: str) -> tuple[list[str], str | None]:
 
     Returns the git directories on the way, source first, and the remote's URL without its login.
     """
-    git_dirs = [_common_dir(root) or root]
+    git_dirs = [common_dir(root) or root]
     for _ in range(_MAX_LOCAL_CLONES):
         if not (url := _remote_url(git_dirs[0])):
             break
         if normalise_remote(url):
             return git_dirs, _without_login(url)
         root = _resolve(root, url.removeprefix("file://"))
-        git_dir = _common_dir(root) or root  # The source may be bare, or gone.
+        git_dir = common_dir(root) or root  # The source may be bare, or gone.
         if git_dir in git_dirs:
             break
         git_dirs.insert(0, git_dir)
@@ -61,7 +58,7 @@ def _without_login(url: str) -> str:
     return url if is_path else scheme + separator + rest.rpartition("@")[2]
 
 
-def _common_dir(root: str) -> str | None:
+def common_dir(root: str) -> str | None:
     """The git directory that all worktrees share. None if `root` is not a working tree's top."""
     git_dir = os.path.join(root, ".git")
     if (link := _read(git_dir)).startswith("gitdir:"):
