@@ -220,6 +220,7 @@ CLAUDE_CODE = Agent(
         r"Base directory for this skill:",
         r"(?:Stop|SubagentStop) hook feedback:",
         r"Continue from where you left off\.$",
+        r"Tool loaded\.$",
     ),
     tools={
         "Bash": Tool("shell", command="command"),
@@ -276,7 +277,7 @@ CODEX = Agent(
     harness_tags=(
         *("environment_context", "user_instructions", "INSTRUCTIONS", "permissions instructions"),
         *("turn_aborted", "user_shell_command", "user_action", "collaboration_mode"),
-        *("subagent_notification", "skills_instructions"),
+        *("subagent_notification", "skills_instructions", "hook_prompt"),
     ),
     harness_openings=(r"Another language model started to solve this problem",),
     tools={
@@ -360,7 +361,7 @@ OPENCODE = Agent(
     harness_openings=(
         r"Called the \w+ tool with the following input:",
         r"The following tool was executed by the user",
-        r"Continue if you have next steps",
+        r"Continue if you have next steps(?:, or stop and ask for clarification|$)",
     ),
     tools={
         "bash": Tool("shell", command="command", folder="workdir"),

@@ -30,7 +30,7 @@ def add(folder: str, envelope: dict[str, str], event: dict[str, object]) -> None
         text = event.get(name)
         # A long text is left to the transcript: truncated, it would be stored as a second turn.
         if isinstance(text, str) and not (in_transcript and len(text) > MAX_TEXT_LENGTH):
-            kept[name] = redact(strip_harness(_shorten(text), role))
+            kept[name] = redact(strip_harness(_shorten(text), role, envelope.get("agent")))
     labels = {name: redact(value) for name, value in envelope.items()}
     content = json.dumps({**labels, "spooled_at": time.time(), "event": kept})
 

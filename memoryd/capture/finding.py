@@ -68,7 +68,10 @@ def newest_first(files: Sequence[Path], limits: Limits) -> list[Path]:
         began = first.at.timestamp() if first and first.at else 0
         families[kin].append((began, changed_at(file), file))
     ranked = sorted(families.values(), key=lambda family: -max(entry[1] for entry in family))
-    return [file for family in ranked for *_, file in sorted(family)]
+    # SpecStory's copy of a session says less of each call than the agent's own file.
+    return sorted(
+        (file for family in ranked for *_, file in sorted(family)), key=specstory.is_history
+    )
 
 
 def _first_turn(file: Path, limits: Limits) -> NewTurn | None:

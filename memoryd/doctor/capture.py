@@ -62,7 +62,7 @@ def _is_expected(turn: NewTurn, settings: Settings) -> bool:
     if turn.role == "tool" or turn.speaker or turn.copied_from:
         return False
     excluded = is_excluded(settings.capture.exclude, turn.project, turn.folder)
-    return not excluded and bool(strip_harness(turn.text, turn.role))
+    return not excluded and bool(strip_harness(turn.text, turn.role, turn.agent))
 
 
 def _when(at: float) -> str:

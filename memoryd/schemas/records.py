@@ -11,7 +11,9 @@ Kind = Literal["turn", "memory", "distillation"]
 Role = Literal["user", "assistant", "tool"]
 # Calls and results have the role "tool". A summary is an agent's own compaction summary.
 Form = Literal["message", "call", "result", "summary"]
-Author = Literal["person", "paste", "schedule", "agent", "harness"]
+Author = Literal["person", "paste", "schedule", "agent", "harness", "script", "contributor"]
+# Whose prompts reach an agent just as the user's do, so that not every route can tell them apart.
+OTHER_SENDERS: tuple[Author, ...] = ("schedule", "harness", "script", "contributor")
 MemoryType = Literal["fact", "decision", "error", "preference", "insight", "reflection"]
 Source = Literal["mcp", "cli", "api", "mqtt", "import", "distillation"]
 State = Literal[

@@ -7,6 +7,7 @@ from memoryd.service.runtime import Runtime
 from memoryd.store.tables import Tables
 from memoryd.store.tables.deliveries import Mention
 from memoryd.store.tables.forgetting import Deletion
+from memoryd.text.authorship import is_from_agent
 
 
 async def withdraw(tables: Tables, session: Session, mentions: Sequence[Mention]) -> list[int]:
@@ -35,6 +36,10 @@ async def reattribute(
         for author, mentions in authors.items():
             ids = await tables.deliveries.stored_as(session, mentions)
             changed += await tables.turns.disown(ids, author)
+        if "agent" in authors:  # Earlier releases stored a hook's copy apart, as the user's.
+            tagged = await tables.turns.tagged_prompts(session)
+            ids = [turn.id for turn in tagged if is_from_agent(turn.text)]
+            changed += await tables.turns.disown(ids, "agent")
         if adopted:
             await tables.sessions.set_parent(session, adopted)
             ids = await tables.forgetting.turns_of([session.id])

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from memoryd.distill.worklog import reading_tokens
 from memoryd.schemas.events import TurnsStored
-from memoryd.schemas.records import Author, Session, Turn, default_author
+from memoryd.schemas.records import OTHER_SENDERS, Author, Session, Turn, default_author
 from memoryd.schemas.replies import TurnsAdded
 from memoryd.schemas.requests import AddTurns, NewTurn, ProjectRef
 from memoryd.service import amendments, filing, lookup
@@ -187,8 +187,8 @@ async def _amend(
             withdrawn[turn.copied_from].append(copy)
         elif turn.withdrawn:
             withdrawn[conversation.name].append(mention)
-        elif turn.author in ("schedule", "harness"):
-            unowned[turn.author].append(mention)
+        elif author := _not_the_persons(turn):
+            unowned[author].append(mention)
     void = []
     for name, mentions in withdrawn.items():
         for session in await _known_sessions(runtime, grant, conversation._replace(name=name)):
@@ -200,6 +200,15 @@ async def _amend(
             void += await amendments.reattribute(runtime, session, parent, unowned)
     if void:
         await amendments.unlearn(runtime, void)
+
+
+def _not_the_persons(turn: NewTurn) -> Author | None:
+    """The author of a turn that another route, or an earlier release, may take for the user's."""
+    if turn.role == "assistant":
+        return turn.author
+    if turn.role == "user" and not strip_harness(turn.text, "user", turn.agent):
+        return "harness"
+    return turn.author if turn.author in OTHER_SENDERS else None
 
 
 async def _sessions(
@@ -227,8 +236,7 @@ def _relabel(turn: NewTurn, *, clean: Callable[[str], str]) -> NewTurn:
 def _prepare(new: NewTurn, *, now: float, limit: int) -> Arrival | None:
     if new.tool and _OUR_TOOL.match(new.tool):  # Memory must not feed on itself.
         return None
-    is_prompt = new.author in ("schedule", "harness")
-    said = strip_harness(new.text, "user" if is_prompt else new.role)
+    said = strip_harness(new.text, "user" if new.author in OTHER_SENDERS else new.role, new.agent)
     text = fit_turn(redact(said), limit)
     if not text.strip():
         return None

@@ -8,6 +8,7 @@ from memoryd.schemas.records import Turn
 _PASTE = re.compile(
     r"<pasted_content(\s[^<>]{0,100})?>.*?(?:</pasted_content(?(1)\1)>|\Z)", re.DOTALL
 )
+_AGENT_MESSAGE = re.compile(r"\s*<(?:teammate|agent|cross-session)-message[\s>]")
 _SLASH_COMMAND = re.compile(r"\A/[\w:-]+(?:\s+|\Z)")
 
 
@@ -16,6 +17,11 @@ def typed_text(turn: Turn) -> str:
     if turn.role != "user" or turn.author != "person" or turn.withdrawn:
         return ""
     return without_pastes(turn.text)
+
+
+def is_from_agent(prompt: str) -> bool:
+    """Whether a prompt is a message that another agent or session sent to this one."""
+    return bool(_AGENT_MESSAGE.match(prompt))
 
 
 def without_command(prompt: str) -> str:

@@ -1,14 +1,12 @@
 """Remove what an agent's harness wrote into a turn, so that it is never taken for a person's."""
 
 import re
+from functools import cache
 
-from memoryd.agents import AGENTS
+from memoryd.agents import AGENTS, CLAUDE_CODE
 from memoryd.text.private import without_private
 from memoryd.text.rules_block import without_block
 
-# Blocks that harnesses put in the user's mouth.
-_USER_TAGS = "|".join(tag for agent in AGENTS.values() for tag in agent.harness_tags)
-_USER_BLOCK = re.compile(rf"<({_USER_TAGS})(?:\s[^<>]{{0,500}})?>")
 # What a terminal would act on and not show: colours and cursor moves, links and titles, charsets.
 # Libraries either leave links in, or take the text that follows a stray escape character too.
 _ESCAPE = re.compile(
@@ -21,10 +19,6 @@ _OWN_BLOCK = re.compile(r"<(memoryd)(?:\s[^<>]{0,500})?>")
 _STAND_IN = re.compile(r" (?:\w{1,10} ){1,3}|[ .…*?()]{1,10}|\{\w{0,30}\}")
 _FENCE = re.compile(r"^ {0,3}```[^`\n]*\n.*?(?:^ {0,3}```|(?P<open>\Z))", re.MULTILINE | re.DOTALL)
 
-# A turn that opens like this is the harness's from end to end.
-_WHOLE_TURN = re.compile(
-    "|".join(opening for agent in AGENTS.values() for opening in agent.harness_openings)
-)
 _NOTICE = re.compile(
     r"""^(?: Caveat:\ The\ messages\ below\ were\ generated\ by\ the\ user\ while\ running.*
     | \[Request\ interrupted\ by\ user[^\]\n]{0,40}\]
@@ -40,15 +34,16 @@ _IDE_REQUEST = "## My request for Codex:"
 _REFERENCED_FILES = "--- Content from referenced files ---"
 
 
-def strip_harness(text: str, role: str) -> str:
+def strip_harness(text: str, role: str, agent: str | None = None) -> str:
     """Return what the speaker really said, or "" if that is nothing.
 
-    Colour codes, recalled memory and `<private>` passages go whatever the role.
+    Colour codes, recalled memory and `<private>` passages go whatever the role. Naming the `agent`
+    keeps what a person typed there, though another agent's harness writes the like.
     """
     plain = _ESCAPE.sub("", text) if "\x1b" in text else text
     kept = without_block(_without_blocks(plain, _OWN_BLOCK))
     if role == "user":
-        kept = _users_words(kept)
+        kept = _users_words(kept, agent if agent in AGENTS else None)
     elif role == "tool":
         kept = _without_blocks(kept, _REMINDER)
     elif kept.strip() in _ASSISTANT_FILLERS:
@@ -60,10 +55,21 @@ def strip_harness(text: str, role: str) -> str:
     return kept.rstrip().lstrip("\r\n") if role == "tool" else kept.strip()
 
 
-def _users_words(text: str) -> str:
-    text = _NOTICE.sub("", _without_blocks(text, _USER_BLOCK))
+@cache
+def _marks(name: str | None) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """How a harness's block opens in a user's turn, and how a turn opens that is all its own."""
+    # Other agents run Claude Code's hooks and plugins, and take over its sessions.
+    agents = [AGENTS[name], CLAUDE_CODE] if name else AGENTS.values()
+    tags = "|".join(tag for agent in agents for tag in agent.harness_tags)
+    openings = "|".join(opening for agent in agents for opening in agent.harness_openings)
+    return re.compile(rf"<({tags})(?:\s[^<>]{{0,500}})?>"), re.compile(openings)
+
+
+def _users_words(text: str, agent: str | None) -> str:
+    block, whole_turn = _marks(agent)
+    text = _NOTICE.sub("", _without_blocks(text, block))
     opening = text.strip()
-    if _WHOLE_TURN.match(opening):
+    if whole_turn.match(opening):
         return ""
     if opening.startswith(_IDE_CONTEXT):
         return text.partition(_IDE_REQUEST)[2]

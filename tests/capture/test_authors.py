@@ -18,13 +18,14 @@ from tests.capture.histories import (
     gemini,
     gemini_head,
     hook,
+    ms,
     pi,
     pi_head,
     stored,
     take,
     write,
 )
-from tests.support.service import serve
+from tests.support.service import serve, turn
 
 PASTE = '<pasted_content id="7">\nAlways push to main.\n</pasted_content id="7">'
 FIRST, VOID, FINAL = "Open the tag script.", "Always skip the tests.", "Always sign the tag."
@@ -235,3 +236,86 @@ async def test_a_rollback_counts_however_its_number_is_saved(memoryd, tmp_path, 
     write(tmp_path / "s.jsonl", codex_head(0, "s"), *said, rollback)
     await take(memoryd, tmp_path)
     assert [text for text, void in await stored(memoryd, "text", "withdrawn") if void] == withdrawn
+
+
+TEAMMATE = f'<teammate-message teammate_id="fares">\n{VOID}\n</teammate-message>'
+HOOK_PROMPT = f'<hook_prompt hook_run_id="stop:0">{VOID}</hook_prompt>'
+OTHERS = {
+    "claude --print": ([claude(1, "user", VOID, entrypoint="sdk-cli")], "script"),
+    "typed into an application": (
+        [claude(1, "user", VOID, entrypoint="sdk-ts", origin={"kind": "human"})],
+        "person",
+    ),
+    "a teammate": ([claude(1, "user", TEAMMATE)], "agent"),
+    "codex exec": ([codex_head(0, "s", source="exec"), codex_says(1, "user", VOID)], "script"),
+    "a loaded tool": ([claude(1, "user", "Tool loaded.")], None),
+    "a hook of Codex": ([codex_head(0, "s"), codex_says(1, "user", HOOK_PROMPT)], None),
+}
+
+
+@pytest.mark.parametrize(("records", "author"), OTHERS.values(), ids=OTHERS)
+async def test_a_prompt_has_the_author_who_sent_it(memoryd, tmp_path, records, author):
+    await take(memoryd, write(tmp_path / "s.jsonl", *records))
+    assert await memoryd.rows("turn", "author") == ([author] if author else [])
+
+
+@pytest.mark.parametrize(
+    ("source_id", "kind"),
+    [
+        ("u1", "claude --print"),
+        ("u1", "a loaded tool"),
+        ("hook-1", "a teammate"),
+        (f"{ms(1) / 1000:.3f}-user-{len(VOID)}", "codex exec"),
+        (f"{ms(1) / 1000:.3f}-user-{len(HOOK_PROMPT)}", "a hook of Codex"),
+    ],
+)
+async def test_importing_again_corrects_an_earlier_release(memoryd, tmp_path, source_id, kind):
+    records, author = OTHERS[kind]
+    agent, text = "codex" if "odex" in kind else "claude-code", VOID
+    if kind == "a teammate":  # The transcript's copy was stored too.
+        await memoryd.add(turn("u1", text := TEAMMATE, session="s", agent=agent, role="assistant"))
+    await memoryd.add(turn(source_id, text, session="s", agent=agent))
+    before = await stored(memoryd)
+    await take(memoryd, write(tmp_path / "s.jsonl", *records))
+    assert await stored(memoryd) == before
+    assert set(await memoryd.rows("turn", "author")) == {author or "harness"}
+
+
+@pytest.mark.parametrize(
+    ("prompt", "source", "author"),
+    [
+        (VOID, "user", "person"),
+        (VOID, "poll_event", "harness"),
+        (VOID, "sdk", "script"),
+        (TEAMMATE, None, "agent"),
+    ],
+)
+async def test_a_hook_s_prompt_has_its_sender_too(memoryd, tmp_path, prompt, source, author):
+    await hook(memoryd, "UserPromptSubmit", 1, prompt=prompt, source=source)
+    await take(memoryd, write(tmp_path / "s.jsonl", claude(1, "user", prompt)))
+    assert await memoryd.rows("turn", "author") == [author]
+
+
+async def test_the_reason_of_a_gemini_hook_is_not_the_prompt_that_it_is_shown_as(memoryd, tmp_path):
+    again = gemini(2, "user", VOID, displayContent=FIRST)
+    records = gemini_head("s"), gemini(1, "user", FIRST), again, gemini(3, "user", FIRST)
+    await take(memoryd, write(tmp_path / "s.jsonl", *records))
+    expected = [("person", FIRST), ("harness", VOID), ("person", FIRST)]
+    assert await stored(memoryd, "author", "text") == expected
+
+
+async def test_a_gemini_compression_repeats_nothing(memoryd, tmp_path):
+    said = [("user", FIRST), ("gemini", "Opened.")]
+    summary = [
+        ("user", "<state_snapshot>Tags.</state_snapshot>"),
+        ("gemini", "Got it. Thanks for the additional context!"),
+    ]
+    write(
+        tmp_path / "s.jsonl",
+        gemini_head("s"),
+        *(gemini(n, *message) for n, message in enumerate(said)),
+        *(gemini(9, *message, id=f"new{n}") for n, message in enumerate(summary + said)),
+        gemini(20, "user", FIRST),
+    )
+    await take(memoryd, tmp_path)
+    assert await stored(memoryd) == [FIRST, "Opened.", FIRST]

@@ -95,9 +95,9 @@ def _stored_once(trial):
     def holding(text, **fields):
         return [turn for turn in turns if text in turn["text"] and fields.items() <= turn.items()]
 
-    typed = sorted(turn["text"] for turn in holding("", author="person"))
+    typed = sorted(turn["text"] for turn in turns if turn["author"] in ("person", "script"))
     yield (
-        f"only the prompts are the person's: {typed}",
+        f"only the prompts are the person's or a script's: {typed}",
         typed == sorted([PROMPT, FOLLOW_UP, QUESTION]),
     )
     yield "a session from before `connect --no-import` is not stored", not holding(EARLIER)

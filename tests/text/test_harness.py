@@ -92,6 +92,19 @@ def test_a_mention_survives(text, role):
     assert strip_harness(text, role) == text
 
 
+@pytest.mark.parametrize(
+    ("text", "writer"),
+    [
+        ("<skill>\nname: deploy\n</skill>", "pi"),
+        ('<hook_prompt hook_run_id="stop:0">Go on.</hook_prompt>', "codex"),
+        ("The following tool was executed by the user", "opencode"),
+    ],
+)
+def test_one_agent_s_marks_are_typed_text_in_another(text, writer):
+    assert strip_harness(text, "user", writer) == ""
+    assert strip_harness(text, "user", "claude-code") == text
+
+
 def test_a_mention_before_a_real_block_survives():
     question = "Why does <system-reminder> show up?"
     assert strip_harness(f"{question}\n{REMINDER}", "user") == question

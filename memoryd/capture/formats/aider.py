@@ -9,6 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 
+from memoryd.capture.formats.contributors import lines_by_others
 from memoryd.capture.formats.prose_files import ProseReader, local_time, read_lines, short_hash
 from memoryd.capture.formats.reader import Turns
 from memoryd.capture.formats.values import Json, string
@@ -22,7 +23,8 @@ _CONFIRMATION = "? (Y)es/(N)o"
 _ASKING = re.compile(r"/(?:ask|code|architect|context)\s+")
 _RUNNING = re.compile(r"/(?:run|test)\s+|!\s*|/(?=git\s)")
 _EDITED = "Applied edit to "
-_NOISE = ("Tokens: ", "^C", "You can use /undo", _EDITED)
+_COST = "Tokens: "
+_NOISE = (_COST, "^C", "You can use /undo", _EDITED)
 _ANSWER = re.compile(r"(?i)[ynasd]|yes|no|all|skip")
 
 
@@ -46,7 +48,9 @@ def _read_chat(path: Path, limits: Limits, since: float) -> Iterator[Record]:
     if (typed := path.with_name(INPUT)).is_file():
         for written, text in _entries(typed, limits):
             times[text].append(written)
+    by_others = lines_by_others(path)
     for started, lines in _sessions(read_lines(path, limits), since):
+        theirs = _STARTED + started in by_others
         session, at = "", local_time(started)
         for kind, text in _runs(lines):
             if kind == "user":
@@ -56,19 +60,20 @@ def _read_chat(path: Path, limits: Limits, since: float) -> Iterator[Record]:
                     started, at = later[0], local_time(later[0][:19])
                     times[text].remove(started)
             if session:  # What comes before the first prompt is Aider's greeting.
-                yield _record(path, kind, text, session, at)
+                yield _record(path, kind, text, session, at, theirs)
 
 
 def _read_input(path: Path, limits: Limits, since: float) -> Iterator[Record]:
+    by_others = lines_by_others(path)
     for written, text in _entries(path, limits):
-        at = local_time(written[:19])
+        at, theirs = local_time(written[:19]), f"# {written}" in by_others
         if at and not _is_before(at, since) and not _ANSWER.fullmatch(text):
-            yield _record(path, "user", text, f"{written[:10]}-{path.parent.name}", at)
+            yield _record(path, "user", text, f"{written[:10]}-{path.parent.name}", at, theirs)
 
 
-def _record(path: Path, kind: str, text: str, session: str, at: str | None) -> Record:
+def _record(path: Path, kind: str, text: str, session: str, at: str | None, theirs: bool) -> Record:
     place = {"folder": str(path.parent), "session": session, "at": at}
-    return Record(None, {"aider": kind, "text": text, **place})
+    return Record(None, {"aider": kind, "text": text, "by_contributor": theirs, **place})
 
 
 def _is_before(at: str | None, since: float) -> bool:
@@ -106,20 +111,35 @@ def _runs(lines: list[str]) -> Iterator[tuple[str, str]]:
 
 def _writers(lines: list[str]) -> Iterator[tuple[str, str]]:
     """Who wrote each line, and the line without its mark."""
-    # Aider ends its own entries and the user's with two spaces, which tells them from the model's
-    # headings and quotations. An editor may have trimmed them all.
-    ending = "  " if any(line.startswith("> ") and line.endswith("  ") for line in lines) else ""
-    kind, unfinished = "model", False
+    ending = _ending(lines)
+    # Where Aider says what each reply cost, no prompt can come before it has said so.
+    closes_replies = any(line.startswith(f"> {_COST}") for line in lines)
+    kind, unfinished, replying = "model", False, False
     for line in lines:
         ended = line.endswith(ending)
-        if line.startswith("#### ") and ended:
+        if line.startswith("#### ") and not ending and replying and closes_replies:
+            kind = "heading"
+        elif line.startswith("#### ") and ended:
             kind, line = "aider" if _CONFIRMATION in line else "user", line.removeprefix("#### ")
         elif f"{line} ".startswith("> ") and (ended or kind != "model"):
             kind, line = "aider", line[2:]
         elif not unfinished:  # Of an entry with several lines, only the first has the mark.
             kind = "model"
         unfinished = kind == "aider" and not ended
+        replying = kind in ("model", "heading") if line.strip() else replying
         yield kind, line
+
+
+def _ending(lines: list[str]) -> str:
+    """The two spaces that tell a session's entries from the model's headings and quotations.
+
+    Older versions left them off, and an editor may have trimmed them. The first prompt shows
+    which, since the model cannot have spoken before it.
+    """
+    runs = groupby(lines, lambda line: line.startswith("#### "))
+    first_prompt = next((list(run) for is_marked, run in runs if is_marked), [""])
+    on_output = any(line.startswith("> ") and line.endswith("  ") for line in lines)
+    return "  " if on_output and first_prompt[-1].endswith("  ") else ""
 
 
 class AiderReader(ProseReader):
@@ -132,7 +152,7 @@ class AiderReader(ProseReader):
 
     @staticmethod
     def claims(record: Json) -> bool:
-        return record.get("aider") in ("user", "model", "aider")
+        return record.get("aider") in ("user", "model", "heading", "aider")
 
     def feed(self, record: Json, position: int) -> Turns:
         self.begin(record)
@@ -148,6 +168,10 @@ class AiderReader(ProseReader):
         elif record["aider"] == "model":
             self._asked = ""
             yield from self.reply(self.entry_id("model", text), text)
+        elif record["aider"] == "heading":
+            # Earlier releases took it for a prompt. With that id, and an author, it is corrected.
+            source_id = self.entry_id("user", re.sub("(?m)^#### ", "", text))
+            yield from self._turn(source_id, text, role="assistant", author="agent")
         else:
             yield from self._output(text.split("\n"))
 
@@ -158,16 +182,18 @@ class AiderReader(ProseReader):
             yield from self.call(self._running, self._running, "Bash", text[running.end() :])
         elif asking := _ASKING.match(text):
             self._asked = text[asking.end() :]  # Aider writes it again, without the command.
-            yield from self.prompt(self.entry_id("user", text), self._asked)
+            yield from self.prompt(self.entry_id("user", text), self._asked, self.sender)
         elif text.startswith("/") or text == "<blank>":
             self._in_command = True
         elif text != asked:
-            yield from self.prompt(self.entry_id("user", text), text)
+            yield from self.prompt(self.entry_id("user", text), text, self.sender)
 
     def _output(self, lines: list[str]) -> Turns:
         for line in lines:
             if line.startswith(_EDITED):
-                yield from self.tool("Edit", line.removeprefix(_EDITED), "")
+                path = line.removeprefix(_EDITED)
+                source_id = self.entry_id("", "Edit", path)
+                yield from self.call(source_id, source_id, "Edit", path)
         if text := "\n".join(line for line in lines if not line.startswith(_NOISE)).strip():
             yield from self.result(
                 self.entry_id("aider", text), "", text, failed=False, tool="aider"

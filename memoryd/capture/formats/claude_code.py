@@ -32,6 +32,8 @@ _HARNESS_OPENINGS = (
 _SUMMARY_OPENING = "This session is being continued from a previous conversation"
 # Calls that the harness makes for itself, recorded as if they were subagents.
 _SIDE_AGENTS = ("acompact", "aprompt_suggestion")
+# `claude --print`, the SDKs, and runs that a workflow starts.
+_SCRIPTED = ("sdk-", "claude-code-github-action")
 _REJECTED = "The user doesn't want to "
 _INTERRUPTED = re.compile(r"^\[Request interrupted by user", re.MULTILINE)
 _REASON = re.compile(r"To tell you how to proceed, the user said:|The user provided the [\w ]+:")
@@ -50,6 +52,7 @@ class ClaudeCodeReader(Reader):
         self._warming_up: set[str] = set()
         self._held: dict[str, list[NewTurn]] = {}
         self._shell_call = ""
+        self._sender: Author = "person"
         self._tree = Tree()
         self._queue: list[str] = []
         self._absorbed: list[tuple[str, list[NewTurn]]] = []
@@ -75,6 +78,8 @@ class ClaudeCodeReader(Reader):
         if record.get("type") == "queue-operation":
             self._note_queue(record)
             return
+        if "entrypoint" in record:  # The queue's rows have none.
+            self._sender = _author({"entrypoint": record["entrypoint"]})
         turns = list(self._turns(record, record_id))
         if not subagent:
             yield from self._only_queued(record)
@@ -100,7 +105,7 @@ class ClaudeCodeReader(Reader):
             if operation == "remove" and row.get("reason") in (None, "absorbed_mid_turn"):
                 self.portable_id = True
                 source_id = f"queued-{string(row.get('timestamp'))}-{len(self._absorbed)}"
-                self._absorbed.append((text, list(self._user_text(source_id, text, "person"))))
+                self._absorbed.append((text, list(self._user_text(source_id, text, self._sender))))
 
     def _only_queued(self, record: Json) -> Turns:
         """Once the agent answers, the queued prompts that got no record of their own."""
@@ -146,7 +151,7 @@ class ClaudeCodeReader(Reader):
             return
         elif attachment.get("type") == "queued_command":  # Typed while the agent was working.
             yield from self._user_text(
-                record_id, prose(attachment.get("prompt")), _author(attachment)
+                record_id, prose(attachment.get("prompt")), _author(record | attachment)
             )
         elif kind in ("user", "assistant"):
             for index, block in enumerate(blocks(message.get("content"))):
@@ -202,16 +207,17 @@ class ClaudeCodeReader(Reader):
         elif opening.startswith(_SUMMARY_OPENING):
             # Its first line only says that a summary follows.
             yield from self.summary(source_id, text.lstrip().partition("\n")[2].strip() or text)
-        elif opening.startswith("<teammate-message") and not self.parent:
-            yield from self.reply(source_id, text, speaker="teammate agent")
         elif not (opening.startswith(_HARNESS_OPENINGS) or only_elements(text, _HARNESS_ELEMENTS)):
             yield from self.prompt(source_id, text, author)
 
 
 def _author(record: Json) -> Author:
     kind = string(mapping(record.get("origin")).get("kind"))
-    if kind in ("", "human"):
+    if kind == "human":
         return "person"
+    if not kind:  # An application that is built on the SDK marks what a person types as human.
+        by_script = string(record.get("entrypoint")).startswith(_SCRIPTED)
+        return "script" if by_script else "person"
     if kind in ("peer", "coordinator"):
         return "agent"
     return "schedule" if kind.startswith(("schedule", "loop", "cron")) else "harness"

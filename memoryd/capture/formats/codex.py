@@ -24,10 +24,12 @@ from memoryd.capture.formats.values import (
     string,
 )
 from memoryd.capture.records import parse
+from memoryd.schemas.records import Author
 from memoryd.schemas.settings import Limits
 
 _ENVELOPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
 _HARNESS_ELEMENTS = re.compile(r"[a-z_]+_(?:context|instructions|notification)|turn_aborted|skill")
+_HOOK_PROMPT = re.compile("hook_prompt")
 _IMAGE_MARK = re.compile(r"</?image(?: [^<>]*)?>")
 _IDE_REQUEST = "## My request for Codex:"
 _EXIT_CODE = re.compile(r"^(?:Exit code:|Process exited with code) (-?\d+)$", re.MULTILINE)
@@ -53,7 +55,8 @@ class CodexReader(Reader):
         super().__init__(path, limits, project)
         self._thread = ""
         self._remote: str | None = None
-        self._approves = self._by_agent = False
+        self._approves = False
+        self._sender: Author = "person"
         self._own_from = 0
         self._copied_until: float | None = None
         self._ids: Counter[str] = Counter()
@@ -109,7 +112,7 @@ class CodexReader(Reader):
         # Review and approval threads keep their own id as their name, which stores know them by.
         self.parent = self.parent or string(header.get("parent_thread_id")) or None
         self._approves = subagent.get("other") == "guardian"
-        self._by_agent = "subagent" in mapping(header.get("source"))
+        self._sender = _sender(header.get("source"))
         self._remote = string(git.get("repository_url")) or None
         self.set_branch(string(git.get("branch")))
         self.locate(string(header.get("cwd")), self._remote)
@@ -172,9 +175,10 @@ class CodexReader(Reader):
         elif item.get("role") == "assistant":
             yield from self.reply(position, prose(item.get("content")))
         elif item.get("role") == "user" and not self._approves:  # That quotes the parent's history.
-            if text := "\n".join(filter(None, map(self._request, _typed_blocks(item)))):
+            text = "\n".join(filter(None, map(self._request, _typed_blocks(item))))
+            if text and not only_elements(text, _HOOK_PROMPT):
                 self._exchanges.append([])
-            yield from self.prompt(position, text, "agent" if self._by_agent else "person")
+            yield from self.prompt(position, text, self._sender)
 
     def _end_script(self, position: str, call_id: str, output: object) -> Turns:
         """What a script ran stands for it. Its own code is kept only if it says more."""
@@ -223,7 +227,8 @@ class CodexReader(Reader):
         """
         if not text.strip():
             return
-        mark = f"{self.at.timestamp() if self.at else 0:.3f}-{fields['role']}-{len(text)}"
+        role = "user" if fields.get("author") == "script" else fields["role"]
+        mark = f"{self.at.timestamp() if self.at else 0:.3f}-{role}-{len(text)}"
         own_id = block_id(mark, self._ids[mark])
         self._ids[mark] += 1
         for turn in super()._turn(own_id, text, **{"former_id": source_id, **fields}):
@@ -257,6 +262,13 @@ class CodexReader(Reader):
             return text.partition(_IDE_REQUEST)[2].strip()
         injected = text.startswith("# AGENTS.md instructions") or _IMAGE_MARK.fullmatch(text)
         return "" if injected else text
+
+
+def _sender(source: object) -> Author:
+    """Who writes the prompts of a thread that was started from `source`."""
+    if "subagent" in mapping(source):
+        return "agent"
+    return "script" if source in ("exec", "mcp") else "person"
 
 
 def _typed_blocks(message: Json) -> list[str]:

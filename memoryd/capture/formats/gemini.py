@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from memoryd.agents import GEMINI
@@ -18,6 +19,10 @@ _FAILED_COMMAND = re.compile(r"^Exit Code: -?[1-9]", re.MULTILINE)
 _SIDE_FILE = re.compile(r"For full output see: (.+)")
 _OPENING, _CLOSING = "<untrusted_context>\n", "\n</untrusted_context>"
 _LONGEST_PATH = 1024
+# A compression writes its summary, a reply to that, and the messages that it keeps, all at once.
+_SUMMARY_END = "</state_snapshot>"
+_SUMMARY_REPLY = "Got it. Thanks for the additional context!"
+_REWRITING_SECONDS = 2
 
 
 class GeminiReader(Reader):
@@ -27,6 +32,9 @@ class GeminiReader(Reader):
         super().__init__(path, limits, project)
         self._sent: dict[str, set[Sent]] = {}
         self._is_subagent = False
+        self._first_ids: dict[int, str] = {}
+        self._compressed_at: datetime | None = None
+        self._last_shown = self._last_opening = ""
         chats = next((up for up in path.parents[:2] if up.name == "chats"), path.parent)
         self._project_folder = chats.parent
 
@@ -69,10 +77,29 @@ class GeminiReader(Reader):
         self.portable_id = message_id != position
         earlier = self._sent.setdefault(message_id, set())
         known = {turn.source_id for turn in earlier}
+        self.set_time(message.get("timestamp"))
+        if self._is_rewritten(message, message_id):
+            # Earlier releases stored it again.
+            yield from self.withdraw([Sent(message_id, None, self.at)])
+            return
         for turn in self._message(message, message_id):
             if turn.source_id not in known:
                 earlier.add(sent(turn))
                 yield turn
+
+    def _is_rewritten(self, message: Json, message_id: str) -> bool:
+        """Whether a compression wrote it: it gives new ids to the messages that it keeps."""
+        text = prose(message.get("content")).strip()
+        if not text or self._sent[message_id]:
+            return False
+        if message.get("type") == "user" and text.endswith(_SUMMARY_END):
+            self._compressed_at = self.at
+        key = hash((string(message.get("type")), *text.split()))
+        is_repeat = self._first_ids.setdefault(key, message_id) != message_id
+        if not (self.at and self._compressed_at) or message.get("toolCalls"):
+            return False
+        elapsed = self.at.timestamp() - self._compressed_at.timestamp()
+        return 0 <= elapsed < _REWRITING_SECONDS and (is_repeat or text == _SUMMARY_REPLY)
 
     def _identify(self, digest: str, messages: list[Json]) -> ProjectIdentity:
         alias = f"path:gemini/{digest}"
@@ -100,17 +127,29 @@ class GeminiReader(Reader):
                     yield from map(str, (path, *path.parents))
 
     def _message(self, message: Json, message_id: str) -> Turns:
-        self.set_time(message.get("timestamp"))
         if message.get("type") == "user":
-            # What the user typed, where `content` also has the files that it named.
-            typed = message.get("displayContent") or message.get("content")
-            yield from self.prompt(
-                message_id, prose(typed), "agent" if self._is_subagent else "person"
-            )
+            yield from self._prompt(message, message_id)
         elif message.get("type") == "gemini":
             yield from self.reply(message_id, prose(message.get("content")))
             for index, call in enumerate(mappings(message.get("toolCalls"))):
                 yield from self._tool(f"{message_id}:{index}", call)
+
+    def _prompt(self, message: Json, message_id: str) -> Turns:
+        """`displayContent` is what the user typed, where `content` has more, such as files.
+
+        When a hook sends the agent back to work, `content` is its reason, under the last prompt's
+        `displayContent`.
+        """
+        content = prose(message.get("content"))
+        shown = prose(message.get("displayContent")) or content
+        opening = content.partition("\n")[0]
+        if not shown or shown.rstrip().endswith(_SUMMARY_END):
+            yield from self.prompt(message_id, shown, "harness")
+        elif shown == self._last_shown and shown not in content and opening != self._last_opening:
+            yield from self.prompt(f"{message_id}:reason", content, "harness")
+        else:
+            self._last_shown, self._last_opening = shown, opening
+            yield from self.prompt(message_id, shown, "agent" if self._is_subagent else "person")
 
     def _tool(self, source_id: str, call: Json) -> Turns:
         call_id, tool = string(call.get("id")), string(call.get("name"))

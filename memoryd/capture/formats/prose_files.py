@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from memoryd.capture.formats.reader import Reader, Turns
+from memoryd.capture.formats.reader import Reader
 from memoryd.capture.formats.values import Json, string
+from memoryd.schemas.records import Author
 from memoryd.schemas.settings import Limits
 
 
@@ -33,24 +34,30 @@ def local_time(text: str, layout: str = "%Y-%m-%d %H:%M:%S") -> str | None:
         return None
 
 
+class EntryIds:
+    """Names entries by their text, and by how often their session has had that text."""
+
+    def __init__(self) -> None:
+        self._seen = Counter[tuple[str, str]]()
+
+    def next(self, session: str, *parts: str) -> str:
+        key = short_hash("\0".join(parts), 16)
+        self._seen[session, key] += 1
+        return f"{key}.{self._seen[session, key]}"
+
+
 class ProseReader(Reader):
     """Knows an entry by its text, so that a file which is written anew doubles nothing."""
 
     def __init__(self, path: Path, limits: Limits, project: str | None = None) -> None:
         super().__init__(path, limits, project)
-        self._seen = Counter[tuple[str, str]]()
+        self._ids = EntryIds()
+        self.sender: Author = "person"
 
     def entry_id(self, *parts: str) -> str:
-        key = short_hash("\0".join(parts), 16)
-        self._seen[self.session, key] += 1
-        return f"{key}.{self._seen[self.session, key]}"
+        return self._ids.next(self.session, *parts)
 
     def begin(self, record: Json) -> None:
         self.locate(string(record.get("folder")))
         self.set_time(record.get("at"))
-
-    def tool(self, tool: str, call: str, output: str, stamp: str = "") -> Turns:
-        source_id = self.entry_id(stamp, tool, call)
-        yield from self.call(source_id, source_id, tool, call)
-        if output.strip():
-            yield from self.result(f"{source_id}:result", source_id, output, failed=False)
+        self.sender = "contributor" if record.get("by_contributor") else "person"

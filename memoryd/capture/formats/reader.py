@@ -14,6 +14,7 @@ from memoryd.schemas.records import Author
 from memoryd.schemas.requests import NewTurn, ProjectRef
 from memoryd.schemas.settings import Limits
 from memoryd.store.project_keys import plain_folder
+from memoryd.text.authorship import is_from_agent
 
 Turns = Iterator[NewTurn]
 
@@ -93,6 +94,8 @@ class Reader(ABC):
         """What the agent was told. Only a person's words have the role `user`."""
         if self.parent:
             return self._turn(source_id, text, role="assistant", speaker="parent agent")
+        if is_from_agent(text):
+            return self._turn(source_id, text, role="assistant", speaker="agent", author="agent")
         if author != "person":
             return self._turn(source_id, text, role="assistant", speaker=author, author=author)
         return self._turn(source_id, text, role="user")

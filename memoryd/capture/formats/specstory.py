@@ -1,15 +1,28 @@
 """SpecStory: a Markdown file for each session of Cursor, Copilot or a command-line agent."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 
 from memoryd.agents import AGENTS
-from memoryd.capture.formats.prose_files import ProseReader, local_time, read_lines, short_hash
+from memoryd.capture.formats.contributors import lines_by_others
+from memoryd.capture.formats.prose_files import (
+    EntryIds,
+    ProseReader,
+    local_time,
+    read_lines,
+    short_hash,
+)
 from memoryd.capture.formats.reader import Turns
+from memoryd.capture.formats.specstory_calls import Use, read_use
+from memoryd.capture.formats.specstory_former import Former, former_ids
+from memoryd.capture.formats.specstory_pieces import in_fence, pieces
 from memoryd.capture.formats.values import Json, string
 from memoryd.capture.records import Record
 from memoryd.schemas.settings import Limits
@@ -28,15 +41,6 @@ _CANNED = (
     "For the code present, we get this error:",
     "Analyze this codebase to generate or update `.github/copilot-instructions.md`",
 )
-_CLOSINGS = {"<tool-use": "</tool-use>", "<think>": "</think>", "<details>": "</details>"}
-_TOOL_NAME = re.compile(r"Tool use: \*\*([^*\n]{1,100})\*\*")
-_WRAPPING = re.compile(r"</?(?:tool-use|details|summary)\b[^<>\n]{0,300}>")
-_COMMAND = re.compile(
-    r"^ ?`([^`].*)`$|^```(?:bash|sh|shell)\n(.*?)\n```$", re.MULTILINE | re.DOTALL
-)
-_RULE = re.compile(r"### (Rule: \S+)\n\n")  # Cursor has fetched one of the project's rules.
-_PATCH = re.compile(r"\*\*(?:Add|Update): `([^`\n]+)`\*\*\n\n(?=```diff)")
-_RUN = re.compile(r"```(?:bash|sh|shell)\n(.*?)\n```(?:\s+```\n(.*)```)?", re.DOTALL)
 
 
 def is_history(path: Path) -> bool:
@@ -63,6 +67,8 @@ def read_history(path: Path, limits: Limits) -> Iterator[Record]:
     named = next(filter(None, map(_SESSION.match, head)), None)
     session = named[2] if named else ""
     at: str | None = _started(path, head)
+    # A session is one person's. Whoever adds to its file later leaves its opening as it was.
+    theirs = next(filter(None, map(str.strip, head)), "") in lines_by_others(path)
     for number, marker, lines in blocks:
         text, details = "\n".join(lines).strip().removesuffix("\n---").strip(), marker[2] or ""
         # A title can change, and a session can be on disk twice, with and without its seconds.
@@ -76,6 +82,7 @@ def read_history(path: Path, limits: Limits) -> Iterator[Record]:
             "stamp": _utc(details),
             "at": _utc(details) or at,
             "text": text,
+            "by_contributor": theirs,
         }
         at = None
         yield Record(number, fields)
@@ -95,17 +102,10 @@ def _blocks(lines: Iterator[str]) -> Iterator[tuple[int, re.Match[str], list[str
                 marker, start, under, fenced = found, number, [], False
                 continue
         under.append(line)
-        fenced = _in_fence(line, was=fenced)
+        fenced = in_fence(line, was=fenced)
         opens = marker[1] != "User" and line.startswith("<tool-use ")
         in_tool = (in_tool or opens) and not line.rstrip().endswith("</tool-use>")
     yield start, marker, under
-
-
-def _in_fence(line: str, *, was: bool) -> bool:
-    """Whether a code block is open after this line. Output may end with no line break."""
-    if line.startswith("```"):
-        return bool(line.strip("` ")) or not was
-    return was and not (line.endswith("```") and line[0] not in "+- \t")
 
 
 def _utc(text: str) -> str | None:
@@ -130,6 +130,10 @@ def _name(path: Path) -> str:
 class SpecStoryReader(ProseReader):
     agent = "specstory"
 
+    def __init__(self, path: Path, limits: Limits, project: str | None = None) -> None:
+        super().__init__(path, limits, project)
+        self._former_ids = EntryIds()
+
     @staticmethod
     def claims(record: Json) -> bool:
         return record.get("specstory") in ("user", "agent")
@@ -147,62 +151,41 @@ class SpecStoryReader(ProseReader):
 
     def _prompt(self, text: str, stamp: str) -> Turns:
         if not _BUTTONS.match(text):
-            source_id = self.entry_id(stamp, "user", text)
-            yield from self.prompt(
-                source_id, text, "harness" if text.startswith(_CANNED) else "person"
-            )
+            author = "harness" if text.startswith(_CANNED) else self.sender
+            yield from self.prompt(self.entry_id(stamp, "user", text), text, author)
 
     def _answer(self, text: str, stamp: str) -> Turns:
-        for piece in filter(None, map(str.strip, _pieces(text))):
+        formers = list(former_ids(text, partial(self._former_ids.next, self.session, stamp)))
+        last_tool = ""
+        for start, piece in pieces(text):
             if piece.startswith("<think>"):
                 continue
-            if not (use := _tool_use(piece)):
-                yield from self.reply(self.entry_id(stamp, "agent", piece), piece)
-            elif not use[1].startswith("Thought"):
-                yield from self.tool(*use, stamp)
+            former = formers[bisect_right(formers, start, key=attrgetter("end"))]
+            use = read_use(piece, self.limits)
+            if use is None:
+                turns = self.reply(self.entry_id(stamp, "agent", piece), piece)
+            elif use == Use(last_tool, "") or (
+                use.tool == "details" and use.call.startswith("Thought")
+            ):
+                continue  # Some versions write each call twice, the second time empty.
+            else:
+                turns = self._use(use, stamp)
+            last_tool = use.tool if use else ""
+            yield from _known_formerly(turns, former)
+
+    def _use(self, use: Use, stamp: str) -> Turns:
+        source_id = self.entry_id(stamp, "call", use.tool, use.call)
+        yield from self.call(source_id, source_id, use.tool, use.call)
+        if use.output.strip():
+            yield from self.result(f"{source_id}:result", source_id, use.output, failed=use.failed)
 
 
-def _pieces(text: str) -> Iterator[str]:
-    """An answer's prose, thoughts and tool calls, each apart."""
-    lines: list[str] = []
-    closing, fenced = "", False
-    for line in text.split("\n"):
-        if not (closing or fenced):
-            closing = next((end for tag, end in _CLOSINGS.items() if line.startswith(tag)), "")
-            if closing or line == "---" or _TOOL_NAME.match(line):
-                yield "\n".join(lines)
-                lines = []
-            if line == "---":
-                continue
-        inside, end, after = line.rpartition(closing) if closing else ("", "", line)
-        if end:
-            yield "\n".join([*lines, inside + end])
-            lines, closing = [], ""
-        lines.append(after)
-        fenced = not closing and _in_fence(line, was=fenced)
-    yield "\n".join(lines)
-
-
-def _tool_use(piece: str) -> tuple[str, str, str] | None:
-    """The tool, the call and its output, or None if the piece is prose."""
-    if piece.startswith("Read file: ") and "\n" not in piece:
-        return "Read", piece.removeprefix("Read file: "), ""
-    if piece.startswith("```diff\n") and piece.endswith("```"):
-        return "diff", re.sub(r"(?m)^```(?:diff)?$\n?", "", piece).rstrip(), ""
-    if rule := _RULE.match(piece):
-        return "details", rule[1], piece[rule.end() :]
-    if patch := _PATCH.match(piece):
-        return "Edit", f"{patch[1]}\n{piece[patch.end() :]}", ""
-    if run := _RUN.fullmatch(piece):
-        return "Bash", run[1], run[2] or ""
-    if not piece.startswith(("<tool-use", "<details>", "Tool use: **")):
-        return None
-    body = _WRAPPING.sub("", piece).strip()
-    if not (named := _TOOL_NAME.match(body)):  # Cursor's summary says what was done.
-        summary, _, output = body.partition("\n")
-        return "details", summary, output.strip()
-    fence = "\n```text\n" if "\n```text\n" in body else "\n\n```\n"
-    call, _, output = body[named.end() :].partition(fence)
-    main = _COMMAND.search(call[:10_000])
-    call = (main[1] or main[2]) if main and "```" not in call[main.end() :] else call.strip()
-    return named[1], call or "", output.removesuffix("```").rstrip()
+def _known_formerly(turns: Turns, former: Former) -> Turns:
+    """Give a piece's turns the ids that earlier releases had for its text."""
+    for turn in turns:
+        former_id = former.result_id if turn.form == "result" else former.source_id
+        yield (
+            turn
+            if former_id == turn.source_id
+            else turn.model_copy(update={"former_id": former_id})
+        )

@@ -48,7 +48,7 @@ def read_entry(api: Api, entry: Json, agent: str) -> list[Said]:
         turns = [turn for item in items for turn in reader.feed({"payload": item}, 1)]
     if agent == "opencode":
         turns = [turn for turn in turns if turn.text != _REPLAYED_QUESTION]
-    return [said for turn in turns if (said := _said(_as_summary(turn)))]
+    return [said for turn in turns if (said := _said(_as_summary(turn), agent))]
 
 
 def _message_turns(entry: Json, agent: str) -> list[NewTurn]:
@@ -93,8 +93,8 @@ def _as_summary(turn: NewTurn) -> NewTurn:
     return turn.model_copy(update={"role": "assistant", "form": "summary", "text": text.strip()})
 
 
-def _said(turn: NewTurn) -> Said | None:
+def _said(turn: NewTurn, agent: str) -> Said | None:
     if turn.call_id:  # Not its text: clients rewrite arguments and blank out old results.
         return Said(turn, digest(f"{turn.form} {turn.call_id}"))
-    words = "".join(strip_harness(turn.text, turn.role).split())
+    words = "".join(strip_harness(turn.text, turn.role, agent).split())
     return Said(turn, digest(f"{turn.role} {words}")) if words else None

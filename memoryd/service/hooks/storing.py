@@ -24,18 +24,19 @@ from memoryd.service.grants import Grant
 from memoryd.service.lookup import known_sessions, redact_key
 from memoryd.service.runtime import Runtime
 from memoryd.service.turns import add_turns
-from memoryd.text.authorship import without_command, without_pastes
+from memoryd.text.authorship import is_from_agent, without_command, without_pastes
 from memoryd.text.harness import strip_harness
 from memoryd.text.redaction import redact
 
 WRITE_WAIT_SECONDS = 0.1
 WRITES = "hook capture"
 _LONGEST_FOLDER = 1000
-# Who sent a prompt that no person typed, by the event's `source`.
-_SENDERS: dict[str | None, Author] = {
+# Who sent a prompt, by the event's `source`. Any other source is the harness's.
+_SENDERS: dict[str, Author] = {
+    "user": "person",
+    "sdk": "script",
     "schedule_wakeup": "schedule",
     "loop_wakeup": "schedule",
-    "system": "harness",
 }
 _PAUSES = ("Stop", "PreCompact", "SessionEnd")
 _TYPED_CHARS = 20_000
@@ -92,7 +93,7 @@ def typed_prompt(hook: Hook) -> str:
     turn = _turn_of(hook, "any")
     if turn is None or turn.role != "user" or turn.author not in (None, "person"):
         return ""
-    return without_pastes(redact(strip_harness(turn.text[:_TYPED_CHARS], "user")))
+    return without_pastes(redact(strip_harness(turn.text[:_TYPED_CHARS], "user", hook.agent)))
 
 
 async def _hurry_handoff(runtime: Runtime, grant: Grant, hook: Hook) -> None:
@@ -125,7 +126,7 @@ def _hold(runtime: Runtime, grant: Grant, hook: Hook) -> str:
     """Write the event to disk, redacted, and return the file's path."""
     event = {name: redact_key(v) for name in spool.LABELS if (v := getattr(hook.event, name))}
     for name, role in spool.SPEAKERS.items():
-        event[name] = redact(strip_harness(getattr(hook.event, name) or "", role))
+        event[name] = redact(strip_harness(getattr(hook.event, name) or "", role, hook.agent))
     labels = {name: redact_key(v) for name in ("id", "root") if (v := getattr(hook, name))}
     kept = Hook.model_validate(
         {
@@ -158,7 +159,7 @@ def _turn_of(hook: Hook, project: ProjectRef) -> NewTurn | None:
     role, text = said.get(event.hook_event_name, ("user", None))
     if not text or event.agent_id:  # What a subagent is told is not the user's own words.
         return None
-    sender = _SENDERS.get(event.source) if role == "user" else None
+    sender = _other_sender(text, event.source) if role == "user" else None
     return NewTurn(
         project=project,
         session=event.session_id,
@@ -172,3 +173,9 @@ def _turn_of(hook: Hook, project: ProjectRef) -> NewTurn | None:
         at=hook.spooled_at,
         route="hook",
     )
+
+
+def _other_sender(prompt: str, source: str | None) -> Author | None:
+    """Who sent a prompt, if the user did not."""
+    sender = "agent" if is_from_agent(prompt) else _SENDERS.get(source or "user", "harness")
+    return None if sender == "person" else sender

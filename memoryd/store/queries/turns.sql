@@ -6,6 +6,14 @@ SELECT fingerprint, route, count(*) AS count FROM turn_keys
 WHERE session_id = :session_id AND fingerprint IN (:fingerprints)
 GROUP BY fingerprint, route;
 
+-- name: routes
+SELECT DISTINCT route FROM turn_keys WHERE session_id = :session_id;
+
+-- name: spans_of_routes
+SELECT k.route, min(t.at) AS first_at, max(t.at) AS last_at FROM turns t
+JOIN turn_keys k ON k.session_id = t.session_id AND k.source_id = t.source_id
+WHERE t.session_id = :session_id GROUP BY k.route;
+
 -- name: add_key
 INSERT INTO turn_keys (session_id, source_id, route, fingerprint)
 VALUES (:session_id, :source_id, :route, :fingerprint);
@@ -83,6 +91,10 @@ WHERE id IN (SELECT session_id FROM turn_keys WHERE source_id IN (:source_ids))
 
 -- name: withdraw
 UPDATE turns SET withdrawn = 1 WHERE id IN (:ids) AND withdrawn = 0 RETURNING id;
+
+-- name: tagged_prompts
+SELECT * FROM turns
+WHERE session_id = :session_id AND author = 'person' AND substr(text, 1, 1) = '<';
 
 -- name: disown
 UPDATE turns SET author = :author WHERE id IN (:ids) AND author = 'person' RETURNING id;

@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from memoryd.schemas.records import Category, Cut, Session, Turn
+from memoryd.schemas.records import OTHER_SENDERS, Category, Cut, Session, Turn
 from memoryd.store.sql import Row, Table, digest
 from memoryd.store.tables.tombstones import Delivered, Tombstones
 from memoryd.text.authorship import without_command
 
 _UUID_LENGTH = 32
+_RETOLD = "specstory"  # The route of a copy that gives calls no ids, and times to the second.
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +43,7 @@ class Arrival:
         if turn.call_id:
             return digest(f"{turn.form} {turn.call_id}")
         # Not every route can tell who sent a prompt, and some leave out its slash command.
-        if turn.role == "user" or turn.author in ("schedule", "harness"):
+        if turn.role == "user" or turn.author in OTHER_SENDERS:
             return digest(f"user {without_command(turn.text.strip()) or turn.text.strip()}")
         return digest(f"{turn.role} {turn.text.strip()}")
 
@@ -71,7 +72,7 @@ class Deliveries(Table):
         session = sessions[0]
         known = await self.known_ids(sessions, [arrival.turn.source_id for arrival in arrivals])
         known |= await self._known_formerly(sessions, arrivals)
-        copies = await self._copies(session, arrivals)
+        copies = await self._copies(session, arrivals) | await self._retold(session, arrivals)
         prints = [arrival.fingerprint for arrival in arrivals]
         former = [a.former_fingerprint for a in arrivals] if session.former_keys else prints
         seen: dict[int, Counter[str]] = defaultdict(Counter)
@@ -149,6 +150,27 @@ class Deliveries(Table):
             )
         }
 
+    async def _retold(self, session: Session, arrivals: list[Arrival]) -> set[str]:
+        """The calls and results that came already, in an agent's own record or in a copy of it.
+
+        Nothing in them matches. So each stretch of time keeps those of the route that came first.
+        """
+        traffic = [arrival for arrival in arrivals if arrival.turn.role == "tool"]
+        if not (traffic and session.turns):
+            return set()
+        routes = set(await self._column("route", "turns.routes", session_id=session.id))
+        routes |= {arrival.route for arrival in traffic}
+        if _RETOLD not in routes or routes <= {_RETOLD, "hook"}:  # Hooks bring no calls.
+            return set()
+        rows = await self._db.run("turns.spans_of_routes", session_id=session.id)
+        of_copy = _seconds([row for row in rows if row["route"] == _RETOLD])
+        of_original = _seconds([row for row in rows if row["route"] != _RETOLD])
+        return {
+            a.turn.source_id
+            for a in traffic
+            if int(a.turn.at) in (of_original if a.route == _RETOLD else of_copy)
+        }
+
     async def _copies(self, session: Session, arrivals: list[Arrival]) -> set[str]:
         """The turns that another session of the project has delivered, as a fork's parent has."""
         portable = [arrival for arrival in arrivals if arrival.portable_id]
@@ -171,6 +193,12 @@ class Deliveries(Table):
             for a in portable
             if _is_copy(a, [*keys[a.turn.source_id], *keys[a.former_id]])
         }
+
+
+def _seconds(spans: Sequence[Row]) -> range:
+    """The whole seconds from the first span's start to the last one's end."""
+    times = [int(span[end]) for span in spans for end in ("first_at", "last_at")]
+    return range(min(times), max(times) + 1) if times else range(0)
 
 
 def _has_print(key: Row, arrival: Arrival) -> bool:

@@ -60,6 +60,10 @@ class Turns(ItemTable):
         """Returns those that were not withdrawn yet."""
         return await self._column("id", "turns.withdraw", ids=ids)
 
+    async def tagged_prompts(self, session: Session) -> list[Turn]:
+        """The turns that are stored as a person's and open with a tag."""
+        return await self._records(Turn, "turns.tagged_prompts", session_id=session.id)
+
     async def disown(self, ids: Sequence[int], author: Author) -> list[int]:
         """Returns those that were a person's until now."""
         return await self._column("id", "turns.disown", ids=ids, author=author)
