@@ -1,8 +1,9 @@
 """One record for each agent: its files, its limits, and the names of its events and tools.
 
 Adding an agent takes a record here, a reader in `capture/formats/`, and a connector in
-`connect/agents/`. The hook imports this before every prompt, so the records are plain classes:
-`dataclasses`, `pathlib` and `typing` are slow to import.
+`connect/agents/`. If its events differ from Claude Code's, it has a class in `dialects.py` too.
+The hook imports this before every prompt, so the records are plain classes: `dataclasses`,
+`pathlib` and `typing` are slow to import.
 """
 
 import os
@@ -99,24 +100,6 @@ class Event:
         self.matcher = matcher
 
 
-class Dialect:
-    """Where the fields of an agent's events differ from Claude Code's."""
-
-    def __init__(
-        self, *, reply: str, no_reply: str, result: str, output_label: str, failure_label: str
-    ) -> None:
-        self.reply = reply
-        """The field that holds the agent's reply."""
-        self.no_reply = no_reply
-        """What stands there when it said nothing."""
-        self.result = result
-        """The field of `tool_response` that holds a command's result."""
-        self.output_label = output_label
-        """In a result, what comes before the command's output."""
-        self.failure_label = failure_label
-        """What comes after the output, only if the command failed."""
-
-
 class Agent:
     """What memoryd knows of an agent."""
 
@@ -136,7 +119,6 @@ class Agent:
         context_unit: "Literal['utf-16', 'byte']" = "utf-16",
         timeout_units_per_second: int = 1,
         events: tuple[Event, ...] = (),
-        dialect: Dialect | None = None,
         harness_tags: tuple[str, ...] = (),
         harness_openings: tuple[str, ...] = (),
     ) -> None:
@@ -162,8 +144,6 @@ class Agent:
         """The scale of a hook's timeout in its settings."""
         self.events = events
         """Empty where a plugin calls the hook, with Claude Code's events."""
-        self.dialect = dialect
-        """With one, the hook translates its events and the answers."""
         self.harness_tags = harness_tags
         """The tags of the blocks that it writes into the user's turns."""
         self.harness_openings = harness_openings
@@ -322,13 +302,6 @@ GEMINI = Agent(
         Event("AfterAgent", means=("Stop",)),
         Event("SessionEnd"),
     ),
-    dialect=Dialect(
-        reply="prompt_response",
-        no_reply="[no response text]",
-        result="llmContent",
-        output_label="Output: ",
-        failure_label="\nExit Code: ",
-    ),
     harness_tags=("session_context", "state_snapshot", "hook_context", "loaded_context"),
     harness_openings=(
         r"This is the (?:Gemini CLI|Qwen Code)\. We are setting up the context",
@@ -413,17 +386,56 @@ PI = Agent(
 CURSOR = Agent(
     "cursor",
     "Cursor",
+    has_connector=True,
+    history=Place("", ".cursor", "projects"),
+    settings={
+        "hooks": Place("", ".cursor", "hooks.json"),
+        "servers": Place("", ".cursor", "mcp.json"),
+    },
+    # What answers preToolUse or subagentStart decides a permission, so neither is used.
+    events=(
+        Event("sessionStart", means=("SessionStart",)),
+        Event("beforeSubmitPrompt", means=("UserPromptSubmit",)),
+        Event("postToolUse", means=("PreToolUse", "PostToolUseFailure")),
+        Event("postToolUseFailure", means=("PostToolUseFailure",)),
+        Event("afterAgentResponse", means=("Stop",)),
+        Event("stop", means=("Stop",)),
+        Event("sessionEnd", means=("SessionEnd",)),
+    ),
     tools={
+        # In its transcripts and hook events.
+        "Shell": Tool("shell", command="command", folder="working_directory cwd"),
+        "StrReplace": Tool("edit", path="path", old="old_string", new="new_string"),
+        "Write": Tool("write", path="path file_path", new="contents content"),
+        "ApplyPatch": Tool("patch", patch="patch input"),
+        "Delete": Tool("delete", path="path file_path"),
+        "Read": Tool("read", path="path file_path"),
+        "ReadFile": Tool("read", path="path"),
+        "Glob": Tool("search", query="glob_pattern", path="target_directory"),
+        "Grep": Tool("search", query="pattern", path="path"),
+        "SemanticSearch": Tool("search", query="query"),
+        "WebFetch": Tool("web", url="url"),
+        "WebSearch": Tool("web", query="search_term"),
+        "TodoWrite": Tool("plan", steps="todos", step="content", status="status", id="id"),
+        "CreatePlan": Tool("proposal", text="plan"),
+        "AskQuestion": Tool("ask", questions="questions", question="prompt"),
+        "Task": Tool("subagent", prompt="prompt"),
+        # In the editor's database, and so in SpecStory's histories.
         "run_terminal_cmd": Tool("shell", command="command"),
         "run_terminal_command_v2": Tool("shell", command="command", folder="cwd"),
-        "edit_file": Tool("edit", path="target_file", new="code_edit"),
+        "edit_file": Tool("edit", path="target_file relativeWorkspacePath", new="code_edit"),
         "edit_file_v2": Tool("edit", path="relativeWorkspacePath"),
-        "search_replace": Tool("edit", path="file_path", old="old_string", new="new_string"),
-        "delete_file": Tool("delete", path="target_file"),
+        "search_replace": Tool(
+            "edit", path="file_path relativeWorkspacePath", old="old_string", new="new_string"
+        ),
+        "write": Tool("write", path="file_path relativeWorkspacePath", new="contents"),
+        "apply_patch": Tool("patch", patch="patch", path="file_path"),
+        "delete_file": Tool("delete", path="target_file relativeWorkspacePath"),
         "read_file": Tool("read", path="target_file"),
         "read_file_v2": Tool("read", path="targetFile path"),
         "codebase_search": Tool("search", query="query"),
         "glob_file_search": Tool("search", query="glob_pattern globPattern"),
+        "grep": Tool("search", query="pattern", path="path"),
         "grep_search": Tool("search", query="query"),
         "ripgrep_raw_search": Tool("search", query="pattern", path="path"),
         "list_dir": Tool("search", path="relative_workspace_path target_directory"),
@@ -439,18 +451,56 @@ CURSOR = Agent(
 COPILOT = Agent(
     "copilot",
     "GitHub Copilot",
+    has_connector=True,
+    history=Place("COPILOT_HOME", ".copilot", "session-state"),
+    settings={
+        "hooks": Place("COPILOT_HOME", ".copilot", "hooks/memoryd.json"),
+        "servers": Place("COPILOT_HOME", ".copilot", "mcp-config.json"),
+    },
+    context_unit="byte",
+    # A preToolUse command that fails denies the tool, as ours would once memoryd was removed.
+    events=(
+        Event("sessionStart", means=("SessionStart",)),
+        Event("subagentStart", means=("SubagentStart",)),
+        Event("userPromptSubmitted", means=("UserPromptSubmit",)),
+        Event("postToolUse", means=("PreToolUse", "PostToolUseFailure")),
+        Event("agentStop", means=("Stop",)),
+        Event("sessionEnd", means=("SessionEnd",)),
+    ),
     tools={
         # On the command line.
         "bash": Tool("shell", command="command"),
+        "powershell": Tool("shell", command="command"),
         "read_bash": Tool("process"),
         "stop_bash": Tool("process"),
         "edit": Tool("edit", path="path", old="old_str", new="new_str"),
         "create": Tool("write", path="path", new="file_text"),
+        "apply_patch": Tool("patch", patch="input"),  # Bare text, except in VS Code.
         "view": Tool("read", path="path"),
-        "glob": Tool("search", query="pattern", path="path"),
+        "glob": Tool("search", query="pattern", path="paths path"),
+        "grep": Tool("search", query="pattern", path="paths path"),
+        "rg": Tool("search", query="pattern", path="paths path"),
+        "web_fetch": Tool("web", url="url"),
         "ask_user": Tool("ask", question="question"),
-        # In VS Code.
+        "task": Tool("subagent", prompt="prompt"),
+        # In VS Code, as the model calls them.
         "run_in_terminal": Tool("shell", command="command"),
+        "get_terminal_output": Tool("process"),
+        "replace_string_in_file": Tool("edit", path="filePath", old="oldString", new="newString"),
+        "multi_replace_string_in_file": Tool(
+            "edit", edits="replacements", path="filePath", old="oldString", new="newString"
+        ),
+        "insert_edit_into_file": Tool("edit", path="filePath", new="code"),
+        "create_file": Tool("write", path="filePath", new="content"),
+        "read_file": Tool("read", path="filePath"),
+        "file_search": Tool("search", query="query"),
+        "grep_search": Tool("search", query="query"),
+        "semantic_search": Tool("search", query="query"),
+        "list_dir": Tool("search", path="path"),
+        "fetch_webpage": Tool("web", query="query"),
+        "manage_todo_list": Tool("plan", steps="todoList", step="title", status="status", id="id"),
+        "runSubagent": Tool("subagent", prompt="prompt"),
+        # The same, as the chat panel and SpecStory name them.
         "copilot_replaceString": Tool("edit", path="filePath", old="oldString", new="newString"),
         "copilot_multiReplaceString": Tool(
             "edit", edits="replacements", path="filePath", old="oldString", new="newString"
@@ -462,8 +512,6 @@ COPILOT = Agent(
         "copilot_findTextInFiles": Tool("search", query="query"),
         "copilot_searchCodebase": Tool("search", query="query"),
         "copilot_listDirectory": Tool("search", path="path"),
-        "manage_todo_list": Tool("plan", steps="todoList", step="title", status="status", id="id"),
-        "runSubagent": Tool("subagent", prompt="prompt"),
     },
 )
 

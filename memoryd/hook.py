@@ -12,7 +12,8 @@ import os
 import sys
 import time
 
-from memoryd.agents import AGENTS, CLAUDE_CODE
+from memoryd.agents import CLAUDE_CODE
+from memoryd.dialects import dialect_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,16 +41,14 @@ def _run(arguments: list[str]) -> None:
     name, home = _read_arguments(arguments)
     text = _call_with_deadline(deadline, _read_input)
     event, _ = json.JSONDecoder(parse_int=float).raw_decode(text)  # `int` refuses long numbers.
-    if not isinstance(event["hook_event_name"], str) or not event["session_id"]:
-        return
     url = os.environ.get("MEMORYD_URL", "").strip()
-    original, agent = event, AGENTS.get(name)
-    if agent and agent.dialect:
-        from memoryd import dialects
-
-        if not (event := dialects.translate_event(agent, original, remote=bool(url))):
+    if dialect := dialect_of(name, event):
+        if dialect.agent.name != name and dialect.has_own_hooks():  # Those have the event too.
             return
+        name, event = dialect.agent.name, dialect.translate_event(remote=bool(url))
         text = json.dumps(event)
+    if not (event and isinstance(event["hook_event_name"], str) and event["session_id"]):
+        return
     envelope = {"agent": name, "id": os.urandom(12).hex()}
     if url:
         envelope |= _describe_project(str(event.get("cwd") or ""), event["hook_event_name"])
@@ -59,9 +58,7 @@ def _run(arguments: list[str]) -> None:
 
     output = _call_with_deadline(deadline, lambda: _post(*_find_daemon(url, home), body))
     if output is not None:
-        if agent and agent.dialect:
-            output = dialects.translate_answer(agent, original, output)
-        _print(output)
+        _print(dialect.translate_answer(output) if dialect else output)
         if url and os.access(spool_folder, os.F_OK):
             _call_with_deadline(deadline, lambda: _resend(spool_folder, *_find_daemon(url, home)))
         return

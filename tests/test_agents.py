@@ -60,4 +60,4 @@ def test_hooks_fire_for_every_tool_that_changes_a_file():
         if agent.events and tool.kind in ("edit", "write", "patch"):
             [event] = [event for event in agent.events if "PreToolUse" in event.means]
 
-            assert re.fullmatch(event.matcher, name)
+            assert re.fullmatch(event.matcher or ".*", name)

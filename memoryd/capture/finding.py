@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from memoryd.capture.formats import aider, specstory
+from memoryd.capture.formats import aider, cursor, editors, specstory
 from memoryd.capture.transcripts import COMPRESSED, grows_by_lines, read_transcript
 from memoryd.schemas.errors import InvalidInputError, NotFoundError
 from memoryd.schemas.requests import NewTurn
@@ -37,6 +37,10 @@ def find_files(paths: Sequence[Path], also: Sequence[str] = ()) -> list[Path]:
 
 
 def may_be_transcript(file: Path) -> bool:
+    if editors.is_clutter(file):
+        return False
+    if file.match(f"Cursor/User/{cursor.DATABASE}"):
+        return True
     is_history = aider.is_history(file) or specstory.is_history(file)
     return is_history or any(map(Path(file.name.lower()).match, CANDIDATES))
 
@@ -93,7 +97,8 @@ def _walk(root: Path, also: Sequence[str]) -> Iterator[Path]:
         wanted = sorted(set(folders) - _NO_TRANSCRIPTS)
         folders.clear()
         for name in wanted:
-            if (real := os.path.realpath(Path(parent, name))) not in seen:
+            folder = Path(parent, name)
+            if not editors.is_clutter(folder) and (real := os.path.realpath(folder)) not in seen:
                 seen.add(real)
                 folders.append(name)
         for file in (Path(parent, name) for name in sorted(names)):

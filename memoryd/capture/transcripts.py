@@ -7,8 +7,8 @@ from typing import BinaryIO
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from memoryd.capture.formats import READERS, aider, opencode_storage, specstory
-from memoryd.capture.formats.reader import Reader
+from memoryd.capture.formats import READERS, aider, cursor_storage, opencode_storage, specstory
+from memoryd.capture.formats.reader import Reader, Turns
 from memoryd.capture.records import Record, parse, read_compressed, read_records
 from memoryd.schemas.errors import LimitError, MemorydError
 from memoryd.schemas.requests import NewTurn, Text
@@ -63,12 +63,20 @@ class Transcript:
                 self._unclaimed = True
                 return
             self._reader = reader_class(self._path, self._limits, self._project)
+        yield from self._checked(self._reader.feed(value, self._position), record.line)
+
+    def flush(self) -> Iterator[NewTurn | Unreadable]:
+        """Call this once all that is written so far has been fed."""
+        if self._reader:
+            yield from self._checked(self._reader.flush(), None)
+
+    def _checked(self, turns: Turns, line: int | None) -> Iterator[NewTurn | Unreadable]:
         try:
-            yield from self._reader.feed(value, self._position)
+            yield from turns
         except ValidationError as error:
             fault = error.errors()[0]
             reason = f"not a valid turn: {''.join(map(str, fault['loc'][:1]))}: {fault['msg']}"
-            yield Unreadable(file=str(self._path), line=record.line, reason=reason)
+            yield Unreadable(file=str(self._path), line=line, reason=reason)
 
 
 def is_sidecar(path: Path) -> bool:
@@ -89,6 +97,7 @@ def read_transcript(
     try:
         for record in _records(path, limits, since):
             yield from transcript.feed(record)
+        yield from transcript.flush()
     except OSError as error:
         yield Unreadable(file=str(path), reason=error.strerror or str(error))
     # Agents' folders are full of other JSON documents, but JSON lines were meant as a transcript.
@@ -105,6 +114,8 @@ def _records(path: Path, limits: Limits, since: float) -> Iterator[Record]:
         return aider.read_history(path, limits, since)
     if is_written_history(path):
         return specstory.read_history(path, limits)
+    if cursor_storage.is_database(path):
+        return cursor_storage.read_database(path, limits, since)
     if opencode_storage.is_database(path):
         return opencode_storage.read_database(path, limits, since)
     if opencode_storage.is_session_file(path):
@@ -152,6 +163,7 @@ class Tail:
                 stream.seek(0)
             for record in self._records(stream):
                 yield from self._transcript.feed(record)
+            yield from self._transcript.flush()
 
     def _records(self, stream: BinaryIO) -> Iterator[Record]:
         limit = self._limits.line_bytes

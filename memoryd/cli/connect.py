@@ -1,5 +1,6 @@
 """Commands that plug memoryd into an agent: connect and disconnect."""
 
+import json
 import os
 import shlex
 import sys
@@ -15,6 +16,7 @@ from memoryd.config.lock import find_holder
 from memoryd.config.settings import load_settings
 from memoryd.config.token import current_token
 from memoryd.connect.agents import load_connector
+from memoryd.connect.others import OTHERS, ClientName
 from memoryd.schemas.agent_name import AgentName
 from memoryd.schemas.errors import MemorydError
 
@@ -31,7 +33,7 @@ _DIFF_TONES: dict[str, output.Tone] = {"+": "green", "-": "red", "@": "cyan"}
 
 @commands.command()
 def connect(
-    name: AgentArgument,
+    name: Annotated[ClientName, typer.Argument(metavar="AGENT", help="Which agent.")],
     gateway: Annotated[
         bool, typer.Option("--gateway", help="Also send its model requests through the daemon.")
     ] = False,
@@ -56,10 +58,14 @@ def connect(
 ) -> None:
     """Give an agent memoryd's tools and hooks, and capture its sessions.
 
-    The rest of its settings stay as they are. Connecting again changes nothing.
+    The rest of its settings stay as they are. Connecting again changes nothing. For cline,
+    windsurf, zed or other, this only prints the MCP settings to paste.
     """
     from memoryd.connect import setup
 
+    if name in OTHERS:
+        _say_what_to_paste(name, asked_for_more=bool(gateway or chat_model or import_history))
+        return
     connector = load_connector(name)
     llm = load_settings(Home.locate()).llm  # Fail on bad settings before changing anything.
     if chat_model is not False and not dry_run and not (llm.url or llm.agent):
@@ -74,17 +80,12 @@ def connect(
         output.say(f"{connector.title} is already connected.")
     if dry_run:
         return
-    if gateway:
-        _describe_routing(connector)
-    elif leaving:
-        output.say(
-            f"{connector.title} no longer uses the gateway. --gateway puts it back.", "yellow"
-        )
+    _describe_routing(connector, joining=gateway, leaving=leaving)
     holder = find_holder(Home.locate())
     running = holder is not None and holder.role == "daemon"
     _try_programs(connector, running)
     if import_history is not False:
-        _offer_import(setup.transcripts(connector, os.environ), agreed=import_history or yes)
+        _offer_import(setup.past_sessions(connector, os.environ), agreed=import_history or yes)
     running = running or service.offer(ask=not yes)
     output.say("Left to do:")
     start = (
@@ -144,9 +145,15 @@ def _offer_chat_model(
     return False
 
 
-def _describe_routing(connector: "Connector") -> None:
+def _describe_routing(connector: "Connector", *, joining: bool, leaving: bool) -> None:
     from memoryd.connect.gateway import Gateway
 
+    if leaving:
+        output.say(
+            f"{connector.title} no longer uses the gateway. --gateway puts it back.", "yellow"
+        )
+    if not joining:
+        return
     gateway = Gateway.locate(os.environ)
     for provider in connector.routing(os.environ, gateway).providers:
         host = urlsplit(gateway.upstreams[provider.vendor]).netloc.rpartition("@")[2]
@@ -166,12 +173,32 @@ def _try_programs(connector: "Connector", daemon_running: bool) -> None:
     output.say(f"The MCP server answers.{hook}", "green")
 
 
-def _offer_import(folder: Path, *, agreed: bool) -> None:
-    if not (folder.is_dir() and any(folder.iterdir())):
+def _offer_import(places: list[Path], *, agreed: bool) -> None:
+    used = [place for place in places if place.is_file() or any(place.glob("*"))]
+    if not used:
         return
     if not agreed and output.is_terminal(sys.stdin) and output.is_terminal(sys.stdout):
-        agreed = typer.confirm(output.inert(f"Import the past sessions in {folder}?"), default=True)
+        question = f"Import the past sessions in {' and '.join(map(str, used))}?"
+        agreed = typer.confirm(output.inert(question), default=True)
     if agreed:
-        transfer.import_([folder])
+        transfer.import_(used)
     else:
-        output.say(f"`memoryd import {shlex.quote(str(folder))}` adds its past sessions.")
+        output.say(f"`memoryd import {shlex.join(map(str, used))}` adds its past sessions.")
+
+
+def _say_what_to_paste(name: str, *, asked_for_more: bool) -> None:
+    """Only the settings go to standard output, so that they can be piped."""
+    from memoryd.connect.agents.base import launch
+    from memoryd.connect.programs import Programs
+
+    if asked_for_more:
+        raise typer.BadParameter(f"for {name} there are only MCP settings to paste")
+    client, entry = OTHERS[name], launch(Programs.locate(name, os.environ))
+    output.note(f"Nothing was changed. Add this to {client.where}:")
+    for line in json.dumps({client.section: {"memoryd": entry}}, indent=2).splitlines():
+        output.say(line)
+    output.note(
+        "It gives the agent memoryd's tools. Its sessions are not captured, and it has a briefing "
+        "only when it calls `context`. If it starts the server outside your project's folder, add "
+        '"--project" and the name of the project to "args".'
+    )

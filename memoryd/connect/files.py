@@ -12,9 +12,10 @@ from pathlib import Path
 
 from tomlkit.exceptions import TOMLKitError
 
-from memoryd.connect import jsonc, toml
+from memoryd.connect import toml
 from memoryd.connect.edits import KeyPath, Syntax
 from memoryd.schemas.errors import InvalidInputError
+from memoryd.text import jsonc
 
 _BOM = "\ufeff"
 

@@ -4,7 +4,7 @@ import shutil
 from collections import defaultdict
 from pathlib import Path
 
-from memoryd.capture.formats import usual_folders
+from memoryd.capture.formats import usual_folders, usual_places
 from memoryd.config.home import Home
 from memoryd.config.settings import load_settings
 from memoryd.connect.agents.base import Connector, Env
@@ -82,19 +82,26 @@ def problems(connector: Connector, env: Env) -> list[str]:
 
 
 def transcripts(connector: Connector, env: Env) -> Path:
-    folders = usual_folders({**env, "HOME": env.get("HOME") or str(Path.home())})
-    return folders[connector.name].absolute()
+    return usual_folders(_with_home(env))[connector.name].absolute()
+
+
+def past_sessions(connector: Connector, env: Env) -> list[Path]:
+    """Every place that may hold some, with the usual folder first."""
+    return [place.absolute() for place in usual_places(_with_home(env))[connector.name]]
+
+
+def _with_home(env: Env) -> Env:
+    return {**env, "HOME": env.get("HOME") or str(Path.home())}
 
 
 def _edits(connector: Connector, env: Env, gateway: bool) -> list[Edit]:
-    followed = Edit(
-        file=Home.locate(env).config_file,
-        path=("capture", "folders"),
-        value=str(transcripts(connector, env)),
-        append=True,
-    )
+    config = Home.locate(env).config_file
+    followed = [
+        Edit(file=config, path=("capture", "folders"), value=str(folder), append=True)
+        for folder in (transcripts(connector, env), *connector.also_followed(env))
+    ]
     routing = connector.routing(env, Gateway.locate(env)).edits if gateway else []
-    return [*_own_edits(connector, env), *routing, followed]
+    return [*_own_edits(connector, env), *routing, *followed]
 
 
 def _own_edits(connector: Connector, env: Env) -> list[Edit]:

@@ -35,7 +35,7 @@ _LABELS = (
 
 _SESSION_COST = 30_000  # Finding and extending a session takes as long as so many characters.
 
-_OUR_TOOL = re.compile(r"(?:mcp_+)?memoryd[_.]")
+_OUR_TOOL = re.compile(r"(?:mcp[_-]+)?(?:user-)?memoryd[_.-]")
 
 
 class _Conversation(NamedTuple):

@@ -69,6 +69,8 @@ def test_usual_folders_come_from_the_given_environment_alone():
     assert folders == {
         "claude-code": Path("/h/.claude/projects"),
         "codex": Path("/c/sessions"),
+        "copilot": Path("/h/.copilot/session-state"),
+        "cursor": Path("/h/.cursor/projects"),
         "pi": Path("/h/.pi/agent/sessions"),
         "opencode": Path("/h/.local/share/opencode"),
         "gemini": Path("/h/.gemini/tmp"),

@@ -24,7 +24,7 @@ class Agent:
     binary = None
     """For packages that compete for one name in .bin."""
     lacks = ()
-    """Any of "fork", "subagent" and "gateway"."""
+    """Any of "fork", "subagent", "gateway" and "lasting copy of long output"."""
 
     def __init__(self, clients, project, env):
         self.command = clients / "node_modules" / (self.binary or f".bin/{self.program}")
@@ -333,4 +333,37 @@ class Gemini(Agent):
         return Call("complete_task", {"result": {"response": text}})
 
 
-AGENTS = {agent.program: agent for agent in (ClaudeCode, Codex, Gemini, OpenCode, OpenCode2, Pi)}
+class Copilot(Agent):
+    name = program = "copilot"
+    lacks = ("fork", "gateway", "lasting copy of long output")
+
+    def point_at(self, url):
+        self.env |= {
+            "COPILOT_OFFLINE": "true",  # No sign-in, telemetry or update check.
+            "COPILOT_AUTO_UPDATE": "false",
+            "COPILOT_PROVIDER_BASE_URL": f"{url}/v1",
+            "COPILOT_PROVIDER_API_KEY": KEY,
+            "COPILOT_MODEL": "gpt-4.1",  # With a provider of the user's own it has no default.
+        }
+
+    def say(self, prompt, how="new"):
+        flags = ["--continue"] if how == "resume" else []
+        return self.run(*flags, "--allow-all-tools", "--silent", "--prompt", prompt)
+
+    def shell(self, command):
+        return Call("bash", {"command": command, "description": "Run"})
+
+    def write(self, path, text):
+        return Call("create", {"path": str(self.project / path), "file_text": text})
+
+    def recall(self, query):
+        return Call("memoryd-recall", {"query": query})
+
+    def delegate(self, task):
+        named = {"name": "count", "description": "Count", "agent_type": "explore"}
+        return [Call("task", named | {"prompt": task, "mode": "sync"})]
+
+
+AGENTS = {
+    agent.program: agent for agent in (ClaudeCode, Codex, Copilot, Gemini, OpenCode, OpenCode2, Pi)
+}

@@ -106,7 +106,8 @@ def _stored_once(trial):
     for command in ("sh check.sh", "sh report.sh"):
         yield f"the call of {command!r} is stored once", len(holding(command, form="call")) == 1
     yield "the failure is stored once, as one", [t["failed"] for t in holding(ERROR)] == [True]
-    yield "the long output is stored once, to its end", len(holding(LAST_LINE)) == 1
+    if "lasting copy of long output" not in trial.agent.lacks:
+        yield "the long output is stored once, to its end", len(holding(LAST_LINE)) == 1
     if "subagent" not in trial.agent.lacks:
         yield "the subagent's report is stored", holding(REPORT)
     for text in (RULE, FIX, FILES_PAST, HOST, CONTACT):

@@ -13,12 +13,13 @@ from hypothesis import strategies as st
 from memoryd.agents import CONNECTABLE
 from memoryd.config.home import Home
 from memoryd.config.settings import load_settings
-from memoryd.connect import jsonc, setup
+from memoryd.connect import setup
 from memoryd.connect.agents import load_connector
 from memoryd.connect.edits import Edit
 from memoryd.connect.files import SettingsFile
 from memoryd.connect.plan import apply_rewrites, plan
 from memoryd.schemas.errors import InvalidInputError
+from memoryd.text import jsonc
 
 CLAUDE, CODEX = ".claude/settings.json", ".codex/config.toml"
 OPENCODE = ".config/opencode/opencode.jsonc"
@@ -29,6 +30,8 @@ SAMPLES = [
     ("opencode", OPENCODE, '// Mine\n{\n\t"url": "a//b", /* } */\n\t"mcp": {\n\t},\n}\n'),
     ("opencode", OPENCODE, '{\n  "theme": "dark" // for the night\n}\n'),
     ("gemini", ".gemini/settings.json", '{\n  // Mine\n  "ui": {"theme": "dark"}\n}\n'),
+    ("cursor", ".cursor/hooks.json", '{"version": 1, "hooks": {"stop": [{"command": "x"}]}}\n'),
+    ("copilot", ".copilot/mcp-config.json", '{\n  "mcpServers": {"a": {"command": "a"}}\n}\n'),
     ("pi", ".pi/agent/mcp.json", '{\n  "mcpServers": {\n    "memoryd": {"url": "old"}\n  }\n}\n'),
     ("codex", CODEX, '# Mine\nmodel = "x"  # quick\n\n[mcp_servers.a]\ncommand = "a"\n\n[tui]\n'),
     ("codex", CODEX, "[mcp_servers.a]\nx = 1\n\n# Looks\n[tui]\ny = 2\n\n[mcp_servers.b]\nx = 1"),

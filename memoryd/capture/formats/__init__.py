@@ -8,17 +8,24 @@ from memoryd.capture.formats.aider import AiderReader
 from memoryd.capture.formats.api import ApiReader
 from memoryd.capture.formats.claude_code import ClaudeCodeReader
 from memoryd.capture.formats.codex import CodexReader
+from memoryd.capture.formats.copilot import CopilotReader
+from memoryd.capture.formats.cursor import CursorEditorReader, CursorReader
 from memoryd.capture.formats.gemini import GeminiReader
 from memoryd.capture.formats.opencode import OpenCodeReader
 from memoryd.capture.formats.pi import PiReader
 from memoryd.capture.formats.reader import Reader
 from memoryd.capture.formats.specstory import SpecStoryReader
+from memoryd.capture.formats.vscode import VsCodeReader
 
 # The first to claim a record reads the file, so the loosest claims come last.
 READERS: tuple[type[Reader], ...] = (
     SpecStoryReader,
     AiderReader,
     CodexReader,
+    CopilotReader,
+    VsCodeReader,
+    CursorEditorReader,
+    CursorReader,
     PiReader,
     OpenCodeReader,
     GeminiReader,
@@ -35,9 +42,10 @@ def usual_folders(env: Mapping[str, str]) -> dict[str, Path]:
 def usual_places(env: Mapping[str, str]) -> dict[str, list[Path]]:
     """The same, followed by where else each agent keeps some. Only `env` says where home is."""
     home = env.get("HOME") or env.get("USERPROFILE")
-    folders = {}
+    folders: dict[str, list[Path]] = {}
     for reader in READERS:
         agent = AGENTS.get(reader.agent or "")
         if agent and agent.history and (usual := agent.history.locate(env, home)):
-            folders[agent.name] = reader.places(Path(usual), env)
+            places = [*folders.get(agent.name, ()), *reader.places(Path(usual), env)]
+            folders[agent.name] = list(dict.fromkeys(places))
     return dict(sorted(folders.items()))

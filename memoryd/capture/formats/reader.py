@@ -60,6 +60,10 @@ class Reader(ABC):
     def feed(self, record: Json, position: int) -> Turns:
         """The turns of the next record. `position` counts records, broken ones too, from 1."""
 
+    def flush(self) -> Turns:
+        """The turns that waited for the end of what is written so far."""
+        yield from ()
+
     @classmethod
     def places(cls, usual: Path, env: Mapping[str, str]) -> list[Path]:
         """Where the agent writes its transcripts, and then where else it keeps some."""

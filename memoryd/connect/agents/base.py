@@ -11,8 +11,8 @@ from typing import NamedTuple
 from pydantic import JsonValue
 
 from memoryd.agents import Agent, Place
-from memoryd.connect.edits import Edit
-from memoryd.connect.files import WholeFile
+from memoryd.connect.edits import Edit, lookup
+from memoryd.connect.files import SettingsFile, WholeFile
 from memoryd.connect.gateway import Gateway, Provider
 from memoryd.connect.programs import Programs
 
@@ -38,6 +38,8 @@ class Connector:
     left_to_do: tuple[str, ...] = ()
     lasting: Callable[[Env], list[Edit]] = lambda _: []
     """Edits that the agent's past sessions depend on. They become the user's, and stay."""
+    also_followed: Callable[[Env], list[Path]] = lambda _: []
+    """Where it writes sessions, besides its usual folder."""
 
     @property
     def name(self) -> str:
@@ -76,6 +78,36 @@ def hooks(agent: Agent, file: Path, programs: Programs) -> list[Edit]:
         path = ("hooks", event.name)
         edits.append(Edit(file=file, path=path, value=group, append=True, mark=mark))
     return edits
+
+
+def flat_hooks(
+    agent: Agent, env: Env, programs: Programs, command_key: str, **options: JsonValue
+) -> list[Edit]:
+    """The same for a file that has a version, and a plain list of commands for each event."""
+    file = locate(agent.settings["hooks"], env)
+    mark: dict[str, JsonValue] = {command_key: shlex.join(programs.hook)}
+    return [
+        _version(file),
+        *(
+            Edit(
+                file=file, path=("hooks", event.name), value=options | mark, append=True, mark=mark
+            )
+            for event in agent.events
+        ),
+    ]
+
+
+def version_for_others(agent: Agent, env: Env) -> list[Edit]:
+    """The version of such a file, if it has other hooks: without it they would not run."""
+    file = locate(agent.settings["hooks"], env)
+    events = lookup(SettingsFile.read(file).settings(), ("hooks",))
+    lists = events.values() if isinstance(events, dict) else ()
+    entries = [entry for listed in lists if isinstance(listed, list) for entry in listed]
+    return [_version(file)] if any("memoryd-hook" not in str(entry) for entry in entries) else []
+
+
+def _version(file: Path) -> Edit:
+    return Edit(file=file, path=("version",), value=1)
 
 
 def plugin(file: Path, source: str, programs: Programs) -> Edit:
