@@ -13,6 +13,7 @@ from benchmarks.targets import Target, conclude
 
 MEMORYD = Path(sys.executable).with_name("memoryd")
 ROUNDS = 15
+OPTIONS = ("--kind", "memory", "--type=fact", "-an3")
 HELLO = {
     "protocolVersion": "2025-06-18",
     "capabilities": {},
@@ -49,15 +50,17 @@ def main() -> None:
             (
                 cpu_seconds(daemon.home, [sys.executable, "-c", "pass"]),
                 cpu_seconds(daemon.home, [MEMORYD, "recall", "PostgreSQL"], "PostgreSQL 16"),
+                cpu_seconds(daemon.home, [MEMORYD, "recall", *OPTIONS, "SQL"], "PostgreSQL 16"),
                 cpu_seconds(daemon.home, [MEMORYD, "mcp"], "inputSchema"),
             )
             for _ in range(ROUNDS)
         ]
-    python, recall, mcp = map(median, zip(*rounds, strict=True))
+    python, recall, with_options, mcp = map(median, zip(*rounds, strict=True))
     print(f"medians: {python=:.4f} s, {recall=:.4f} s, {mcp=:.4f} s")
     conclude(
         [
             Target("recall, over Python", recall / python, "at most", 15),
+            Target("with options, over the plain one", with_options / recall, "at most", 1.1),
             Target("listing the MCP tools, over Python", mcp / python, "at most", 20),
         ]
     )

@@ -1,14 +1,15 @@
 """A short cut for the two commands that agents wait for: `recall` and `mcp`.
 
 Importing typer and pydantic costs more than all else that a recall does. So these are run from
-here when their arguments are plain. Anything else, from an option that is not listed here to a
-request that the daemon refuses, is left to the full command, which alone explains mistakes.
+here. An option that is not listed here, or a request that the daemon refuses, is left to the full
+command, which alone explains mistakes.
 """
 
 import json
 import os
+from getopt import GetoptError, gnu_getopt
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from memoryd.capture.folders import name_and_keys
 from memoryd.cli import output
@@ -23,46 +24,62 @@ RECALL_OPTIONS = PROJECT | {
     "--limit": "limit",
     "-n": "limit",
     "--budget": "budget",
+    "--kind": "kinds",
+    "--type": "types",
+    "-t": "types",
     "--session": "session",
     "--since": "since",
     "--until": "until",
     "--file": "file",
 }
 RECALL_FLAGS = {"--all", "-a", "--json", "--explain"}
+REPEATED = {"kinds", "types"}
+
+
+class _Parsed(NamedTuple):
+    words: list[str]
+    fields: dict[str, Any]
+    flags: set[str]
 
 
 def run(arguments: list[str]) -> bool:
     """Run the command if it can be run from here, and say whether it was."""
     match arguments:
-        case ["recall", *rest]:
-            return _recall(rest)
-        case ["mcp", *rest]:
-            words, fields = _parse(rest, PROJECT)
-            if not words:
-                from memoryd.cli.reach import serve_mcp
+        case ["recall", *rest] if parsed := _parse(rest, RECALL_OPTIONS, RECALL_FLAGS):
+            return _recall(*parsed)
+        case ["mcp", *rest] if (parsed := _parse(rest, PROJECT, set())) and not parsed.words:
+            from memoryd.cli.reach import serve_mcp
 
-                serve_mcp(fields.get("project"))
-                return True
+            serve_mcp(parsed.fields.get("project"))
+            return True
     return False
 
 
-def _parse(arguments: list[str], options: dict[str, str]) -> tuple[list[str], dict[str, Any]]:
-    """Return the other words, and the options' values by field."""
-    words, fields, unread = [], {}, iter(arguments)
-    for word in unread:
-        if word in options and (value := next(unread, None)) is not None:
-            fields[options[word]] = value
-        else:
-            words.append(word)
-    return words, fields
+def _parse(arguments: list[str], options: dict[str, str], flags: set[str]) -> _Parsed | None:
+    """Read the arguments as the full command would, or return None if any is unknown."""
+    takes = {name: ":" if len(name) == 2 else "=" for name in options} | dict.fromkeys(flags, "")
+    short = "".join(name[1] + value for name, value in takes.items() if len(name) == 2)
+    long = [name[2:] + value for name, value in takes.items() if len(name) > 2]
+    try:
+        given, words = gnu_getopt(arguments, short, long)
+    except GetoptError:
+        return None
+    # getopt takes `--lim` for `--limit`, and with this variable it stops at the first word.
+    spelt = {argument.partition("=")[0] for argument in arguments}
+    if "POSIXLY_CORRECT" in os.environ or any(len(n) > 2 and n not in spelt for n, _ in given):
+        return None
+    fields: dict[str, Any] = {}
+    for name, value in given:
+        if options.get(name) in REPEATED:
+            fields.setdefault(options[name], []).append(value)
+        elif name in options:
+            fields[options[name]] = value
+    return _Parsed(words, fields, {name for name, _ in given} & flags)
 
 
-def _recall(arguments: list[str]) -> bool:
-    words, fields = _parse(arguments, RECALL_OPTIONS)
-    flags = {word for word in words if word.startswith("-")}
+def _recall(query: list[str], fields: dict[str, Any], flags: set[str]) -> bool:
     everywhere = bool(flags & {"--all", "-a"})
-    query = [word for word in words if word not in flags]
-    if not query or flags - RECALL_FLAGS or (everywhere and "project" in fields):
+    if not query or (everywhere and "project" in fields):
         return False
     if not (daemon := named_daemon(os.environ) or own_daemon(Home.locate())):
         return False

@@ -3,8 +3,10 @@
 import re
 
 import pytest
+from typer.main import get_group
 
 from memoryd.cli.quick import RECALL_FLAGS, RECALL_OPTIONS
+from memoryd.cli.recall import commands
 from tests.support.service import turn
 
 SLOW = {"mcp", "httpx2", "numpy", "rich", "structlog", "memoryd.schemas.settings"}
@@ -15,7 +17,8 @@ def imported(done):
 
 
 def test_with_a_daemon_recall_and_mcp_import_nothing_slow_and_stop_ends_it(daemon, cli):
-    recall = imported(cli("recall", "ports", "--since", "May", PYTHONPROFILEIMPORTTIME="1"))
+    forms = ["--since=May", "-an3", "--kind", "memory", "-t", "fact", "--", "--force"]
+    recall = imported(cli("recall", "ports", *forms, PYTHONPROFILEIMPORTTIME="1"))
     assert "memoryd.client.http" in recall
     assert not recall & {*SLOW, "asyncio", "typer", "pydantic"}
     asked = '{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}\n'
@@ -30,8 +33,8 @@ def test_with_a_daemon_recall_and_mcp_import_nothing_slow_and_stop_ends_it(daemo
 
 def test_the_short_cut_of_recall_prints_what_the_full_command_does(daemon, cli, tmp_path):
     def both_ways(*arguments):
-        # The short cut leaves any command with `--` to the full one.
-        runs = [cli("recall", *arguments, *end, "port", cwd=tmp_path) for end in ([], ["--"])]
+        # The short cut is taken only if the command's name comes first.
+        runs = [cli(*start, "recall", *arguments, "port", cwd=tmp_path) for start in ([], ["--"])]
         quick, full = (re.sub(r"(score|recency)\W+[\d.]+", "", run.stdout) for run in runs)
         assert quick == full
         return quick
@@ -54,12 +57,20 @@ def test_the_short_cut_of_recall_prints_what_the_full_command_does(daemon, cli, 
         (["--explain", "--limit", "1"], "5433"),
         (["-p", "shop", "-n", "3", "--json", *filters], "app.py"),
         (["--all", "-a", "--budget", "100"], "app.py"),
+        (["--kind", "memory", "--kind=turn", "--type", "fact", "-t", "error", "-n2"], "5433"),
     ]
     for arguments, expected in uses:
         assert expected in both_ways(*arguments)
     tried = {word for arguments, _ in uses for word in arguments}
     assert tried | {"--project"} >= {*RECALL_OPTIONS, *RECALL_FLAGS}
-    assert cli("recall", "port", "-n", "0", check=False).returncode == 2
+    for mistake in (["-n", "0"], ["--lim", "3"], ["--kind", "poem"]):
+        assert cli("recall", "port", *mistake, check=False).returncode == 2
+
+
+def test_the_short_cut_knows_every_option_of_recall():
+    command = get_group(commands).commands["recall"]
+    options = {name for each in command.params for name in each.opts if name.startswith("-")}
+    assert options == {*RECALL_OPTIONS, *RECALL_FLAGS}
 
 
 @pytest.mark.parametrize(
