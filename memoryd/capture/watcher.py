@@ -32,6 +32,8 @@ MOST_TAILS = 256
 BATCH_TURNS = 500
 BATCH_CHARACTERS = 2 * MIB
 SCAN_SECONDS = 60
+# The watching thread wakes at each step, even if nothing has changed.
+STEP_MILLISECONDS = 1000
 # A file that is rewritten whole may hold half a reply, so it is read only once it is quiet.
 QUIET_SECONDS = 10
 TIMESTAMP_SLACK_SECONDS = 2
@@ -145,7 +147,7 @@ class Watcher:
                 for path in filter(grows_by_lines, paths):
                     await self._follow_or_report(path)
                 # A database is looked at on every tick, as no event tells when a commit shows.
-                for path in await asyncio.to_thread(_databases, folders):
+                for path in _databases(folders):
                     if self._read_at.get(path) != finding.changed_at(path):
                         await self._follow_or_report(path)
 
@@ -195,6 +197,7 @@ async def _changes(folders: list[Path], poll_seconds: float) -> AsyncGenerator[l
                 *folders,
                 watch_filter=None,
                 debounce=500,
+                step=min(int(1000 * poll_seconds) + 1, STEP_MILLISECONDS),
                 rust_timeout=max(int(1000 * poll_seconds), 1),
                 yield_on_timeout=True,
                 ignore_permission_denied=True,

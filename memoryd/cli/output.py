@@ -86,28 +86,37 @@ def _cell(value: object) -> str:
 
 
 def progress() -> "Progress":
-    """A bar on stderr that vanishes at the end, and is not drawn in a pipe."""
+    """A bar on stderr that vanishes at the end, and is not drawn in a pipe.
+
+    A task that has no total may give its seconds left in the field `left`.
+    """
     from rich.console import Console
-    from rich.progress import (
-        BarColumn,
-        Progress,
-        TextColumn,
-        TimeElapsedColumn,
-        TimeRemainingColumn,
-    )
+    from rich.progress import BarColumn, Progress, Task, TextColumn, TimeElapsedColumn
+    from rich.text import Text
+
+    class TimeLeft(TextColumn):
+        def render(self, task: Task) -> Text:
+            seconds = task.fields.get("left", task.time_remaining)
+            return Text(f"so far, {roughly(seconds)} left." if seconds else "so far.")
 
     return Progress(
         BarColumn(bar_width=24),
         TimeElapsedColumn(),
-        TextColumn("so far,"),
-        TimeRemainingColumn(),
-        TextColumn("left"),
+        TimeLeft(""),
         TextColumn("{task.description}", markup=False),
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,
         disable=not is_terminal(sys.stderr),
     )
+
+
+def roughly(seconds: float) -> str:
+    if seconds < 55:
+        return f"about {max(round(seconds / 5), 1) * 5} seconds"
+    if seconds < 90 * 60:
+        return f"about {count(round(seconds / 60), 'minute')}"
+    return f"about {round(seconds / 3600)} hours"
 
 
 def when(moment: datetime) -> str:

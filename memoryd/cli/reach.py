@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from memoryd.client.connection import Connection
     from memoryd.schemas.requests import ProjectRef
 
+# More than a batch of turns takes, so that most are gone before the collector looks at them.
+YOUNG_OBJECTS = 20_000
+
 
 def current_project(name: str | None) -> ProjectRef:
     from memoryd.capture.projects import identify
@@ -53,4 +56,5 @@ def resume_collecting() -> None:
     """End the pause of the garbage collector that `main` begins for the imports."""
     if not gc.isenabled():
         gc.freeze()  # What was imported is never looked through again, not even at exit.
+        gc.set_threshold(YOUNG_OBJECTS)
         gc.enable()

@@ -14,6 +14,7 @@ from memoryd.cli.common import local_home, open_connection, request
 from memoryd.cli.output import count
 from memoryd.config.home import Home
 from memoryd.config.settings import load_settings
+from memoryd.cpu import lower_priority
 from memoryd.daemon.fleet import live_nodes
 from memoryd.schemas import operations
 from memoryd.schemas.errors import NotFoundError
@@ -51,6 +52,7 @@ def import_(
     from memoryd.capture.finding import find_files
     from memoryd.capture.formats import notes, rules
 
+    lower_priority()
     request(ListSessions, project=project)  # A bad name is refused once, not for every turn.
     also = (*rules.NAMES, *notes.PATTERNS) if paths else notes.PATTERNS
     files = find_files(paths or _usual_folders(), also)
@@ -59,8 +61,10 @@ def import_(
         output.say_json(report)
     else:
         _print_report(report, dry_run)
-        if (report.stored or report.memories) and not (dry_run or to_daemon):
-            output.note("Keywords find them now. `memoryd wait` encodes and distils them.")
+        if (report.stored or report.memories) and not dry_run:
+            rest = "The daemon does the rest, and `memoryd status` tells the time left."
+            alone = "`memoryd wait` encodes and distils them."
+            output.note(f"Keywords find them now. {rest if to_daemon else alone}")
     if report.unreadable and not (report.stored or report.memories or report.known):
         raise typer.Exit(1)
 

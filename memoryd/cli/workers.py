@@ -123,7 +123,7 @@ async def _wait(seconds: float) -> Waited:
     now = asyncio.get_running_loop().time
     deadline = now() + seconds
     with output.progress() as bar:
-        task = bar.add_task("Working", total=None)
+        task = bar.add_task("Working", total=None, left=None)
         while True:
             async with open_connection(writes=True) as connection:
                 turn_ends = now() + TURN_SECONDS
@@ -135,13 +135,19 @@ async def _wait(seconds: float) -> Waited:
                     if reply.status.llm and reply.status.llm.calls:
                         # Letting go would cancel the call, and a slow model would never finish.
                         turn_ends = now() + TURN_SECONDS
-                    bar.update(task, description=f"Backlog: {_left(reply.status)}")
+                    backlog = f"Backlog: {_left(reply.status)}"
+                    bar.update(task, description=backlog, left=_seconds_left(reply.status))
             await asyncio.sleep(3 * RETRY_SECONDS)
 
 
 def _left(status: Status) -> str:
     backlogs = [f"{name} {each.backlog:,}" for name, each in status.workers.items() if each.backlog]
     return ", ".join(backlogs) or "finishing"
+
+
+def _seconds_left(status: Status) -> float | None:
+    """The workers run side by side, so the slowest decides."""
+    return max(filter(None, (each.seconds_left for each in status.workers.values())), default=None)
 
 
 def _holdings(counts: Counts) -> str:
@@ -163,6 +169,8 @@ def _print_workers(status: Status) -> None:
             for name, each in status.workers.items()
         ],
     )
+    if seconds := _seconds_left(status):
+        output.say(f"\nThe backlog will take {output.roughly(seconds)}.")
     if status.side_requests:
         output.say("\nSide requests that the gateway passed on:")
         output.table(("reasons", "requests"), list(status.side_requests.items()))

@@ -3,7 +3,13 @@
 import sys
 import time
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    closing,
+    nullcontext,
+)
 from functools import partial
 
 from memoryd.capture.watcher import Watcher
@@ -52,7 +58,7 @@ async def open_service(
         reranker = None
         if name := settings.reranker.model:
             reranker = LazyModel(name, load_reranker, model.retry_seconds, bus.publish)
-        cpu = Cpu()
+        cpu = stack.enter_context(closing(Cpu()))
         headers = partial(own_gateway_headers, home, settings.llm.url)
         observer = Observer(settings.llm, store, cpu, clock, headers)
         tasks = await stack.enter_async_context(Tasks(settings.workers.backoff_seconds))

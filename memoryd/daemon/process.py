@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import gc
 import os
 import signal
 import socket
@@ -10,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from email.utils import formatdate
 from functools import partial
 from pathlib import Path
 from types import FrameType
@@ -17,7 +19,7 @@ from typing import NamedTuple
 
 import structlog
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from memoryd.config.home import Home
 from memoryd.config.lock import RETRY_SECONDS, Holder, Lock, try_lock
@@ -156,6 +158,7 @@ async def _serve(
                     reloader.reload()
 
         def on_start() -> None:
+            gc.freeze()  # All that there is by now stays, so no collection need look through it.
             loop.add_signal_handler(signal.SIGHUP, on_hangup)
             for listener in public:
                 log.info("listening", url=listener.url)
@@ -173,17 +176,33 @@ async def _serve(
             loop.call_soon_threadsafe(runtime.begin_shutdown)
 
         config = uvicorn.Config(
-            create_app(runtime, partial(current_token, home)),
+            _dated(create_app(runtime, partial(current_token, home))),
             log_config=None,
             log_level="warning",
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            date_header=False,
             ws="none",
             timeout_graceful_shutdown=REQUEST_GRACE_SECONDS,
         )
         server = _Server(config, public, on_start, on_stop)
         await server.serve([local.socket])
+
+
+def _dated(app: ASGIApp) -> ASGIApp:
+    """Add the Date header to each reply. Uvicorn would wake every second to keep its own fresh."""
+
+    async def dated_app(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_dated(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                date = (b"date", formatdate(usegmt=True).encode())
+                message = {**message, "headers": [date, *message.get("headers", ())]}
+            await send(message)
+
+        await app(scope, receive, send_dated)
+
+    return dated_app
 
 
 class _Server(uvicorn.Server):
@@ -197,6 +216,7 @@ class _Server(uvicorn.Server):
         super().__init__(config)
         self._public = public
         self._on_start, self._on_stop = on_start, on_stop
+        self._loop, self._stopped = asyncio.get_running_loop(), asyncio.Event()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -215,6 +235,10 @@ class _Server(uvicorn.Server):
             )
         self._on_start()
 
+    async def main_loop(self) -> None:
+        """Sleep until told to stop. Uvicorn's own looks ten times a second."""
+        await self._stopped.wait()
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         # Uvicorn's own raises the signal again afterwards, before the workers have stopped.
@@ -232,6 +256,7 @@ class _Server(uvicorn.Server):
         deadline.daemon = True
         deadline.start()
         self._on_stop()
+        self._loop.call_soon_threadsafe(self._stopped.set)
 
 
 def _lock(home: Home, on_wait: Callable[[Holder], None]) -> Lock:

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import structlog
 
+from memoryd.cpu import background
 from memoryd.daemon.tasks import backoff
 from memoryd.schemas.errors import MemorydError, StoreError
 from memoryd.schemas.records import Item
@@ -46,7 +47,8 @@ class Runner:
         self._drains += 1
         try:
             while in_time and (items := await self.worker.take(lane)) and not await self.paused():
-                await self._run(items)
+                with background():
+                    await self._run(items)
                 done += len(items)
                 self._progressed()
                 in_time = time.monotonic() < until

@@ -4,6 +4,7 @@ A dispatcher decides where a woken worker runs: in this process, or on any node 
 """
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.interval import IntervalTrigger
 
 from memoryd.daemon.bus import Bus
+from memoryd.daemon.pace import Pace
 from memoryd.daemon.runner import Runner
 from memoryd.daemon.tasks import Job, Tasks
 from memoryd.schemas.errors import StoreError
@@ -28,6 +30,7 @@ from memoryd.workers.worker import Resources, Worker
 Timers = Mapping[str, tuple[Job, float]]
 
 CLOCK_CHECK_SECONDS = 5.0
+SLOWEST_POLL_SECONDS = 60.0
 
 SAMPLE_SECONDS = 30
 MOST_SAMPLES = 720
@@ -156,6 +159,8 @@ class Supervisor:
         self._resources, self._bus, self._dispatcher = resources, bus, dispatcher
         self._runners = {w.name: Runner(w, resources, self._batch_done) for w in workers}
         self._alarms = {worker.name: asyncio.Event() for worker in workers}
+        self._paces = {worker.name: Pace() for worker in workers}
+        self._polled_at = dict.fromkeys(self._runners, time.monotonic())
         self._progress = Progress()
         self._started = False
         polls = {f"poll {w.name}": (partial(self._poll, w.name), w.poll_seconds) for w in workers}
@@ -174,7 +179,7 @@ class Supervisor:
         for name in self._runners:
             self.tasks.keep(f"{name} events", partial(self._listen, name))
             self.tasks.keep(name, partial(self._dispatch, name))
-        schedule(self.tasks, {"backlog samples": (self.sample_backlog, SAMPLE_SECONDS)})
+        schedule(self.tasks, {"backlog samples": (self._sample_on_timer, SAMPLE_SECONDS)})
 
     def wake(self, name: WorkerName | None = None) -> None:
         """Wake one worker, or all. Events and the poll timer both come through here."""
@@ -204,6 +209,11 @@ class Supervisor:
         states = await self._dispatcher.states()
         workers = [runner.worker for runner in self._runners.values()]
         timed = {worker.name: worker.poll_seconds for worker in workers if not worker.wakes_on}
+        now = time.monotonic()
+        left = {
+            name: pace.seconds_left(0 if stored[name].paused else backlogs[name], now)
+            for name, pace in self._paces.items()
+        }
         return {
             name: WorkerStatus(
                 state="paused" if stored[name].paused else states[name],
@@ -212,6 +222,7 @@ class Supervisor:
                 last_run=moment(at) if (at := stored[name].last_run) else None,
                 last_error=self._runners[name].crash or stored[name].last_error,
                 interval_seconds=timed.get(name),
+                seconds_left=left[name] if states[name] == "running" else None,
             )
             for name in get_args(WorkerName)
             if self._runners[name].worker.enabled
@@ -222,15 +233,25 @@ class Supervisor:
 
     async def sample_backlog(self) -> None:
         with suppress(StoreError):  # The workers meet the same error, and report it.
-            backlogs = [await runner.worker.backlog() for runner in self._runners.values()]
-            self.samples.append((self._resources.clock(), sum(backlogs)))
+            backlog = sum(worker.backlog for worker in (await self.statuses()).values())
+            self.samples.append((self._resources.clock(), backlog))
 
     def _batch_done(self) -> None:
         self.note_progress()
         self._dispatcher.announce_progress()
 
+    async def _sample_on_timer(self) -> None:
+        if self.samples and self._resources.store.quiet_seconds > SAMPLE_SECONDS:
+            self.samples.append((self._resources.clock(), self.samples[-1][1]))
+        else:
+            await self.sample_backlog()
+
     async def _poll(self, name: WorkerName) -> None:
-        self.wake(name)
+        """Wake the worker, but ever less often while nothing is written, to spare a battery."""
+        pause = min(self._resources.store.quiet_seconds / 2, SLOWEST_POLL_SECONDS)
+        if (now := time.monotonic()) - self._polled_at[name] >= pause:
+            self._polled_at[name] = now
+            self.wake(name)
 
     async def _listen(self, name: WorkerName) -> None:
         with self._bus.subscribe(*self._runners[name].worker.wakes_on) as events:

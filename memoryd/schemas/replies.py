@@ -357,6 +357,8 @@ class WorkerStatus(Reply):
     last_error: str | None
     interval_seconds: float | None = None
     """Set for a worker that runs on a timer alone, so that its backlog waits up to this long."""
+    seconds_left: float | None = None
+    """An estimate, once the backlog has been seen to shrink."""
 
 
 class Counts(Reply):

@@ -24,6 +24,10 @@ class Store(Protocol):
         """What and where it is, for `status`. It holds no password."""
 
     @property
+    def quiet_seconds(self) -> float:
+        """For how long nothing has been written, as far as this process can be sure."""
+
+    @property
     def read(self) -> Tables:
         """The tables as last committed."""
 

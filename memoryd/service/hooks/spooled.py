@@ -34,7 +34,7 @@ async def _take_in_spool(runtime: Runtime) -> None:
     """The spool is in the home, so only its owner can have written there."""
     async with runtime.spool_lock:
         folder = str(runtime.home.spool)
-        for path in await asyncio.to_thread(spool.waiting, folder, (spool.SENT, spool.HELD)):
+        for path in spool.waiting(folder, (spool.SENT, spool.HELD)):
             try:
                 content = json.loads(await asyncio.to_thread(Path(path).read_bytes))
                 if path.endswith(spool.HELD):

@@ -47,6 +47,8 @@ MIGRATIONS = load_migrations(__package__)
 
 
 class PostgresStore:
+    quiet_seconds = 0.0  # Another node may have written just now.
+
     def __init__(self, where: str, version: int, pool: AsyncConnectionPool[Session]) -> None:
         self.description = f"{where} (PostgreSQL {version // 10000})"
         self._where, self._pool = where, pool

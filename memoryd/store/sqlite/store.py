@@ -61,16 +61,22 @@ class SqliteStore:
         self._backup_thread = ThreadPoolExecutor(1, "backup")
         self._backup_lock = asyncio.Lock()
         self._reindex_lock = asyncio.Lock()
+        self._written_at = time.monotonic()
 
     @property
     def description(self) -> str:
         trouble = f": {room.FULL}" if room.is_full(self.path) else ""
         return f"{self.path} (SQLite {sqlite3.sqlite_version}){trouble}"
 
+    @property
+    def quiet_seconds(self) -> float:
+        return time.monotonic() - self._written_at
+
     @asynccontextmanager
     async def write(self, *, derived: bool = False) -> AsyncIterator[Tables]:
         async with self._writable().transaction():
             yield self._tables
+        self._written_at = time.monotonic()
 
     def anticipate(self, probe: Probe) -> None:
         self._index_thread.submit(self._index.match, probe)  # If it fails, so will the search.
