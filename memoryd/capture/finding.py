@@ -4,7 +4,9 @@ import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from memoryd.capture.formats import aider, cursor, editors, specstory
 from memoryd.capture.transcripts import COMPRESSED, grows_by_lines, read_transcript
@@ -15,6 +17,14 @@ from memoryd.schemas.settings import Limits
 DATABASES = "opencode*.db"
 CANDIDATES = ("*.jsonl", "*.ndjson", "*.json", "*.jsonl.zst", DATABASES)
 _NO_TRANSCRIPTS = {".git", "node_modules", "tool-results", "tool-output", "tool-outputs"}
+
+
+class _Kin(NamedTuple):
+    """What the files of one family share. A file that is not looked into is a project to itself."""
+
+    project: Hashable
+    agent: str | None = None
+    opening: int = 0
 
 
 def find_files(paths: Sequence[Path], also: Sequence[str] = ()) -> list[Path]:
@@ -57,25 +67,25 @@ def changed_at(file: Path) -> float:
 
 
 def newest_first(files: Sequence[Path], limits: Limits) -> list[Path]:
-    """Recent work is of use soonest, so it goes first.
+    """The project that was worked on last goes first, and in each project the newest file.
 
     Files that open alike, as a fork and its parent do, or that hold one session, stay together
     and go oldest first. Shared history is then stored where it began, and a session in order.
     """
-    families: dict[Hashable, list[tuple[float, float, Path]]] = defaultdict(list)
-    openings: dict[Hashable, Hashable] = {}
+    families: dict[_Kin, list[tuple[float, float, Path]]] = defaultdict(list)
+    openings: dict[Hashable, _Kin] = {}
     for file in files:
-        kin: Hashable = file
+        kin = _Kin(file)
         if first := _first_turn(file, limits):
-            opening = (first.agent, first.project, hash(first.text))
+            opening = _Kin(first.project, first.agent, hash(first.text))
             kin = openings.setdefault((first.agent, first.session), opening)
         began = first.at.timestamp() if first and first.at else 0
         families[kin].append((began, changed_at(file), file))
-    ranked = sorted(families.values(), key=lambda family: -max(entry[1] for entry in family))
+    projects: dict[Hashable, list[Path]] = defaultdict(list)
+    for kin in sorted(families, key=lambda kin: -max(entry[1] for entry in families[kin])):
+        projects[kin.project] += [file for *_, file in sorted(families[kin])]
     # SpecStory's copy of a session says less of each call than the agent's own file.
-    return sorted(
-        (file for family in ranked for *_, file in sorted(family)), key=specstory.is_history
-    )
+    return sorted(chain.from_iterable(projects.values()), key=specstory.is_history)
 
 
 def _first_turn(file: Path, limits: Limits) -> NewTurn | None:

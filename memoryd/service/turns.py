@@ -229,8 +229,9 @@ async def _sessions(
 
 def _relabel(turn: NewTurn, *, clean: Callable[[str], str]) -> NewTurn:
     """Labels are stored too, and a URL that serves as one may hold a password."""
-    labels = {name: clean(value) for name in _LABELS if (value := getattr(turn, name))}
-    return turn.model_copy(update=labels)
+    labels = {name: value for name in _LABELS if (value := getattr(turn, name))}
+    changed = {name: clean(value) for name, value in labels.items() if clean(value) != value}
+    return turn.model_copy(update=changed) if changed else turn
 
 
 def _prepare(new: NewTurn, *, now: float, limit: int) -> Arrival | None:

@@ -11,6 +11,7 @@ from functools import lru_cache
 import Stemmer
 
 LONGEST_TERM = 64
+_MOST_KNOWN = 50_000
 
 # Scripts written without spaces: Thai, Lao, Myanmar, Khmer, kana, Han; and Hangul, which glues
 # its particles on. They are indexed by single characters and by pairs.
@@ -51,13 +52,27 @@ _stemmers = _Stemmers()
 
 def index_terms(text: str) -> tuple[str, ...]:
     """Every term by which `text` can be found, once each."""
-    words, runs = _split(text)
-    terms: set[str] = set()
-    for word in set(words):
-        terms.update(_word_terms(word))
-    for run in runs:
-        terms.update(run, _pairs(run))
-    return tuple(sorted(terms))
+    # No term spans a space, and what stands between two spaces has mostly been seen before.
+    return tuple(sorted(set().union(*map(_known.__getitem__, text.split()))))
+
+
+class _KnownChunks(dict[str, tuple[str, ...]]):
+    """The terms of each run of characters between spaces, worked out when first asked for."""
+
+    def __missing__(self, chunk: str) -> tuple[str, ...]:
+        words, runs = _split(chunk)
+        found = [term for word in words for term in _word_terms(word)]
+        for run in runs:
+            found += [*run, *_pairs(run)]
+        terms = tuple(found)
+        if len(chunk) <= LONGEST_TERM:
+            if len(self) >= _MOST_KNOWN:
+                self.clear()
+            self[chunk] = terms
+        return terms
+
+
+_known = _KnownChunks()
 
 
 def query_terms(text: str) -> tuple[str, ...]:
@@ -84,9 +99,11 @@ def _word_terms(word: str) -> tuple[str, ...]:
     return _expand(word[: 2 * LONGEST_TERM])
 
 
-@lru_cache(maxsize=50_000)
+@lru_cache(maxsize=30_000)
 def _expand(word: str) -> tuple[str, ...]:
     """The word itself, and its parts if it is `parseConfig` or `parse_config`."""
+    if word.isalpha() and word.islower() and word.isascii():
+        return (_term(word),)
     parts = _PART.findall(word) if word.isascii() else word.split("_")
     whole = word.replace("_", "") or word
     if "." in word:
@@ -94,8 +111,11 @@ def _expand(word: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_term(piece) for piece in (whole, *parts) if piece))
 
 
+@lru_cache(maxsize=20_000)
 def _term(word: str) -> str:
     word = word.casefold()
     stemmer = _stemmers.russian if _CYRILLIC.match(word) else _stemmers.english
     stem: str = stemmer.stemWord(word) or word
-    return _PUNCTUATION.sub(lambda mark: f"_{ord(mark[0]):x}", stem)[:LONGEST_TERM]
+    if not stem.isalnum():
+        stem = _PUNCTUATION.sub(lambda mark: f"_{ord(mark[0]):x}", stem)
+    return stem[:LONGEST_TERM]

@@ -253,6 +253,14 @@ async def test_linked_folders_are_read_once_and_the_newest_file_first(memoryd, t
     assert await stored(memoryd) == ["logs/c", "synced", "logs/a"]
 
 
+async def test_the_project_that_was_worked_on_last_is_imported_first(memoryd, tmp_path):
+    for n, project in enumerate(("shop", "blog", "blog", "shop")):
+        record = claude(n, "user", f"{project} {n}", f"s{n}") | {"cwd": f"/gone/{project}"}
+        os.utime(write(tmp_path / f"{n}.jsonl", record), (0, 1e9 + n))
+    await take(memoryd, tmp_path)
+    assert await stored(memoryd) == ["shop 3", "shop 0", "blog 2", "blog 1"]
+
+
 def test_archives_and_moved_folders_are_among_the_usual_places(tmp_path):
     def places(agent, **env):
         found = usual_places({"HOME": str(tmp_path), **env})[agent]

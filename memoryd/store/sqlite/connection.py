@@ -25,6 +25,7 @@ STATEMENTS = {
     for name, text in load_statements(package).items()
 }
 BUSY_SECONDS = 10.0
+_PLAIN_TYPES = frozenset({str, int, float, bool, type(None)})
 # Older releases of SQLite leave this index out of `PRAGMA integrity_check`.
 CHECK_TERMS = "INSERT INTO passage_terms (passage_terms) VALUES ('integrity-check')"
 _NO_ROOM = (sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE, sqlite3.SQLITE_IOERR_SHMOPEN)
@@ -118,7 +119,9 @@ class SqliteConnection:
             self._busy[db] -= 1
 
 
-def _adapt(parameters: Mapping[str, object]) -> dict[str, object]:
+def _adapt(parameters: Mapping[str, object]) -> Mapping[str, object]:
+    if _PLAIN_TYPES.issuperset(map(type, parameters.values())) and isinstance(parameters, dict):
+        return parameters
     adapted = dict(parameters)
     for name, value in parameters.items():
         if isinstance(value, list | tuple | range):
