@@ -76,22 +76,16 @@ def session(project: str) -> Iterator[dict[str, Any]]:
         yield turn | place | {"source_id": str(n), "at": (start + timedelta(0, n)).isoformat()}
 
 
-def cpu_seconds(daemon: Daemon) -> float:
-    """Over all its threads, to the nanosecond: an answer takes less than one clock tick."""
-    tasks = Path(f"/proc/{daemon.pid}/task").iterdir()
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
-
-
 def send(daemon: Daemon, event: str, **fields: str) -> str:
     body = {"hook_event_name": event, "session_id": uuid.uuid4().hex, "cwd": f"/projects/{PROJECT}"}
     return str(daemon.api("hook", {"id": uuid.uuid4().hex, "event": body | fields})["output"])
 
 
 def cost(daemon: Daemon, expected: str, **fields: str) -> float:
-    before = cpu_seconds(daemon)
+    before = daemon.exact_cpu_seconds()
     output = send(daemon, "SessionStart", **{"source": "startup"} | fields)
     time.sleep(0.02)  # For whatever the answer left running.
-    spent = cpu_seconds(daemon) - before
+    spent = daemon.exact_cpu_seconds() - before
     if expected not in output:
         sys.exit(f"the briefing lacks {expected!r}: {output}")
     return spent
@@ -121,10 +115,7 @@ def ratio(
 def settle(daemon: Daemon, quiet_seconds: float) -> None:
     """Wait until it is idle, as it is by the time an agent has written its summary."""
     daemon.wait()
-    before = 0.0
-    while (now := cpu_seconds(daemon)) - before > 0.02 * quiet_seconds:
-        before = now
-        time.sleep(quiet_seconds)
+    daemon.settle(quiet_seconds)
 
 
 @contextmanager

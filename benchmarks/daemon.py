@@ -52,6 +52,29 @@ class Daemon:
             yield from page["rows"]
             request = page["next"]
 
+    def environment(self) -> dict[str, str]:
+        """For a command or a hook that is to reach this daemon."""
+        return _inherited() | {"MEMORYD_HOME": str(self.home)}
+
+    def wake_ups(self) -> int:
+        """How often its threads have gone to sleep so far."""
+        statuses = [(task / "status").read_text() for task in self._tasks()]
+        return sum(int(s.partition("\nvoluntary_ctxt_switches:")[2].split()[0]) for s in statuses)
+
+    def settle(self, quiet_seconds: float) -> None:
+        """Return once it has used next to no CPU for so long. Unlike `wait`, it ends nothing."""
+        before = -1.0
+        while (now := self.exact_cpu_seconds()) - before > 0.02 * quiet_seconds:
+            before = now
+            time.sleep(quiet_seconds)
+
+    def exact_cpu_seconds(self) -> float:
+        """Of its present threads, to the nanosecond: an answer takes less than one clock tick."""
+        return sum(int((task / "schedstat").read_text().split()[0]) for task in self._tasks()) / 1e9
+
+    def _tasks(self) -> Iterator[Path]:
+        return Path(f"/proc/{self.pid}/task").iterdir()
+
     def cpu_seconds(self) -> float:
         """User and system time so far, over all its threads."""
         fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
@@ -62,19 +85,22 @@ class Daemon:
         return int(status.partition("VmHWM:" if peak else "VmRSS:")[2].split()[0]) / 1024
 
 
+def _inherited() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith("MEMORYD_")}
+
+
 @contextmanager
 def start_daemon(
     home: Path | None = None, command: Sequence[str] = COMMAND, /, **variables: str
 ) -> Iterator[Daemon]:
     """Of the MEMORYD_ variables, it sees only those given here."""
-    inherited = {name: v for name, v in os.environ.items() if not name.startswith("MEMORYD_")}
     with TemporaryDirectory(prefix="memoryd-benchmark-") as folder:
         home, output = home or Path(folder, "home"), Path(folder, "output.log")
         (home / "daemon.json").unlink(missing_ok=True)  # A killed daemon leaves its own.
         with output.open("w") as log:
             process = subprocess.Popen(
                 [*command, "run", "--port", "0"],
-                env=inherited | variables | {"MEMORYD_HOME": str(home)},
+                env=_inherited() | variables | {"MEMORYD_HOME": str(home)},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

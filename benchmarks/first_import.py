@@ -1,127 +1,171 @@
-"""What a first import costs, how soon it is useful, and whether a long backlog slows the work."""
+"""What importing a year's history costs, how soon it is of use, and whether hooks keep time.
+
+With --backlog, instead: whether a long backlog slows the workers.
+"""
 
 import argparse
+import json
 import os
-import re
-import resource
+import sqlite3
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import count
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from pathlib import Path
+from statistics import mean, median
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from benchmarks.daemon import COMMAND, Daemon, start_daemon
+from benchmarks.history import FIRST_WORD, LAST_WORD, MEGABYTE, History, write_history
+from benchmarks.hook import HOOK
 from benchmarks.targets import Target, conclude
-from memoryd.schemas.records import DAY
 
-MEGABYTE = 1_000_000
-NEWEST = "newest"
-POLL_SECONDS = 0.2
-_FOLDER = re.compile(r'"cwd": ?"[^"]*"')
-_ID = re.compile(r'"(?:sessionId|uuid|parentUuid)": ?"')
-_YEAR = re.compile(r'(?<="timestamp":")\d{4}|(?<="timestamp": ")\d{4}')
-_ITEM = re.compile(r"\b[a-z]\d+\b")
+PAUSE_SECONDS = 1.0
+IDLE_STARTS = 20
+SECOND_IMPORT_MEGABYTES = 40
+PLAIN_MEGABYTES = 20
+
+
+class Start(NamedTuple):
+    """A session's start, through the installed hook with its usual wait."""
+
+    seconds: float
+    briefed: bool
 
 
 @contextmanager
-def warm_daemon(command: Sequence[str] = COMMAND) -> Iterator[Daemon]:
-    with start_daemon(None, command) as daemon:
+def warm_daemon() -> Iterator[Daemon]:
+    with start_daemon() as daemon:
         daemon.api("memories", {"project": "warm-up", "text": "The model is loaded."})
         daemon.wait()
         yield daemon
 
 
-@contextmanager
-def importing(
-    daemon: Daemon, folder: Path, command: Sequence[str] = COMMAND
-) -> Iterator["subprocess.Popen[bytes]"]:
-    env = {name: value for name, value in os.environ.items() if not name.startswith("MEMORYD_")}
-    env["MEMORYD_HOME"] = str(daemon.home)
-    with subprocess.Popen([*command, "import", folder], env=env, stdout=subprocess.DEVNULL) as run:
-        yield run
-    if run.returncode:
-        sys.exit("the import failed")
+def plain_cost(files: Sequence[Path], database: Path) -> float:
+    """CPU seconds a megabyte of parsing the first files, and putting their strings in FTS5."""
 
+    def strings(value: object) -> list[str]:
+        if isinstance(value, dict):
+            value = list(value.values())
+        if isinstance(value, list):
+            return [text for each in value for text in strings(each)]
+        return [value] if isinstance(value, str) else []
 
-def megabytes(folder: Path) -> float:
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / MEGABYTE
-
-
-def import_cost(command: Sequence[str], folder: Path) -> float:
-    """CPU seconds a megabyte, of the command and the daemon, until no worker has a backlog."""
-    with warm_daemon(command) as daemon:
-
-        def used() -> float:
-            return daemon.cpu_seconds() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-        before = used()
-        with importing(daemon, folder, command):
-            pass
-        daemon.wait()
-        cost = (used() - before) / megabytes(folder)
-        turns = daemon.api("status")["counts"]["turns"]
-    print(f"{' '.join(command)}: {cost:.2f} CPU s a megabyte, {turns:,} turns", flush=True)
-    return cost
-
-
-def write_project(sources: Sequence[Path], folder: Path, name: str, years_ago: int) -> None:
-    """Copy Claude Code transcripts as another project's sessions, from an earlier year."""
-    (folder / name).mkdir(parents=True)
-    for source in sources:
-        text = _FOLDER.sub(f'"cwd":"/projects/{name}"', source.read_text(encoding="utf-8"))
-        text = _YEAR.sub(lambda year: str(int(year[0]) - years_ago), text)
-        file = folder / name / f"{name}-{source.name}"
-        file.write_text(_ID.sub(rf"\g<0>{name}-", text), encoding="utf-8")
-        os.utime(file, (time.time() - (1 + 365 * years_ago) * DAY,) * 2)
-
-
-def briefing(daemon: Daemon) -> str:
-    """The newest project's, without the ids, which depend on the order of work."""
-    if NEWEST not in [project["name"] for project in daemon.api("projects")["projects"]]:
-        return ""
-    return _ITEM.sub("", daemon.api("context", {"project": NEWEST, "budget": 2500})["text"])
-
-
-def seconds_to_briefing(folder: Path, whole: str) -> tuple[float, float]:
-    """How long until the briefing is `whole`, and the daemon's peak MiB when all is stored."""
-    with warm_daemon() as daemon:
-        started = time.monotonic()
-        with importing(daemon, folder):
-            while briefing(daemon) != whole:
-                if time.monotonic() - started > 600:
-                    sys.exit("the briefing never became what it is alone")
-                time.sleep(POLL_SECONDS)
-            seconds = time.monotonic() - started
-        peak = daemon.rss_mib(peak=True)
-    size = megabytes(folder)
-    print(f"{size:.1f} MB: briefed in {seconds:.1f} s, {peak:.0f} MiB at the peak", flush=True)
-    return seconds, peak
-
-
-def newest_first(transcripts: Path, size: float) -> list[Target]:
-    sources = sorted((transcripts / "claude-code").glob("*/*.jsonl"))
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        write_project(sources[::4], folder, NEWEST, 0)
-        with warm_daemon() as daemon:
-            with importing(daemon, folder):
-                pass
-            daemon.wait()
-            if not (whole := briefing(daemon)):
-                sys.exit("the newest project has no briefing")
-        alone, _ = seconds_to_briefing(folder, whole)
-        for n in count():
-            if megabytes(folder) >= size:
+    started, size = time.process_time(), 0
+    with closing(sqlite3.connect(database)) as db, db:
+        db.execute("CREATE VIRTUAL TABLE lines USING fts5(text)")
+        for file in files:
+            with file.open(encoding="utf-8") as lines:
+                rows = ([" ".join(strings(json.loads(line)))] for line in lines if line.strip())
+                db.executemany("INSERT INTO lines VALUES (?)", rows)
+            if (size := size + file.stat().st_size) >= PLAIN_MEGABYTES * MEGABYTE:
                 break
-            write_project(sources, folder, f"old-{n}", 1 + n % 20)
-        among, peak = seconds_to_briefing(folder, whole)
-    return [
-        Target("time to the newest briefing, over that alone", among / alone, "at most", 2),
-        Target("peak MB", peak * 2**20 / MEGABYTE, "at most", 400),
-    ]
+    return (time.process_time() - started) / (size / MEGABYTE)
+
+
+def run_import(daemon: Daemon, history: History) -> tuple[float, float]:
+    """Return the command's own CPU seconds and peak megabytes."""
+    command = [*COMMAND, "import", str(history.folder)]
+    process = subprocess.Popen(command, env=daemon.environment(), stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit("the import failed")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / MEGABYTE
+
+
+def start_session(daemon: Daemon, history: History) -> Start:
+    event = {"hook_event_name": "SessionStart", "source": "startup", "cwd": history.newest_project}
+    started = time.monotonic()
+    done = subprocess.run(
+        [HOOK],
+        input=json.dumps(event | {"session_id": str(uuid.uuid4())}),
+        env=daemon.environment(),
+        capture_output=True,
+        text=True,
+    )
+    return Start(time.monotonic() - started, LAST_WORD in done.stdout)
+
+
+def is_searchable(daemon: Daemon, history: History) -> bool:
+    """Whether the newest project can be searched back to its first session."""
+    project = Path(history.newest_project).name
+    if project not in [each["name"] for each in daemon.api("projects")["projects"]]:
+        return False
+    hits = daemon.api("recall", {"query": FIRST_WORD, "project": project})["hits"]
+    return any(FIRST_WORD in hit["text"] for hit in hits)
+
+
+def seconds_until(conditions: dict[str, Callable[[], bool]]) -> Iterator[Target]:
+    started = time.monotonic()
+    while conditions:
+        time.sleep(PAUSE_SECONDS)
+        for name in [name for name, holds in conditions.items() if holds()]:
+            del conditions[name]
+            yield Target(f"seconds to {name}", time.monotonic() - started, "at most", 60)
+        if time.monotonic() - started > 600:
+            sys.exit(f"ten minutes were not enough for {' and '.join(conditions)}")
+
+
+def starts_during(job: Future[object], daemon: Daemon, history: History) -> Iterator[Start]:
+    while not job.done():
+        yield start_session(daemon, history)
+        time.sleep(PAUSE_SECONDS)
+    job.result()
+
+
+def briefed(when: str, starts: Sequence[Start]) -> Target:
+    seconds = [start.seconds for start in starts]
+    print(f"{len(starts)} starts {when}: median {median(seconds):.2f} s, most {max(seconds):.2f} s")
+    return Target(f"share briefed {when}", mean(s.briefed for s in starts), "at least", 1)
+
+
+def first_import(daemon: Daemon, history: History, plain: float) -> Iterator[Target]:
+    size, started, before = history.megabytes(), time.monotonic(), daemon.cpu_seconds()
+    with ThreadPoolExecutor(1) as thread:
+        job = thread.submit(run_import, daemon, history)
+        job.add_done_callback(lambda _: _say(f"{size:.0f} MB stored", started))
+        yield from seconds_until(
+            {
+                "the newest project's briefing": lambda: start_session(daemon, history).briefed,
+                "its keyword search": lambda: is_searchable(daemon, history),
+            }
+        )
+        command_seconds, command_peak = job.result()
+    daemon.wait()
+    _say("the workers done", started)
+    cost = (daemon.cpu_seconds() - before + command_seconds) / size
+    print(f"CPU seconds a megabyte: {cost:.3f}, and {plain:.4f} for the plain script")
+    yield Target("CPU over the plain script's", cost / plain, "at most", 35)
+    daemon.api("recall", {"query": LAST_WORD})  # The index in memory grows when it is searched.
+    peak = daemon.rss_mib(peak=True) * 2**20 / MEGABYTE
+    yield Target("the daemon's peak MB", peak, "at most", 400)
+    yield Target("the command's peak MB", command_peak, "at most", 400)
+
+
+def hooks(daemon: Daemon, history: History, more: History) -> Iterator[Target]:
+    yield briefed("when idle", [start_session(daemon, history) for _ in range(IDLE_STARTS)])
+    with ThreadPoolExecutor(1) as thread:
+        job: Future[object] = thread.submit(lambda: (run_import(daemon, more), daemon.wait()))
+        yield briefed("during another import", list(starts_during(job, daemon, history)))
+
+
+def a_year(transcripts: Path, megabytes: float) -> list[Target]:
+    with TemporaryDirectory(prefix="memoryd-benchmark-") as name:
+        history = write_history(transcripts, Path(name, "year"), megabytes)
+        extra = min(megabytes / 2, SECOND_IMPORT_MEGABYTES)
+        more = write_history(transcripts, Path(name, "more"), extra)
+        plain = min(plain_cost(history.files(), Path(name, f"{n}.db")) for n in range(3))
+        with warm_daemon() as daemon:
+            return [*first_import(daemon, history, plain), *hooks(daemon, history, more)]
+
+
+def _say(what: str, started: float) -> None:
+    print(f"{what} after {time.monotonic() - started:.0f} s", flush=True)
 
 
 def session_cost(sessions: int) -> float:
@@ -150,22 +194,13 @@ def session_cost(sessions: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder that has transcripts/")
-    parser.add_argument("--against", metavar="PROGRAM", help="another release's `memoryd`")
     parser.add_argument("--megabytes", type=float, default=1000, help="the size of the history")
-    parser.add_argument("--only", choices=["cost", "order", "backlog"])
+    parser.add_argument("--backlog", action="store_true")
     options = parser.parse_args()
-    transcripts, targets = options.data / "transcripts", []
-    if options.only in (None, "cost"):
-        cost = import_cost(COMMAND, transcripts)
-        if options.against:
-            ratio = cost / import_cost([options.against], transcripts)
-            targets.append(Target("CPU over the other release's", ratio, "at most", 1))
-    if options.only in (None, "order"):
-        targets += newest_first(transcripts, options.megabytes)
-    if options.only in (None, "backlog"):
+    if options.backlog:
         ratio = session_cost(3000) / session_cost(300)
-        targets.append(Target("a session's cost among 3,000, over 300", ratio, "at most", 1.2))
-    conclude(targets)
+        conclude([Target("a session's cost among 3,000, over 300", ratio, "at most", 1.2)])
+    conclude(a_year(options.data / "transcripts", options.megabytes))
 
 
 if __name__ == "__main__":

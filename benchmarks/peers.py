@@ -5,10 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import chromadb
 import lancedb
 import pyarrow as pa
-from chromadb.config import Settings
 from lancedb.index import FTS, Bitmap, HnswSq
 
 from benchmarks.corpus import Corpus, project_of
@@ -69,6 +67,9 @@ class Chroma:
 
     @staticmethod
     def _client(folder: Path) -> Any:
+        import chromadb  # Only this needs it.
+        from chromadb.config import Settings
+
         return chromadb.PersistentClient(folder, Settings(anonymized_telemetry=False))
 
     def _build(self, corpus: Corpus, folder: Path) -> None:

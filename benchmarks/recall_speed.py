@@ -41,7 +41,7 @@ from memoryd.store.search import Floats, Probe
 from memoryd.store.sqlite.store import open_sqlite
 
 # Whether each scope is one project, and the most of LanceDB's time that recall may take there.
-SCOPES = {"within a project": (True, 0.5), "over all": (False, 1.0)}
+SCOPES = {"within a project": (True, 0.4), "over all": (False, 0.7)}
 LEAST_KEPT = 0.98
 MOST_GROWTH = 3
 
