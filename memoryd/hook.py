@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 TIMEOUT_SECONDS = 0.7
 LONGEST_TIMEOUT_SECONDS = 9.0  # Agents are told to stop a hook after 10.
 MAX_EVENT_BYTES = 32 * 1024 * 1024
+GIT_SHARE = 0.35  # Of that time, what git may take.
 RESEND_BATCH = 20
 NOTICE = "memoryd is not answering, so this session starts without its memory. Try `memoryd run`."
 
@@ -52,8 +53,9 @@ def _run(arguments: list[str]) -> None:
     envelope = {"agent": name, "id": os.urandom(12).hex()}
     if url:
         envelope |= _describe_project(str(event.get("cwd") or ""), event["hook_event_name"])
+    state = _describe_state(event) if url else {}
     # The event is passed on as it came, which is faster than encoding a large one again.
-    body = f'{json.dumps(envelope)[:-1]}, "event": {text}}}'.encode()
+    body = f'{json.dumps(envelope | state)[:-1]}, "event": {text}}}'.encode()
     spool_folder = f"{home}/{'outbox' if url else 'spool'}"
 
     output = _call_with_deadline(deadline, lambda: _post(*_find_daemon(url, home), body))
@@ -212,6 +214,15 @@ def _describe_project(folder: str, event: str) -> dict[str, str]:
     if event in ("SessionStart", "UserPromptSubmit"):  # After these, the daemon knows the folder.
         found["first_commit"] = identity.first_commit(root)
     return {name: value for name, value in found.items() if value}
+
+
+def _describe_state(event: "dict[str, Any]") -> dict[str, object]:
+    """For such a daemon's briefing: the repository as it is now."""
+    if event["hook_event_name"] not in ("SessionStart", "PreCompact"):
+        return {}
+    from memoryd.git.state import read_state
+
+    return {"repository": read_state(str(event.get("cwd") or ""), _timeout() * GIT_SHARE)}
 
 
 if __name__ == "__main__":

@@ -24,7 +24,8 @@ def history(
 ) -> None:
     """Tell when agents changed a file, why, and in which commit, newest first."""
     where = scope(project, everywhere)
-    reply = call(operations.HISTORY, as_json, file=_in_repository(file), project=where, limit=limit)
+    names = _in_repository(file)
+    reply = call(operations.HISTORY, as_json, project=where, limit=limit, **names)
     if not reply.changes:
         output.note("No session is known to have edited it. `recall --file` finds mentions of it.")
     for position, change in enumerate(reply.changes):
@@ -40,10 +41,14 @@ def history(
         output.note("There are older ones: raise --limit.")
 
 
-def _in_repository(file: str) -> str:
-    """The path from the repository's top, which is the same in every clone and worktree."""
+def _in_repository(file: str) -> dict[str, object]:
+    """The path from the repository's top, as in every clone and worktree, and its earlier ones."""
+    from memoryd.git.state import former_names
+
     if not (file.startswith(("/", "./", "../")) or Path(file).is_file()):
-        return file
+        return {"file": file}
     path = Path(os.path.realpath(Path(file).parent), Path(file).name)
-    root = git.find_root(str(path.parent))
-    return path.relative_to(root).as_posix() if root else file
+    if not (root := git.find_root(str(path.parent))):
+        return {"file": file}
+    file = path.relative_to(root).as_posix()
+    return {"file": file, "former_names": former_names(root, file)}

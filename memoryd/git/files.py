@@ -39,6 +39,16 @@ def find_origin(root: str) -> tuple[list[str], str | None]:
     return git_dirs, None
 
 
+def find_holder(root: str) -> str | None:
+    """The top of the repository that has this one as a submodule."""
+    holder = find_root(os.path.dirname(root)) if root != "/" else None
+    if holder is None:
+        return None
+    path = re.escape(os.path.relpath(root, holder))
+    listed = re.compile(rf'^[ \t]*path *= *"?{path}"?[ \t]*$', re.MULTILINE)
+    return holder if listed.search(_read(f"{holder}/.gitmodules")) else None
+
+
 def normalise_remote(url: str) -> str | None:
     """`host/path`, the same for every protocol, port and login. None for a local path."""
     # The login is removed first, since a password may contain `/`, `:` or `#`.

@@ -9,15 +9,9 @@ from memoryd.agents import CLAUDE_CODE
 from memoryd.schemas import records
 from memoryd.schemas.agent_name import AgentName
 from memoryd.schemas.model import Model
-
-
-def _storable(value: object) -> object:
-    """Replace what JSON can spell but a database cannot hold: lone surrogates and NUL."""
-    if not isinstance(value, str):
-        return value
-    if not value.isascii():
-        value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return value.replace("\0", "\N{REPLACEMENT CHARACTER}")
+from memoryd.schemas.repository import Repository
+from memoryd.schemas.values import Text as Text
+from memoryd.schemas.values import storable
 
 
 def _not_blank(name: str) -> str:
@@ -37,11 +31,10 @@ def _to_end_of_day(value: object) -> object:
     return f"{value}T23:59:59.999" if is_date else value
 
 
-Text = Annotated[str, BeforeValidator(_storable)]
 Name = Annotated[
     str,
     Field(min_length=1, max_length=4096),
-    BeforeValidator(_storable),
+    BeforeValidator(storable),
     AfterValidator(_not_blank),
 ]
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
@@ -313,6 +306,8 @@ class ShowTimeline(Request):
 class ShowHistory(Request):
     file: Name
     """A path, or the end of one."""
+    former_names: dict[Name, Moment | None] = Field(default={}, max_length=100)
+    """Its earlier paths, each with the time until which it had that one."""
     project: ProjectRef | None = None
     limit: int = Field(default=20, ge=1, le=1000)
 
@@ -457,5 +452,7 @@ class Hook(Request):
     """The URL of that folder's git remote."""
     first_commit: Name | None = None
     """The commit that its history begins with."""
+    repository: Repository | None = None
+    """Its state, for a briefing."""
     spooled_at: Moment | None = None
     """Set if the event comes late. It is then captured, and not answered."""

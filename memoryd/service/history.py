@@ -27,6 +27,17 @@ LINE_CHARS = 240
 async def file_history(runtime: Runtime, grant: Grant, request: ShowHistory) -> replies.History:
     """Tell when agents changed a file, why, and in which commit. The newest change comes first."""
     projects = await visible_from(runtime, grant, request.project)
+    by_edit: dict[str, replies.FileChange] = {}  # One name may be the end of another.
+    for file, until in (request.former_names | {request.file: None}).items():
+        changes = await _changes(runtime, request.model_copy(update={"file": file}), projects)
+        by_edit |= {c.edits[-1]: c for c in changes if until is None or c.at <= until}
+    found = sorted(by_edit.values(), key=lambda change: change.at, reverse=True)
+    return replies.History(changes=found[: request.limit], more=len(found) > request.limit)
+
+
+async def _changes(
+    runtime: Runtime, request: ShowHistory, projects: tuple[int, ...] | None
+) -> list[replies.FileChange]:
     views, found = Views(runtime.store.read), list[replies.FileChange]()
     for session in await _sessions_naming(runtime, request.file, projects):
         if len(found) > request.limit and moment(session.last_at) < found[request.limit].at:
@@ -36,7 +47,7 @@ async def file_history(runtime: Runtime, grant: Grant, request: ShowHistory) -> 
         [view] = await views.sessions([session])
         found += [_as_view(change, session, view) for change in changes]
         found.sort(key=lambda change: change.at, reverse=True)
-    return replies.History(changes=found[: request.limit], more=len(found) > request.limit)
+    return found
 
 
 async def _sessions_naming(
