@@ -199,6 +199,6 @@ def _say_what_to_paste(name: str, *, asked_for_more: bool) -> None:
         output.say(line)
     output.note(
         "It gives the agent memoryd's tools. Its sessions are not captured, and it has a briefing "
-        "only when it calls `context`. If it starts the server outside your project's folder, add "
+        "only when it calls `context`. If that finds nothing, add "
         '"--project" and the name of the project to "args".'
     )

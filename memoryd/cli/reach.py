@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 YOUNG_OBJECTS = 20_000
 
 
-def current_project(name: str | None) -> ProjectRef:
+def current_project(name: str | None, folder: Path | None = None) -> ProjectRef:
     from memoryd.capture.projects import identify
 
     try:
-        return identify(Path.cwd()) if name is None else name
+        return identify(folder or Path.cwd()) if name is None else name
     except FileNotFoundError as error:
         raise InvalidInputError("the current folder is gone; use --project") from error
 
@@ -49,7 +49,7 @@ def serve_mcp(project: str | None) -> None:
     from memoryd.mcp.stdio import serve
 
     resume_collecting()
-    asyncio.run(serve(open_connection, lambda: current_project(project)))
+    asyncio.run(serve(open_connection, lambda folder: current_project(project, folder)))
 
 
 def resume_collecting() -> None:

@@ -19,14 +19,18 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, TextIO
 
 from memoryd.mcp.tools import INSTRUCTIONS, Tools, describe_tools
+from memoryd.mcp.workspace import Workspace
 from memoryd.schemas.errors import MemorydError
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from memoryd.client.connection import Connection
     from memoryd.schemas.operations import Operation, ReplyT, RequestT
     from memoryd.schemas.requests import ProjectRef
 
     Connect = Callable[..., AbstractAsyncContextManager[Connection]]
+    ProjectOf = Callable[[Path | None], ProjectRef]
 
 Json = dict[str, Any]
 RequestId = str | float
@@ -61,9 +65,10 @@ class ProtocolError(Exception):
         return {"jsonrpc": "2.0", "id": request_id, "error": self._body}
 
 
-async def serve(connect: Connect, project: Callable[[], ProjectRef]) -> None:
-    """Answer until the client closes standard input."""
-    server, lines, wire = _Server(connect, project), _read_lines(), sys.stdout
+async def serve(connect: Connect, project: ProjectOf) -> None:
+    """Answer until the client closes standard input. `project` names a folder's project."""
+    lines, wire = _read_lines(), sys.stdout
+    server = _Server(connect, project, Workspace(partial(_send, wire=wire)))
     answering: set[asyncio.Task[None]] = set()
 
     async def answer(line: bytes) -> None:
@@ -84,8 +89,9 @@ async def serve(connect: Connect, project: Callable[[], ProjectRef]) -> None:
 
 
 class _Server:
-    def __init__(self, connect: Connect, project: Callable[[], ProjectRef]) -> None:
+    def __init__(self, connect: Connect, project: ProjectOf, workspace: Workspace) -> None:
         self._connect = connect
+        self._workspace = workspace
         self._project = project
         self._info = {"name": "memoryd", "version": version("memoryd")}
         # The ids of the requests under way, less those that the client has cancelled.
@@ -109,7 +115,10 @@ class _Server:
             case {"method": "notifications/cancelled", "params": {"requestId": str() | int() as n}}:
                 self._awaited.discard(n)
                 return None
-            case {"method": str()} | {"result": _} | {"error": _}:
+            case {"result": result, **rest} | {"error": result, **rest}:
+                self._workspace.answer(str(rest.get("id")), result)
+                return None
+            case {"method": str()}:
                 return None
             case {"id": str() | int() | float() as request_id}:
                 return invalid.reply(request_id)
@@ -117,7 +126,8 @@ class _Server:
 
     async def _answer(self, request_id: RequestId, method: str, params: object) -> Json | None:
         self._awaited.add(request_id)
-        tools = Tools(partial(self._call, request_id), self._project)
+        folder = await self._workspace.folder() if method == "tools/call" else None
+        tools = Tools(partial(self._call, request_id), partial(self._project, folder))
         try:
             result = await self._result(method, params, tools)
             reply = {"jsonrpc": "2.0", "id": request_id, "result": result}
@@ -160,6 +170,7 @@ class _Server:
         about = {"capabilities": {"tools": {"listChanged": False}}, "instructions": INSTRUCTIONS}
         match method:
             case "initialize":
+                self._workspace.greet(params.get("capabilities"))
                 asked = params.get("protocolVersion")
                 agreed = asked if asked in HANDSHAKE_VERSIONS else HANDSHAKE_VERSIONS[-1]
                 return about | {"protocolVersion": agreed, "serverInfo": self._info}

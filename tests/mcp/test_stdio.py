@@ -3,6 +3,7 @@
 import json
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 from memoryd.config.home import Home
 from memoryd.config.lock import try_lock
@@ -34,9 +35,9 @@ def replies_to(cli, *messages):
 
 
 @contextmanager
-def running():
+def running(**options):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([*COMMAND, "mcp"], text=True, bufsize=1, **pipes) as server:
+    with subprocess.Popen([*COMMAND, "mcp"], text=True, bufsize=1, **pipes, **options) as server:
         try:
             yield server
         finally:
@@ -97,6 +98,25 @@ def test_calls_that_wait_hold_up_no_other_and_may_be_cancelled_or_outlive_the_in
     kept = cli("memories", "--all").stdout
     assert "5433" in kept
     assert "Refunds" not in kept
+
+
+def test_a_server_that_an_editor_starts_in_the_home_finds_the_open_folder(cli, monkeypatch):
+    monkeypatch.setenv("WORKSPACE_FOLDER_PATHS", "/gone/till,/gone/blog")
+    answers = {"result": {"roots": [{"uri": "file:///gone/my%20shop"}]}}, {"error": {"code": 1}}
+    with running(cwd=Path.home()) as server:
+
+        def exchange(message):
+            server.stdin.write(lines(message))
+            return json.loads(server.stdout.readline())
+
+        exchange(request(0, "initialize", capabilities={"roots": {}}))
+        for n, answer in enumerate(answers, 1):
+            arguments = {"text": f"The port is 543{n}."}
+            asked = exchange(request(n, "tools/call", name="remember", arguments=arguments))
+            assert asked["method"] == "roots/list"
+            assert exchange({"id": asked["id"]} | answer)["id"] == n
+    assert "5431" in cli("memories", "--project", "my shop").stdout
+    assert "5432" in cli("memories", "--project", "till").stdout
 
 
 def test_it_ends_quietly_when_the_client_has_gone():
