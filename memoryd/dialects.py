@@ -208,6 +208,13 @@ class VsCode(Dialect):
             return "PreToolUse", "PostToolUseFailure"
         return (self.name(),)
 
+    def session(self) -> "Json":
+        """The chat itself has more than the transcript that is written for hooks."""
+        session = super().session()
+        workspace = str(session["transcript_path"]).rsplit("/", 3)[0]
+        chat = f"{workspace}/chatSessions/{session['session_id']}.jsonl"
+        return session | {"transcript_path": chat} if os.path.isfile(chat) else session
+
     def failure(self) -> str:
         """It does not say whether the command failed, so the daemon looks for an error."""
         output = self.event.get("tool_response")

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from memoryd.capture.formats import READERS, aider, cursor_storage, opencode_storage, specstory
 from memoryd.capture.formats.reader import Reader, Turns
 from memoryd.capture.records import Record, parse, read_compressed, read_records
-from memoryd.schemas.errors import LimitError, MemorydError
+from memoryd.schemas.errors import InvalidInputError, LimitError, MemorydError
 from memoryd.schemas.requests import NewTurn, Text
 from memoryd.schemas.settings import MIB, Limits
 
@@ -73,6 +73,8 @@ class Transcript:
     def _checked(self, turns: Turns, line: int | None) -> Iterator[NewTurn | Unreadable]:
         try:
             yield from turns
+        except InvalidInputError as error:
+            yield Unreadable(file=str(self._path), line=line, reason=str(error))
         except ValidationError as error:
             fault = error.errors()[0]
             reason = f"not a valid turn: {''.join(map(str, fault['loc'][:1]))}: {fault['msg']}"

@@ -7,7 +7,7 @@ import pytest
 from memoryd.capture.finding import find_files
 from memoryd.capture.transcripts import Tail
 from memoryd.schemas.settings import Limits
-from tests.capture.histories import write
+from tests.capture.histories import take, write
 from tests.capture.test_formats import ARGUMENTS, AT, MS, gist, read
 
 SESSION = "19348ea4-e6ed-452a-bc76-a91a15f13a7b"
@@ -96,6 +96,7 @@ TERMINAL = {
         "terminalCommandOutput": {"text": "No rule"},
     },
 }
+EDIT = {"kind": "textEditGroup", "uri": {"path": "/a.c"}, "edits": [[{"text": "x"}]]}
 CALL = {"id": "c__vscode-17", "name": "run_in_terminal", "arguments": json.dumps(ARGUMENTS)}
 PIECES = {"node": {"children": [{"text": "No "}, {"children": [{"text": "rule"}]}]}}
 RESULT = {
@@ -131,11 +132,18 @@ def test_a_chat_reads_alike_as_a_document_and_as_a_log(tmp_path, name):
 def test_a_cancelled_response_is_read_from_what_was_shown(tmp_path):
     link = {"kind": "inlineReference", "inlineReference": {"path": "/gone/a.c"}}
     parts = [{"kind": "thinking", "value": "Hmm"}, {"value": "See "}, link, TERMINAL, TERMINAL]
+    parts += [{"value": "```\n"}, EDIT]
     request = ASKED | {"response": parts, "modelState": {"value": 2}}
     (several := tmp_path / "all.code-workspace").write_text('{"folders": [{"path": "till"},]}')
     described = json.dumps({"workspace": several.as_uri()})
     turns = read(chat(tmp_path, "a.json", CHAT | {"requests": [request]}, described=described))
-    assert [turn.text for turn in turns] == ["Build it", "See `/gone/a.c`", "make", "No rule"]
+    assert [turn.text for turn in turns] == [
+        "Build it",
+        "See `/gone/a.c`",
+        "make",
+        "No rule",
+        "/a.c\ncode: x",
+    ]
     assert turns[0].folder == str(tmp_path / "till")
 
 
@@ -148,6 +156,24 @@ def test_a_followed_chat_waits_for_its_response_and_takes_back_an_edited_prompt(
     file = chat(tmp_path, "a.jsonl", *LOG, {"kind": 2, "k": ["requests"], "i": 0, "v": [again]})
     assert [turn.withdrawn for turn in tail.read()] == [True] * 4 + [False]
     assert [turn.text for turn in read(file)] == ["Test it"]
+
+
+def test_a_change_to_a_request_that_is_missing_is_reported(tmp_path):
+    [fault] = read(chat(tmp_path, "a.jsonl", LOG[0], LOG[2]))
+    assert (fault.line, fault.reason) == (2, "it changes a part that the chat does not have")
+
+
+async def test_a_hooks_reason_that_came_as_a_prompt_is_no_rule(memoryd, tmp_path):
+    reason = "Never stop before the linter has run."
+    asked = {"hook_event_name": "UserPromptSubmit", "session_id": SESSION, "cwd": "/gone/shop"}
+    await memoryd.call("hook", agent="copilot", id="1", event=asked | {"prompt": reason})
+    await memoryd.wait()
+    blocked = event("hook.end", output={"decision": "block", "reason": reason})
+    said = event("user.message", content=reason)
+    await take(memoryd, session(tmp_path, blocked, said))
+    await memoryd.wait()
+    assert await memoryd.rows("turn", "author") == ["harness"]
+    assert "active" not in await memoryd.rows("memory", "state")
 
 
 def test_only_conversations_are_found(tmp_path):

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from tests.capture.test_copilot import LOG, SESSION, chat
 from tests.connect.test_settings import connect
-from tests.hooks.test_program import run
+from tests.hooks.test_program import run, turns
 
 RULE = "Never deploy on a Friday."
 ERROR = "ModuleNotFoundError: No module named 'ledgerlib'"
@@ -95,3 +96,10 @@ def test_an_editor_that_runs_claude_codes_hooks_is_told_once(daemon, agent, comm
         (agent, "shop", "Add a total"),
         (agent, "shop", "Add a tax"),
     ]
+
+
+def test_vs_codes_hook_captures_the_chat_beside_its_transcript(daemon, tmp_path):
+    workspace = chat(tmp_path, f"{SESSION}.jsonl", *LOG).parents[1]
+    transcript = workspace / "GitHub.copilot-chat" / "transcripts" / f"{SESSION}.jsonl"
+    send("claude-code", VS_CODE, "Stop", session_id=SESSION, transcript_path=str(transcript))
+    assert turns(daemon) == ["Build it", "On it", "make\ntimeout: 5", "No rule"]

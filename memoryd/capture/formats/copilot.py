@@ -67,7 +67,8 @@ class CopilotReader(Reader):
                 yield from self.reply(source_id, prose(data.get("content")))
             case "tool.execution_start":
                 yield from self._call(source_id, data)
-            case "tool.execution_complete":
+            # VS Code may leave the result out, which is not the same as an empty one.
+            case "tool.execution_complete" if "result" in data or not data.get("success"):
                 yield from self._result(source_id, data)
             case "session.compaction_complete":
                 yield from self.summary(source_id, string(data.get("summaryContent")))

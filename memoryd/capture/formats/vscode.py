@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from memoryd.capture.formats import editors
 from memoryd.capture.formats.reader import Reader, Sent, Turns, sent
 from memoryd.capture.formats.values import Json, integer, is_failure, mapping, mappings, string
 from memoryd.capture.records import parse
+from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.settings import Limits
 
 EDITORS = ("Code", "Code - Insiders", "VSCodium")
@@ -50,8 +50,10 @@ class VsCodeReader(Reader):
         if self.claims(record):
             self._chat = mapping(record.get("v")) or record
         else:
-            with suppress(LookupError, TypeError):  # It changes what a broken line had added.
+            try:
                 _apply(record, self._chat)
+            except (LookupError, TypeError):
+                raise InvalidInputError("it changes a part that the chat does not have") from None
         yield from ()
 
     def flush(self) -> Turns:
@@ -115,12 +117,17 @@ class VsCodeReader(Reader):
         invocations, said = _invocations(parts), ""
         for index, part in enumerate(parts):
             source_id, call_id = f"{request_id}:shown:{index}", string(part.get("toolCallId"))
+            if call_id not in invocations and part.get("kind") != "textEditGroup":
+                said += _prose(part)
+                continue
+            yield from self.reply(f"{source_id}:before", said.strip())
+            said = ""
             if call_id in invocations:
-                yield from self.reply(f"{source_id}:before", said.strip())
-                said = ""
                 yield from self._invocation(source_id, call_id, invocations.pop(call_id))
             else:
-                said += _prose(part)
+                edit = {"filePath": editors.path_of(part.get("uri"))}
+                edit["code"] = "".join(_texts(part.get("edits")))
+                yield from self.call(source_id, "", "insert_edit_into_file", edit)
         yield from self.reply(f"{request_id}:shown", said.strip())
 
     def _invocation(self, source_id: str, call_id: str, shown: Json) -> Turns:
@@ -155,16 +162,16 @@ def _apply(change: Json, chat: Json) -> None:
         holder = holder[_key(holder, step)]
     key, kind = _key(holder, path[-1]), integer(change.get("kind"))
     if kind == _PUSH:
-        if not isinstance(items := holder.get(key) if isinstance(holder, dict) else None, list):
+        if not isinstance(items := mapping(holder).get(key), list):
             items = holder[key] = []
         if (kept := integer(change.get("i"))) is not None:
             del items[kept:]
-        items.extend(change.get("v") or ())
+        items.extend(mappings(change.get("v")))
     elif kind in (_SET, _DELETE):
         holder[key] = change.get("v")
 
 
-def _key(holder: object, step: object) -> object:
+def _key(holder: object, step: object) -> Any:
     return integer(step) if isinstance(holder, list) else step
 
 
@@ -191,7 +198,8 @@ def _prose(part: Json) -> str:
         target = mapping(part.get("inlineReference"))
         path = editors.path_of(target.get("uri") or target)
         return f"`{string(part.get('name') or target.get('name')) or path}`"
-    return "" if "kind" in part else string(part.get("value"))
+    text = "" if "kind" in part else string(part.get("value"))
+    return "" if text.strip() == "```" else text  # Bare fences stand around an edit.
 
 
 def _texts(node: object) -> Iterator[str]:
