@@ -28,7 +28,7 @@ def lower_priority() -> None:
             # PRIO_DARWIN_THREAD and PRIO_DARWIN_BG, which Python names only from 3.12.
             os.setpriority(3, 0, 0x1000)
         else:
-            os.nice(NICENESS)
+            os.nice(max(NICENESS - os.nice(0), 0))
 
 
 @contextmanager

@@ -30,7 +30,7 @@ async def test_passages_are_embedded_at_low_priority_and_queries_are_not(tmp_pat
             await app.add(turn(1, "the puppy chewed a cable"))
             await app.wait()
             await app.recall("dog")
-    assert niceness["the puppy chewed a cable"] == min(usual + NICENESS, 19)
+    assert niceness["the puppy chewed a cable"] == max(usual, NICENESS)
     assert niceness["dog"] == usual
 
 
