@@ -16,12 +16,13 @@ from tempfile import TemporaryDirectory
 from textwrap import indent, shorten
 from typing import Any
 
+from memoryd.recall.briefing.page import cited
+
 from memoryd.capture.transcripts import read_transcript
 from memoryd.config.home import Home
 from memoryd.config.log import configure_command_logging
 from memoryd.daemon.assembly import open_service
 from memoryd.distill.worklog.tools import edited_paths
-from memoryd.recall.briefing.page import cited
 from memoryd.schemas import operations
 from memoryd.schemas.records import default_author
 from memoryd.schemas.requests import AddTurns, Hook, NewTurn, Wait

@@ -6,9 +6,8 @@ from memoryd.cli import output
 from memoryd.schemas.replies import SessionReport
 
 PARTS = {
-    "goal": "Asked",
-    "outcome": "Done",
-    "detail": "In more detail",
+    "asked": "Asked",
+    "reported": "The agent reported",
     "commit": "Commits",
     "files": "Edited",
     "left": "Left open",

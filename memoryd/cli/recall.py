@@ -109,7 +109,7 @@ def context(
     session: Annotated[str | None, typer.Option(help="A session's id, or `latest`.")] = None,
     budget: Budget = 2500,
     as_of: Annotated[
-        str | None, typer.Option(metavar="TIME", help="As it stood then. ISO 8601, UTC by default.")
+        str | None, typer.Option(metavar="TIME", help="As it stood on that day. ISO 8601.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -121,6 +121,7 @@ def context(
         session=session,
         budget=budget,
         as_of=as_of,
+        timezone=local_zone(),
     )
     if reply.text:
         output.say(reply.text.rstrip())

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable
 from itertools import groupby
 
-from memoryd.dashboard.briefing import read_briefing
 from memoryd.dashboard.plots import level, running_total
 from memoryd.dashboard.rendering import Page, Visit
 from memoryd.schemas import operations
@@ -35,7 +34,7 @@ async def project(visit: Visit) -> Page:
     # No agent is told of two that are both archived, so they can wait.
     conflicts = [pair for pair in _conflicts(rivals) if any(m.state != "archived" for m in pair)]
     return {
-        "briefing": read_briefing(briefing.text),
+        "briefing": briefing.blocks,
         "sessions": [each for each in recent.sessions if not each.parent][:RECENT_SESSIONS],
         "suggestions": suggested.memories,
         "more_suggestions": suggested.next,

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from itertools import pairwise
 
 import numpy as np
@@ -46,10 +47,11 @@ class Classifier:
 
 @cache
 def classifier(name: str) -> Classifier:
-    with (
-        (files(__package__) / "weights" / f"{name}.npz").open("rb") as file,
-        np.load(file) as saved,
-    ):
+    return read_weights(files(__package__) / "weights" / f"{name}.npz")
+
+
+def read_weights(path: Traversable) -> Classifier:
+    with path.open("rb") as file, np.load(file) as saved:
         weights = (saved[key].astype(np.float32) for key in ("bias", "wording", "meaning"))
         return Classifier(tuple(saved["labels"].tolist()), *weights)
 

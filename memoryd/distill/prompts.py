@@ -1,17 +1,14 @@
 """What a chat model is asked. Stored text goes in as data, one row each, within a set size."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import get_args
 
-from memoryd.distill.worklog import as_text
 from memoryd.schemas.records import Line, LineKind, Turn
-from memoryd.text.authorship import typed_text
 from memoryd.text.quoting import defuse, wrap
-from memoryd.text.tokens import CHARS_PER_TOKEN, count_tokens
+from memoryd.text.tokens import CHARS_PER_TOKEN
 
 NOTHING = "none"
-_HANDOFF_TOKENS = 400
 _LEAST_ASKED = 256
 _LEAST_ROW = 120
 _LONGEST_ROW = 4000
@@ -26,15 +23,6 @@ _FOLD = (
     "You keep the work log of a coding session. Shorten it: join lines on one matter, and keep "
     "decisions with their reasons and errors with their fixes. The draft is a first attempt."
 )
-_HAND_OFF = (
-    "You hand a finished coding session over to the next one, which has not seen it. Improve on "
-    "the draft. Give one `asked` line, a title of a few words. Give up to 5 `changed` lines, the "
-    "most important first, on what works or is known now. Give an `open` line for each piece of "
-    "work left unfinished, a `fixed` line for each trap that could be met again, with its cause "
-    "and cure, and a `decided` line for each lasting choice, with its reason. Leave out what the "
-    f"session took back. If the draft cannot be bettered, answer with the one word {NOTHING}."
-)
-_HANDOFF_KINDS: tuple[LineKind, ...] = ("asked", "changed", "open", "fixed", "decided")
 _RULES = """
 Write one statement to a line, in the form `ID KIND: statement`, and nothing else.
 ID is the id of the row that the statement comes from, such as t12. KIND is one of: {kinds}.
@@ -90,14 +78,6 @@ def to_fold(lines: Sequence[Line], draft: Sequence[Line], budget: int, size: int
     drafted = set(draft)
     rest = _line_rows([line for line in lines if line not in drafted])
     return _prompt(_FOLD, rest, draft, get_args(LineKind), budget, size)
-
-
-def to_hand_off(turns: Sequence[Turn], draft: Sequence[Line], size: int) -> Prompt:
-    """What was pasted is left out, since it could dictate the next session's work."""
-    budget = _HANDOFF_TOKENS + count_tokens(as_text(draft))
-    own = [replace(t, text=typed_text(t)) if t.role == "user" else t for t in turns]
-    rows = _turn_rows([turn for turn in own if turn.text])
-    return _prompt(_HAND_OFF, rows, draft, _HANDOFF_KINDS, budget, size)
 
 
 def _prompt(

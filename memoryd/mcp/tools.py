@@ -213,7 +213,9 @@ class Tools:
     @_tool(read_only=True)
     async def context(self, project: Project = "") -> str:
         """Get a project's rules, open work, key memories and recent sessions. Good to start on."""
-        reply = await self._ask(operations.CONTEXT, project=self._project(project))
+        reply = await self._ask(
+            operations.CONTEXT, project=self._project(project), timezone=local_zone()
+        )
         return reply.text or "Nothing is known about this project yet."
 
     @_tool(read_only=False)

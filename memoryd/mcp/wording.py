@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from memoryd.schemas.records import HandoffKind
+from memoryd.schemas.records import ToldKind
 from memoryd.schemas.replies import (
     Checked,
     Hit,
@@ -46,7 +46,7 @@ def recalled(reply: Recalled, *, with_project: bool) -> str:
 def sessions(reply: Sessions, *, with_project: bool) -> str:
     lines = []
     for session in reply.sessions:
-        notes = [f"{session.last_at:%Y-%m-%d}", f"{session.turns} turns"]
+        notes = [f"{session.last_at.astimezone():%Y-%m-%d}", f"{session.turns} turns"]
         notes += ["a subagent's"] if session.parent else []
         notes += [f"project {session.project}"] if with_project else []
         lines.append(" ".join(f"{session.short_id} ({', '.join(notes)}) {session.title}".split()))
@@ -55,20 +55,18 @@ def sessions(reply: Sessions, *, with_project: bool) -> str:
 
 def session(reply: SessionReport) -> str:
     about, handoff = reply.session, reply.handoff
-    notes = [f"{about.last_at:%Y-%m-%d %H:%M} UTC", f"project {about.project}"]
+    notes = [f"{about.last_at.astimezone():%Y-%m-%d %H:%M %Z}", f"project {about.project}"]
     notes += [f"branch {handoff.branch}"] if handoff and handoff.branch else []
     lines = [f"{about.short_id} ({', '.join(notes)}) {about.title}"]
-    told = [line for line in handoff.lines if line.kind != "title"] if handoff else []
-    told.sort(
-        key=lambda line: get_args(HandoffKind).index(line.kind)
-    )  # The outcome before commands.
+    kinds = get_args(ToldKind)
+    told = sorted(handoff.lines if handoff else [], key=lambda line: kinds.index(line.kind))
     lines += [f"{line.kind}: {line.text} ({' '.join(line.turns[-1:])})" for line in told]
     return wrap(defuse("\n".join(" ".join(line.split()) for line in lines)))
 
 
 def shown(reply: Shown, offset: int) -> str:
     item, end = reply.item, offset + PAGE_CHARS
-    notes = [item.label, f"{item.at:%Y-%m-%d %H:%M} UTC", f"project {item.project}"]
+    notes = [item.label, f"{item.at.astimezone():%Y-%m-%d %H:%M %Z}", f"project {item.project}"]
     if isinstance(item, MemoryView):
         notes += _standing(item)
     lines = [f"{item.id} ({', '.join(notes)})", item.text[offset:end]]
@@ -84,7 +82,7 @@ def shown(reply: Shown, offset: int) -> str:
 
 
 def _hit(hit: Hit, with_project: bool) -> str:
-    notes = [hit.label, f"{hit.at:%Y-%m-%d}"]
+    notes = [hit.label, f"{hit.at.astimezone():%Y-%m-%d}"]
     if with_project:
         notes.append(f"project {one_line(hit.project, NEIGHBOUR_CHARS)}")
     if hit.newer:

@@ -52,7 +52,8 @@ def find_fixes(reading: Reading) -> Iterator[Fix]:
         # Of a script that failed, the step that is to blame is not known: it is taken as the last.
         for step in acting if run.passed else acting[-1:]:
             first = run
-            if (known := failing.pop(step.job.name, None)) and place - known[3] <= _WITHIN:
+            retried = next((job for job, known in failing.items() if _retries(known[2], step)), ())
+            if (known := failing.pop(retried, None)) and place - known[3] <= _WITHIN:
                 earliest, failure, before, start = known
                 if without_numbers(failure.error) == without_numbers(run.error) and not run.passed:
                     first = earliest
@@ -61,3 +62,9 @@ def find_fixes(reading: Reading) -> Iterator[Fix]:
                     yield Fix(earliest, failure, run, before, step, between)
             if not run.passed:
                 failing[step.job.name] = first, run, step, place
+
+
+def _retries(before: Step, after: Step) -> bool:
+    """Whether it is the same job, or the same command with another program to start it or none."""
+    shorter, longer = sorted((before.words, after.words), key=len)
+    return before.job.name == after.job.name or longer[-len(shorter) :] == shorter

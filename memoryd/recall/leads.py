@@ -10,11 +10,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
-from memoryd.distill.handoff.commands import purpose_of, standing_commands
+from memoryd.distill.commands import standing_commands
+from memoryd.distill.handoff import Told, told, told_command
 from memoryd.recall.candidates import names_file
 from memoryd.recall.fixes import find_fix
 from memoryd.recall.wants import Want
-from memoryd.schemas.records import Handoff, Kind, Memory, MemoryType, Note, Passage, Turn
+from memoryd.schemas.records import Handoff, Kind, Memory, MemoryType, Passage, Turn
 from memoryd.store.search import Probe
 from memoryd.store.tables import Tables
 from memoryd.text.periods import Period
@@ -30,7 +31,8 @@ _MEMORIES_READ = 200
 _PLACES = 4
 _TURNS_BEFORE = 40
 _TURNS_AFTER = 120
-_NOTE_LABELS = {"left": "open work", "title": "request", "goal": "request", "detail": "outcome"}
+_STORY_CHARS = 1200
+_LABELS = {"left": "open work", "asked": "request", "reported": "outcome"}
 
 
 class Lead(NamedTuple):
@@ -102,7 +104,7 @@ class LeadFinder:
             grouped[projects[handoff.session_id]].append(handoff)
         return list(grouped.values())
 
-    async def _recap(self, want: Want, period: Period | None) -> list[Note]:
+    async def _recap(self, want: Want, period: Period | None) -> list[Told]:
         """Tell of the last session, or of each session in the period."""
         if self.scope.since is not None and not period:
             period = Period(self.scope.since, math.inf)
@@ -123,18 +125,18 @@ class LeadFinder:
         earlier = [notes[0] for _, notes in stories[: 1 + _EARLIER_SESSIONS]]
         return [*ended[:1], *running, *ended[1:], *earlier]
 
-    async def _commands(self, want: Want) -> list[Note]:
-        notes = [
-            n for group in await self._handoffs(_SESSIONS_READ) for n in standing_commands(group)
-        ]
+    async def _commands(self, want: Want) -> list[Told]:
+        groups = await self._handoffs(_SESSIONS_READ)
+        commands = [command for group in groups for command in standing_commands(group)]
+        notes = list(map(told_command, commands))
         named = _about(want, notes, or_all=False) if want.subject else []
-        fitting = [note for note in notes if purpose_of(note) == want.topic and want.sure]
+        fitting = [told_command(c) for c in commands if c.purpose == want.topic and want.sure]
         return (named or fitting)[:_MOST_COMMANDS]
 
     async def _open_work(self, want: Want) -> list[Lead]:
         """A session's open work becomes memories when it ends, and they close when it is done."""
         running = [h for group in await self._handoffs(_PLACES) for h in group if not h.final]
-        notes = [note for handoff in running for note in handoff.of_kind("left")]
+        notes = [note for handoff in running for note in told(handoff, 0) if note.kind == "left"]
         quoted = await self._quoted(_about(want, notes, or_all=want.sure))
         return quoted + await self._memories("reflection", want, None)
 
@@ -152,13 +154,12 @@ class LeadFinder:
         chosen = _about(want, memories, or_all=want.sure)[:MOST_LEADS]
         return await self._passages([(m.id, m.text, None) for m in chosen], "memory")
 
-    async def _quoted(self, notes: Sequence[Note]) -> list[Lead]:
+    async def _quoted(self, notes: Sequence[Told]) -> list[Lead]:
         return await self._passages(
             (
-                # A command is in its call, and a commit in the result.
-                note.turns[0 if note.kind == "command" else -1],
+                note.turns[-1],
                 note.text,
-                _NOTE_LABELS.get(note.kind, note.kind),
+                _LABELS.get(note.kind, note.kind),
             )
             for note in notes[: 2 * MOST_LEADS]
             if note.turns
@@ -199,23 +200,25 @@ def with_leads(leads: Sequence[Lead], ranked: list[Passage]) -> list[Passage]:
     return [*first[:1], *rest[:stays], *first[1:], *rest[stays:]]
 
 
-Told = TypeVar("Told", Note, Memory)
+Worded = TypeVar("Worded", Told, Memory)
 
 
-def _about(want: Want, items: Sequence[Told], *, or_all: bool) -> list[Told]:
+def _about(want: Want, items: Sequence[Worded], *, or_all: bool) -> list[Worded]:
     """The items that have every term of the subject."""
     found = [item for item in items if want.subject.issubset(index_terms(item.text))]
     return found or (list(items) if or_all else [])
 
 
-def _story(handoff: Handoff) -> list[Note]:
+def _story(handoff: Handoff) -> list[Told]:
     """What a session did, the most telling first. Its request stands in if nothing came of it."""
-    done, commits = handoff.of_kind("outcome"), handoff.of_kind("commit")[::-1]
-    told = [*done[:3], *commits[:2], *handoff.of_kind("left")[:1], *done[3:], *commits[2:]]
-    told += handoff.of_kind("detail")[:1]
-    return (
-        told if done or commits else [*(handoff.of_kind("goal") or handoff.of_kind("title")), *told]
+    lines = told(handoff, _STORY_CHARS)
+    asked, done, commits, left = (
+        [line for line in lines if line.kind == kind]
+        for kind in ("asked", "reported", "commit", "left")
     )
+    commits.reverse()
+    story = [*done[:3], *commits[:2], *left[:1], *done[3:], *commits[2:]]
+    return story if done or commits else [*asked[:1], *story]
 
 
 def _stands(memory: Memory) -> bool:

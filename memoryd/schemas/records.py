@@ -24,7 +24,10 @@ LineKind = Literal["asked", "decided", "found", "failed", "fixed", "changed", "o
 WorkerName = Literal[
     "encoding", "distillation", "consolidation", "decay", "handoff", "learning", "judging"
 ]
-HandoffKind = Literal["title", "goal", "outcome", "detail", "commit", "files", "left", "command"]
+# Whose words a quote is. A sender is a script or another agent, and a summary is the agent's own.
+Speaker = Literal["user", "agent", "sender", "summary"]
+ToldKind = Literal["asked", "reported", "commit", "files", "left", "command"]
+ProofKind = Literal["commit", "files", "failing", "plan", "cure"]
 NoteKind = Literal["rule", "open", "done", "decision", "trap", "command", "file"]
 # memoryd itself writes only what a session's structure proves, and rules in a person's own words.
 Writer = Literal["person", "agent", "chat model", "memoryd"]
@@ -208,35 +211,62 @@ class Distillation:
     archived: bool = False
 
 
-class Note(NamedTuple):
-    """One line of a handoff, and the turns that it quotes."""
+class Quote(NamedTuple):
+    """One statement of a turn, in the speaker's words."""
 
-    kind: HandoffKind
+    speaker: Speaker
+    text: str
+    turn: int
+    at: float
+    score: float  # How likely the next session is to need it. 0 if it only completes another.
+    place: int  # Among the turn's statements.
+    needs: tuple[int, ...] = ()  # The places of those without which it would be misread.
+    form: Literal["text", "item", "lead"] = "text"
+    goes_on: bool = False  # It is an item or leads into one, and its list has more.
+    to_do: bool = False  # The speaker calls it work that is put off.
+    question: str = ""  # The agent's question, if the user is answering one.
+
+
+class Proof(NamedTuple):
+    """Something that a session's calls and results show to be so."""
+
+    kind: ProofKind
     text: str
     at: float
-    score: float
     turns: tuple[int, ...]
-    key: str = ""  # What makes two commands the same, or a commit's branch.
+    branch: str = ""  # A commit's.
+
+
+class Command(NamedTuple):
+    """A command that passed, letter for letter."""
+
+    text: str
+    folder: str  # Where it ran, from the project's folder.
+    purpose: str
+    job: tuple[str, ...]
+    narrowed_to: tuple[str, ...]  # The files or tests to which it was limited.
+    uses: int
+    at: float
+    turns: tuple[int, ...]
+    gone: bool = False  # It turned out not to exist, which overrules older sessions.
 
 
 @dataclass(frozen=True, slots=True)
 class Handoff:
-    """What a session passes on. Without a title it did nothing worth telling but run commands."""
+    """What a session passes on without a writer: what it proves, and its own words."""
 
     session_id: int
     ended_at: float
     branch: str | None
-    notes: tuple[Note, ...]
+    title: str
+    quotes: tuple[Quote, ...]
+    proofs: tuple[Proof, ...]
+    commands: tuple[Command, ...]
     files: tuple[str, ...]  # Those that it edited, the most edited first.
-    final: bool = False  # The session had ended or gone idle, and its open work is in memories.
-    by_model: bool = False
+    final: bool = False  # The session had ended or gone idle.
 
-    def of_kind(self, kind: HandoffKind) -> list[Note]:
-        return [note for note in self.notes if note.kind == kind]
-
-    @property
-    def title(self) -> str:
-        return next((note.text for note in self.notes if note.kind == "title"), "")
+    def proved(self, *kinds: ProofKind) -> list[Proof]:
+        return [proof for proof in self.proofs if proof.kind in kinds]
 
 
 @dataclass(frozen=True, slots=True)
@@ -249,6 +279,10 @@ class Given:
     memory_id: int | None
     turn_id: int | None
     text: str
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("memory", self.memory_id) if self.memory_id else Ref("turn", self.turn_id or 0)
 
 
 class Category(IntEnum):

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from memoryd.schemas import records
 from memoryd.schemas.model import Model
-from memoryd.schemas.records import HandoffKind, Occasion
+from memoryd.schemas.records import Occasion
 from memoryd.schemas.requests import Export
 
 
@@ -74,8 +74,19 @@ class Recalled(Reply):
     """Why the search was less than complete, if it was."""
 
 
+class BriefingLine(Reply):
+    text: str
+    source: str | None
+    """The id of the memory or turn that it rests on."""
+    at: datetime | None
+    session: str | None
+    """Set for the heading of a session's lines."""
+
+
 class ContextText(Reply):
     text: str
+    blocks: dict[str, list[BriefingLine]] = {}
+    """The lines of the text, by the tag of their block."""
 
 
 class TurnView(Reply):
@@ -245,7 +256,7 @@ class SessionView(Reply):
 
 
 class HandoffLine(Reply):
-    kind: HandoffKind
+    kind: records.ToldKind
     text: str
     at: datetime
     turns: list[str]

@@ -20,9 +20,14 @@ def _not_blank(name: str) -> str:
     return name
 
 
-def _in_utc(moment: datetime) -> datetime:
+def _in_range(moment: datetime) -> datetime:
     if not 1 < moment.year < 9999:
         raise ValueError("the year is out of range")
+    return moment
+
+
+def _in_utc(moment: datetime) -> datetime:
+    _in_range(moment)
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
@@ -159,7 +164,10 @@ class Context(Request):
     session: Name | None = None
     """A session's id, or `latest`."""
     budget: Budget = 2500
-    as_of: Moment | None = None
+    as_of: Annotated[datetime, AfterValidator(_in_range)] | None = None
+    """A day, or a time of it. One that names no zone is in `timezone`."""
+    timezone: Name | None = None
+    """Of the dates in the text, as `Europe/Paris` or `+02:00`. By default, the daemon's."""
 
 
 class Show(Request):

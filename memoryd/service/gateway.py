@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from memoryd.recall.briefing.context import build_context
-from memoryd.recall.briefing.page import cited
-from memoryd.recall.briefing.scope import ContextScope
+from memoryd.briefing.context import build_briefing
+from memoryd.briefing.page import cited
+from memoryd.briefing.scope import Scope
 from memoryd.schemas.errors import StoreError
 from memoryd.schemas.records import DAY, Ref, Session
 from memoryd.schemas.requests import Context, ProjectRef
 from memoryd.service.grants import Grant
-from memoryd.service.hooks.additions import Reader, for_prompt
+from memoryd.service.hooks.hints import Reader, for_prompt
 from memoryd.service.lookup import find_project, for_grant, known_sessions, redact_key, visible_from
 from memoryd.service.recall import context
 from memoryd.service.runtime import Runtime
@@ -72,9 +72,9 @@ async def memory_for(
         budget = min(OPENING_TOKENS, runtime.settings.gateway.window_tokens // 20)
         opening = (await context(runtime, grant, Context(project=project, budget=budget))).text
     session = await _session_of(runtime, grant, conversation)
-    reader = Reader(project, session, cited(f"{given}\n{opening}"))
+    reader = Reader(project, session, frozenset(cited(f"{given}\n{opening}")))
     relevant = await for_prompt(runtime, grant, reader, prompt)
-    return "\n".join(filter(None, [opening, relevant]))
+    return "\n".join(filter(None, [opening, relevant.text]))
 
 
 async def history_for(
@@ -86,7 +86,7 @@ async def history_for(
 ) -> str:
     projects = await visible_from(runtime, grant, conversation.project) or ()
     session = await _session_of(runtime, grant, conversation)
-    scope = ContextScope(
+    scope = Scope(
         projects,
         session,
         budget,
@@ -94,7 +94,7 @@ async def history_for(
         distillations=distillations,
         within=grant.projects,
     )
-    return await build_context(runtime.store.read, scope, runtime.settings)
+    return (await build_briefing(runtime.store.read, scope, runtime.settings)).text
 
 
 async def notes_for(

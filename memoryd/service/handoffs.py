@@ -2,6 +2,7 @@
 
 import math
 
+from memoryd.distill.handoff import told
 from memoryd.schemas.errors import NotFoundError
 from memoryd.schemas.records import Given, Handoff, Ref
 from memoryd.schemas.replies import GivenLine, HandoffLine, HandoffView, SessionReport
@@ -13,6 +14,8 @@ from memoryd.service.recall import find_session
 from memoryd.service.runtime import Runtime
 from memoryd.service.views import Views
 from memoryd.text.times import moment
+
+QUOTED_CHARS = 3000
 
 
 async def show_session(runtime: Runtime, grant: Grant, request: ShowSession) -> SessionReport:
@@ -39,17 +42,15 @@ async def show_session(runtime: Runtime, grant: Grant, request: ShowSession) -> 
 def _handoff_view(handoff: Handoff) -> HandoffView:
     lines = [
         HandoffLine(
-            kind=note.kind,
-            text=note.text,
-            at=moment(note.at),
-            turns=[str(Ref("turn", turn)) for turn in note.turns],
+            kind=line.kind,
+            text=line.text,
+            at=moment(line.at),
+            turns=[str(Ref("turn", turn)) for turn in line.turns],
         )
-        for note in sorted(handoff.notes, key=lambda note: note.turns[-1])
-        if note.kind != "title"
+        for line in sorted(told(handoff, QUOTED_CHARS), key=lambda line: line.turns[-1])
     ]
     return HandoffView(title=handoff.title, branch=handoff.branch, final=handoff.final, lines=lines)
 
 
 def _given_view(line: Given) -> GivenLine:
-    ref = Ref("memory", line.memory_id) if line.memory_id else Ref("turn", line.turn_id or 0)
-    return GivenLine(id=str(ref), text=line.text, why=line.why, at=moment(line.at))
+    return GivenLine(id=str(line.ref), text=line.text, why=line.why, at=moment(line.at))

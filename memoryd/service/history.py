@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from functools import partial
 
-from memoryd.distill.handoff.writing import relative_to
-from memoryd.distill.worklog.tools import edited_paths
-from memoryd.recall.history import Change, changes_to, is_same_file
+from memoryd.reading.calls import read_call
+from memoryd.reading.exchanges import clipped
+from memoryd.reading.paths import relative_to
+from memoryd.recall.history import FileChange, changes_to, is_same_file
 from memoryd.schemas import replies
 from memoryd.schemas.records import Category, Ref, Session, Turn
 from memoryd.schemas.requests import ShowHistory
@@ -17,7 +18,6 @@ from memoryd.store.search import Probe
 from memoryd.text.quoting import one_line
 from memoryd.text.terms import query_terms
 from memoryd.text.times import moment
-from memoryd.workers.harvest import clipped
 
 MOST_CALLS = 20_000
 PAGE_TURNS = 200
@@ -63,7 +63,7 @@ async def _sessions_naming(
     edited: dict[int, set[str]] = {}
     for start in range(0, len(ids), PAGE_TURNS):
         for turn in await tables.turns.get(ids[start : start + PAGE_TURNS]):
-            edited.setdefault(turn.session_id, set()).update(edited_paths(turn.tool, turn.text))
+            edited.setdefault(turn.session_id, set()).update(read_call(turn).paths)
     sessions = [
         session
         for session in await tables.sessions.get(list(edited))
@@ -80,13 +80,12 @@ async def _all_turns(runtime: Runtime, session: Session) -> Sequence[Turn]:
     return turns
 
 
-def _as_view(change: Change, session: Session, view: replies.SessionView) -> replies.FileChange:
-    last = change.edits[-1]
+def _as_view(change: FileChange, session: Session, view: replies.SessionView) -> replies.FileChange:
     return replies.FileChange(
-        at=moment(last.call.at),
-        path=relative_to(session.folder, last.path),
+        at=moment(change.edits[-1].call.turn.at),
+        path=relative_to(session.folder, change.path),
         session=view,
-        edits=[str(Ref("turn", edit.call.id)) for edit in change.edits],
+        edits=[str(Ref("turn", edit.call.turn.id)) for edit in change.edits],
         why=one_line(change.why, LINE_CHARS) or None,
         outcome=one_line(change.outcome, LINE_CHARS) or None,
         commit=change.commit or None,

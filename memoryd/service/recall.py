@@ -4,8 +4,8 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 
-from memoryd.recall.briefing.context import build_context
-from memoryd.recall.briefing.scope import ContextScope
+from memoryd.briefing.context import build_briefing
+from memoryd.briefing.scope import Scope
 from memoryd.recall.candidates import scope_of
 from memoryd.recall.search import Searcher
 from memoryd.schemas import replies
@@ -16,11 +16,11 @@ from memoryd.service import lookup
 from memoryd.service.grants import Grant
 from memoryd.service.lookup import parse_id, visible_from
 from memoryd.service.runtime import Runtime
-from memoryd.service.views import Views
+from memoryd.service.views import Views, briefing_view
 from memoryd.store.tables import Tables
 from memoryd.store.tables.memories import LARGEST_ID
 from memoryd.store.tables.usage import Reason
-from memoryd.text.times import moment
+from memoryd.text.times import moment, read_zone
 
 # A cached model loads within this. A query does not wait for a download, but a command does.
 MODEL_WAIT_SECONDS = 2.0
@@ -46,15 +46,16 @@ async def recall(runtime: Runtime, grant: Grant, request: Recall) -> replies.Rec
 
 async def context(runtime: Runtime, grant: Grant, request: Context) -> replies.ContextText:
     projects = await lookup.visible_from(runtime, grant, request.project) or ()
-    when = request.as_of.timestamp() if request.as_of else runtime.clock()
-    past, within = request.as_of is not None, grant.projects
-    scope = ContextScope(projects, None, request.budget, when, past, within=within)
+    zone, as_of = read_zone(request.timezone), request.as_of
+    when = as_of.replace(tzinfo=as_of.tzinfo or zone).timestamp() if as_of else runtime.clock()
+    past = as_of is not None
+    scope = Scope(projects, None, request.budget, when, past, zone, within=grant.projects)
     if request.session:
         session = await find_session(runtime, request.session, projects[:1], scope.until)
         scope = replace(scope, session=session)
     with runtime.cpu.query():
-        text = await build_context(runtime.store.read, scope, runtime.settings)
-    return replies.ContextText(text=text)
+        briefing = await build_briefing(runtime.store.read, scope, runtime.settings)
+    return briefing_view(briefing)
 
 
 async def show(runtime: Runtime, grant: Grant, request: Show) -> replies.Shown:

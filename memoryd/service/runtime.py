@@ -8,6 +8,7 @@ from typing import Literal, Protocol, TypeVar
 
 from cachetools import TTLCache
 
+from memoryd.briefing.page import Briefing
 from memoryd.capture.watcher import Watcher
 from memoryd.config.home import Home
 from memoryd.schemas.records import Item, WorkerName
@@ -71,7 +72,9 @@ class Runtime(Resources):
     side_requests: Counter[str] = field(default_factory=Counter)
     spool_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     scrub_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    prepared: TTLCache[object, asyncio.Task[str]] = field(default_factory=lambda: TTLCache(64, 900))
+    prepared: TTLCache[object, asyncio.Task[Briefing]] = field(
+        default_factory=lambda: TTLCache(64, 900)
+    )
     """Histories that were written while their sessions were being compacted."""
     stopping: bool = False
 

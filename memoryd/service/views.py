@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from memoryd.briefing.page import Briefing
+from memoryd.distill.handoff import best_quotations
 from memoryd.distill.worklog import as_text
 from memoryd.schemas import replies
 from memoryd.schemas.records import Category, Distillation, Handoff, Memory, Ref, Session, Turn
@@ -11,6 +13,7 @@ from memoryd.text.quoting import one_line
 from memoryd.text.times import moment
 
 TITLE_CHARS = 100
+OUTCOME_CHARS = 200
 NEIGHBOURING_TURNS = 2
 
 
@@ -182,10 +185,27 @@ class Views:
         return self._sessions[session_id]
 
 
+def briefing_view(briefing: Briefing) -> replies.ContextText:
+    blocks = {
+        tag: [
+            replies.BriefingLine(
+                text=line.text,
+                source=str(line.ref) if line.ref else None,
+                at=None if line.at is None else moment(line.at),
+                session=line.session or None,
+            )
+            for line in lines
+        ]
+        for tag, lines in briefing.blocks
+    }
+    return replies.ContextText(text=briefing.text, blocks=blocks)
+
+
 def _outcome(handoff: Handoff) -> str | None:
-    """The best one that the title was not cut from."""
+    """The best of what the agent reported, unless the title was cut from it."""
+    reports = [q for q in handoff.quotes if q.speaker == "agent"]
+    texts = (quotation.text for quotation in best_quotations(reports, OUTCOME_CHARS))
     start = handoff.title.removesuffix("…")
-    texts = (note.text for note in handoff.of_kind("outcome"))
     return next((text for text in texts if not (start and text.startswith(start))), None)
 
 

@@ -21,6 +21,7 @@ BLOCKS = (
     "key-memories",
     "user-remarks",
     "commands",
+    "central-files",
     "session-history",
 )
 

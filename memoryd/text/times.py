@@ -22,6 +22,12 @@ def day(seconds: float, zone: tzinfo | None = None) -> str:
         return moment(seconds).date().isoformat()
 
 
+def end_of_day(seconds: float, zone: tzinfo | None = None) -> float:
+    """The last instant of the date that a time has in a time zone."""
+    local = moment(seconds).astimezone(zone).replace(tzinfo=zone)
+    return local.replace(hour=23, minute=59, second=59, microsecond=999_000).timestamp()
+
+
 def read_zone(name: str | None) -> tzinfo | None:
     """Read a time zone's name, or an offset such as `+09:00`. None stands for this machine's."""
     if name is None:

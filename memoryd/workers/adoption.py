@@ -11,10 +11,10 @@ from memoryd.notes.rules.remarks import Embed, Remark, read_remarks
 from memoryd.reading.typed import typed_sentences
 from memoryd.schemas.records import Memory, Ref, Session, Turn, default_importance
 from memoryd.store.tables import Tables
+from memoryd.store.tables.memories import harvest_key
 from memoryd.store.tables.projects import GLOBAL_ID
 from memoryd.text.passages import cut_passages
 from memoryd.workers.dedup.settling import revive
-from memoryd.workers.harvest import harvest_key
 from memoryd.workers.worker import Resources
 
 # How clearly a remark must take a rule back for that to be done unasked.

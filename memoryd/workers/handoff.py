@@ -5,14 +5,12 @@ It calls no model, so nothing keeps the next session waiting for it.
 
 from dataclasses import replace
 
-from memoryd.distill.extractors import extract
-from memoryd.distill.extractors.findings import Finding
-from memoryd.distill.handoff.exchanges import cut_exchanges
-from memoryd.distill.handoff.hindsight import Hindsight
-from memoryd.distill.handoff.writing import write_handoff
+from memoryd.distill.handoff import write_handoff
+from memoryd.distill.proofs import cures
+from memoryd.reading.exchanges import clipped, read_session
 from memoryd.schemas.events import HandoffWritten, ItemsForgotten
-from memoryd.schemas.records import Handoff, Item, Session, Turn
-from memoryd.workers.harvest import Harvest, clipped, completed_in, still_open, store_harvest
+from memoryd.schemas.records import Item, Session, Turn
+from memoryd.workers.harvest import gather, store_harvest
 from memoryd.workers.worker import SESSION_LANES, WHOLE, Lane, Worker
 
 # A longer session is read in windows that overlap by half, and its story is that of the last.
@@ -53,14 +51,12 @@ class HandoffWorker(Worker):
         idle = resources.settings.distillation.idle_seconds
         ended = not more and abs(resources.clock() - progress.quiet_since) >= idle
 
-        exchanges = await cpu.run(lambda: cut_exchanges(turns))
-        hindsight = await cpu.run(lambda: Hindsight(exchanges))
-        handoff = await cpu.run(lambda: write_handoff(session, exchanges, hindsight))
+        reading = await cpu.run(lambda: read_session(turns, session.folder))
+        handoff = replace(await cpu.run(lambda: write_handoff(session, reading)), final=ended)
         harvest = None
         if ended or more:
-            found = await cpu.run(lambda: extract(exchanges, hindsight))
-            left = await still_open(resources, session, _left(handoff)) if ended else []
-            harvest = Harvest(found + left, await completed_in(resources, session, exchanges))
+            found = await cpu.run(lambda: list(cures(reading)))
+            harvest = await gather(resources.store.read, session, handoff, reading, found)
 
         read = replace(
             progress,
@@ -72,7 +68,7 @@ class HandoffWorker(Worker):
             if not await tables.handoffs.advance(session, read, due):
                 return
             [session] = await tables.sessions.get([session.id])  # Its project may have merged.
-            await tables.handoffs.save(replace(handoff, final=ended))
+            await tables.handoffs.save(handoff)
             if harvest:
                 await store_harvest(tables, session, harvest, progress.settled_to)
         resources.publish(HandoffWritten(len(turns)))
@@ -87,7 +83,3 @@ class HandoffWorker(Worker):
                 break
             after = page[-1].id
         return turns
-
-
-def _left(handoff: Handoff) -> list[Finding]:
-    return [Finding("reflection", n.text, n.at, n.turns) for n in handoff.of_kind("left")]

@@ -14,10 +14,10 @@ from memoryd.reading.typed import typed_sentences
 from memoryd.schemas.events import HandoffWritten, MemoryStored
 from memoryd.schemas.records import Item, Memory, Ref, Session, default_importance
 from memoryd.store.tables import Tables
+from memoryd.store.tables.memories import harvest_key
 from memoryd.store.tables.projects import GLOBAL_ID
 from memoryd.text.passages import cut_passages
 from memoryd.workers import adoption
-from memoryd.workers.harvest import harvest_key
 from memoryd.workers.worker import Lane, Resources, Worker
 
 BATCH = 20

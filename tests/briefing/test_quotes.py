@@ -1,8 +1,8 @@
 """Which words of earlier sessions a prompt is given."""
 
 import pytest
+from memoryd.briefing.quotes import Intent, intent_of
 
-from memoryd.recall.briefing.quotes import Intent, intent_of
 from tests.support.service import serve
 from tests.support.sessions import agent, ask, edit, run, say, send
 

@@ -7,7 +7,7 @@ import psycopg
 from memoryd.store.postgres import store as postgres
 from memoryd.store.sqlite import migrate as sqlite
 from memoryd.store.sqlite.store import open_sqlite
-from memoryd.workers.harvest import harvest_key
+from memoryd.store.tables.memories import harvest_key
 from tests.support.service import Clock, run_sql, serve
 
 AT = Clock().now - 7200

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 import pytest
 from playwright.async_api import expect
 
+from memoryd.briefing.page import cited
 from memoryd.dashboard.signin import SESSION_SECONDS
-from memoryd.recall.briefing.page import cited
 from memoryd.schemas.records import DAY
 from tests.dashboard import shop
 from tests.dashboard.sites import open_page

@@ -8,6 +8,7 @@ import subprocess
 
 import httpx2
 
+from memoryd.briefing.page import cited
 from memoryd.config.home import Home
 from memoryd.config.token import rotate_token
 from memoryd.connect.agents import load_connector
@@ -16,7 +17,6 @@ from memoryd.connect.setup import plan_connect
 from memoryd.dashboard.actions import ACTIONS
 from memoryd.dashboard.pages import PAGES
 from memoryd.dashboard.signin import CODE_SECONDS, SESSION_SECONDS, SignIns
-from memoryd.recall.briefing.page import cited
 from tests.dashboard import shop
 from tests.support.requiring import require
 from tests.support.service import Clock, turn, work_log

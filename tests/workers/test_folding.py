@@ -1,6 +1,6 @@
 import pytest
 
-from memoryd.recall.briefing.history import select_distillations
+from memoryd.briefing.history import select_distillations
 from memoryd.schemas.records import Distillation
 from tests.support.service import run_sql, serve, turn, work_log
 

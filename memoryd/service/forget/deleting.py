@@ -11,9 +11,9 @@ from memoryd.service.forget.planning import drawn_from
 from memoryd.store.protocol import Store
 from memoryd.store.tables import Tables
 from memoryd.store.tables.forgetting import Deletion
+from memoryd.store.tables.memories import harvest_key
 from memoryd.text.guard import normalise, signature
 from memoryd.workers.dedup.settling import revive
-from memoryd.workers.harvest import harvest_key
 
 Item = TypeVar("Item")
 

@@ -3,13 +3,13 @@
 import asyncio
 import json
 
-from memoryd.recall.briefing.page import Cited, cited
+from memoryd.briefing.page import Briefing
 from memoryd.schemas.errors import ForbiddenError
 from memoryd.schemas.records import DAY, Given, Kind, Occasion, Ref
 from memoryd.schemas.replies import HookOutput
 from memoryd.schemas.requests import Hook, ProjectRef
 from memoryd.service.grants import Grant
-from memoryd.service.hooks.additions import Reader, for_failure, for_file, for_prompt
+from memoryd.service.hooks.hints import Reader, for_failure, for_file, for_prompt
 from memoryd.service.hooks.offering import Noticed, notice
 from memoryd.service.hooks.starting import for_start, prepare_for_compaction
 from memoryd.service.hooks.storing import capture, project_of, store_event, write_aside
@@ -50,7 +50,7 @@ async def _handle(runtime: Runtime, grant: Grant, hook: Hook) -> HookOutput:
     why = OCCASIONS.get(event.hook_event_name)
     if hook.spooled_at:
         await capture(runtime, grant, hook, project)
-        await _note_given(runtime, grant, hook, why, "")
+        await _note_given(runtime, grant, hook, why, Briefing())
         return HookOutput()
     if why not in ("file", "failure"):
         await store_event(runtime, grant, hook, project)
@@ -59,11 +59,11 @@ async def _handle(runtime: Runtime, grant: Grant, hook: Hook) -> HookOutput:
         await prepare_for_compaction(runtime, grant, reader, hook)
     if why is None:
         return HookOutput()
-    text, noticed = await _answer(runtime, grant, hook, project, why)
-    await write_aside(runtime, _note_given(runtime, grant, hook, why, text))
+    told, noticed = await _answer(runtime, grant, hook, project, why)
+    await write_aside(runtime, _note_given(runtime, grant, hook, why, told))
     notice_for_person = noticed.for_person or await _loss(runtime, grant, why)
     output: dict[str, object] = {"systemMessage": notice_for_person} if notice_for_person else {}
-    if added := "\n".join(filter(None, [text, noticed.for_agent])):
+    if added := "\n".join(filter(None, [told.text, noticed.for_agent])):
         specific = {"hookEventName": event.hook_event_name, "additionalContext": added}
         output["hookSpecificOutput"] = specific
     return HookOutput(output=json.dumps(output) if output else "")
@@ -79,15 +79,15 @@ async def _loss(runtime: Runtime, grant: Grant, why: Occasion) -> str | None:
 
 async def _answer(
     runtime: Runtime, grant: Grant, hook: Hook, project: ProjectRef, why: Occasion
-) -> tuple[str, Noticed]:
+) -> tuple[Briefing, Noticed]:
     if why == "failure":
-        return await for_failure(runtime, grant, Reader(project, None, ()), hook.event), Noticed()
+        return await for_failure(runtime, grant, Reader(project, None), hook.event), Noticed()
     reader = await _reader(runtime, grant, hook, project)
     if why == "file":
         return await for_file(runtime, grant, reader, hook.event), Noticed()
     if why == "prompt":
-        text = await for_prompt(runtime, grant, reader, hook.event.prompt or "")
-        return text, await notice(runtime, grant, reader, hook)
+        hint = await for_prompt(runtime, grant, reader, hook.event.prompt or "")
+        return hint, await notice(runtime, grant, reader, hook)
     return await for_start(runtime, grant, reader, hook), Noticed()
 
 
@@ -95,24 +95,22 @@ async def _reader(runtime: Runtime, grant: Grant, hook: Hook, project: ProjectRe
     tables = runtime.store.read
     sessions = await tables.sessions.known_as(0, hook.agent, redact_key(hook.event.session_id))
     own = next((session for session in sessions if grant.covers(session.project_id)), None)
-    known = [
-        Cited(Ref("memory", g.memory_id) if g.memory_id else Ref("turn", g.turn_id or 0), g.text)
-        for g in await tables.given.visible(_name(grant, hook))
-    ]
-    return Reader(project, own, known)
+    given = await tables.given.visible(_name(grant, hook))
+    return Reader(project, own, frozenset(line.ref for line in given))
 
 
 async def _note_given(
-    runtime: Runtime, grant: Grant, hook: Hook, why: Occasion | None, text: str
+    runtime: Runtime, grant: Grant, hook: Hook, why: Occasion | None, told: Briefing
 ) -> None:
     emptied = why == "start" and hook.event.source in ("compact", "clear")
-    if grant.read_only or why is None or not (text or emptied or hook.spooled_at):
+    if grant.read_only or why is None or not (told.text or emptied or hook.spooled_at):
         return
     reader, now = _name(grant, hook), runtime.clock()
     why = "compaction" if why == "start" and hook.event.source == "compact" else why
     lines = [
-        Given(reader, why, now, _id_if(ref, "memory"), _id_if(ref, "turn"), said)
-        for ref, said in cited(text)
+        Given(reader, why, now, _id_if(ref, "memory"), _id_if(ref, "turn"), line.text)
+        for line in told.lines
+        if (ref := line.ref)
     ]
     async with runtime.store.write() as tables:
         if why == "start":

@@ -5,12 +5,13 @@ import time
 from dataclasses import replace
 
 from memoryd.agents import AGENTS, USUAL_CONTEXT_SIZE, Agent
-from memoryd.recall.briefing.context import build_context
-from memoryd.recall.briefing.scope import ContextScope
+from memoryd.briefing.context import build_briefing
+from memoryd.briefing.page import Briefing
+from memoryd.briefing.scope import Scope
 from memoryd.schemas.records import Session
 from memoryd.schemas.requests import Hook
 from memoryd.service.grants import Grant
-from memoryd.service.hooks.additions import Reader
+from memoryd.service.hooks.hints import Reader
 from memoryd.service.hooks.instructions import written_rules
 from memoryd.service.lookup import visible_from
 from memoryd.service.runtime import Runtime
@@ -25,7 +26,7 @@ PREPARED_WAIT_SECONDS = 0.3
 PREPARING = "history for a compaction"
 
 
-async def for_start(runtime: Runtime, grant: Grant, reader: Reader, hook: Hook) -> str:
+async def for_start(runtime: Runtime, grant: Grant, reader: Reader, hook: Hook) -> Briefing:
     """The project's briefing and, after a compaction, the session's own history."""
     scope, source, own = (
         await _scope(runtime, grant, reader, hook),
@@ -35,11 +36,11 @@ async def for_start(runtime: Runtime, grant: Grant, reader: Reader, hook: Hook) 
     if hook.event.hook_event_name == "SubagentStart":
         scope = replace(scope, subagent=True)
     elif source == "compact" and own:
-        if text := await _prepared(runtime, grant, own):
-            return text
+        if prepared := await _prepared(runtime, grant, own):
+            return prepared
         scope = replace(scope, session=own, raw_tokens=HURRIED_TOKENS)
     elif source in ("resume", "fork"):  # Its transcript is replayed, with all that it was given.
-        scope = replace(scope, known=tuple(reader.known), resumed=own.id if own else None)
+        scope = replace(scope, known=reader.known, resumed=own.id if own else None)
     elif source == "clear":
         await _await_handoffs(runtime, scope)
     return await _capped(runtime, scope, AGENTS[hook.agent])
@@ -50,7 +51,7 @@ async def prepare_for_compaction(
 ) -> None:
     """Write the history while the agent compacts, when there is time to read the whole session."""
 
-    async def prepare(scope: ContextScope) -> str:
+    async def prepare(scope: Scope) -> Briefing:
         await _await_handoffs(runtime, scope)
         return await _capped(runtime, scope, AGENTS[hook.agent])
 
@@ -65,26 +66,26 @@ async def _prepared_key(runtime: Runtime, grant: Grant, own: Session) -> object:
     return grant, own.id, own.revision, await runtime.store.read.forgetting.deletions()
 
 
-async def _prepared(runtime: Runtime, grant: Grant, own: Session) -> str:
+async def _prepared(runtime: Runtime, grant: Grant, own: Session) -> Briefing | None:
     if task := runtime.prepared.pop(await _prepared_key(runtime, grant, own), None):
         done, _ = await asyncio.wait([task], timeout=PREPARED_WAIT_SECONDS)
         if done and not (task.cancelled() or task.exception()):
             return task.result()
-    return ""
+    return None
 
 
-async def _scope(runtime: Runtime, grant: Grant, reader: Reader, hook: Hook) -> ContextScope:
+async def _scope(runtime: Runtime, grant: Grant, reader: Reader, hook: Hook) -> Scope:
     projects = await visible_from(runtime, grant, reader.project) or ()
     agent = AGENTS[hook.agent]
     budget = agent.context_size // CHARS_PER_TOKEN
-    scope = ContextScope(projects, None, budget, runtime.clock(), within=grant.projects)
+    scope = Scope(projects, None, budget, runtime.clock(), within=grant.projects)
     if not hook.event.cwd or hook.root or grant.limited:  # Its files are on another machine.
         return scope
     written = await asyncio.to_thread(written_rules, agent, hook.event.cwd)
     return replace(scope, written=frozenset(written))
 
 
-async def _await_handoffs(runtime: Runtime, scope: ContextScope) -> None:
+async def _await_handoffs(runtime: Runtime, scope: Scope) -> None:
     deadline, idle = (
         time.monotonic() + HANDOFF_WAIT_SECONDS,
         runtime.settings.distillation.idle_seconds,
@@ -97,13 +98,13 @@ async def _await_handoffs(runtime: Runtime, scope: ContextScope) -> None:
         await progress.wait(left)
 
 
-async def _capped(runtime: Runtime, scope: ContextScope, agent: Agent) -> str:
+async def _capped(runtime: Runtime, scope: Scope, agent: Agent) -> Briefing:
     most = agent.context_size
     while True:
         with runtime.cpu.query():
-            text = await build_context(runtime.store.read, scope, runtime.settings)
-        size = agent.size_of(text)
+            briefing = await build_briefing(runtime.store.read, scope, runtime.settings)
+        size = agent.size_of(briefing.text)
         if size <= most:
-            return text
-        budget = min(scope.budget, len(text) // CHARS_PER_TOKEN) * most * 9 // (size * 10)
+            return briefing
+        budget = min(scope.budget, len(briefing.text) // CHARS_PER_TOKEN) * most * 9 // (size * 10)
         scope = replace(scope, budget=budget)

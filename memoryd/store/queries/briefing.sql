@@ -1,7 +1,8 @@
 -- name: ranked
 -- The concatenation keeps the planner on the index that has this order.
 SELECT * FROM memories
-WHERE project_id = :project_id AND type = :type AND at <= :until AND doubted = 0 AND (
+WHERE project_id = :project_id AND type = :type AND at <= :until AND doubted = 0
+    AND note_kind IS NULL AND (
     state || '' IN ('active', 'fading')
     OR (:past = 1 AND closed_at IS NULL AND state || '' = 'archived')
     OR (:past = 1 AND (SELECT s.at FROM memories s WHERE s.id = memories.superseded_by) > :until)
@@ -55,15 +56,17 @@ SELECT * FROM (
 -- name: naming
 SELECT * FROM memories
 WHERE project_id IN (:projects) AND type IN ('decision', 'error')
-    AND state || '' IN ('active', 'fading') AND doubted = 0 AND replace(text, :name, '') <> text
+    AND state || '' IN ('active', 'fading') AND doubted = 0
+    AND replace(text || paths, :name, '') <> text || paths
 ORDER BY pinned DESC, importance DESC, at DESC LIMIT :limit;
 
--- name: spoken_for
-SELECT DISTINCT s.turn_id FROM memory_sources s
-JOIN memories m ON m.id = s.memory_id JOIN turns t ON t.id = s.turn_id
-WHERE s.turn_id IN (:turns) AND (m.doubted = 1 OR m.state = 'hidden' OR (
-    t.role = 'user' AND m.state <> 'suggested' AND (m.state <> 'archived' OR m.closed_at IS NULL)
-));
+-- name: settled_keys
+-- Those of memories that were forgotten, or are anything but a suggestion.
+SELECT k.source_id FROM memory_keys k LEFT JOIN memories m ON m.id = k.memory_id
+WHERE k.project_id IN (:projects) AND k.source_id IN (:keys) AND (
+    m.id IS NULL OR m.doubted = 1
+    OR NOT (m.state = 'suggested' OR (m.state = 'archived' AND m.closed_at IS NOT NULL))
+);
 
 -- name: first_prompts
 SELECT * FROM turns WHERE session_id = :session_id AND role = 'user' AND at <= :until

@@ -39,8 +39,8 @@ END
 WHERE id = :id AND revision = :revision AND settled_to <= :settled_to RETURNING id;
 
 -- name: save
-INSERT INTO handoffs (session_id, ended_at, branch, final, by_model, notes, files)
-VALUES (:session_id, :ended_at, :branch, :final, :by_model, :notes, :files);
+INSERT INTO handoffs (session_id, ended_at, branch, final, title, quotes, proofs, commands, files)
+VALUES (:session_id, :ended_at, :branch, :final, :title, :quotes, :proofs, :commands, :files);
 
 -- name: remove
 DELETE FROM handoffs WHERE session_id IN (:sessions);

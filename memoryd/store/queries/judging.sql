@@ -21,18 +21,6 @@ WHERE c.judged = 0 AND c.memory_id > c.other_id
     )
 ORDER BY m.at DESC, m.id DESC;
 
--- name: handoffs
-SELECT id, project_id, at FROM (
-    SELECT s.id, s.project_id, s.handoff_due, h.ended_at AS at, h.final, h.judged,
-        row_number() OVER (PARTITION BY s.project_id ORDER BY h.ended_at DESC, s.id DESC) AS age
-    FROM handoffs h JOIN sessions s ON s.id = h.session_id
-) ranked
-WHERE age <= :newest AND final = 1 AND handoff_due IS NULL AND judged IN (:outcomes) AND NOT EXISTS (
-    SELECT 1 FROM failures
-    WHERE worker = 'judging' AND kind = 'session' AND item_id = ranked.id AND set_aside = 1
-)
-ORDER BY at DESC, id DESC;
-
 -- name: pairs
 SELECT memory_id, other_id FROM conflicts
 WHERE memory_id IN (:ids) AND memory_id > other_id AND judged = 0 ORDER BY memory_id DESC, other_id;
@@ -55,12 +43,6 @@ SELECT * FROM turns WHERE id IN (
 )
 ORDER BY id;
 
--- name: story
-SELECT * FROM turns
-WHERE session_id = :id AND withdrawn = 0 AND author <> 'harness' AND declined = 0
-    AND (form = 'message' OR failed = 1)
-ORDER BY id DESC LIMIT :limit;
-
 -- name: is_refused
 SELECT 1 AS found FROM memory_keys k LEFT JOIN memories m ON m.id = k.memory_id
 WHERE k.project_id = :project_id AND k.source_id LIKE :pattern
@@ -72,9 +54,3 @@ UPDATE memories SET judged = 1 WHERE id = :id;
 
 -- name: note_conflict
 UPDATE conflicts SET judged = 1 WHERE memory_id = :id AND other_id = :other RETURNING memory_id;
-
--- name: note_handoff
-UPDATE handoffs SET judged = :outcome WHERE session_id = :id;
-
--- name: set_fallback
-UPDATE memories SET fallback = :fallback WHERE id IN (:ids) AND reflection_kind = 'derive';

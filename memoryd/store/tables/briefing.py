@@ -61,9 +61,10 @@ class Briefing(Table):
         scope = {"projects": projects, "name": name, "limit": limit}
         return await self._records(Memory, "briefing.naming", **scope)
 
-    async def spoken_for(self, turns: Sequence[int]) -> set[int]:
-        """The prompts that a memory stands for, and the turns of memories that were rejected."""
-        return set(await self._column("turn_id", "briefing.spoken_for", turns=turns))
+    async def settled_keys(self, projects: Sequence[int], keys: Sequence[str]) -> set[str]:
+        """Those of the keys under which a memory was stored that is no mere suggestion."""
+        scope = {"projects": projects, "keys": keys}
+        return set(await self._column("source_id", "briefing.settled_keys", **scope))
 
     async def first_prompts(self, session_id: int, limit: int, until: float) -> list[Turn]:
         scope = {"session_id": session_id, "limit": limit, "until": until}

@@ -4,13 +4,15 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from memoryd.schemas.records import Handoff, Note, Session
+from memoryd.schemas.records import Command, Handoff, Proof, Quote, Session
 from memoryd.store.sql import Row, Table, as_parameters, in_projects
 
 # Turns come in bursts, so a handoff waits for more, and a long task is not read at every call.
 FIRST_AFTER_SECONDS = 2
 AGAIN_AFTER_SECONDS = 20
+_LISTS = ("quotes", "proofs", "commands", "files")
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,8 +73,8 @@ class Handoffs(Table):
     async def save(self, handoff: Handoff) -> None:
         """Store it in place of the session's last. One with nothing in it is not kept."""
         await self._db.run("handoffs.remove", sessions=[handoff.session_id])
-        if handoff.notes:
-            encoded = {"notes": _encode(handoff.notes), "files": _encode(handoff.files)}
+        if handoff.quotes or handoff.proofs or handoff.commands:
+            encoded = {name: _encode(getattr(handoff, name)) for name in _LISTS}
             await self._db.run("handoffs.save", **as_parameters(handoff) | encoded)
 
     async def restart(self, sessions: Sequence[int]) -> None:
@@ -95,10 +97,19 @@ def _encode(value: object) -> str:
 
 
 def _decode(row: Row) -> Handoff:
-    notes = tuple(
-        Note(kind, text, at, score, tuple(turns), key)
-        for kind, text, at, score, turns, key in json.loads(row["notes"])
+    quotes, proofs, commands, files = (json.loads(row[name]) for name in _LISTS)
+    return Handoff(
+        session_id=row["session_id"],
+        ended_at=row["ended_at"],
+        branch=row["branch"],
+        title=row["title"],
+        quotes=tuple(Quote(*_fields(each)) for each in quotes),
+        proofs=tuple(Proof(*_fields(each)) for each in proofs),
+        commands=tuple(Command(*_fields(each)) for each in commands),
+        files=tuple(files),
+        final=bool(row["final"]),
     )
-    files, final, by_model = tuple(json.loads(row["files"])), row["final"], row["by_model"]
-    place = (row["session_id"], row["ended_at"], row["branch"])
-    return Handoff(*place, notes, files, bool(final), bool(by_model))
+
+
+def _fields(values: list[object]) -> list[Any]:
+    return [tuple(value) if isinstance(value, list) else value for value in values]

@@ -2,21 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 
 from memoryd.schemas.records import Turn
 from memoryd.store.sql import Table
-
-# A briefing tells of few sessions, so the rest of a long history is not worth paying for.
-NEWEST_HANDOFFS = 20
-
-
-class Asked(IntEnum):
-    """The values of `handoffs.judged`."""
-
-    NOT_YET = 0
-    ANSWERED = 1
-    UNREACHABLE = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +24,6 @@ class Judging(Table):
         """The later memory of each pair."""
         return await self._records(Waiting, "judging.conflicts")
 
-    async def handoffs(self, *outcomes: Asked) -> list[Waiting]:
-        scope = {"outcomes": list(map(int, outcomes)), "newest": NEWEST_HANDOFFS}
-        return await self._records(Waiting, "judging.handoffs", **scope)
-
     async def pairs(self, ids: Sequence[int]) -> list[tuple[int, int]]:
         rows = await self._db.run("judging.pairs", ids=ids)
         return [(row["memory_id"], row["other_id"]) for row in rows]
@@ -48,10 +32,6 @@ class Judging(Table):
         """The prompt that a suggestion came from, and the agent's reply."""
         turns = await self._records(Turn, "judging.exchange", id=memory_id)
         return next(iter(turns), None), next((t for t in turns if t.role == "assistant"), None)
-
-    async def story(self, session_id: int, limit: int) -> list[Turn]:
-        """A session's last messages and failures, in order."""
-        return (await self._records(Turn, "judging.story", id=session_id, limit=limit))[::-1]
 
     async def is_refused(self, project_id: int, turn_id: int) -> bool:
         """Whether something drawn from this turn was since forgotten, dismissed or closed."""
@@ -64,10 +44,3 @@ class Judging(Table):
     async def note_conflict(self, memory_id: int, other: int) -> bool:
         """False if the two are no longer linked."""
         return bool(await self._db.run("judging.note_conflict", id=memory_id, other=other))
-
-    async def note_handoff(self, session_id: int, outcome: Asked) -> None:
-        await self._db.run("judging.note_handoff", id=session_id, outcome=int(outcome))
-
-    async def set_fallback(self, ids: Sequence[int], *, fallback: bool) -> None:
-        """Mark the open work among these as written without the model, or no longer so."""
-        await self._db.run("judging.set_fallback", ids=ids, fallback=fallback)

@@ -21,6 +21,11 @@ def hashes(normal: str, signature: str) -> dict[str, int]:
     return {"normal_hash": digest(normal), "signature_hash": digest(signature)}
 
 
+def harvest_key(turn_id: int, kind: str, text: str) -> str:
+    """With this, a session that is read again neither repeats a memory nor revives one."""
+    return f"t{turn_id}:{kind}:{digest(text):x}"
+
+
 class Memories(ItemTable):
     async def add(
         self,

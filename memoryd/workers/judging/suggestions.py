@@ -9,9 +9,9 @@ from memoryd.reading.typed import typed_sentences
 from memoryd.schemas.events import MemoryStored
 from memoryd.schemas.records import Memory, Ref, Turn
 from memoryd.store.tables import Tables
+from memoryd.store.tables.memories import harvest_key
 from memoryd.store.tables.projects import GLOBAL_ID
 from memoryd.workers import adoption
-from memoryd.workers.harvest import harvest_key
 from memoryd.workers.worker import Resources
 
 # A wording that has this share of the sentence's words stands for it.

@@ -1,11 +1,10 @@
-"""Judging: has the chat model judge suggestions and conflicts, and rewrite final handoffs."""
+"""Judging: has the chat model judge suggestions and conflicts."""
 
 from memoryd.models.completion import ChatError
 from memoryd.schemas.events import HandoffWritten, MemorySettled
 from memoryd.schemas.records import Item
-from memoryd.store.tables.judging import Asked, Waiting
+from memoryd.store.tables.judging import Waiting
 from memoryd.workers.judging.conflicts import judge_conflicts
-from memoryd.workers.judging.handoffs import note_unreachable, rewrite_handoff
 from memoryd.workers.judging.suggestions import judge_suggestions
 from memoryd.workers.worker import Lane, Resources, Worker
 
@@ -38,40 +37,29 @@ class JudgingWorker(Worker):
 
     async def take(self, lane: Lane) -> list[Item]:
         """The newest item, with others of its kind. A batch never mixes projects."""
-        if not self.enabled:
+        if not self.enabled or self.blocked:
             return []
-        if self.blocked:  # Open work is marked as a fallback, until the model answers.
-            unasked = await self._resources.store.read.judging.handoffs(Asked.NOT_YET)
-            return [Item("session", each.id) for each in unasked[:1]]
-        suggestions, conflicts, handoffs = await self._queues()
+        suggestions, conflicts = await self._queues()
         if len(suggestions) < BATCH and await self._more_may_come():
             suggestions = []
-        if not (heads := [queue for queue in (suggestions, conflicts, handoffs) if queue]):
+        if not (heads := [queue for queue in (suggestions, conflicts) if queue]):
             return []
         queue = max(heads, key=lambda queue: queue[0].at)
-        if queue is handoffs:
-            return [Item("session", queue[0].id)]
         ids = [each.id for each in queue if each.project_id == queue[0].project_id][:BATCH]
         return [Item("memory" if queue is suggestions else "conflict", n) for n in ids]
 
     async def work(self, items: list[Item]) -> None:
         resources, kind, ids = self._resources, items[0].kind, [item.id for item in items]
         if self.blocked:
-            if kind == "session":
-                await note_unreachable(resources, ids[0])
             return
         try:
-            if kind == "session":
-                await rewrite_handoff(resources, ids[0])
-            else:
-                await (judge_suggestions if kind == "memory" else judge_conflicts)(resources, ids)
+            await (judge_suggestions if kind == "memory" else judge_conflicts)(resources, ids)
         except ChatError:  # No fault of the items. The observer has logged it.
             self._failed_at = resources.clock()
 
     async def _queues(self) -> list[list[Waiting]]:
         judging = self._resources.store.read.judging
-        handoffs = await judging.handoffs(Asked.NOT_YET, Asked.UNREACHABLE)
-        return [await judging.suggestions(), await judging.conflicts(), handoffs]
+        return [await judging.suggestions(), await judging.conflicts()]
 
     async def _more_may_come(self) -> bool:
         """Each call pays for its instructions, so a small batch waits for learning to finish."""

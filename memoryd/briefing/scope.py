@@ -1,19 +1,22 @@
-"""Whom a context is for, and as of when."""
+"""Whom a briefing is for, and as of when."""
 
 from dataclasses import dataclass
+from datetime import tzinfo
 
-from memoryd.recall.briefing.page import Cited
-from memoryd.schemas.records import DAY, Session
+from memoryd.schemas.records import Ref, Session
+from memoryd.text.times import end_of_day
 
 
 @dataclass(frozen=True)
-class ContextScope:
+class Scope:
     projects: tuple[int, ...]
     """The project, and then `global`."""
     session: Session | None
     budget: int
     when: float
     in_the_past: bool = False
+    zone: tzinfo | None = None
+    """The reader's. None is this machine's."""
     distillations: int | None = None
     """The most to draw on. With a limit, only the turns that none stands for yet are read."""
     raw_tokens: int = 300_000
@@ -22,17 +25,22 @@ class ContextScope:
     """The only projects in which to look for the session's subagents."""
     subagent: bool = False
     """A subagent has its own task, and needs only the rules, commands and traps."""
-    known: tuple[Cited, ...] = ()
-    """What the reader has already been given."""
+    known: frozenset[Ref] = frozenset()
+    """The sources of what the reader has already been given."""
     written: frozenset[str] = frozenset()
     """The lines of the block of rules that the reader loads from a file."""
     resumed: int | None = None
     """The reader's own session, whose past it can see."""
 
     @property
+    def own(self) -> int | None:
+        """The id of the reader's session, if it has a past."""
+        return self.session.id if self.session else self.resumed
+
+    @property
     def end_of_day(self) -> float:
         """Ages are counted to here, so that the same store and day give the same bytes."""
-        return (self.when // DAY + 1) * DAY - 0.001
+        return end_of_day(self.when, self.zone)
 
     @property
     def until(self) -> float:

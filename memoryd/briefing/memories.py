@@ -1,14 +1,13 @@
-"""Which memories a context volunteers, and in what order."""
+"""Which memories a briefing volunteers, and in what order."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from memoryd.distill.handoff.hindsight import Said
-from memoryd.recall.briefing.page import memory_line
-from memoryd.schemas.records import DAY, Memory
-from memoryd.schemas.settings import DecaySettings, ReflectionSettings
+from memoryd.briefing.choosing import Said
+from memoryd.briefing.page import Entry, memory_line
+from memoryd.schemas.records import Memory
+from memoryd.schemas.settings import DecaySettings
 from memoryd.store.tables import Tables
 
 MOST_RIVALS = 6
@@ -28,7 +27,7 @@ async def in_use(
 def without_repeats(memories: Sequence[Memory]) -> list[Memory]:
     """Two sessions may find the same thing. What someone chose to remember is never left out."""
     said = Said()
-    return [m for m in memories if m.source != "distillation" or m.pinned or said.is_news(m.text)]
+    return [m for m in memories if m.writer != "memoryd" or m.pinned or said.is_news(m.text)]
 
 
 async def rivals_of(
@@ -58,33 +57,20 @@ async def rivals_of(
     return groups
 
 
-def entries(memories: Sequence[Memory], rivals: dict[int, list[Memory]]) -> list[str]:
+def entries(memories: Sequence[Memory], rivals: dict[int, list[Memory]]) -> list[Entry]:
     """A line for each memory. Those that may conflict make one entry, so none is given alone."""
-    found, given = [], set[int]()
+    found: list[Entry] = []
+    given = set[int]()
     for memory in memories:
+        if memory.id in given:
+            continue
         group = rivals.get(memory.id, [memory])
-        if memory.reflection_kind == "inherit":  # What is not a rule must not be listed as one.
-            group = [other for other in group if other.reflection_kind == "inherit"]
-        if memory.id not in given:
-            newest, *older = group
-            remark = f"older than m{newest.id}, which may conflict"
-            lines = [memory_line(m, remark) for m in older if m.id not in given]
-            found.append(
-                "\n".join([memory_line(newest)] * (newest.id not in given or not lines) + lines)
-            )
-            given.update(other.id for other in group)
+        if memory.kind == "rule":  # What is not a rule must not be listed as one.
+            group = [other for other in group if other.kind == "rule"]
+        newest, *older = group
+        remark = f"older than m{newest.id}, which may conflict"
+        found.append(
+            [memory_line(newest), *(memory_line(m, remark) for m in older if m.id not in given)]
+        )
+        given.update(other.id for other in group)
     return found
-
-
-def weigh_focus(
-    derived: Sequence[Memory], restated: Sequence[Memory], now: float, settings: ReflectionSettings
-) -> dict[int, float]:
-    """The weight of each piece of open work. Each time that it was said adds to it."""
-    weights: dict[int, float] = defaultdict(float)
-    for row in (*derived, *(duplicate for duplicate in restated if duplicate.at <= now)):
-        base = settings.fallback_weight if row.fallback else 1
-        age_days = 0 if row.pinned else max(now - row.at, 0) / DAY
-        exponent = settings.steepness * (age_days - settings.midpoint_days)
-        # Beyond 700, exp overflows.
-        weights[row.duplicate_of or row.id] += base / (1 + math.exp(min(exponent, 700)))
-    return weights

@@ -1,26 +1,21 @@
-"""What is added during the work: for a prompt, a file about to be edited, or a failed command."""
+"""Hints during the work: for a prompt, a file about to be edited, or a failed command."""
 
 import asyncio
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from memoryd.agents import tool_named
-from memoryd.distill.extractors.findings import describes, errors_of, names_file
-from memoryd.distill.worklog.tools import edited_paths
-from memoryd.recall.briefing.memories import entries, rivals_of, without_repeats
-from memoryd.recall.briefing.page import Cited, line
-from memoryd.recall.briefing.quotes import (
-    Intent,
-    Quote,
-    Topic,
-    best_quotes,
-    intent_of,
-    is_news,
-    wants_their_words,
-)
+from memoryd.briefing.choosing import Said
+from memoryd.briefing.hints import Topic, bearing_on, describes, errors_of, is_about_file
+from memoryd.briefing.memories import entries, rivals_of, without_repeats
+from memoryd.briefing.page import Briefing, Line, listing, memory_line
+from memoryd.briefing.recent import without_ruled_out
+from memoryd.briefing.sessions import quotation_line
+from memoryd.capture.formats.values import call_text
+from memoryd.reading.calls import read_call
+from memoryd.reading.paths import file_name
 from memoryd.recall.corrections import find_corrections
 from memoryd.recall.query import Query
 from memoryd.recall.questions import is_routine
@@ -33,9 +28,7 @@ from memoryd.service.grants import Grant
 from memoryd.service.lookup import visible_from
 from memoryd.service.runtime import Runtime
 from memoryd.store.search import Flags, Probe
-from memoryd.store.tables import Tables
 from memoryd.text.harness import strip_harness
-from memoryd.text.quoting import defuse, wrap
 from memoryd.text.terms import query_terms
 from memoryd.workers.adoption import embedding
 
@@ -45,9 +38,6 @@ MOST_FOR_A_FILE = 3
 MOST_FIXES = 2
 POOL = 80
 CANDIDATES = 20
-TURNS_READ = 10
-REPLIES_TRACED = 3
-HANDOFFS_READ = 16
 LONGEST_QUERY = 2000
 LEAST_RELEVANCE = 0.25
 # The hook gives up after 0.7 s.
@@ -64,23 +54,20 @@ class Reader:
     project: ProjectRef
     session: Session | None
     """None until it has a turn."""
-    known: Sequence[Cited]
-    """What it has been given and can still see."""
-
-    def has(self, ref: Ref) -> bool:
-        return any(cited.ref == ref for cited in self.known)
+    known: frozenset[Ref] = frozenset()
+    """The sources of what it has been given and can still see."""
 
 
-async def for_prompt(runtime: Runtime, grant: Grant, reader: Reader, prompt: str) -> str:
+async def for_prompt(runtime: Runtime, grant: Grant, reader: Reader, prompt: str) -> Briefing:
     """What earlier sessions said about it. For most prompts that is nothing."""
     query = _as_query(runtime, strip_harness(prompt, "user"))
     if is_routine(query) or not (projects := await visible_from(runtime, grant, reader.project)):
-        return ""
+        return Briefing()
     tables, own = runtime.store.read, reader.session
     with runtime.cpu.query():
         evidence = await _search(runtime, projects, query, _SAID)
         if not len(pool := evidence.pool):
-            return ""
+            return Briefing()
         unseen = np.ones(len(pool), bool)
         if own:
             unseen = (pool.sessions != own.id) | (
@@ -91,33 +78,35 @@ async def for_prompt(runtime: Runtime, grant: Grant, reader: Reader, prompt: str
         # The best few are chosen first, or asking again would bring ever weaker ones.
         memories = without_repeats(found)[:MOST_FOR_A_PROMPT]
         lines = await _memory_lines(runtime, reader, memories)
-        most = MOST_FOR_A_PROMPT if intent_of(query) is Intent.PAST else MOST_UNASKED
+        most = MOST_FOR_A_PROMPT if query.rstrip().endswith(("?", "？")) else MOST_UNASKED
         if (room := most - len(memories)) > 0:
             turns = _best(evidence, unseen & evidence.in_turn)
-            quotes = await _quotes(runtime, reader, projects, evidence, turns)
-            lines += await _quote_lines(runtime, reader, projects, quotes, memories, room)
-    return _listing("From earlier sessions, on this subject:", lines)
+            said = Said(memory.text for memory in memories)
+            quoted = await _quotations(runtime, projects, evidence, turns)
+            best = [each for each in quoted if said.is_news(each.text)][:room]
+            lines += [each for each in best if each.ref not in reader.known]
+    return listing("From earlier sessions, on this subject:", lines)
 
 
-async def for_file(runtime: Runtime, grant: Grant, reader: Reader, event: HookEvent) -> str:
+async def for_file(runtime: Runtime, grant: Grant, reader: Reader, event: HookEvent) -> Briefing:
     """The decisions and traps of the files that a call is about to edit."""
     paths = _paths_of(event)[:MOST_FOR_A_FILE]
     projects = await visible_from(runtime, grant, reader.project) if paths else None
     found = []
     for path in paths if projects else ():
-        name = path.replace("\\", "/").rpartition("/")[2]
+        name = file_name(path)
         naming = await runtime.store.read.briefing.naming(projects or (), name, CANDIDATES)
         own = reader.session.id if reader.session else 0
-        found += [m for m in naming if names_file(m.text, path) and m.session_id != own]
+        found += [m for m in naming if is_about_file(m, path) and m.session_id != own]
     lines = await _memory_lines(runtime, reader, without_repeats(found)[:MOST_FOR_A_FILE])
-    return _listing("From earlier work on this file:", lines)
+    return listing("From earlier work on this file:", lines)
 
 
-async def for_failure(runtime: Runtime, grant: Grant, reader: Reader, event: HookEvent) -> str:
+async def for_failure(runtime: Runtime, grant: Grant, reader: Reader, event: HookEvent) -> Briefing:
     """A fix is given each time that its error appears, since it was evidently not heeded."""
     errors = await runtime.cpu.run(lambda: errors_of(_command_output(event)))
     if not errors or not (projects := await visible_from(runtime, grant, reader.project)):
-        return ""
+        return Briefing()
     # A fix is matched by the error's words, so no model is needed to find it.
     terms = query_terms(_as_query(runtime, "\n".join(errors)))
     pool = await runtime.store.search(
@@ -125,7 +114,7 @@ async def for_failure(runtime: Runtime, grant: Grant, reader: Reader, event: Hoo
     )
     ids = pool.item_ids[np.lexsort((-pool.at, -(pool.matches @ pool.idf)))].tolist()
     solved = [m for m in await _trusted(runtime, ids) if describes(m.text, errors)]
-    return _listing("This error was met before:", entries(solved[:MOST_FIXES], {}))
+    return listing("This error was met before:", [memory_line(m) for m in solved[:MOST_FIXES]])
 
 
 async def _search(
@@ -160,72 +149,31 @@ async def _trusted(runtime: Runtime, found: Iterable[int]) -> list[Memory]:
     return sorted((m for m in live if not m.doubted), key=lambda memory: ids.index(memory.id))
 
 
-async def _memory_lines(runtime: Runtime, reader: Reader, memories: list[Memory]) -> list[str]:
-    new = [memory for memory in memories if not reader.has(Ref("memory", memory.id))]
-    return entries(new, await rivals_of(runtime.store.read, new))
+async def _memory_lines(runtime: Runtime, reader: Reader, memories: list[Memory]) -> list[Line]:
+    new = [memory for memory in memories if Ref("memory", memory.id) not in reader.known]
+    found = entries(new, await rivals_of(runtime.store.read, new))
+    return list(dict.fromkeys(line for entry in found for line in entry))
 
 
-async def _quotes(
-    runtime: Runtime,
-    reader: Reader,
-    projects: tuple[int, ...],
-    evidence: Evidence,
-    found: dict[int, float],
-) -> list[Quote]:
+async def _quotations(
+    runtime: Runtime, projects: tuple[int, ...], evidence: Evidence, found: dict[int, float]
+) -> list[Line]:
     tables, query, pool = runtime.store.read, evidence.query, evidence.pool
-    turns = await _quotable(tables, [n for n in found if found[n] >= LEAST_RELEVANCE])
-    handoffs = []
-    if intent_of(query.text) is not Intent.WORK:
-        own = reader.session.id if reader.session else 0
-        newest = await tables.handoffs.newest(projects[0], HANDOFFS_READ)
-        handoffs = [handoff for handoff in newest if handoff.session_id != own]
+    turns = {turn: score for turn, score in found.items() if score >= LEAST_RELEVANCE}
+    sessions = await tables.sessions.of_turns(list(turns)) if turns else []
+    handoffs = await tables.handoffs.get([session.id for session in sessions])
+    handoffs = await without_ruled_out(tables, projects, handoffs)
+    if not (quotes := [q for handoff in handoffs for q in handoff.quotes if q.turn in turns]):
+        return []
     embed, vector = embedding(runtime), pool.vector
     topic = Topic(
         query.text,
         dict(zip(query.terms, pool.idf.tolist(), strict=True)),
         None if embed is None or vector is None else lambda text: float(vector @ embed(text)),
     )
-    messages = [(turn, found[turn.id]) for turn in turns]
-    if wants_their_words(query.text):  # A reply often names what its prompt only pointed at.
-        for reply in [turn for turn in turns if turn.role != "user"][:REPLIES_TRACED]:
-            prompts = await tables.briefing.last_prompts(reply.session_id, 1, reply.at)
-            messages += [(prompt, found[reply.id]) for prompt in prompts]
-    quotes = await asyncio.to_thread(best_quotes, topic, messages, handoffs)
-    if not (ids := [quote.turn_id for quote in quotes]):
-        return []
-    barred = {*await tables.accesses.doubted_turns(ids), *await tables.briefing.spoken_for(ids)}
-    return [quote for quote in quotes if quote.turn_id not in barred]
-
-
-async def _quotable(tables: Tables, ids: list[int]) -> list[Turn]:
-    """The first few that are messages of top-level sessions."""
-    if not ids:
-        return []
-    turns = [turn for turn in await tables.turns.get(ids) if not turn.withdrawn]
-    sessions = await tables.sessions.get([turn.session_id for turn in turns])
-    top_level = {session.id for session in sessions if not session.parent}
-    turns = sorted((t for t in turns if t.session_id in top_level), key=lambda t: ids.index(t.id))
-    return turns[:TURNS_READ]
-
-
-async def _quote_lines(
-    runtime: Runtime,
-    reader: Reader,
-    projects: tuple[int, ...],
-    quotes: list[Quote],
-    memories: list[Memory],
-    room: int,
-) -> list[str]:
-    """A turn that the reader has one line of may still have another to give."""
-    chosen: list[Quote] = []
-    for quote in quotes:
-        if is_news(quote.text, [*(m.text for m in memories), *(q.text for q in chosen)]):
-            chosen.append(quote)
-    known = [cited.text for cited in reader.known]
-    if not (chosen := [quote for quote in chosen[:room] if is_news(quote.text, known)]):
-        return []
-    corrections = await find_corrections(runtime.store.read, projects, math.inf)
-    return [corrections.mark(line(q.text, Ref("turn", q.turn_id), q.at)) for q in chosen]
+    lines = map(quotation_line, await asyncio.to_thread(bearing_on, topic, quotes, turns))
+    corrections = await find_corrections(tables, projects, math.inf)
+    return [line._replace(text=corrections.mark(line.text)) for line in lines]
 
 
 def _as_query(runtime: Runtime, text: str) -> str:
@@ -233,17 +181,9 @@ def _as_query(runtime: Runtime, text: str) -> str:
     return fitting[: runtime.settings.limits.query_bytes].decode(errors="ignore")
 
 
-def _listing(heading: str, lines: list[str]) -> str:
-    return wrap(defuse("\n".join([heading, *lines]))) if lines else ""
-
-
-def _paths_of(event: HookEvent) -> list[str]:
-    given = event.tool_input
-    if isinstance(given, dict):
-        tool = tool_named(event.tool_name)
-        values = [tool.value("path", given) if tool else None, *given.values()]
-        given = "\n".join(value for value in values if isinstance(value, str))
-    return edited_paths(event.tool_name, given) if isinstance(given, str) else []
+def _paths_of(event: HookEvent) -> tuple[str, ...]:
+    text = call_text(event.tool_input)
+    return read_call(Turn(0, 0, "", "tool", "call", text, 0, tool=event.tool_name)).paths
 
 
 def _command_output(event: HookEvent) -> str:

@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Sequence
 
+from memoryd.briefing.scope import Scope
+from memoryd.distill.handoff import best_quotations
 from memoryd.distill.worklog import write_history
-from memoryd.distill.worklog.statements import shorten, word_count
+from memoryd.reading.sentences import shorten, word_count
 from memoryd.reading.typed import typed_sentences
-from memoryd.recall.briefing.quotes import Intent, intent_of
-from memoryd.recall.briefing.scope import ContextScope
 from memoryd.schemas.records import Distillation, Handoff, Session, Turn
 from memoryd.store.tables import Tables
 from memoryd.text.tokens import CHARS_PER_TOKEN
@@ -21,7 +21,7 @@ _REQUEST_CHARS = 240
 
 
 async def session_history(
-    tables: Tables, session: Session, handoff: Handoff | None, scope: ContextScope, budget: int
+    tables: Tables, session: Session, handoff: Handoff | None, scope: Scope, budget: int
 ) -> list[str]:
     """The lines of the history, in at most `budget` tokens."""
     first = await tables.briefing.first_prompts(session.id, _PROMPTS_READ, scope.until)
@@ -45,7 +45,7 @@ async def session_history(
     turns = await tables.turns.newest(family, scope.raw_tokens, scope.until)
     if scope.distillations:
         turns = [turn for turn in turns if turn.id > session.distilled_to]
-    log = await asyncio.to_thread(write_history, distillations, turns, budget)
+    log = await asyncio.to_thread(write_history, distillations, turns, budget, scope.zone)
     return [*opening, *log.split("\n")]
 
 
@@ -53,15 +53,17 @@ def _goal_and_state(
     first: Sequence[Turn], last: Sequence[Turn], handoff: Handoff | None
 ) -> list[str]:
     # A session may open with a question about earlier work, before it is given its task.
-    goals = sorted(_requests(first), key=lambda request: intent_of(request[1]) is Intent.PAST)
+    goals = sorted(_requests(first), key=lambda request: request[1].endswith(("?", "？")))
     requests = dict([*goals[:1], *_requests(last)[-1:]])
     labels = ("Goal", "Latest request")
     lines = [f"{a}: {text} (t{n})" for a, (n, text) in zip(labels, requests.items(), strict=False)]
     if handoff:
-        done = sorted(handoff.of_kind("outcome"), key=lambda note: note.turns)[-1:]
-        done += handoff.of_kind("commit")[-1:] + handoff.of_kind("left")
-        labelled = {"outcome": "Last done", "commit": "Last commit", "left": "Open"}
-        lines += [f"{labelled[note.kind]}: {note.text} (t{note.turns[-1]})" for note in done]
+        reports = [quote for quote in handoff.quotes if quote.speaker == "agent"]
+        last_report = [quote for quote in reports if quote.turn == reports[-1].turn]
+        said = best_quotations(last_report, _REQUEST_CHARS)
+        lines += [f'Last said: "{each.text}" (t{each.first.turn})' for each in said]
+        lines += [f"Last commit: {p.text} (t{p.turns[-1]})" for p in handoff.proved("commit")[-1:]]
+        lines += [f"Open: {p.text} (t{p.turns[-1]})" for p in handoff.proved("failing", "plan")]
     return lines
 
 

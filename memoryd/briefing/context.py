@@ -1,0 +1,204 @@
+"""The briefing: a project's notes, and then quotations of what no writer has covered.
+
+Every read has a limit, so that it costs the same however much is stored. It calls no model.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from memoryd.briefing.choosing import Said
+from memoryd.briefing.history import session_history
+from memoryd.briefing.memories import entries, in_use, rivals_of, without_repeats
+from memoryd.briefing.open_work import faded_line, loose_ends, note_line, open_work, to_dos
+from memoryd.briefing.page import (
+    COMMANDS,
+    DECISIONS,
+    FILES,
+    HISTORY,
+    LONGEST_MEMORY,
+    MEMORIES,
+    OPEN_WORK,
+    REMARKS,
+    RULES,
+    TRAPS,
+    Briefing,
+    Entry,
+    Line,
+    Page,
+    line,
+    memory_line,
+)
+from memoryd.briefing.recent import Recent, as_of, recent_sessions
+from memoryd.briefing.scope import Scope
+from memoryd.briefing.sessions import Story
+from memoryd.distill.commands import PURPOSES, standing_commands
+from memoryd.distill.handoff import told_command
+from memoryd.recall.corrections import Corrections, find_corrections
+from memoryd.schemas.records import Memory, NoteKind, Ref, Session
+from memoryd.schemas.settings import Settings
+from memoryd.store.tables import Tables
+from memoryd.text.rules_block import as_item
+from memoryd.text.tokens import CHARS_PER_TOKEN
+
+RULES_READ = 150
+DONE_READ = 60
+MOST_OF_A_KIND = 8
+MOST_COMMANDS = 5
+MOST_CURES = 4
+MOST_REMARKS = 3
+# How likely a suggestion must be to last, to be quoted unasked.
+LEAST_REMARK = 0.55
+# The most of the page that each block takes before the sessions have had theirs.
+SHARES = {MEMORIES: 0.25, DECISIONS: 0.27, TRAPS: 0.17, COMMANDS: 0.1, FILES: 0.06}
+OPEN_WORK_SHARE = 0.22
+PROOFS_SHARE = 0.14
+# What notes of finished work take of it, when a later session is still to be quoted.
+DONE_SHARE = 0.25
+# A session's own history is what its reader needs most, so beside it the other blocks shrink.
+BESIDE_HISTORY = 0.35
+_LEAST_LINE = 100  # A short sentence, with its id and date.
+_COUNT_CHARS = 80
+_MARKS_CHARS = 150
+_VERBS = dict(zip(PURPOSES, ("Test", "Check", "Build", "Run"), strict=True))
+
+
+async def build_briefing(tables: Tables, scope: Scope, settings: Settings) -> Briefing:
+    if not scope.projects:
+        return Briefing()
+    page = Page(scope.budget, scope.zone, scope.known)
+    recent = await recent_sessions(tables, scope)
+    rules = await tables.briefing.reflections(scope.projects, "inherit", scope.until, RULES_READ)
+    rules = [rule for rule in rules if as_item(rule.text) not in scope.written]
+    kept = await _memories(tables, scope, settings)
+    rivals = await rivals_of(
+        tables, [*rules, *(m for ms in kept.values() for m in ms)], scope.until
+    )
+    blocks = {tag: entries(memories, rivals) for tag, memories in kept.items()}
+    blocks[COMMANDS] = _commands(await _notes(tables, scope, "command"), recent)
+    blocks[FILES] = entries(await _notes(tables, scope, "file"), {})
+
+    await _add_rules(tables, page, entries(rules, rivals), scope, 0.3 if scope.session else 0.5)
+    if scope.subagent:
+        page.add(COMMANDS, blocks[COMMANDS])
+        page.add(TRAPS, blocks[TRAPS])
+        return page.render()
+
+    others = [each for each in recent if each.session.id != scope.own]
+    corrections = await find_corrections(tables, scope.projects, scope.until)
+    scale = BESIDE_HISTORY if scope.session else 1
+    notes, faded = await open_work(tables, scope, settings.reflection, others)
+    lines = _marked([*map(note_line, notes), *loose_ends(others)], corrections)
+    if more := faded + page.add(OPEN_WORK, lines, OPEN_WORK_SHARE * scale):
+        page.add(OPEN_WORK, [[faded_line(more)]])
+    for tag, share in SHARES.items():
+        page.add(tag, blocks[tag], share * scale)
+    if scope.session:
+        await _add_history(tables, page, scope.session, scope, corrections)
+        return page.render()
+
+    story = Story(page, others, corrections)
+    story.add_proofs(PROOFS_SHARE)
+    up_to_date = all(r.is_noted(q.turn) for r in others[:2] for q in r.handoff.quotes[-1:])
+    done = await _notes(tables, scope, "done", DONE_READ)
+    story.add_notes(done, 1 if up_to_date else PROOFS_SHARE + DONE_SHARE)
+    for tag in SHARES if up_to_date else ():
+        page.add(tag, blocks[tag])
+    page.add(REMARKS, await _remarks(tables, others, scope), 0.1)
+    story.add_quotations(to_dos(others))
+    story.add_notes(done, 1)
+    for tag in SHARES:
+        page.add(tag, blocks[tag])
+    return page.render()
+
+
+async def _add_rules(
+    tables: Tables, page: Page, rules: list[Entry], scope: Scope, share: float
+) -> None:
+    whole = sum(map(page.size_of, rules)) <= page.room_inside(RULES, share)
+    if whole and len(rules) < RULES_READ:
+        page.add(RULES, rules, share)
+        return
+    left_out = page.add(RULES, rules, share - _COUNT_CHARS / page.size)
+    left_out += max(await tables.briefing.count_rules(scope.projects, scope.until) - RULES_READ, 0)
+    if left_out:
+        count = f"{left_out} more left out for lack of room: `memoryd rules` lists all."
+        page.add(RULES, [[Line(count)]])
+
+
+async def _memories(tables: Tables, scope: Scope, settings: Settings) -> dict[str, list[Memory]]:
+    """The best traps, decisions and other memories."""
+    room = scope.budget * CHARS_PER_TOKEN
+    ranked = await tables.briefing.ranked(scope.projects, scope.until, room // _LEAST_LINE)
+    blocks: dict[str, list[Memory]] = {TRAPS: [], DECISIONS: [], MEMORIES: []}
+    for memory in await in_use(tables, ranked, settings.decay, scope.end_of_day):
+        # What a session yielded itself is in its history already.
+        if scope.own is None or memory.session_id != scope.own:
+            blocks[{"error": TRAPS, "decision": DECISIONS}.get(memory.type, MEMORIES)].append(
+                memory
+            )
+    return {tag: _fitting(_with_few_cures(found), room) for tag, found in blocks.items()}
+
+
+def _fitting(memories: Sequence[Memory], room: int) -> list[Memory]:
+    """The first memories that fit in the room. One that is too long keeps no shorter one out."""
+    kept = []
+    for memory in memories:
+        if (size := min(len(memory.text), LONGEST_MEMORY)) <= room:
+            kept.append(memory)
+            room -= size
+    return kept
+
+
+def _with_few_cures(memories: Sequence[Memory]) -> list[Memory]:
+    """Nobody chose what memoryd found by itself, so only the first few of those are kept."""
+    found = [m for m in memories if m.writer == "memoryd" and not m.pinned]
+    wanted = {memory.id for memory in without_repeats(found[: 3 * MOST_CURES])[:MOST_CURES]}
+    return [m for m in memories if m.writer != "memoryd" or m.pinned or m.id in wanted]
+
+
+async def _notes(
+    tables: Tables, scope: Scope, kind: NoteKind, limit: int = MOST_OF_A_KIND
+) -> list[Memory]:
+    """The newest first, and those of one session in the order in which they were written."""
+    notes = await tables.notes.of_kind(scope.projects[0], kind, scope.until, limit)
+    sessions = list(dict.fromkeys(note.session_id for note in notes))
+    return sorted(notes, key=lambda note: (sessions.index(note.session_id), note.id))
+
+
+def _commands(notes: Sequence[Memory], recent: Sequence[Recent]) -> list[Entry]:
+    """A writer's commands, and those that passed and that no note has."""
+    noted = " ".join(note.text for note in notes)
+    ran = standing_commands([each.handoff for each in recent])
+    ran = [c for c in ran[: max(MOST_COMMANDS - len(notes), 2)] if f"`{c.text}`" not in noted]
+    lines = [memory_line(note) for note in notes]
+    for command in sorted(ran, key=lambda command: PURPOSES.index(command.purpose)):
+        text = f"{_VERBS[command.purpose]}: {told_command(command).text}"
+        lines.append(line(text, Ref("turn", command.turns[0]), command.at))
+    return [[each] for each in lines]
+
+
+async def _remarks(tables: Tables, recent: Sequence[Recent], scope: Scope) -> list[Entry]:
+    """What the person said that may last, as quotations. They must not look like rules."""
+    if not (sessions := [each.session.id for each in recent if not each.session.noted_to]):
+        return []
+    suggestions = await tables.rules.said_in(sessions, LEAST_REMARK, scope.until, MOST_REMARKS)
+    said = Said()
+    return [
+        [line(f'User: "{each.text}"', Ref("memory", each.id), each.at)]
+        for each in suggestions
+        if said.is_news(each.text)
+    ]
+
+
+async def _add_history(
+    tables: Tables, page: Page, session: Session, scope: Scope, corrections: Corrections
+) -> None:
+    marks = _MARKS_CHARS if corrections.known else 0
+    if (budget := (page.room_inside(HISTORY) - 1 - marks) // CHARS_PER_TOKEN) > 0:
+        stored = await tables.handoffs.get([session.id])
+        handoff = await as_of(tables, session, stored[0], scope) if stored else None
+        history = await session_history(tables, session, handoff, scope, budget)
+        page.add(HISTORY, _marked(map(Line, filter(None, history)), corrections))
+
+
+def _marked(lines: Iterable[Line], corrections: Corrections) -> list[Entry]:
+    return [[each._replace(text=corrections.mark(each.text))] for each in lines]

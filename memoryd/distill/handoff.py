@@ -1,0 +1,125 @@
+"""Putting together what a session passes on, and giving its quotations as lines."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from memoryd.distill.classifier import Classifier
+from memoryd.distill.commands import commands_of
+from memoryd.distill.proofs import edited_files, proofs_of
+from memoryd.distill.quoting import quotes_of
+from memoryd.reading.exchanges import Reading
+from memoryd.reading.sentences import shorten, word_count
+from memoryd.reading.statements import COLONS
+from memoryd.schemas.records import Command, Handoff, ProofKind, Quote, Session, Speaker, ToldKind
+
+_TITLE_CHARS = 90
+_TITLE_WORDS = 4
+_FULL_STOPS = (".", "。", "!", "！", "?", "？", "…", ";")
+_QUOTED: dict[Speaker, ToldKind] = {
+    "user": "asked",
+    "sender": "asked",
+    "agent": "reported",
+    "summary": "reported",
+}
+_PROVED: dict[ProofKind, ToldKind] = {
+    "commit": "commit",
+    "files": "files",
+    "failing": "left",
+    "plan": "left",
+}
+
+
+class Quotation(NamedTuple):
+    """Some of one turn's statements, joined in order."""
+
+    text: str
+    quotes: tuple[Quote, ...]
+
+    @property
+    def first(self) -> Quote:
+        return self.quotes[0]
+
+
+def write_handoff(session: Session, reading: Reading, model: Classifier | None = None) -> Handoff:
+    quotes, proofs = quotes_of(reading, model), proofs_of(reading)
+    branches = [session.branch, *(proof.branch for proof in reversed(proofs))]
+    return Handoff(
+        session_id=session.id,
+        ended_at=session.last_at,
+        branch=next(filter(None, branches), None),
+        title=_title(quotes),
+        quotes=quotes,
+        proofs=proofs,
+        commands=commands_of(reading),
+        files=edited_files(reading),
+    )
+
+
+def _title(quotes: Sequence[Quote]) -> str:
+    """The request that matters most, or for want of one what the agent said."""
+    whole = [q for q in quotes if word_count(q.text) >= _TITLE_WORDS and not q.needs] or quotes
+    asked = [quote for quote in whole if quote.speaker == "user" and not quote.question]
+    # A prompt's first sentence says what the others are about.
+    best = max(asked or whole, key=lambda quote: quote.score / (1 + quote.place), default=None)
+    return shorten(best.text.rstrip(".:"), _TITLE_CHARS) if best else ""
+
+
+def with_needs(quote: Quote, quotes: Iterable[Quote]) -> list[Quote]:
+    """A quote, and those of the same turn that it cannot be read without."""
+    return [q for q in quotes if q.turn == quote.turn and q.place in (quote.place, *quote.needs)]
+
+
+def best_quotations(quotes: Sequence[Quote], room: int) -> list[Quotation]:
+    """The best of one session's quotes that fit so many characters. The best turn comes first."""
+    chosen: dict[Quote, None] = {}
+    for quote in sorted((q for q in quotes if q.score), key=lambda q: -q.score):
+        new = [each for each in with_needs(quote, quotes) if each not in chosen]
+        if (cost := sum(len(each.text) + 2 for each in new)) <= room or not chosen:
+            chosen |= dict.fromkeys(new)
+            room -= cost
+    return sorted(quotations(chosen), key=lambda each: -max(q.score for q in each.quotes))
+
+
+def quotations(quotes: Iterable[Quote]) -> list[Quotation]:
+    """Join the quotes of each turn, in order. An ellipsis stands for what is left out."""
+    ordered = sorted(set(quotes), key=lambda quote: (quote.turn, quote.place))
+    turns = (tuple(group) for _, group in groupby(ordered, key=lambda quote: quote.turn))
+    return [Quotation(_joined(parts), parts) for parts in turns]
+
+
+def _joined(parts: Sequence[Quote]) -> str:
+    rest = "".join(_joint(before, after) + after.text for before, after in pairwise(parts))
+    return parts[0].text + rest + (" …" if parts[-1].goes_on else "")
+
+
+def _joint(before: Quote, after: Quote) -> str:
+    if before.form == "lead" and (before.place in after.needs or after.place == before.place + 1):
+        return " " if before.text.endswith(COLONS) else ": "
+    if after.place > before.place + 1:
+        return " … "
+    return " " if before.text.endswith(_FULL_STOPS) else "; " if after.form == "item" else ". "
+
+
+class Told(NamedTuple):
+    """A line of a handoff, as it is shown to someone who asks about the session."""
+
+    kind: ToldKind
+    text: str
+    at: float
+    turns: tuple[int, ...]
+
+
+def told(handoff: Handoff, room: int) -> list[Told]:
+    """The best quotations in so many characters, the best first, and then all that is proved."""
+    quoted = [
+        Told(_QUOTED[each.first.speaker], each.text, each.first.at, (each.first.turn,))
+        for each in best_quotations(handoff.quotes, room)
+    ]
+    proved = [Told(_PROVED[p.kind], p.text, p.at, p.turns) for p in handoff.proofs]
+    return [*quoted, *proved, *(told_command(c) for c in handoff.commands if not c.gone)]
+
+
+def told_command(command: Command) -> Told:
+    place = f" in {command.folder}/" if command.folder else ""
+    return Told("command", f"`{command.text}`{place}", command.at, command.turns[:1])

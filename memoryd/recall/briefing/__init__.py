@@ -1,1 +1,0 @@
-"""The context: text for an agent's prompt, built with no query."""
