@@ -59,6 +59,8 @@ _STARTERS = frozenset(
     "bash bunx dotenv env npx pwsh py python python3 sh time timeout".split()  # noqa: SIM905
 )
 _STARTS_ANOTHER = ("run", "run-script", "exec", "x", "workspace", "compose")
+# These also start a program of the project by its name alone.
+_RUN_PROGRAMS = ("bun", "pnpm", "yarn")
 _FETCHES = ("-y", "--yes", "--package", "-g", "--global")
 _ASKS = ("--help", "--version", "--list", "--collect-only", "-h")
 _GIT_LOOKS = ("blame", "branch", "diff", "grep", "log", "ls-files", "rev-parse", "show", "status")
@@ -119,6 +121,8 @@ def _job(words: Sequence[str]) -> Job:
 
 def _toolchain_job(program: str, task: str, rest: tuple[str, ...]) -> Job:
     places = _positional(rest)
+    if program in _RUN_PROGRAMS and (task in _TOOLCHAINS or _PROGRAMS.get(task, "look") != "look"):
+        return _job((task, *rest))
     if task not in _STARTS_ANOTHER or not places:
         return Job((program, task), _task_purpose(task), rest)
     inner = rest[places[1 if task == "workspace" and len(places) > 1 else 0] :]
