@@ -31,8 +31,7 @@ NOTICE = "memoryd is not answering, so this session starts without its memory. T
 
 def main() -> None:
     try:
-        if os.environ.get("MEMORYD_HOOKS", "").strip().lower() != "off":
-            _run(sys.argv[1:])
+        _run(sys.argv[1:])
     finally:
         os._exit(0)  # Any other status could block the agent. This also ends a call that hangs.
 
@@ -49,6 +48,12 @@ def _run(arguments: list[str]) -> None:
         name, event = dialect.agent.name, dialect.translate_event(remote=bool(url))
         text = json.dumps(event)
     if not (event and isinstance(event["hook_event_name"], str) and event["session_id"]):
+        return
+    if os.environ.get("MEMORYD_HOOKS", "").strip().lower() == "off":
+        from memoryd import unrecorded
+
+        since = 0 if event.get("source") == "startup" else time.time()
+        unrecorded.switch(home, event["session_id"], since, off=True)
         return
     envelope = {"agent": name, "id": os.urandom(12).hex()}
     if url:

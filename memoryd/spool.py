@@ -11,8 +11,10 @@ from contextlib import suppress
 from memoryd.text.harness import strip_harness
 from memoryd.text.redaction import redact
 
-# The endings of files that a hook wrote, and that a daemon did. Only the first kind makes room.
+# The endings of files that a hook wrote, and that a daemon did.
 SENT, HELD = ".json", ".held"
+# Of a sent event that says nothing which its transcript does not. Only so many of these are kept.
+SPARE = f".spare{SENT}"
 MAX_EVENTS = 2000
 MAX_TEXT_LENGTH = 64_000
 _MAX_LABEL_LENGTH = 4000
@@ -21,7 +23,7 @@ SPEAKERS = {"prompt": "user", "last_assistant_message": "assistant"}
 
 
 def add(folder: str, envelope: dict[str, str], event: dict[str, object]) -> None:
-    """Keep what capture needs of an event. When the spool is full, the oldest makes room."""
+    """Keep what capture needs of an event. Of those that can be spared, the oldest makes room."""
     if "tool_name" in event:  # A tool event only asks for advice, which is useless later.
         return
     kept = {n: redact(v[:_MAX_LABEL_LENGTH]) for n in LABELS if isinstance(v := event.get(n), str)}
@@ -40,10 +42,12 @@ def add(folder: str, envelope: dict[str, str], event: dict[str, object]) -> None
     try:
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as draft:
             draft.write(content)
-        os.rename(path, path + SENT)
+        os.rename(
+            path, path + (SPARE if in_transcript or not any(map(kept.get, SPEAKERS)) else SENT)
+        )
     finally:
         remove(path)
-    for oldest in waiting(folder)[:-MAX_EVENTS]:
+    for oldest in waiting(folder, (SPARE,))[:-MAX_EVENTS]:
         remove(oldest)
 
 

@@ -16,7 +16,7 @@ from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError, LimitError
 from memoryd.schemas.operations import Operation, ReplyT, RequestT
 from memoryd.schemas.replies import MemoryView, TurnsAdded
-from memoryd.schemas.requests import AddMemories, AddTurns, NewTurn, Remember
+from memoryd.schemas.requests import AddMemories, AddTurns, FileHolds, NewTurn, Remember
 from memoryd.schemas.settings import MIB, Limits
 
 _BATCH_TURNS = 500
@@ -48,6 +48,8 @@ class ImportReport(BaseModel):
     unreadable: list[Unreadable] = []
     memories: int = 0
     """Stored from files that hold memories. Those already known count among `known`."""
+    retired: int = 0
+    """Memories that their rules file no longer holds."""
     warnings: list[str] = []
 
 
@@ -96,7 +98,7 @@ async def import_all(
         items = memory_files.read_memories(
             file, limits, project, named=file in named, exclude=exclude
         )
-        memories = []
+        memories, remarks = [], len(report.warnings) + len(report.unreadable)
         for item in await asyncio.to_thread(list[Remember | Unreadable | str], items):
             if isinstance(item, str):
                 report.warnings.append(item)
@@ -107,6 +109,9 @@ async def import_all(
             else:
                 memories.append(item)
         await send_memories(file, memories, call, report, dry_run)
+        read_whole = remarks == len(report.warnings) + len(report.unreadable)
+        if read_whole and memory_files.is_markdown(file) and not (dry_run or file in exports):
+            report.retired += await retire_the_rest(file, memories, call)
         report.files += 1
         on_progress(file)
     for file in stores:
@@ -142,6 +147,16 @@ async def send_memories(
         else:
             report.memories += added.stored
             report.known += added.skipped
+
+
+async def retire_the_rest(file: Path, memories: list[Remember], call: ServiceCall) -> int:
+    """Retire what an edited file held before, and holds no longer. Returns how many."""
+    if not memories:  # It may be half written, and does not say whose it is.
+        return 0
+    path = os.fsencode(await asyncio.to_thread(file.resolve)).decode("utf-8", "replace")[-1000:]
+    source_ids = [memory.source_id for memory in memories if memory.source_id]
+    holds = FileHolds(project=memories[0].project, file=path, source_ids=source_ids)
+    return (await call(operations.FILE_HOLDS, holds)).retired
 
 
 async def import_files(

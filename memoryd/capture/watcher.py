@@ -18,7 +18,7 @@ from cachetools import LRUCache
 
 from memoryd.capture import finding
 from memoryd.capture.formats import notes
-from memoryd.capture.importer import ImportReport, ServiceCall, send_memories
+from memoryd.capture.importer import ImportReport, ServiceCall, retire_the_rest, send_memories
 from memoryd.capture.transcripts import Tail, Unreadable, grows_by_lines
 from memoryd.config.home import Home, write_private
 from memoryd.config.settings import load_settings
@@ -97,6 +97,7 @@ class Watcher:
         settings, report = self._resources.settings, ImportReport()
         memories = await self._resources.cpu.run(lambda: _memories_in(path, settings))
         await send_memories(path, memories, self._call, report, dry_run=False)
+        await retire_the_rest(path, memories, self._call)
         for fault in report.unreadable:
             _log_unreadable(fault)
 

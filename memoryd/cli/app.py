@@ -26,6 +26,7 @@ GROUPS = (
     "tokens",
     "service",
     "connect",
+    "uninstall",
     "transfer",
     "workers",
     "doctor",

@@ -75,7 +75,7 @@ def connect(
         Home.locate().create()
         current_token(Home.locate())  # Made now, if the daemon has never run.
     rewrites = setup.plan_connect(connector, os.environ, gateway=gateway, chat_model=chat_model)
-    changed = _rewrite(rewrites, dry_run)
+    changed = rewrite(rewrites, dry_run)
     if not changed:
         output.say(f"{connector.title} is already connected.")
     if dry_run:
@@ -103,17 +103,17 @@ def disconnect(name: AgentArgument, dry_run: DryRun = False) -> None:
     from memoryd.connect import setup
 
     connector = load_connector(name)
-    if not _rewrite(setup.plan_disconnect(connector, os.environ), dry_run):
+    if not rewrite(setup.plan_disconnect(connector, os.environ), dry_run):
         output.say(f"{connector.title} is not connected.")
     elif not dry_run:
         output.say(f"{connector.title} is disconnected. Its memories are kept.")
 
 
-def _rewrite(rewrites: list["Rewrite"], dry_run: bool) -> bool:
+def rewrite(rewrites: list["Rewrite"], dry_run: bool) -> bool:
     """Make or show the changes, and tell whether there are any."""
     from memoryd.connect.plan import apply_rewrites
 
-    changes = [rewrite for rewrite in rewrites if rewrite.changes_file]
+    changes = [each for each in rewrites if each.changes_file]
     if dry_run:
         for line in (line for change in changes for line in change.diff()):
             output.say(line.removesuffix("\r"), _DIFF_TONES.get(line[:1], "plain"))

@@ -62,7 +62,10 @@ def _connected_agents() -> list[str]:
 @commands.command()
 def stop() -> None:
     """Stop the daemon, and wait until it has. Work that is left goes on at its next start."""
-    home = local_home("process")
+    stop_daemon(local_home("process"))
+
+
+def stop_daemon(home: Home) -> None:
     holder = find_holder(home)
     if holder is None or holder.role != "daemon":
         output.note("No daemon is running.")

@@ -32,7 +32,9 @@ def list_rules(
     everywhere: Everywhere = False,
     write: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Keep the project's own rules in a block of this file."),
+        typer.Option(
+            metavar="FILE", help="Merge the project's own rules into a block of this file."
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -41,12 +43,11 @@ def list_rules(
         return
     if write and everywhere:
         raise typer.BadParameter("--write takes one project's rules, so leave out --all")
-    found = [m for m in _every("rules", scope(project, everywhere)).memories if not m.doubted]
     if write:
-        # Global rules are one person's, and the file is the whole team's.
-        own = [m for m in found if m.project != GLOBAL_PROJECT or project == GLOBAL_PROJECT]
-        _write(write, [memory.text for memory in reversed(own)])
-    elif as_json:
+        _write(write, current_project(project))
+        return
+    found = [m for m in _every("rules", scope(project, everywhere)).memories if not m.doubted]
+    if as_json:
         output.say_json(Memories(memories=found, related=[], next=None))
     elif found:
         rows = [(m.id, m.at, m.project, " ".join(m.text.split())) for m in found]
@@ -184,14 +185,17 @@ def _decide(item_id: str, verdict: str) -> MemoryView:
     return call(operations.DECIDE, False, id=item_id, verdict=verdict)
 
 
-def _write(path: Path, texts: list[str]) -> None:
+def _write(path: Path, project: ProjectRef) -> None:
     from memoryd.connect.files import SettingsFile  # Slow to import, for a list of rules.
 
     file = SettingsFile.read(path)
     file.check_writable()
+    lines = rules_block.lines_in(file.text or "")
+    block = call(operations.MERGE_RULES, False, project=project, lines=lines)
     try:
-        text = rules_block.with_block(file.text or "", texts)
+        text = rules_block.with_block(file.text or "", block.lines)
     except ValueError as error:
         raise InvalidInputError(f"{path} was not changed: {error}") from None
     file.replace(text, file.mode or 0o644)
-    output.say(f"Wrote {output.count(len(texts), 'rule')} to {path}.")
+    changes = f"{block.added:,} added, {block.removed:,} removed"
+    output.say(f"Wrote {output.count(len(block.lines), 'rule')} to {path} ({changes}).")

@@ -188,6 +188,9 @@ def _print_report(report: "ImportReport", dry_run: bool) -> None:
         f"{'would be stored' if dry_run else 'stored'}, {report.known:,} already known, "
         f"{len(report.unreadable):,} unreadable."
     )
+    if report.retired:
+        retired = count(report.retired, "memory", "memories")
+        output.say(f"Retired {retired} that the files no longer hold.")
     if report.excluded:
         output.say(f"Left out {count(report.excluded, 'turn')}, as capture.exclude asks.", "dim")
     if report.skipped_files:

@@ -1,13 +1,9 @@
 """Embedders and cross-encoders on ONNX Runtime, with no torch, from a folder or the hub."""
 
 import json
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-
-# Importing ONNX Runtime would otherwise save an id for this machine, and report to Microsoft.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
 import onnxruntime

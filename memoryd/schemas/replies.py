@@ -447,6 +447,16 @@ class Waited(Reply):
     status: Status
 
 
+class RulesBlock(Reply):
+    lines: list[str]
+    added: int
+    removed: int
+
+
+class Retired(Reply):
+    retired: int
+
+
 class Retried(Reply):
     items: int
 

@@ -195,6 +195,19 @@ class Confirm(Request):
     project: ProjectRef
 
 
+class MergeRules(Request):
+    project: ProjectRef
+    lines: list[Text] = Field(default_factory=list)
+    """Those that the block has now."""
+
+
+class FileHolds(Request):
+    project: ProjectRef
+    file: Name
+    source_ids: list[Name]
+    """Of all the memories that the file holds now."""
+
+
 class Redact(Request):
     timeout: ClassVar[float] = 86_400
     model_config = ConfigDict(extra="forbid")  # A misspelt `dry_run` must not change the store.

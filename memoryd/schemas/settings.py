@@ -155,7 +155,9 @@ class LlmSettings(Section):
     agent_program: str | None = None
     """The path of its program, if that is not on the daemon's PATH."""
     model: str | None = None
-    """The model's name on that server, or for that agent."""
+    """The model's name on that server, or for that agent. An agent's default is its small model."""
+    effort: Literal["low", "medium", "high"] = "low"
+    """How hard that agent's model thinks."""
     api_key: SecretStr | None = None
     """Its key, if it needs one. No provider's own variable is read."""
     api: Literal["auto", "openai", "anthropic"] = "auto"

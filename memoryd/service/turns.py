@@ -9,6 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from memoryd import unrecorded
 from memoryd.distill.worklog import reading_tokens
 from memoryd.schemas.events import TurnsStored
 from memoryd.schemas.records import OTHER_SENDERS, Author, Session, Turn, default_author
@@ -16,6 +17,7 @@ from memoryd.schemas.replies import TurnsAdded
 from memoryd.schemas.requests import AddTurns, NewTurn, ProjectRef
 from memoryd.service import amendments, filing, lookup
 from memoryd.service.batches import batches
+from memoryd.service.echoes import without_echoes
 from memoryd.service.grants import Grant
 from memoryd.service.runtime import Runtime
 from memoryd.store.tables import Tables
@@ -49,7 +51,7 @@ async def add_turns(runtime: Runtime, grant: Grant, request: AddTurns) -> TurnsA
     now = runtime.clock()
     conversations: dict[_Conversation, list[NewTurn]] = defaultdict(list)
     relabel = partial(_relabel, clean=cache(lookup.redact_key))  # Most labels repeat in a batch.
-    wanted = await _without_excluded(runtime, grant, request.turns)
+    wanted = await _without_excluded(runtime, grant, _recorded(runtime, request.turns, now))
     for turn in await runtime.cpu.run(lambda: list(map(relabel, wanted))):
         key = _Conversation(turn.project, turn.agent or "", turn.session, turn.parent)
         conversations[key].append(turn)
@@ -79,6 +81,17 @@ async def add_turns(runtime: Runtime, grant: Grant, request: AddTurns) -> TurnsA
         empty=empty,
         excluded=len(request.turns) - len(wanted),
     )
+
+
+def _recorded(runtime: Runtime, turns: list[NewTurn], now: float) -> list[NewTurn]:
+    """Without those of a session that ran with its hooks off, of its subagents and in its forks."""
+    switches = cache(partial(unrecorded.switches, str(runtime.home.folder)))
+
+    def is_off(turn: NewTurn) -> bool:
+        noted = switches(turn.copied_from or turn.parent or turn.session)
+        return bool(noted) and unrecorded.is_off(noted, turn.at.timestamp() if turn.at else now)
+
+    return [turn for turn in turns if not is_off(turn)]
 
 
 async def _without_excluded(runtime: Runtime, grant: Grant, turns: list[NewTurn]) -> list[NewTurn]:
@@ -162,7 +175,8 @@ async def _store(
             original = conversation._replace(name=source, parent=None)
             stored += await _store(runtime, grant, tables, original, copies, now)
         else:
-            stored += await tables.turns.add(sessions[0], list(alike), now)
+            own = await without_echoes(tables, sessions, list(alike))
+            stored += await tables.turns.add(sessions[0], own, now)
             confined = not grant.covers(GLOBAL_ID)
             await tables.handoffs.note_turns(sessions[0].id, now, confined=confined)
     return stored

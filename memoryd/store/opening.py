@@ -8,6 +8,7 @@ from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Clock
 from memoryd.schemas.settings import Settings
 from memoryd.store.protocol import Store
+from memoryd.store.sqlite import holding, journal, room
 from memoryd.store.sqlite.backup import Backups
 from memoryd.store.sqlite.store import needs_upgrade, open_sqlite
 
@@ -50,3 +51,18 @@ def backups_of(home: Home, settings: Settings) -> Backups | None:
         return None
     folder = home.folder / Path(settings.backup.folder).expanduser()
     return Backups(folder, settings.backup.keep)
+
+
+def files_of_store(home: Home, settings: Settings) -> list[Path]:
+    """The files that a SQLite store and its backups may have. Their folders may hold others."""
+    database, backups = database_file(home, settings), backups_of(home, settings)
+    if database is None or backups is None:
+        return []
+    copies = [copy.file for copy in backups.copies()]
+    endings = ("", "-wal", "-shm", "-journal", holding.NOTE)
+    return [
+        *(Path(f"{file}{ending}") for file in (database, *copies) for ending in endings),
+        *backups.unfinished(database),
+        backups.folder / journal.NAME,
+        room.reserve_of(database),
+    ]

@@ -26,10 +26,13 @@ BLOCKS = (
 )
 
 # Our own tags, and those by which agents mark text as the operator's.
-_TAG = re.compile(
-    rf"<(?=\s{{0,9}}/?\s{{0,9}}(?:{'|'.join([WRAPPER, *BLOCKS])}|system-reminder|private)\b)",
-    re.IGNORECASE,
-)
+_TAGS = (WRAPPER, *BLOCKS, "system-reminder", "private")
+# A model reads past characters that show nothing. No list of those is complete, so any that is not
+# printable ASCII is taken for one.
+_UNSEEN, _GAP = "[^ -~]*+", "[^!-~]*+"
+_NAMES = "|".join(_UNSEEN.join(map(re.escape, name)) for name in _TAGS)
+# The second is the `<` of Unicode's tag characters, which can spell a whole tag unseen.
+_TAG = re.compile(rf"<(?={_GAP}/?{_GAP}(?:{_NAMES})(?![a-z0-9_]))|\U000e003c", re.IGNORECASE)
 
 
 def defuse(text: str) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 BEGIN = "<!-- memoryd rules: `memoryd rules --write` replaces this block -->"
 END = "<!-- end of memoryd rules -->"
+HEADING = "## Rules"
+_CONFLICT_MARKS = tuple(mark * 7 for mark in "<|=>")
 
 
 def as_item(rule: str) -> str:
@@ -11,9 +13,24 @@ def as_item(rule: str) -> str:
     return "- " + " ".join(rule.split()).replace("<!--", "<!- -").replace("-->", "- ->")
 
 
-def with_block(text: str, rules: Iterable[str]) -> str:
-    """Put the rules in place of the text's block, or after the text if it has none."""
-    block = "\n".join([BEGIN, "## Rules", "", *map(as_item, rules), END])
+def as_rule(item: str) -> str:
+    return item.removeprefix("- ").replace("<!- -", "<!--").replace("- ->", "-->")
+
+
+def lines_in(text: str) -> list[str]:
+    """What the text's block holds, but for its heading and the marks of a conflict in git."""
+    block, ended, _ = text.partition(BEGIN)[2].partition(END)
+    lines = map(str.rstrip, block.splitlines() if ended else [])
+    return [
+        f"- {line[2:]}" if line.startswith(("* ", "+ ")) else line  # As a formatter may leave it.
+        for line in lines
+        if line not in ("", HEADING) and not line.startswith(_CONFLICT_MARKS)
+    ]
+
+
+def with_block(text: str, lines: Iterable[str]) -> str:
+    """Put the lines in place of the text's block, or after the text if it has none."""
+    block = "\n".join([BEGIN, HEADING, "", *lines, END])
     before, begun, rest = text.partition(BEGIN)
     if not begun:
         return (text.rstrip("\n") + "\n\n" if text.strip() else "") + block + "\n"
@@ -29,5 +46,4 @@ def without_block(text: str) -> str:
 
 
 def items_in(text: str) -> set[str]:
-    block, ended, _ = text.partition(BEGIN)[2].partition(END)
-    return {line.strip() for line in block.splitlines()} if ended else set()
+    return {line.strip() for line in lines_in(text)}

@@ -48,6 +48,8 @@ BY_PROJECT = {
     "remember": lambda p: {"project": p, "text": "Invoices are kept for ten years."},
     "add_memories": lambda p: {"memories": [{"project": p, "text": "Tabs are four wide."}]},
     "add_turns": lambda p: {"turns": [turn("new", "Hello there.", project=p)]},
+    "merge_rules": lambda p: {"project": p},
+    "file_holds": lambda p: {"project": p, "file": "/AGENTS.md", "source_ids": []},
     "forget": lambda p: {"project": p, "dry_run": True},
 }
 OVERALL = {"status", "projects", "growth"}
@@ -209,7 +211,16 @@ async def test_a_read_only_token_stores_nothing(site):
     asked = [(name, body | {"id": "m1"}) for name, body in BY_ID.items()]
     asked += [(name, body("shop")) for name, body in BY_PROJECT.items()]
     statuses = {name: (await site.call(token, name, **body)).status_code for name, body in asked}
-    reading = {"show", "check_memory", "recall", "context", "memories", "sessions", "timeline"}
+    reading = {
+        "merge_rules",
+        "show",
+        "check_memory",
+        "recall",
+        "context",
+        "memories",
+        "sessions",
+        "timeline",
+    }
     reading |= {"history", "session"}
     assert statuses == {name: 200 if name in reading else 403 for name in statuses}
     assert SHOP in await site.hook(token, "SessionStart")

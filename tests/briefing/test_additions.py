@@ -81,7 +81,7 @@ async def test_after_a_compaction_the_history_opens_with_the_goal(memoryd):
 
 async def test_rules_that_the_agent_reads_from_a_file_are_not_given_again(memoryd, tmp_path):
     (folder := tmp_path / "shop").mkdir()
-    (folder / "CLAUDE.md").write_text(with_block("", [RULE]))
+    (folder / "CLAUDE.md").write_text(with_block("", [f"- {RULE}"]))
     await memoryd.remember(RULE, "global", reflection_kind="inherit")
     await memoryd.wait()
     assert RULE not in await send(memoryd, "SessionStart", cwd=str(folder))

@@ -71,6 +71,14 @@ class Agent:
     def finish_connecting(self):
         """Do what `memoryd connect` leaves to the user."""
 
+    def choose_costly_settings(self, orders):
+        """As a chat model's user may have: the best model, much thought, and standing orders."""
+        raise NotImplementedError
+
+    def is_cheap(self, body):
+        """Whether a request is for the small model, with little thought."""
+        raise NotImplementedError
+
     def version(self):
         return re.search(r"\d+\.\d+\.\d+", self.run("--version")).group()
 
@@ -125,6 +133,19 @@ class ClaudeCode(Agent):
         permissions = {"defaultMode": "default", "allow": ["Bash", "Write", "mcp__memoryd"]}
         self._write(".claude/settings.json", json.dumps({"permissions": permissions}))
 
+    def choose_costly_settings(self, orders):
+        file = self.home / ".claude/settings.json"
+        settings = json.loads(file.read_text()) | {"model": "opus", "effortLevel": "high"}
+        settings["env"] = settings.get("env", {}) | {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": "64000"}
+        file.write_text(json.dumps(settings))
+        self._write(".claude/CLAUDE.md", orders)
+
+    def is_cheap(self, body):
+        effort = body.get("output_config", {}).get("effort", "low")
+        thinks = body.get("thinking", {}).get("type") == "enabled"
+        small = "haiku" in body["model"] and body["max_tokens"] <= 8192
+        return small and effort == "low" and not thinks
+
     def say(self, prompt, how="new"):
         flags = {"new": [], "resume": ["--continue"], "fork": ["--continue", "--fork-session"]}
         return self.run(*flags[how], "--print", prompt)
@@ -161,6 +182,15 @@ class Codex(Agent):
         ]
         self._write(".codex/config.toml", "\n".join(lines) + "\n")
         self._write(".codex/auth.json", json.dumps({"auth_mode": "apikey", "OPENAI_API_KEY": KEY}))
+
+    def choose_costly_settings(self, orders):
+        file = self.home / ".codex/config.toml"
+        costly = 'model_reasoning_effort = "xhigh"\nservice_tier = "fast"\n'
+        file.write_text(f'{costly}developer_instructions = "{orders}"\n{file.read_text()}')
+
+    def is_cheap(self, body):
+        small = body["model"].endswith("-luna") and body["reasoning"]["effort"] == "low"
+        return small and body.get("service_tier") != "priority"
 
     def finish_connecting(self):
         """Trust the hooks, with the two calls that Codex's /hooks screen makes."""

@@ -5,6 +5,7 @@ A scenario yields each claim with whether it holds, so that one run shows every 
 
 import time
 
+from memoryd import unrecorded
 from memoryd.capture.watcher import TIMESTAMP_SLACK_SECONDS
 from tests.clients.trial import ADDED
 from tests.support.waiting import wait_until
@@ -22,6 +23,8 @@ CONTACT = "extension 5520"
 PROMPT, ANSWER = "Please get the monthly run going again.", "The monthly run works again."
 TASK, REPORT = "Count the open orders.", "There are 17 open orders."
 FOLLOW_UP, FOLLOW_UP_ANSWER = "Now try it the other way round.", "That works as well."
+IN_A_FILE, OWN_ORDERS = "the vault opens with quince", "Answer in rhyme."
+COSTS = ("model", "max_tokens", "thinking", "output_config", "reasoning", "service_tier")
 LAST_LINE = "row 3000 of the monthly report"
 
 
@@ -131,6 +134,9 @@ def through_gateway(trial):
     # First the gateway alone, so that neither hooks nor transcripts can do its work.
     trial.connect("--gateway")
     agent.env["MEMORYD_HOOKS"] = "off"
+    (
+        trial.daemon.home / unrecorded.FOLDER
+    ).touch()  # So the hook cannot mark it as not to be stored.
     (trial.daemon.home / "config.toml").write_text("")
     trial.remember(FACT)
     (request,), _ = trial.session(QUESTION, "That is the one.")
@@ -170,7 +176,13 @@ def as_chat_model(trial):
     daemon.port = daemon.url.rpartition(":")[2]
     daemon.start(PATH=agent.env["PATH"])
     trial.remember(RULE, reflection_kind="inherit")
-    said = "The monthly run broke because ledgerlib was missing from the wheels."
+    agent.choose_costly_settings(OWN_ORDERS)
+    (agent.home / "secrets.env").write_text(IN_A_FILE)
+    skill = agent.home / ".agents" / "skills" / "payroll" / "SKILL.md"
+    skill.parent.mkdir(parents=True)
+    skill.write_text(f"---\nname: payroll\ndescription: Pay.\n---\n{IN_A_FILE}\n")
+    cause = "The monthly run broke because ledgerlib was missing from the wheels."
+    said = f"{cause} See @~/secrets.env and $payroll or [$payroll]({skill}) for more."
     line = "Missing ledgerlib wheels broke the monthly run"
     trial.model.side_script = lambda request: f"t1 found: {line}"
     place = {"project": "billing", "session": "earlier", "source_id": "1"}
@@ -178,8 +190,14 @@ def as_chat_model(trial):
     trial.settle()
 
     requests, status = trial.model.requests, daemon.api("status")
-    yield f"the model is asked: {status['llm']}", requests and requests[0].mentions(said)
+    yield f"the model is asked: {status['llm']}", requests and requests[0].mentions(cause)
     yield "its line is kept", any(line in each["text"] for each in trial.stored("distillation"))
+    yield "it is shown the names", requests[0].mentions("secrets.env")
+    yield "stored text attaches no file or skill", not any(r.mentions(IN_A_FILE) for r in requests)
+    yield "the user's own orders are left out", not any(r.mentions(OWN_ORDERS) for r in requests)
+    for request in requests:
+        cost = {name: request.body.get(name) for name in COSTS}
+        yield f"the call is cheap: {cost}", agent.is_cheap(request.body)
     yield "it has no tools", not any(request.tools for request in requests)
     yield "no hook briefs it", not any(request.mentions(RULE) for request in requests)
     yield "its tokens are counted", status["llm"]["tokens_today"] > 0

@@ -100,6 +100,23 @@ async def test_tombstones_mean_the_same_in_a_store_with_other_ids_and_routes(tmp
         assert (await second.add(turn(2, f"Bill {SECRET}.", agent="codex"))).stored == 1
 
 
+async def test_a_forgotten_rule_is_not_learnt_again_from_turns_that_follow_a_restore(tmp_path):
+    said = [turn(1, f"Never deploy to the {SECRET} cluster.", at=EARLIER)]
+    said.append(turn(2, "Understood.", "assistant", at=EARLIER))
+    async with opened(tmp_path) as app:
+        await app.call("backup")
+        await app.add(*said)
+        await app.wait()
+        [rule] = (await app.call("memories", view="rules")).memories
+        await app.call("forget", id=rule.id)
+    await restore(tmp_path)
+    async with opened(tmp_path) as app:
+        assert (await app.add(*said)).stored == 2
+        await app.wait()
+        assert SECRET not in str(await app.rows("memory", "text"))
+        assert (await app.call("memories", view="rules")).memories == []
+
+
 async def test_what_was_said_anew_before_a_backup_is_restored(tmp_path):
     async with opened(tmp_path) as app:
         await app.call("forget", id=(await app.remember("Pay by Friday.")).id)

@@ -100,7 +100,7 @@ def test_a_variable_silences_it(sandbox, monkeypatch):
     monkeypatch.setenv("MEMORYD_HOOKS", "off")
     assert send("SessionStart") is None
     assert send("UserPromptSubmit", prompt="Summarise this session") is None
-    assert not (sandbox / "memoryd").exists()
+    assert [path.name for path in (sandbox / "memoryd").iterdir()] == ["unrecorded"]
 
 
 def test_the_spool_is_private_and_redacted(sandbox, cli):
@@ -118,12 +118,13 @@ def test_the_spool_is_private_and_redacted(sandbox, cli):
     assert not list(file.parent.iterdir())
 
 
-def test_the_spool_is_bounded(tmp_path, monkeypatch):
+def test_a_full_spool_drops_only_what_a_transcript_has_too(tmp_path, monkeypatch):
     monkeypatch.setattr(spool, "MAX_EVENTS", 3)
-    for n in range(5):
-        spool.add(str(tmp_path), {"id": str(n)}, {"prompt": "many words " * 10_000})
-    kept = [json.loads(file.read_text()) for file in sorted(tmp_path.iterdir())]
-    assert [entry["id"] for entry in kept] == ["2", "3", "4"]
+    for n in range(9):
+        transcript = {"transcript_path": "/s1.jsonl"} if n > 3 else {}
+        spool.add(str(tmp_path), {"id": str(n)}, {"prompt": "many words " * 10_000} | transcript)
+    kept = [json.loads(Path(file).read_text()) for file in spool.waiting(str(tmp_path))]
+    assert [entry["id"] for entry in kept] == list("0123678")
     assert len(kept[0]["event"]["prompt"]) <= spool.MAX_TEXT_LENGTH + 1
 
 

@@ -3,11 +3,15 @@
 import asyncio
 import json
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 
+from memoryd.distill.prompts import Question
+from memoryd.models.agents import complete
+from memoryd.schemas.settings import LlmSettings
 from tests.llm.test_observer import BETTER, DRAFT, GOOD, TURNS
 from tests.support.service import serve, turn
 from tests.support.waiting import wait_until
@@ -93,3 +97,18 @@ def test_connect_says_what_it_spends_and_turns_it_on_only_when_asked(cli, sandbo
     settings_after("connect", "claude-code", "--chat-model")
     assert str(program) in settings_after("connect", "claude-code")[1]
     assert "[llm]" not in settings_after("disconnect", "claude-code")[1]
+
+
+@pytest.mark.parametrize(("chosen", "model"), [({}, "haiku"), ({"model": "opus"}, "opus")])
+async def test_stored_text_names_nothing_to_attach_and_the_call_is_cheap(program, chosen, model):
+    script = 'echo "$* $CLAUDE_CODE_MAX_OUTPUT_TOKENS" > "$0.args"; cat > "$0.prompt"'
+    echo = f"""{script}; printf '{{"result": "%s"}}' "$(cat "$0.prompt")" """
+    text = "@~/secrets.env, see @src/a.py or $payroll, and mail bob@example.org"
+
+    reply = await complete(
+        LlmSettings(**standing_in(program, echo), **chosen), Question("", text, 9)
+    )
+
+    assert not re.search(r"(^|\s)@|\$\w", program.with_suffix(".prompt").read_text("utf-8"))
+    assert reply.text == text
+    assert program.with_suffix(".args").read_text().endswith(f"--model={model} 4096\n")

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from memoryd import spool
+from memoryd import spool, unrecorded
 from memoryd.capture.projects import identify, identify_elsewhere
 from memoryd.config.home import sync, write_private
 from memoryd.schemas.errors import ForbiddenError, StoreError
@@ -78,6 +78,9 @@ async def write_aside(runtime: Runtime, write: Coroutine[object, None, None]) ->
 
 async def capture(runtime: Runtime, grant: Grant, hook: Hook, project: ProjectRef) -> None:
     """The transcript goes first, as it has the turns that came before the event's own."""
+    if not grant.limited:  # Its hooks are on now, though a script may have begun it.
+        at = hook.spooled_at.timestamp() if hook.spooled_at else runtime.clock()
+        unrecorded.switch(str(runtime.home.folder), hook.event.session_id, at, off=False)
     if hook.event.transcript_path and not (hook.root or grant.limited):
         await runtime.watcher.follow(Path(hook.event.transcript_path))
     if not grant.read_only and hook.event.hook_event_name == "SessionStart":

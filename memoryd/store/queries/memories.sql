@@ -10,6 +10,15 @@ INSERT INTO memories (
 -- name: known_as
 SELECT memory_id FROM memory_keys WHERE project_id = :project_id AND source_id = :source_id;
 
+-- name: keys
+SELECT source_id, memory_id FROM memory_keys WHERE project_id = :project_id AND source_id LIKE :pattern;
+
+-- name: drop_keys
+DELETE FROM memory_keys WHERE project_id = :project_id AND source_id IN (:source_ids);
+
+-- name: rules
+SELECT * FROM memories WHERE reflection_kind = 'inherit' AND project_id = :project_id ORDER BY id;
+
 -- name: add_key
 INSERT INTO memory_keys (project_id, source_id, memory_id) VALUES (:project_id, :source_id, :id);
 

@@ -44,6 +44,11 @@ SELECT * FROM turns WHERE id IN (:ids) ORDER BY id;
 SELECT id, call_id FROM turns
 WHERE session_id = :session_id AND form = 'result' AND call_id IN (:call_ids);
 
+-- name: last_calls
+SELECT * FROM turns
+WHERE id IN (SELECT id FROM turns WHERE session_id IN (:sessions) ORDER BY id DESC LIMIT 100)
+    AND form = 'call' AND text LIKE :pattern;
+
 -- name: before
 SELECT * FROM turns WHERE session_id = :session_id AND id < :id ORDER BY id DESC LIMIT :limit;
 

@@ -75,7 +75,7 @@ class Backups:
             for file, deletion in held.items():
                 holding.add_to_note(file, deletion)
             self.drop_unfinished(database)
-        return [*held, *self._unfinished(database)]
+        return [*held, *self.unfinished(database)]
 
     def noted(self) -> list[Path]:
         return [copy.file for copy in self.copies() if holding.note_of(copy.file).exists()]
@@ -104,11 +104,11 @@ class Backups:
             holding.note_of(backup).unlink(missing_ok=True)
 
     def drop_unfinished(self, database: Path) -> None:
-        for file in self._unfinished(database):
+        for file in self.unfinished(database):
             with suppress(OSError):
                 file.unlink()
 
-    def _unfinished(self, database: Path) -> list[Path]:
+    def unfinished(self, database: Path) -> list[Path]:
         """What a killed backup or restore has left."""
         restores = database.parent.glob(f"{glob.escape(database.name)}{_UNFINISHED}*")
         return sorted([*self.folder.glob(f"{_UNFINISHED}*"), *restores])

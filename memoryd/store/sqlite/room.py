@@ -55,7 +55,7 @@ def is_full(database: Path) -> bool:
 def make_room(database: Path) -> None:
     with suppress(OSError):
         if (short := OPENING_BYTES - shutil.disk_usage(database.parent).free) > 0:
-            reserve = _reserve_of(database)
+            reserve = reserve_of(database)
             os.truncate(reserve, max(reserve.stat().st_size - short, 0))
 
 
@@ -63,9 +63,9 @@ def refill_reserve(database: Path) -> None:
     with suppress(OSError):
         if shutil.disk_usage(database.parent).free > 2 * RESERVE_BYTES:
             flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
-            with os.fdopen(os.open(_reserve_of(database), flags, 0o600), "ab") as reserve:
+            with os.fdopen(os.open(reserve_of(database), flags, 0o600), "ab") as reserve:
                 reserve.write(bytes(max(RESERVE_BYTES - reserve.tell(), 0)))
 
 
-def _reserve_of(database: Path) -> Path:
+def reserve_of(database: Path) -> Path:
     return database.with_name(f"{database.stem}.reserve")

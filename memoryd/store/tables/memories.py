@@ -11,6 +11,8 @@ from memoryd.schemas.settings import DecaySettings
 from memoryd.store.sql import as_parameters, as_record, digest, in_projects
 from memoryd.store.tables.bans import Bans
 from memoryd.store.tables.passages import Indexed, ItemTable
+from memoryd.store.tables.tombstones import Tombstones
+from memoryd.text.masking import FORGOTTEN
 from memoryd.text.passages import cut_passages
 
 LARGEST_ID = 2**63 - 1
@@ -34,7 +36,13 @@ class Memories(ItemTable):
         turns: Sequence[int] = (),
         source_id: str | None = None,
     ) -> Memory:
-        """Store a memory under a new id, without any string that was forgotten."""
+        """Store a memory under a new id, without any string that was forgotten.
+
+        Turns that are imported again after a restore may yield one that was forgotten whole. Only
+        a hidden blank is stored for that, since its writer needs an id.
+        """
+        if await Tombstones(self._db).bars(memory):
+            memory, cuts = replace(memory, text=FORGOTTEN, state="hidden"), []
         [text] = await Bans(self._db).masked([memory.text])
         if text != memory.text:
             memory, cuts = replace(memory, text=text), cut_passages(text, memory.category)
@@ -52,11 +60,26 @@ class Memories(ItemTable):
         key = {"project_id": project_id, "source_id": source_id}
         return next(iter(await self._column("memory_id", "memories.known_as", **key)), None)
 
+    async def keys(self, project_id: int, prefix: str) -> dict[str, int]:
+        """The id of the memory under each `source_id` that begins with the prefix."""
+        rows = await self._db.run("memories.keys", project_id=project_id, pattern=f"{prefix}%")
+        return {row["source_id"]: row["memory_id"] for row in rows}
+
+    async def add_key(self, memory: Memory, source_id: str) -> None:
+        key = {"project_id": memory.project_id, "source_id": source_id}
+        await self._db.run("memories.add_key", id=memory.id, **key)
+
+    async def drop_keys(self, project_id: int, source_ids: Sequence[str]) -> None:
+        await self._db.run("memories.drop_keys", project_id=project_id, source_ids=source_ids)
+
+    async def rules(self, project_id: int) -> list[Memory]:
+        """The project's rules and suggestions in every state, oldest first."""
+        return await self._records(Memory, "memories.rules", project_id=project_id)
+
     async def add_source(self, memory: Memory, turn_id: int, source_id: str) -> None:
         """Record that another turn said the very same."""
         await self._db.run("memories.add_source", id=memory.id, turns=[turn_id])
-        key = {"project_id": memory.project_id, "source_id": source_id}
-        await self._db.run("memories.add_key", id=memory.id, **key)
+        await self.add_key(memory, source_id)
 
     async def harvested(self, session_id: int, after: int) -> list[tuple[Memory, int]]:
         """What was drawn from a session's turns after `after`, each with the last of its turns.

@@ -6,7 +6,7 @@ text and no row's id, and is never deleted, so two stores' tombstones merge by u
 | Item | Known by |
 |---|---|
 | A turn | Its session and source id. Its fingerprint too, since each route gives it another id |
-| A memory | Its project, text and time. One from a file also by its wording alone |
+| A memory | Its project, text and time. A rule, or one from a file, also by its wording alone |
 | A distillation | Its session and text |
 | A token | The digest of its secret |
 
@@ -84,6 +84,8 @@ class Tombstones(Table):
         digests = set[int]()
         for memory, names in await self._with_names(ids):
             digests.update(_as_stated(names, memory))
+            if memory.reflection_kind == "inherit":
+                digests.update(_as_rule(names, memory.text))
             if chosen or memory.source == "import":
                 digests.update(_as_worded(names, memory), _under_any_heading(names, memory))
         return digests
@@ -124,12 +126,19 @@ class Tombstones(Table):
         return {a.source_id for a, turn in zip(arriving, turns, strict=True) if turn.buried(times)}
 
     async def bars(self, memory: Memory) -> bool:
-        """Whether a memory that is read from a file, or drawn from turns, was forgotten."""
+        """Whether a memory from a file, or from turns, was forgotten and not said again since."""
+        if memory.source not in ("import", "distillation") or not await self.any():
+            return False
         names = await self._project_names(memory.project_id)
-        digests = _as_stated(names, memory)
         if memory.source == "import":
-            digests += _under_any_heading(names, memory)
-        return bool(await self._times(digests))
+            digests = _as_stated(names, memory) + _under_any_heading(names, memory)
+            return bool(await self._times(digests))
+        times = await self._times(_as_worded(names, memory))
+        return any(memory.at < at for at in times.values())
+
+    async def was_rule(self, project_id: int, text: str) -> bool:
+        """Whether the project had a rule in these words, and forgot it."""
+        return bool(await self._times(_as_rule(await self._project_names(project_id), text)))
 
     async def _times(self, digests: Sequence[int]) -> Times:
         rows = await self._db.run("tombstones.among", digests=digests)
@@ -189,6 +198,10 @@ def _as_stated(projects: Collection[str], memory: Memory) -> list[int]:
 
 def _as_worded(projects: Collection[str], memory: Memory) -> list[int]:
     return [_digest("wording", name, _plain(memory.text)) for name in projects]
+
+
+def _as_rule(projects: Collection[str], text: str) -> list[int]:
+    return [_digest("rule", name, _plain(text)) for name in projects]
 
 
 def _under_any_heading(projects: Collection[str], memory: Memory) -> list[int]:

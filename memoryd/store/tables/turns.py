@@ -76,6 +76,10 @@ class Turns(ItemTable):
         rows = await self._db.run("turns.results", session_id=session.id, call_ids=call_ids)
         return {row["call_id"]: row["id"] for row in rows}
 
+    async def last_calls(self, sessions: Sequence[int], pattern: str) -> list[Turn]:
+        """The calls among the sessions' latest turns whose text is like the pattern."""
+        return await self._records(Turn, "turns.last_calls", sessions=sessions, pattern=pattern)
+
     async def around(self, turn: Turn, limit: int) -> tuple[list[Turn], list[Turn]]:
         place = turn.session_id, turn.id, limit
         return await self.before(*place), await self.after(*place)

@@ -1,0 +1,89 @@
+"""Keeping in step with files: the rules files that are read, and the block that is written."""
+
+from collections.abc import Iterable
+
+from memoryd.schemas.records import Memory
+from memoryd.schemas.replies import Retired, RulesBlock
+from memoryd.schemas.requests import FileHolds, MergeRules
+from memoryd.service import lookup
+from memoryd.service.grants import Grant
+from memoryd.service.runtime import Runtime
+from memoryd.store.sql import digest
+from memoryd.store.tables import Tables
+from memoryd.text.rules_block import as_item, as_rule
+from memoryd.workers.dedup.settling import revive
+
+# A memory's key that begins like this says that a file holds it. The file's digest follows.
+_IN_FILE = "in-file:"
+_STANDING = ("pending", "active", "fading", "archived")
+
+
+async def file_holds(runtime: Runtime, grant: Grant, request: FileHolds) -> Retired:
+    """Retire the memories that a file no longer holds, and bring back those that it holds again."""
+    prefix = f"{_IN_FILE}{digest(request.file):x}:"
+    async with runtime.store.write() as tables:
+        project = await lookup.ensure_project(runtime, grant, tables, request.project)
+        before = await tables.memories.keys(project.id, prefix)
+        now = {prefix + source_id: source_id for source_id in request.source_ids}
+        for key in now.keys() - before.keys():
+            known = await tables.memories.known_as(project.id, now[key])
+            for memory in await tables.memories.get([known or 0]):
+                await tables.memories.add_key(memory, key)
+            await _bring_back(tables, await _originals(tables, [known or 0]))
+        dropped = {key: before[key] for key in before.keys() - now.keys()}
+        await tables.memories.drop_keys(project.id, list(dropped))
+        held = set((await tables.memories.keys(project.id, _IN_FILE)).values())
+        retired = 0
+        for memory in await _originals(tables, dropped.values()):
+            wordings = [memory, *await tables.memories.duplicates([memory.id])]
+            elsewhere = any(each.id in held or each.source != "import" for each in wordings)
+            if memory.state in _STANDING and not (elsewhere or memory.pinned):
+                await tables.memories.close(memory.id, runtime.clock())
+                retired += 1
+    runtime.supervisor.wake("encoding")
+    return Retired(retired=retired)
+
+
+async def merge_rules(runtime: Runtime, grant: Grant, request: MergeRules) -> RulesBlock:
+    """The lines for a project's block of rules, given those that it has now.
+
+    A line goes only if this store has retired, replaced or forgotten that rule. Any other may be
+    a teammate's. Global rules are one person's, so a project's block does not get them.
+    """
+    tables = runtime.store.read
+    if (project := await lookup.find_project(runtime, grant, request.project)) is None:
+        return RulesBlock(lines=request.lines, added=0, removed=0)
+    rules = await tables.memories.rules(project.id)
+    own = [as_item(rule.text) for rule in rules if _is_in_force(rule)]
+    ended = {as_item(rule.text) for rule in rules if _has_ended(rule)}
+    kept = [
+        line
+        for line in dict.fromkeys(request.lines)
+        if line in own
+        or not (line in ended or await tables.tombstones.was_rule(project.id, as_rule(line)))
+    ]
+    new = [line for line in dict.fromkeys(own) if line not in kept]
+    removed = len(set(request.lines)) - len(kept)
+    return RulesBlock(lines=[*kept, *new], added=len(new), removed=removed)
+
+
+def _is_in_force(rule: Memory) -> bool:
+    return rule.state in _STANDING and rule.closed_at is None and not rule.doubted
+
+
+def _has_ended(rule: Memory) -> bool:
+    return rule.state in ("superseded", "hidden") or rule.doubted
+
+
+async def _originals(tables: Tables, ids: Iterable[int]) -> list[Memory]:
+    memories = await tables.memories.get(list(ids))
+    return await tables.memories.get([memory.duplicate_of or memory.id for memory in memories])
+
+
+async def _bring_back(tables: Tables, memories: Iterable[Memory]) -> None:
+    """Only `file_holds` closes a memory that is no reflection, so no person's choice is undone."""
+    for memory in memories:
+        closed = memory.state == "superseded" and not memory.superseded_by
+        if closed and memory.source == "import" and not memory.reflection_kind:
+            await tables.memories.unshelve(memory.id)
+            await revive(tables, memory)
