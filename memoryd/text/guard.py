@@ -2,7 +2,8 @@
 
 Both forms keep everything but a short list of differences known to be harmless, so a script or a
 notation that nobody thought of is kept apart. Both are stored as hashes: changing either means
-that older memories stop matching until they are hashed again.
+that older memories stop matching until they are hashed again. They only find the candidates for a
+merge. What can be told only from a pair of texts is left to `differ_in_case`.
 """
 
 import re
@@ -41,11 +42,20 @@ _ENDINGS = {"n't": " not", "'re": " are", "'ve": " have", "'ll": " will", "'m": 
 
 _TAKES_CLAUSE = {"check", "ensure", "sure", "verify", "note", "remember", "means", "decided", "so"}
 _CONJUNCTIONS = {"and", "or", "but", "because", "so", "then"}
+# Before one of these, a sentence's first word is a name, so its capital may be its own.
+_AFTER_A_NAME = set(
+    "is table column field schema database index class type struct enum module"  # noqa: SIM905
+    " package function method variable key file folder directory branch tag bucket queue topic"
+    " role group label namespace component model".split()
+)
+_NAMING = {"name", "names", "named", "called", "spelt", "spelled", "case"}
 
 
 class _Token(NamedTuple):
     text: str
     prose: bool = False
+    written: str = ""
+    """The word before its case was folded, where that case may belong to a name."""
 
 
 _STOP = _Token(".", prose=True)
@@ -67,10 +77,25 @@ def signature(text: str) -> str:
     Beyond `normalise`, it forgives "is" before a participle, "that" before a clause, and the comma
     before a conjunction.
     """
+    return _join(_essential(text)) or " ".join(text.split())
+
+
+def differ_in_case(first: str, second: str) -> bool:
+    """Whether two texts of one signature spell a name differently, as `Users` and `users`.
+
+    Any word may be a name. A capital is forgiven only where the sentence explains it: at its
+    start, for stress, or because all of it is in capitals.
+    """
+    return any(
+        one.written and other.written and one.written != other.written
+        for one, other in zip(_essential(first), _essential(second), strict=False)
+    )
+
+
+def _essential(text: str) -> list[_Token]:
     tokens = _tokens(text)
     neighbours = zip([_STOP, *tokens], tokens, [*tokens[1:], _STOP], strict=False)
-    kept = [token for before, token, after in neighbours if not _is_filler(before, token, after)]
-    return _join(kept) or " ".join(text.split())
+    return [token for before, token, after in neighbours if not _is_filler(before, token, after)]
 
 
 def _is_filler(previous: _Token, token: _Token, following: _Token) -> bool:
@@ -86,7 +111,7 @@ def _is_filler(previous: _Token, token: _Token, following: _Token) -> bool:
 def _join(tokens: list[_Token]) -> str:
     # Escaped, so that the dot of "git add ." is no full stop.
     return " ".join(
-        f"`{text}`" if text in ".," and not prose else text for text, prose in tokens if text
+        f"`{text}`" if text in ".," and not prose else text for text, prose, _ in tokens if text
     )
 
 
@@ -199,10 +224,23 @@ def _fold_case(tokens: list[_Token]) -> list[_Token]:
         contrasted = previous != _STOP and word.lower() in spellings
         return word[1:].islower() and not contrasted
 
-    return [
-        _Token(token.text.lower(), True) if token.prose and folds(previous, token.text) else token
-        for previous, token in pairs
-    ]
+    about_names = not _NAMING.isdisjoint(words)
+
+    def fold(previous: _Token, token: _Token, following: _Token) -> _Token:
+        word = token.text
+        if token in (_STOP, _COMMA):
+            return token
+        opens_plainly = previous == _STOP and not about_names and not _follows_name(following)
+        explained = shouted or (opens_plainly and not word.islower())
+        written = "" if explained or len(word) == 1 or word.lower() in _STRESSED else word
+        folded = word.lower() if token.prose and folds(previous, word) else word
+        return _Token(folded, token.prose, written)
+
+    return list(map(fold, [_STOP, *tokens], tokens, [*tokens[1:], _STOP]))
+
+
+def _follows_name(token: _Token) -> bool:
+    return token == _STOP or token.text in _AFTER_A_NAME
 
 
 def _expand(token: _Token) -> list[_Token]:

@@ -1,6 +1,6 @@
 import pytest
 
-from memoryd.text.guard import normalise, signature
+from memoryd.text.guard import differ_in_case, normalise, signature
 
 SAME = [
     ("Run lint before pushing.", "run  lint\nbefore pushing"),
@@ -92,3 +92,36 @@ def test_different_facts_share_neither_form(first, second):
 def test_filler_words_are_left_to_the_vector(first, second):
     assert normalise(first) != normalise(second)
     assert signature(first) == signature(second)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The table is named §",
+        "Import § from the models, please.",
+        "Check that § is migrated",
+        "§ is the table for accounts",
+        "§ table holds the accounts",
+        "§ was the name that we chose",
+        "Tables:\n- §\n- orders",
+        "Таблица называется §",
+    ],
+)
+def test_a_name_keeps_its_case(text):
+    assert differ_in_case(text.replace("§", "Users"), text.replace("§", "users"))
+    assert not differ_in_case(text.replace("§", "Users"), text.replace("§", "Users") + ".")
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("Run lint. Then push.", "run lint. then push"),
+        ("The table is named Users", "table is named Users"),
+        ("Please restart the worker", "Restart the worker"),
+        ("Do NOT edit the lock file", "do not edit the lock file"),
+        ("RUN THE LINTER BEFORE PUSHING", "Run the linter before pushing"),
+    ],
+)
+def test_a_capital_that_the_sentence_explains_is_forgiven(first, second):
+    assert normalise(first) == normalise(second)
+    assert not differ_in_case(first, second)

@@ -87,3 +87,11 @@ async def test_restating_an_archived_memory_makes_it_active(app):
     await app.remember("Squash before merging")
     await app.wait()
     assert await app.rows("memory", "state") == ["active", "duplicate"]
+
+
+async def test_names_that_differ_in_case_stay_apart_and_each_is_still_restated(app):
+    texts = ["The table is named Users", "The table is named users"]
+    firsts = [await app.remember(text) for text in texts]
+    again = [await app.remember(text + ".") for text in texts]
+    assert [reply.outcome for reply in firsts] == ["stored", "stored"]
+    assert [reply.duplicate_of for reply in again] == [reply.id for reply in firsts]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from memoryd.schemas.records import Memory
 from memoryd.schemas.settings import DedupSettings
 from memoryd.store.tables import Tables
-from memoryd.text.guard import normalise, signature
+from memoryd.text.guard import differ_in_case, normalise, signature
 
 # Memories from these sources were worded on purpose, so they need a higher similarity to merge.
 EXPLICIT_SOURCES = ("cli", "mcp")
@@ -50,7 +50,12 @@ async def find_duplicate(context: DedupContext, tables: Tables, cosine: Cosine) 
     memory = context.memory
     alike = await tables.memories.alike(memory, context.normal, context.signature)
     apart = await tables.memories.kept_apart(memory.id) if alike else []
-    candidates = [other for other in alike if other.id not in (memory.id, memory.replaces, *apart)]
+    candidates = [
+        other
+        for other in alike
+        if other.id not in (memory.id, memory.replaces, *apart)
+        and not differ_in_case(memory.text, other.text)
+    ]
     for other in candidates:
         if normalise(other.text) == context.normal:
             return Duplicate(other, 1.0)
