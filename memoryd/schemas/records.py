@@ -102,7 +102,7 @@ class Session:
     folder: str | None = None  # Its first working folder.
     filed_by: int = 0  # A digest of the grant of the named token that began it, if one did.
     noted_to: int = 0  # The id of the last turn that a writer's notes stand for.
-    former_keys: bool = False  # Format 1 may have recorded some of its deliveries.
+    former_keys: bool = False  # Format 1 or 2 may have recorded some of its deliveries.
 
 
 @dataclass(frozen=True, slots=True)

@@ -59,7 +59,7 @@ class Session(Stored):
     noted_to: Count = 0
     asked_to: Count = 0
     former_keys: bool = True
-    """An export that does not say may come from format 1."""
+    """An export that does not say comes from format 1 or 2."""
 
 
 class Turn(Stored):

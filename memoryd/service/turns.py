@@ -28,7 +28,7 @@ from memoryd.text.failures import clip
 from memoryd.text.harness import strip_harness
 from memoryd.text.passages import cut_passages, turn_category
 from memoryd.text.private import LEFT_OPEN, without_private
-from memoryd.text.redaction import frozen, redact
+from memoryd.text.redaction import frozen, frozen_2, redact
 
 _LABELS = (
     *("session", "parent", "agent", "source_id", "call_id", "speaker", "tool", "route", "file"),
@@ -275,7 +275,7 @@ def _prepare(new: NewTurn, *, now: float, limit: int) -> Arrival | None:
     category = turn_category(turn.role, turn.form, turn.failed)
     tokens = max(reading_tokens(turn.role, text), 1)
     cuts = cut_passages(text, category)
-    former = None if new.call_id else partial(_former_text, new, said, limit)
+    former = None if new.call_id else partial(_former_texts, new, said, limit)
     return Arrival(
         *(turn, category, cuts, tokens, new.route, new.file, new.branch, new.folder, former),
         former_id=new.former_id,
@@ -284,11 +284,12 @@ def _prepare(new: NewTurn, *, now: float, limit: int) -> Arrival | None:
     )
 
 
-def _former_text(new: NewTurn, said: str, limit: int) -> str:
-    """What format 1 stored of a turn, and so knew it by."""
-    if "\x1b" in new.text:  # It kept colour codes. No text holds a NUL, so that can hide them.
+def _former_texts(new: NewTurn, said: str, limit: int) -> tuple[str, str]:
+    """What formats 1 and 2 stored of a turn, and so knew it by."""
+    second = fit_turn(frozen_2.redact(said), limit)
+    if "\x1b" in new.text:  # Format 1 kept colour codes. No text holds a NUL, so that hides them.
         said = strip_harness(new.text.replace("\x1b", "\0"), new.role).replace("\0", "\x1b")
-    return fit_turn(frozen.redact(without_private(said).removesuffix(LEFT_OPEN)), limit)
+    return fit_turn(frozen.redact(without_private(said).removesuffix(LEFT_OPEN)), limit), second
 
 
 def fit_turn(text: str, limit: int) -> str:

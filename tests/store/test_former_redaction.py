@@ -1,12 +1,25 @@
-"""A store that the first rules of redaction wrote is given the same input again."""
+"""A store that a release's rules of redaction wrote is given the same input again.
+
+Commit 4df580c made `hooked-by-format-2.db.gz`. It took each text of `HOOKED` from the hook's route,
+into the sessions `kept` and `forgotten`, and then forgot each turn of the second.
+"""
+
+import gzip
+from pathlib import Path
 
 from memoryd.store.sql import digest
-from memoryd.text.redaction import frozen
+from memoryd.text.redaction import frozen, redact
 from tests.support.service import run_sql, serve, turn
 
 MISSED = "Use DB_PW=" + "hunter2x for now."
 MISTAKEN = 'Pin "jsonwebtoken": "^9.0.2" please.'
 LEFT_OPEN = "Ship it. <private>and more"
+# Format 2 redacted each of these otherwise than format 1 did, and than memoryd does today.
+HOOKED = [
+    "Use DB_PW=" + "hunter2x and\nMAIL_PASSWORD=plum tree ladder",
+    'Why is "ADMIN_PW": "admin_pw" in the enum?',
+    "Try DB_PW=" + 'hunter2x with getConnection(url, "root", "' + 'Winter2031!")',
+]
 
 
 async def test_what_a_hook_delivered_is_not_stored_again_from_the_transcript(tmp_path):
@@ -23,6 +36,20 @@ async def test_what_a_hook_delivered_is_not_stored_again_from_the_transcript(tmp
         again = await service.add(*(turn(n, t, route="transcript") for n, t in enumerate(texts)))
 
     assert (again.stored, again.skipped) == (0, 3)
+
+
+async def test_what_format_2_stored_or_forgot_is_not_stored_again(tmp_path):
+    saved = Path(__file__).parents[1] / "fixtures/hooked-by-format-2.db.gz"
+    (tmp_path / "memory.db").write_bytes(gzip.decompress(saved.read_bytes()))
+    async with serve(tmp_path) as service:
+        stored = await service.rows("turn", "text")
+        for session in ("kept", "forgotten"):
+            turns = [turn(n, t, session=session, route="transcript") for n, t in enumerate(HOOKED)]
+            again = await service.add(*turns)
+            assert (again.stored, again.skipped) == (0, len(HOOKED))
+
+    assert len(stored) == len(HOOKED)
+    assert not set(stored) & {*HOOKED, *map(redact, HOOKED), *map(frozen.redact, HOOKED)}
 
 
 async def test_a_session_begun_since_is_redacted_once(tmp_path, monkeypatch):

@@ -1,10 +1,12 @@
+import json
 import random
 import string
 from base64 import b64encode
 
 import pytest
 
-from memoryd.text.redaction import frozen, redact
+from memoryd.text.redaction import frozen, frozen_2, redact
+from tests.text.secret_layouts import HARMLESS_LAYOUTS, LAYOUTS
 from tests.text.secret_shapes import KEY_PLACES, LOOK_ALIKES, PASSWORD_PLACES
 
 # Made-up secrets are built from parts, so that no scanner takes this file for a leak.
@@ -133,7 +135,7 @@ def test_a_password_need_not_look_random(place, secret):
     assert redact(place.replace("§", secret)) == place.replace("§", "[REDACTED]")
 
 
-@pytest.mark.parametrize("text", HARMLESS + LOOK_ALIKES)
+@pytest.mark.parametrize("text", HARMLESS + LOOK_ALIKES + HARMLESS_LAYOUTS)
 def test_code_and_prose_are_left_alone(text):
     assert redact(text) == text
 
@@ -156,7 +158,54 @@ def test_everyday_secrets_go_and_what_is_around_them_stays(places, secret):
     assert found == [place.replace("§", "[REDACTED]") for place in places]
 
 
-@pytest.mark.parametrize("place", ["  password: §", "DB_PASS=§\nPORT=80", 'secret = "§"'])
+@pytest.mark.parametrize("secret", [RANDOM, "Summer" + "2024!"], ids=["generated", "chosen"])
+def test_a_name_is_paired_with_its_value_in_any_layout(secret):
+    assert [text for text in LAYOUTS if secret in redact(text.replace("§", secret))] == []
+
+
+RECORDS = [
+    "env:\n  - name: DB_USER\n    value: shop\n  - name: DB_PASSWORD\n    value: §\n  - name: X",
+    '{\n  "Value": "§",\n  "Tags": {\n    "team": "till"\n  },\n  "Name": "/db/password"\n}',
+    '{\n  "db_password": {\n    "value": "§"\n  },\n  "zone": {\n    "value": "north"\n  }\n}',
+    'SECRET_KEY = (\n    "§"\n)\nGREETING = (\n    "Good morning"\n)',
+    '~ password = "§" -> "§"\n~ size = "small" -> "large"',
+    "db:\n  password: >-\n    §\n  pool: evening",
+]
+MARGINS = {
+    "none": lambda n: "",
+    "cat -n": lambda n: f"{n:6}\t",
+    "read": lambda n: f"{n:6}→",
+    "grep": lambda n: f"k8s/web.yaml-{n}-" if n % 2 else f"k8s/web.yaml:{n}:",
+    "diff": lambda n: "+",
+    "quote": lambda n: "> ",
+    "compose": lambda n: "web-1  | ",
+}
+
+
+@pytest.mark.parametrize("margin", MARGINS)
+@pytest.mark.parametrize("wrap", ["plain", "crlf", "json"])
+def test_margins_and_escapes_change_nothing(margin, wrap):
+    for record in RECORDS:
+        text = "\n".join(MARGINS[margin](n) + line for n, line in enumerate(record.split("\n"), 8))
+        if wrap == "crlf":
+            text = text.replace("\n", "\r\n")
+        elif wrap == "json":
+            text = json.dumps({"output": text}, ensure_ascii=False)
+        assert redact(text.replace("§", RANDOM)) == text.replace("§", "[REDACTED]")
+
+
+@pytest.mark.parametrize(
+    "place",
+    ["MAIL_PASSWORD=§\nFROM=The Shop", "db:\n  password: § # old", "mail.password=§", "DB_PW='§'"],
+)
+def test_a_password_may_have_spaces(place):
+    assert redact(place.replace("§", "plum tree ladder")) == place.replace("§", "[REDACTED]")
+
+
+@pytest.mark.parametrize(
+    "place",
+    ["  password: §", "DB_PASS=§\nPORT=80", 'secret = "§"', "spring.datasource.password=§"],
+)
 def test_passwords_with_symbols_go_whole(place):
     chance, alphabet = (
         random.Random(0),
@@ -199,4 +248,5 @@ def test_base64_goes_only_if_it_holds_a_secret():
 
 def test_the_frozen_rules_do_not_improve():
     assert frozen.redact(f"DB_PW={PASSWORD}") == f"DB_PW={PASSWORD}"
+    assert frozen_2.redact("DB_PW=plum tree ladder") == "DB_PW=[REDACTED] tree ladder"
     assert frozen.redact('"jsonwebtoken": "^9.0.2"') == '"jsonwebtoken": "[REDACTED]"'

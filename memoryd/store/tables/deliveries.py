@@ -29,8 +29,8 @@ class Arrival:
     file: str | None
     branch: str | None = None
     folder: str | None = None
-    former_text: Callable[[], str] | None = None
-    """Gives the text as format 1 knew it. That redacts it again, so ask only where it can match."""
+    former_texts: Callable[[], tuple[str, str]] | None = None
+    """The text as formats 1 and 2 knew it. That redacts again, so ask only where it can match."""
     # These are as in `NewTurn`.
     former_id: str | None = None
     portable_id: bool = False
@@ -39,19 +39,23 @@ class Arrival:
     @property
     def fingerprint(self) -> int:
         """A hash that is the same whether a hook, a transcript or the gateway sent the turn."""
+        return self._fingerprint(self.turn.text.strip())
+
+    @property
+    def former_fingerprints(self) -> tuple[int, ...]:
+        if self.former_texts is None:
+            return ()
+        first, second = self.former_texts()
+        return digest(f"{self.turn.role} {first.strip()}"), self._fingerprint(second.strip())
+
+    def _fingerprint(self, text: str) -> int:
         turn = self.turn
         if turn.call_id:
             return digest(f"{turn.form} {turn.call_id}")
         # Not every route can tell who sent a prompt, and some leave out its slash command.
         if turn.role == "user" or turn.author in OTHER_SENDERS:
-            return digest(f"user {without_command(turn.text.strip()) or turn.text.strip()}")
-        return digest(f"{turn.role} {turn.text.strip()}")
-
-    @property
-    def former_fingerprint(self) -> int:
-        if self.former_text is None:
-            return self.fingerprint
-        return digest(f"{self.turn.role} {self.former_text().strip()}")
+            return digest(f"user {without_command(text) or text}")
+        return digest(f"{turn.role} {text}")
 
 
 class Mention(NamedTuple):
@@ -74,13 +78,16 @@ class Deliveries(Table):
         known |= await self._known_formerly(sessions, arrivals)
         copies = await self._copies(session, arrivals) | await self._retold(session, arrivals)
         prints = [arrival.fingerprint for arrival in arrivals]
-        former = [a.former_fingerprint for a in arrivals] if session.former_keys else prints
+        former = [a.former_fingerprints if session.former_keys else () for a in arrivals]
         seen: dict[int, Counter[str]] = defaultdict(Counter)
         for row in await self._db.run(
-            "turns.deliveries", session_id=session.id, fingerprints=list({*prints, *former})
+            "turns.deliveries", session_id=session.id, fingerprints=list(set(prints).union(*former))
         ):
             seen[row["fingerprint"]][row["route"]] = row["count"]
-        prints = [old if old in seen else now for now, old in zip(prints, former, strict=True)]
+        prints = [
+            next((old for old in olds if old in seen), now)
+            for now, olds in zip(prints, former, strict=True)
+        ]
         keys, new = [], []
         for arrival, fingerprint in zip(arrivals, prints, strict=True):
             if (source_id := arrival.turn.source_id) in known:
@@ -204,7 +211,7 @@ def _seconds(spans: Sequence[Row]) -> range:
 def _has_print(key: Row, arrival: Arrival) -> bool:
     if key["fingerprint"] == arrival.fingerprint:
         return True
-    return bool(key["former_keys"] and key["fingerprint"] == arrival.former_fingerprint)
+    return bool(key["former_keys"] and key["fingerprint"] in arrival.former_fingerprints)
 
 
 def _is_copy(arrival: Arrival, keys: Sequence[Row]) -> bool:

@@ -1,18 +1,28 @@
 """Replace secrets by a mark, before anything is written.
 
-A secret is known by its own shape (`shapes`), by where it stands (`places`), or by the name that it
-is given (`named`). Every imported byte passes through here, and so does the hook, which must start
-quickly. So a pattern is compiled and run only on text that holds its cue word, and none reads
-further than a fixed distance without moving on.
+A secret is known by its own shape (`shapes`), by where it stands (`places`, `calls`), or by its
+name. The last takes three steps:
+
+1. `names` finds the words that may name a secret.
+2. Each is paired with its values, by the structure around it: what follows it (`assignments`), the
+   other fields of its record (`records`), or its column (`tables`).
+3. `judging` tells a secret from the code, labels and prose that are paired with the same names.
+
+Every imported byte passes through here, and so does the hook, which must start quickly. So the
+whole text is only searched for a few literal cues, and structure is read only around them.
 """
 
 from memoryd.text.colours import without_colours
-from memoryd.text.redaction import named, places, shapes
+from memoryd.text.redaction import assignments, calls, places, records, shapes, tables
+from memoryd.text.redaction.judging import is_secret
+from memoryd.text.redaction.layout import escaped_lines
+from memoryd.text.redaction.names import names_in
 from memoryd.text.redaction.values import REDACTED, Span
 
 __all__ = ["REDACTED", "redact", "secrets_in"]
 
 _MAX_PASSES = 4
+_MAX_ESCAPES = 3  # JSON in a string of JSON, in a string of JSON.
 
 
 def redact(text: str) -> str:
@@ -30,19 +40,40 @@ def redact(text: str) -> str:
 def secrets_in(text: str) -> list[str]:
     """What `redact` would replace."""
     plain = without_colours(text)
-    return [plain[start:end] for start, end in _find(plain)]
+    return [plain[start:end] for start, end in dict.fromkeys(_find(plain))]
 
 
 def _find(text: str) -> list[Span]:
-    # As ASCII, lower-casing keeps every character at its offset. Chinese and Japanese keyboards
-    # type a wide colon.
-    narrow = text.replace("\N{FULLWIDTH COLON}", ":").encode("ascii", "replace")
+    narrow = _narrow(text)
     lowered = narrow.lower().decode()
     return [
         *shapes.find(text, narrow, _find),
         *places.find(text, lowered),
-        *named.find(text, lowered),
+        *calls.find(text, lowered),
+        *_named(text, lowered, _MAX_ESCAPES),
     ]
+
+
+def _narrow(text: str) -> bytes:
+    """The text as ASCII, in which lower-casing keeps every character at its offset."""
+    # Chinese and Japanese keyboards type a wide colon.
+    return text.replace("\N{FULLWIDTH COLON}", ":").encode("ascii", "replace")
+
+
+def _named(text: str, lowered: str, escapes: int) -> list[Span]:
+    if not (names := names_in(text, lowered)):
+        return []
+    pairs = (
+        *assignments.pairs(text, lowered, names),
+        *records.pairs(text, lowered, names),
+        *tables.pairs(text, names),
+    )
+    spans = [pair.value.span for pair in pairs if is_secret(pair)]
+    if escapes and "\\" in text:
+        for line in escaped_lines(text, [name.start for name in names]):
+            inner = _named(line.text, _narrow(line.text).lower().decode(), escapes - 1)
+            spans += map(line.as_written, inner)
+    return spans
 
 
 def _replace(text: str, spans: list[Span]) -> str:

@@ -7,9 +7,6 @@ REDACTED = "[REDACTED]"
 
 Span = tuple[int, int]
 
-# The start of the next line, with the line number or diff mark that a tool puts there.
-NEXT_LINE = r"[ \t]{0,8}(?:\r?\n|(?:\\r)?\\n)(?:[ ]{0,8}\d{1,6}[→?\t:|-])?[-+]?[ \t]{0,80}+"
-
 _SAMPLE_LENGTH = 48
 _CONSONANT = "[b-df-hj-np-tv-xz]"
 _SYMBOL = r"[!@#$%^&*+?~](?=.)|[^\W_](?=[!@#$%^&*+?~])|[)\]}](?=[^\W_])"
@@ -63,8 +60,18 @@ def is_generated(value: str) -> bool:
     """Whether a value is so random that it is no code, whatever brackets or signs are in it."""
     if len(value) < 12 or " " in value:
         return False
+    if _is_jumbled(value):
+        return True
     unbroken = pattern(r"[^\W_]{14,}").findall(value[:128])
     return oddness(value) >= 0.5 or any(map(is_random, unbroken))
+
+
+def _is_jumbled(value: str) -> bool:
+    """Whether signs and both cases are mixed as in no language: code pairs its brackets."""
+    if not pattern(r"(?=.*[a-z])(?=.*[A-Z])[^\"'`,;/]{12,64}").fullmatch(value):
+        return False
+    kinds = len(set(pattern(r"[!@#$%^&*+=?<>(\[{]").findall(value)))
+    return kinds >= 3 and not pattern(r"[a-z]{4}.*[a-z]{4}|[a-z]{6}|[A-Z_]{7}").search(value)
 
 
 def is_chosen(value: str) -> bool:
@@ -77,7 +84,7 @@ def is_chosen(value: str) -> bool:
 def is_placeholder(value: str) -> bool:
     """Whether a value stands for a secret: a variable, a template's field, a path or a mask."""
     if pattern(_REFERENCE).match(value):
-        return True
+        return value.startswith("[REDACTED") or not _is_jumbled(value)
     # A generated password may begin with any symbol.
     return bool(pattern(_PLACEHOLDER).match(value)) and not (
         is_generated(value) and "://" not in value

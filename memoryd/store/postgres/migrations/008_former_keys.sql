@@ -1,6 +1,5 @@
 DROP TABLE directives;
 
--- Whether format 1 may have made some of the session's `turn_keys`, by its rules of redaction.
--- A store does not record the format that it began in, so this holds for every session so far.
+-- Whether format 1 or 2 may have made some of the session's `turn_keys`, by its rules of redaction.
 ALTER TABLE sessions ADD COLUMN former_keys BIGINT NOT NULL DEFAULT 0;
 UPDATE sessions SET former_keys = 1;
