@@ -6,7 +6,7 @@ The hook imports this, so it needs only the standard library.
 import json
 import os
 
-from memoryd.agents import CLAUDE_CODE, COPILOT, CURSOR, GEMINI, Agent
+from memoryd.agents import CLAUDE_CODE, CODEX, COPILOT, CURSOR, GEMINI, Agent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -238,6 +238,19 @@ def dialect_of(agent: str, event: "Json") -> Dialect | None:
     if agent == COPILOT.name or (borrowed and _is_copilots(event)):
         return VsCode(event) if name else CopilotCli(event)
     return None
+
+
+def is_scripted(agent: str, event: "Json") -> bool:
+    """Whether it is a prompt of `codex exec`, which only the head of its transcript tells."""
+    if agent != CODEX.name or event["hook_event_name"] != "UserPromptSubmit":
+        return False
+    if not os.path.isfile(file := str(event.get("transcript_path"))):  # A pipe would block.
+        return False
+    try:
+        with open(file, "rb") as transcript:
+            return bool(json.loads(transcript.readline(1 << 20))["payload"]["source"] == "exec")
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
 
 
 def _is_copilots(event: "Json") -> bool:

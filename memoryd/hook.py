@@ -12,8 +12,9 @@ import os
 import sys
 import time
 
+from memoryd import remote
 from memoryd.agents import CLAUDE_CODE
-from memoryd.dialects import dialect_of
+from memoryd.dialects import dialect_of, is_scripted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,7 +42,8 @@ def _run(arguments: list[str]) -> None:
     name, home = _read_arguments(arguments)
     text = _call_with_deadline(deadline, _read_input)
     event, _ = json.JSONDecoder(parse_int=float).raw_decode(text)  # `int` refuses long numbers.
-    url = os.environ.get("MEMORYD_URL", "").strip()
+    saved = remote.file_of(home, name)
+    url, token = remote.address(os.environ, saved if os.access(saved, os.F_OK) else None)
     if dialect := dialect_of(name, event):
         if dialect.agent.name != name and dialect.has_own_hooks():  # Those have the event too.
             return
@@ -55,19 +57,21 @@ def _run(arguments: list[str]) -> None:
         since = 0 if event.get("source") == "startup" else time.time()
         unrecorded.switch(home, event["session_id"], since, off=True)
         return
+    if is_scripted(name, event):
+        text = json.dumps(event := event | {"source": "sdk"})
     envelope = {"agent": name, "id": os.urandom(12).hex()}
-    if url:
-        envelope |= _describe_project(str(event.get("cwd") or ""), event["hook_event_name"])
+    if url and event.get("cwd"):
+        envelope |= _describe_project(str(event["cwd"]), event["hook_event_name"])
     state = _describe_state(event) if url else {}
     # The event is passed on as it came, which is faster than encoding a large one again.
     body = f'{json.dumps(envelope | state)[:-1]}, "event": {text}}}'.encode()
     spool_folder = f"{home}/{'outbox' if url else 'spool'}"
 
-    output = _call_with_deadline(deadline, lambda: _post(*_find_daemon(url, home), body))
+    output = _call_with_deadline(deadline, lambda: _post(*_find_daemon(url, token, home), body))
     if output is not None:
         _print(dialect.translate_answer(output) if dialect else output)
         if url and os.access(spool_folder, os.F_OK):
-            _call_with_deadline(deadline, lambda: _resend(spool_folder, *_find_daemon(url, home)))
+            _call_with_deadline(deadline, lambda: _resend(spool_folder, url, token))
         return
     if event["hook_event_name"] == "SessionStart":
         _print(json.dumps({"systemMessage": NOTICE}))
@@ -136,10 +140,10 @@ def _read(path: str) -> str:
         return ""
 
 
-def _find_daemon(url: str, home: str) -> tuple[str, str]:
+def _find_daemon(url: str, token: str, home: str) -> tuple[str, str]:
     """The daemon's URL and token. This checks the lock as `memoryd.config.lock` does."""
     if url:
-        return url, os.environ["MEMORYD_TOKEN"].strip()
+        return url, token
     folder = os.open(home, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
@@ -158,7 +162,7 @@ def _find_daemon(url: str, home: str) -> tuple[str, str]:
 def _post(url: str, token: str, body: bytes) -> str:
     scheme, _, rest = url.rstrip("/").partition("://")
     authority, slash, prefix = rest.partition("/")
-    if not (token + url).isprintable():
+    if not (token and (token + url).isprintable()):
         raise ValueError("the URL or the token does not fit a header")
     # HTTP/1.0, so that the reply comes in one piece and ends with the connection.
     head = (
@@ -179,16 +183,15 @@ def _post(url: str, token: str, body: bytes) -> str:
 
 
 def _connect(scheme: str, authority: str) -> _socket.socket:
+    if scheme == "https":
+        secure = remote.https_connection(authority, LONGEST_TIMEOUT_SECONDS)
+        secure.connect()
+        opened: _socket.socket = secure.sock
+        return opened
     host, _, port = authority.rpartition(":")
     if not (host and port.isdigit()):
-        host, port = authority, {"http": "80", "https": "443"}[scheme]
+        host, port = authority, {"http": "80"}[scheme]
     host = host.strip("[]")
-    if scheme == "https":
-        import socket
-        import ssl
-
-        plain = socket.create_connection((host, int(port)))
-        return ssl.create_default_context().wrap_socket(plain, server_hostname=host)
     for family, kind, _, _, address in _socket.getaddrinfo(
         host.encode(), port, 0, _socket.SOCK_STREAM
     ):

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import typer
 
 from memoryd.cli import output, service, transfer
+from memoryd.client.http import named_daemon
 from memoryd.config.home import Home
 from memoryd.config.lock import find_holder
 from memoryd.config.settings import load_settings
@@ -55,6 +56,14 @@ def connect(
             "By default, ask on a terminal.",
         ),
     ] = None,
+    allow_tools: Annotated[
+        bool | None,
+        typer.Option(
+            "--allow-tools/--no-allow-tools",
+            help="Let it search memory and take notes without asking you each time. "
+            "By default, ask on a terminal.",
+        ),
+    ] = None,
 ) -> None:
     """Give an agent memoryd's tools and hooks, and capture its sessions.
 
@@ -70,11 +79,14 @@ def connect(
     llm = load_settings(Home.locate()).llm  # Fail on bad settings before changing anything.
     if chat_model is not False and not dry_run and not (llm.url or llm.agent):
         chat_model = _offer_chat_model(connector, llm.daily_tokens, agreed=chat_model, ask=not yes)
+    allow_tools = allow_tools if dry_run else _offer_tools(connector, allow_tools, ask=not yes)
     leaving = not gateway and setup.uses_gateway(connector, os.environ)
     if gateway and not dry_run:
         Home.locate().create()
         current_token(Home.locate())  # Made now, if the daemon has never run.
-    rewrites = setup.plan_connect(connector, os.environ, gateway=gateway, chat_model=chat_model)
+    rewrites = setup.plan_connect(
+        connector, os.environ, gateway=gateway, chat_model=chat_model, allow_tools=allow_tools
+    )
     changed = rewrite(rewrites, dry_run)
     if not changed:
         output.say(f"{connector.title} is already connected.")
@@ -82,7 +94,8 @@ def connect(
         return
     _describe_routing(connector, joining=gateway, leaving=leaving)
     holder = find_holder(Home.locate())
-    running = holder is not None and holder.role == "daemon"
+    named = named_daemon(os.environ)
+    running = bool(named) or (holder is not None and holder.role == "daemon")
     _try_programs(connector, running)
     if import_history is not False:
         _offer_import(setup.past_sessions(connector, os.environ), agreed=import_history or yes)
@@ -123,6 +136,24 @@ def rewrite(rewrites: list["Rewrite"], dry_run: bool) -> bool:
             verb = "Created" if change.file.text is None else "Updated"
             output.say(f"{'Removed' if change.text is None else verb} {change.file.path}")
     return bool(changes)
+
+
+def _offer_tools(connector: "Connector", agreed: bool | None, *, ask: bool) -> bool | None:
+    """The user's answer, or None to leave the agent's permissions as they are."""
+    from memoryd.connect import setup
+
+    if agreed is not None:
+        return agreed
+    if not setup.allowing(connector, os.environ) or setup.allows_tools(connector, os.environ):
+        return None
+    if ask and output.is_terminal(sys.stdin) and output.is_terminal(sys.stdout):
+        question = f"Let {connector.title} search memory and take notes without asking each time?"
+        return typer.confirm(question, default=True)
+    output.say(
+        f"{connector.title} may ask before it searches memory or takes a note. "
+        "Connect with --allow-tools to let it."
+    )
+    return None
 
 
 def _offer_chat_model(
@@ -171,6 +202,8 @@ def _try_programs(connector: "Connector", daemon_running: bool) -> None:
         raise MemorydError(f"the settings are in place, but {problem}")
     hook = " The hook reaches the daemon." if daemon_running else " The hook starts."
     output.say(f"The MCP server answers.{hook}", "green")
+    if named := named_daemon(os.environ):
+        output.say(f"{connector.title} uses {named}.")
 
 
 def _offer_import(places: list[Path], *, agreed: bool) -> None:

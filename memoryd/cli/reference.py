@@ -53,6 +53,7 @@ The XDG variables move these folders. Models stay in the Hugging Face cache.
 | `MEMORYD_HOME` | One folder for all of the files above. |
 | `MEMORYD_URL`, `MEMORYD_TOKEN` | Another daemon to use, with no fallback to the local store. |
 | `MEMORYD_HOOKS` | `off` keeps an agent's session [out of the memory](hooks.md#turning-it-off). |
+| `MEMORYD_REMOTE_FILE` | A file with both, which `connect` writes for an agent's MCP server. |
 | `MEMORYD_HOOK_SECONDS` | How long the hook waits for the daemon: 0.7 by default, 9 at most. |
 | `MEMORYD_TRACEBACK` | If set, a failing command prints its traceback. |
 | `NO_COLOR` | If set, there is no colour on a terminal either. |"""

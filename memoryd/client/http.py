@@ -6,13 +6,13 @@ This uses `http.client`, since importing a fuller library would cost more than m
 from __future__ import annotations
 
 import json
-from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from http.client import HTTPConnection, HTTPException
 from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, urlsplit
 
+from memoryd import remote
 from memoryd.config.home import Home
 from memoryd.config.lock import find_holder
 from memoryd.config.token import read_address
@@ -34,8 +34,14 @@ class Endpoint(NamedTuple):
 
 
 def named_daemon(env: Mapping[str, str]) -> Endpoint | None:
-    """The daemon that MEMORYD_URL names, if it is set."""
-    url, token = env.get("MEMORYD_URL", "").strip(), env.get("MEMORYD_TOKEN", "").strip()
+    """The daemon that MEMORYD_URL names, or that `connect` saved for this MCP server."""
+    file = env.get(remote.FILE_VARIABLE)
+    try:
+        url, token = remote.address(env, file)
+    except (OSError, ValueError, LookupError, TypeError):
+        raise InvalidInputError(
+            f"{file} is missing or damaged; run `memoryd connect` again"
+        ) from None
     if not url:
         return None
     if not url.startswith(("http://", "https://")):
@@ -103,18 +109,7 @@ def _connection(url: SplitResult) -> HTTPConnection:
     # A proxy named in the environment would see the token, unless it is encrypted.
     if url.scheme == "http":
         return HTTPConnection(host, timeout=CONNECT_SECONDS)
-
-    from urllib.request import getproxies, proxy_bypass
-
-    proxies = getproxies()
-    if not (named := proxies.get("https") or proxies.get("all")) or proxy_bypass(host):
-        return HTTPSConnection(host, timeout=CONNECT_SECONDS)
-    proxy = urlsplit(named if "://" in named else f"http://{named}")
-    login, _, address = proxy.netloc.rpartition("@")
-    credentials = {"Proxy-Authorization": f"Basic {b64encode(unquote(login).encode()).decode()}"}
-    connection = HTTPSConnection(address, timeout=CONNECT_SECONDS)
-    connection.set_tunnel(host, headers=credentials if login else None)
-    return connection
+    return remote.https_connection(host, CONNECT_SECONDS)
 
 
 def _rebuild(code: str, message: str, status: int) -> MemorydError:

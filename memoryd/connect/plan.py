@@ -16,6 +16,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from memoryd.config.home import Home, write_private
 from memoryd.connect.edits import Change, Edit, lookup, make, undo
 from memoryd.connect.files import SettingsFile, parse_errors
+from memoryd.connect.leftovers import without_leftovers
 from memoryd.schemas.errors import InvalidInputError
 
 PRIVATE = 0o600
@@ -116,6 +117,8 @@ def plan_removal(edits: Sequence[Edit]) -> list[Rewrite]:
             if text and edit.file == path and edit.is_in(settings):
                 with parse_errors(path):
                     text = undo(Change(edit=edit, depth=0), text, file.syntax)
+        if text:
+            text = without_leftovers(text, file.syntax, [e for e in edits if e.file == path])
         rewrites.append(Rewrite(file, text, None))
     return rewrites
 
@@ -144,6 +147,7 @@ def _rewrite(
     settings = file.settings()
     made = old.changes if old else {}
     stale = any(change.edit not in edits for change in made.get(agent, ()))
+    stale = stale or without_leftovers(file.text or "", file.syntax, edits) != (file.text or "")
     if old and edits and agent in made and not stale and all(e.is_in(settings) for e in edits):
         return Rewrite(file, file.text, old, PRIVATE if any(e.secret for e in edits) else None)
 
@@ -154,7 +158,8 @@ def _rewrite(
     } | {agent: edits}
     if not edits:
         del wanted[agent]
-    original = _without_ours(file, old)
+    ours = edits or [change.edit for change in made.get(agent, ())]
+    original = without_leftovers(_without_ours(file, old), file.syntax, ours)
     for edit in lasting:
         if lookup(file.syntax.load(original), edit.path, None) is None:
             original, _ = make(edit, original, file.syntax)

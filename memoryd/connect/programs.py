@@ -11,6 +11,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from memoryd import remote
+from memoryd.agents import CONNECTABLE
 from memoryd.config.home import Home
 from memoryd.schemas.errors import NotFoundError
 
@@ -33,6 +35,8 @@ class Programs:
             folder = str(Home.locate(env).folder)
             hook += ["--home", folder]
             server_env = {"MEMORYD_HOME": folder}
+        if agent in CONNECTABLE and env.get("MEMORYD_URL", "").strip():
+            server_env[remote.FILE_VARIABLE] = remote.file_of(str(Home.locate(env).folder), agent)
         return cls([_installed("memoryd", env), "mcp"], server_env, hook)
 
     def problem(self, *, to_daemon: bool) -> str | None:

@@ -9,6 +9,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from memoryd.schemas.errors import InvalidInputError, MemorydError
 
 Command = tuple[str, ...]
 
+_STOP_SECONDS = 60
 _MODEL_FOLDERS = ("HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME")
 UNIT = "memoryd.service"
 LABEL = "memoryd"
@@ -85,6 +87,8 @@ class ServiceManager:
     start: tuple[Command, ...]
     stop: Command
     after_removal: tuple[Command, ...] = ()
+    stops_later: bool = False
+    """`stop` returns while the service is still loaded, and until it is not, `start` fails."""
 
     @classmethod
     def locate(cls, env: Mapping[str, str], platform: str = sys.platform) -> "ServiceManager":
@@ -115,8 +119,16 @@ class ServiceManager:
         file.check_writable()
         if self.loaded():
             _check_call(self.stop)
+            self._wait_for_stop()
         file.replace(text)
         _check_call(*self.start)
+
+    def _wait_for_stop(self) -> None:
+        deadline = time.monotonic() + _STOP_SECONDS
+        while self.stops_later and self.loaded():
+            if time.monotonic() > deadline:
+                raise MemorydError(f"the daemon has not stopped in {_STOP_SECONDS} s; try again")
+            time.sleep(0.1)
 
     def uninstall(self) -> None:
         if self.loaded():
@@ -148,6 +160,7 @@ def _launchd() -> ServiceManager:
         is_loaded=("launchctl", "print", f"{domain}/{LABEL}"),
         start=(("launchctl", "bootstrap", domain, str(file)),),
         stop=("launchctl", "bootout", f"{domain}/{LABEL}"),
+        stops_later=True,
     )
 
 

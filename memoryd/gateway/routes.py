@@ -27,9 +27,7 @@ CONVERSATIONS: dict[str, Api] = {
     "/v1/responses": "responses",
 }
 # No segment may be empty, start with a dot or hold an escape: a server could read it as a way out.
-RELAYED = re.compile(
-    r"/v1/(messages|chat/completions|responses|models)(/[\w~@:+=,-][\w.~@:+=,-]*)*", re.ASCII
-)
+RELAYED = re.compile(r"/v1(/[\w~@:+=,-][\w.~@:+=,-]*)+", re.ASCII)
 
 ANTHROPIC_TYPES = {
     400: "invalid_request_error",
@@ -80,10 +78,7 @@ def provider_of(path: str, headers: Mapping[str, str]) -> Provider:
 
 def find_route(method: str, path: str, headers: Mapping[str, str]) -> Route:
     if not RELAYED.fullmatch(path):
-        raise NotFoundError(
-            "the gateway relays only /v1/messages, /v1/chat/completions, /v1/responses, "
-            "/v1/models and plain paths under them"
-        )
+        raise NotFoundError("the gateway relays only plain paths under /v1")
     api = CONVERSATIONS.get(path) if method == "POST" else None
     return Route(provider_of(path, headers), api, counting=path == COUNTING)
 

@@ -212,6 +212,7 @@ def is_aside(headers: Mapping[str, str], history: list[Json]) -> bool:
         _header(headers, "x-claude-code-request-class") == "compaction"
         or _header(headers, "x-openai-subagent") == "compact"
         or _header(headers, "x-memoryd-agent") == "compaction"
+        or requests.asks_for_compaction(history)
         or bool(_ASIDE.match(requests.last_prompt(history)))
     )
 

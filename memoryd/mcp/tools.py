@@ -43,6 +43,8 @@ INSTRUCTIONS = (
 )
 RECALL_TOKENS = 2000
 SESSIONS_LISTED = 20
+# A client that loads tools only on demand is asked to load these from the start.
+ALWAYS_LOADED = ("recall", "show", "note")
 
 Project = Annotated[str, Field(description="A project's name. Leave it out for the current one.")]
 MemoryId = Annotated[str, Field(description="A memory's id, such as m12.")]
@@ -104,9 +106,15 @@ def describe_tools() -> list[dict[str, Any]]:
                 "destructiveHint": False,
                 "openWorldHint": False,
             },
+            **({"_meta": {"anthropic/alwaysLoad": True}} if name in ALWAYS_LOADED else {}),
         }
         for name, tool in _TOOLS.items()
     ]
+
+
+def unprompted_tools() -> list[str]:
+    """The tools that an agent may call without asking, once the user has agreed."""
+    return sorted({*ALWAYS_LOADED, *(name for name, tool in _TOOLS.items() if tool.read_only)})
 
 
 def _schema(name: str) -> dict[str, Any]:

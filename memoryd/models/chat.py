@@ -3,10 +3,11 @@
 import asyncio
 import json
 from asyncio import sleep
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
@@ -36,6 +37,15 @@ _PROMPT_TOKENS, _LOCAL_PROMPT_TOKENS = 8000, 1800
 _THINKING_TOKENS = 4096
 _OLLAMA_PORT = ":11434"
 _RETRYABLE = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_REFUSAL_BYTES = 8192
+# How OpenAI's models refuse to give a reply whose thinking has used up its limit.
+_LIMIT_REACHED = b"output limit was reached"
+
+
+class _BadRequestError(ChatError):
+    def __init__(self, said: bytearray) -> None:
+        super().__init__("the server answered HTTP 400")
+        self.said = said
 
 
 def prompt_size(settings: LlmSettings) -> int:
@@ -54,17 +64,36 @@ async def complete(
     path = url.path.rstrip("/").removesuffix(route)
     if not path or (anthropic and not path.endswith("/v1")):
         path += "/v1"
-    data = await _post(
+    post = partial(
+        _post,
         url._replace(path=path + route).geturl(),
         _headers(settings, anthropic) | (headers or {}),
-        _body(settings, prompt, anthropic),
-        settings.timeout_seconds,
-        clock,
+        seconds=settings.timeout_seconds,
+        clock=clock,
     )
+    try:
+        data = await _post_with_limit(post, _body(settings, prompt, anthropic))
+    except _BadRequestError as error:
+        if _LIMIT_REACHED not in error.said:
+            raise
+        return Completion("", cut_short=True, tokens=None)
     try:
         return (_read_anthropic if anthropic else _read_openai)(json.loads(data))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise ChatError("the reply is not a chat completion", billed=True) from None
+
+
+async def _post_with_limit(
+    post: Callable[[object], Awaitable[bytearray]], body: dict[str, object]
+) -> bytearray:
+    """OpenAI's reasoning models refuse `max_tokens` wherever they are hosted, as on Azure."""
+    try:
+        return await post(body)
+    except _BadRequestError as error:
+        if "max_tokens" not in body or b"max_completion_tokens" not in error.said:
+            raise
+    limit = body.pop("max_tokens")
+    return await post(body | {"max_completion_tokens": limit})
 
 
 def _is_anthropic(settings: LlmSettings) -> bool:
@@ -104,7 +133,6 @@ async def _post(
 ) -> bytearray:
     import httpx2  # Slow to import, and most daemons have no chat model.
 
-    data = bytearray()
     try:
         async with (
             # For the whole exchange, since a server that drips bytes never times out a read.
@@ -114,16 +142,16 @@ async def _post(
             ) as client,
             client.stream("POST", url, headers=headers, json=body) as response,
         ):
-            if (status := response.status_code) != HTTPStatus.OK:
+            if (status := response.status_code) == HTTPStatus.BAD_REQUEST:
+                raise _BadRequestError(await _read(response.aiter_raw(), _REFUSAL_BYTES))
+            if status != HTTPStatus.OK:
                 raise ChatError(
                     f"the server answered HTTP {status}",
                     retryable=status in _RETRYABLE or status >= HTTPStatus.INTERNAL_SERVER_ERROR,
                     retry_after=_retry_after(response.headers.get("retry-after", ""), clock()),
                 )
-            async for chunk in response.aiter_raw():
-                data += chunk
-                if len(data) > REPLY_BYTES:
-                    raise ChatError(f"the reply is over {REPLY_BYTES:,} bytes", billed=True)
+            if len(data := await _read(response.aiter_raw(), REPLY_BYTES)) > REPLY_BYTES:
+                raise ChatError(f"the reply is over {REPLY_BYTES:,} bytes", billed=True)
     except TimeoutError:
         raise ChatError(
             f"no reply within llm.timeout_seconds ({seconds:g} s)", billed=True
@@ -136,6 +164,16 @@ async def _post(
     except (httpx2.InvalidURL, ValueError, OSError, ImportError) as error:
         message = f"check llm.url, llm.api_key and any proxy ({type(error).__name__})"
         raise ChatError(message) from None
+    return data
+
+
+async def _read(chunks: AsyncIterator[bytes], limit: int) -> bytearray:
+    """A body, up to the chunk that takes it past `limit` bytes."""
+    data = bytearray()
+    async for chunk in chunks:
+        data += chunk
+        if len(data) > limit:
+            break
     return data
 
 

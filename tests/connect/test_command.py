@@ -1,8 +1,11 @@
 import json
+import os
+import subprocess
 import sys
 from pathlib import Path
 
 from memoryd.connect.programs import Programs
+from memoryd.remote import FILE_VARIABLE, address
 
 
 def save_session():
@@ -43,6 +46,46 @@ def test_the_round_trip_reaches_a_daemon_and_stores_nothing(cli, daemon):
     assert "/hooks" in said
     assert "memoryd run" not in said
     assert cli("export").stdout == before
+
+
+def test_tools_are_allowed_only_on_request(cli):
+    settings = Path.home() / ".claude/settings.json"
+    assert "--allow-tools" in cli("connect", "claude-code", "--yes").stdout
+    assert "permissions" not in settings.read_text()
+    cli("connect", "claude-code", "--allow-tools")
+    assert "mcp__memoryd__recall" in json.loads(settings.read_text())["permissions"]["allow"]
+
+
+def test_a_remote_daemon_is_reached_though_the_agent_passes_no_variable_on(cli, daemon, tmp_path):
+    daemon.api("memories", {"project": "shop", "text": "The till runs on port 4100."})
+    home = {"MEMORYD_HOME": str(tmp_path / "laptop")}
+    named = home | {"MEMORYD_URL": daemon.url, "MEMORYD_TOKEN": daemon.token}
+    assert daemon.token not in cli("connect", "gemini", "--dry-run", **named).stdout
+    said = cli("connect", "gemini", "--yes", **named).stdout
+    assert f"uses the daemon at {daemon.url}" in said
+    assert "Start the daemon" not in said
+    text = (Path.home() / ".gemini/settings.json").read_text()
+    assert daemon.token not in text
+    assert (tmp_path / "laptop/remote-gemini.json").stat().st_mode & 0o777 == 0o600
+
+    settings = json.loads(text)
+    server = settings["mcpServers"]["memoryd"]
+    assert "4100" in cli("recall", "till", "--project", "shop", **server["env"]).stdout
+    event = {
+        "hook_event_name": "BeforeAgent",
+        "session_id": "s",
+        "cwd": "/shop",
+        "prompt": "Oil it",
+    }
+    hook = settings["hooks"]["BeforeAgent"][0]["hooks"][0]["command"]
+    env = {"PATH": os.environ["PATH"], "MEMORYD_HOOK_SECONDS": "9"}
+    subprocess.run(hook, shell=True, input=json.dumps(event).encode(), env=env, check=True)
+    assert "Oil it" in cli("export").stdout
+    # The saved token goes to no other daemon.
+    assert address({"MEMORYD_URL": "http://other"}, server["env"][FILE_VARIABLE])[1] == ""
+
+    cli("disconnect", "gemini", **home)
+    assert not (tmp_path / "laptop/remote-gemini.json").exists()
 
 
 def test_the_round_trip_fails_for_broken_commands():

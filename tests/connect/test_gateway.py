@@ -118,6 +118,22 @@ def test_what_cannot_be_relayed_is_refused(name, place, text, reason, token):
         connect(name)
 
 
+@pytest.mark.parametrize("status", ["Logged in using ChatGPT", "Logged in using an API key", None])
+def test_codex_is_asked_about_a_sign_in_in_the_keyring(status, token, tmp_path):
+    save(OWN["codex"][0], 'cli_auth_credentials_store = "keyring"\n')
+    os.environ["PATH"] = str(tmp_path)
+    if status:
+        (tmp_path / "codex").write_text(
+            f'#!/bin/sh\n[ "$*" = "login status" ] && echo {status} >&2'
+        )
+        (tmp_path / "codex").chmod(0o755)
+    if status and "API key" in status:
+        assert "openai_base_url" in connect("codex")
+    else:
+        with pytest.raises(InvalidInputError, match="ChatGPT"):
+            connect("codex")
+
+
 def test_codex_keeps_the_provider_that_its_sessions_are_filed_under(token):
     file = save(OWN["codex"][0], '[tui]\ntheme = "dark"\n')
     assert gateway_key(token) not in connect("codex")

@@ -54,12 +54,13 @@ ECHO = r"""
 """
 
 
-def added_by(agent, hook, folder):
+def added_by(agent, hook, folder, more=""):
     edits = load_connector(agent).edits(os.environ, Programs(["memoryd"], {}, hook))
     (folder / "plugin.mjs").write_text(next(e.value for e in edits if e.file.suffix == ".js"))
     script = f"""import plugin from "./plugin.mjs"
         const told = [], notify = (message) => told.push(`told: ${{message}}`)
         {DRIVERS[agent]}
+        {more}
         console.log(JSON.stringify([...added, ...told].map((text) => text?.trim() ?? "")))"""
     command = ["node", "--input-type=module", "--eval", script]
     return json.loads(subprocess.check_output(command, cwd=folder, timeout=60))
@@ -79,6 +80,28 @@ def test_the_briefing_comes_once_after_a_start_and_once_after_a_compaction(agent
 def test_a_notice_goes_to_the_person_and_not_to_the_model(agent, tmp_path):
     hook = ["sh", "-c", """grep -q UserPromptSubmit && echo '{"systemMessage": "Kept."}'"""]
     assert added_by(agent, hook, tmp_path) == ["", "", "", "", "told: Kept."]
+
+
+def test_pi_says_who_sent_a_prompt_and_stops_only_once_settled(tmp_path):
+    more = """
+        const inputs = [["extension", "tui"], ["interactive", "print"], ["rpc", "rpc"]]
+        for (const [source, mode] of inputs) {
+            await on.input({ text: "Hi", source }, { mode })
+            await on.before_agent_start({ prompt: "Hi" })
+        }
+        await on.input({ text: "Queued", source: "extension", streamingBehavior: "steer" }, {})
+        await on.agent_end?.()
+        await on.agent_settled()
+    """
+    added_by("pi", ["sh", "-c", "cat >> events; echo >> events"], tmp_path, more)
+    events = map(json.loads, (tmp_path / "events").read_text().splitlines()[-5:])
+    assert [(e.get("prompt", e["hook_event_name"]), e.get("source")) for e in events] == [
+        ("Hi", "system"),
+        ("Hi", "sdk"),
+        ("Hi", None),
+        ("Queued", "system"),
+        ("Stop", None),
+    ]
 
 
 @pytest.mark.parametrize("hook", [["/gone/memoryd-hook"], ["sh", "-c", "echo '{'; exit 2"]])

@@ -40,8 +40,8 @@ SAMPLES = [
 ]
 
 
-def connect(name):
-    apply_rewrites(Home.locate(), setup.plan_connect(load_connector(name), os.environ))
+def connect(name, **choices):
+    apply_rewrites(Home.locate(), setup.plan_connect(load_connector(name), os.environ, **choices))
 
 
 def disconnect(name):
@@ -66,7 +66,7 @@ def test_twice_changes_nothing_and_the_bytes_come_back(sandbox, agent, name, tex
     file = save(name, text.replace("\n", newline), encoding)
     before = files(sandbox)
     assert setup.problems(load_connector(agent), os.environ)
-    connect(agent)
+    connect(agent, allow_tools=True)
     once = files(sandbox)
     assert setup.problems(load_connector(agent), os.environ) == []
     assert setup.connected(os.environ) == {agent}
@@ -97,7 +97,7 @@ def test_an_edited_file_keeps_its_byte_order_and_its_mark(tmp_path, encoding, ma
 def test_a_file_edited_since_loses_only_what_is_ours(agent, name, text):
     file = save(name, text)
     before = SettingsFile.read(file).settings()
-    connect(agent)
+    connect(agent, allow_tools=True)
     assert SettingsFile.read(file).settings().keys() >= before.keys()
     remark = "# Later\n" if name == CODEX else "// Later\n"
     file.write_text(remark + file.read_text())
@@ -236,6 +236,57 @@ def test_a_replaced_value_comes_back_unless_the_user_chose_another(now, expected
     file.write_text(json.dumps({"url": now, "more": 1}))
     apply_rewrites(home, plan(home, "a", []))
     assert json.loads(file.read_text()) == {"url": expected, "more": 1}
+
+
+@pytest.mark.parametrize("agent", CONNECTABLE)
+def test_connecting_from_another_home_leaves_one_set(agent, tmp_path):
+    def written():
+        return b"".join(files(Path.home()).values())
+
+    os.environ["MEMORYD_HOME"] = str(tmp_path / "Zoë's first")
+    connect(agent)
+    hooks = written().count(b"memoryd-hook")
+    os.environ["MEMORYD_HOME"] = str(tmp_path / "second")
+    connect(agent)
+    assert written().count(b"memoryd-hook") == hooks
+    assert b"s first" not in written()
+    disconnect(agent)
+    assert b"memoryd" not in written()
+
+
+def test_a_second_set_of_hooks_is_reported_and_removed_but_not_the_user_s_own_use():
+    connect("claude-code")
+    file = Path.home() / CLAUDE
+    found = json.loads(file.read_text())
+    found["hooks"]["Stop"].append({"hooks": [{"command": "/old/memoryd-hook | tee log"}]})
+    doubled = json.loads(json.dumps(found))
+    doubled["hooks"]["Stop"][1]["hooks"].append({"command": "/old/memoryd-hook claude-code"})
+    file.write_text(json.dumps(doubled))
+    assert setup.problems(load_connector("claude-code"), os.environ)
+    connect("claude-code")
+    assert file.read_text().count("/old/") == file.read_text().count("tee log") == 1
+
+
+@pytest.mark.parametrize(
+    ("agent", "allowed"),
+    [("claude-code", '"mcp__memoryd__{}"'), ("codex", "tools.{}]"), ("gemini", 'toolName = "{}"')],
+)
+def test_tools_are_allowed_from_consent_until_it_is_taken_back(sandbox, agent, allowed):
+    def tools():
+        text = b"".join(files(Path.home()).values()).decode()
+        names = ("recall", "show", "note", "context", "remember", "forget", "confirm")
+        return [name for name in names if allowed.format(name) in text]
+
+    connect(agent)
+    assert tools() == []
+    for choice in True, None:
+        connect(agent, allow_tools=choice)
+        assert tools() == ["recall", "show", "note", "context"]
+    connect(agent, allow_tools=False)
+    assert tools() == []
+    connect(agent, allow_tools=True)
+    disconnect(agent)
+    assert files(sandbox) == {}
 
 
 VALUES = st.recursive(

@@ -313,10 +313,16 @@ def test_a_redirect_goes_back_to_the_client(gateway, upstream):
     assert len(upstream.requests) == 1
 
 
-@pytest.mark.parametrize(
-    "path", ["/v1/files", "/v1/messagesx", "/v1/models/../files", "/v1/models/%2e%2e/files"]
-)
-def test_other_paths_are_refused(gateway, upstream, path):
+def test_a_path_that_it_does_not_know_passes_through(gateway, upstream):
+    upstream.reset(Raw([b'{"results": []}']))
+    status, _, body = fetch(gateway, "/v1/alpha/search", b'{"query": "tides"}')
+    assert (status, body) == (200, b'{"results": []}')
+    [request] = upstream.requests
+    assert (request.path, request.data) == ("/v1/alpha/search", b'{"query": "tides"}')
+
+
+@pytest.mark.parametrize("path", ["/v1//files", "/v1/models/../files", "/v1/models/%2e%2e/files"])
+def test_paths_that_are_not_plain_are_refused(gateway, upstream, path):
     status, _, body = fetch(gateway, path, None, "GET")
     assert (status, upstream.requests) == (404, [])
     assert "relays only" in json.loads(body)["error"]["message"]

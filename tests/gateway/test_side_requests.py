@@ -65,6 +65,26 @@ async def test_a_first_turn_is_counted_as_a_side_request_and_stored_once_it_goes
         assert counted == {"few tools, few messages, short system prompt": 1}
 
 
+async def test_a_compaction_by_the_provider_repeats_no_prompt(tmp_path):
+    asked = [{"role": "user", "content": text} for text in ("Oil the crane.", "Paint it.")]
+    reply = {"role": "assistant", "content": "Done."}
+    talk = [asked[0], reply, asked[1], reply | {"content": "Painted."}]
+    compacted = [*asked, {"type": "compaction", "encrypted_content": "x"}]
+    histories = talk, [*talk, {"type": "compaction_trigger"}], [*compacted, asked[0]]
+    async with serve(tmp_path, mode="write") as running:
+        capture, calls = Capture(running.runtime), []
+        for history in histories:
+            body, headers = {"input": history, "tools": TOOLS}, {"session-id": "s"}
+            calls.append(
+                await capture.identify(running.owner, "responses", headers, body, counting=False)
+            )
+            await capture.request(calls[-1])
+        assert [call.aside for call in calls] == [False, True, False]
+        assert await running.rows("turn", "text") == [
+            entry["content"] for entry in [*talk, asked[0]]
+        ]
+
+
 def test_the_chat_model_may_be_reached_through_the_daemons_own_gateway(start_daemon):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

@@ -172,6 +172,26 @@ def test_the_hook_and_the_daemon_find_the_same_remote(tmp_path, config):
     assert "hunter2" not in sent["origin"]
 
 
+def test_a_daemon_behind_tls_is_reached_through_the_proxy(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as proxy, ThreadPoolExecutor() as pool:
+        proxy.settimeout(30)
+        port = proxy.getsockname()[1]
+        env = {"MEMORYD_HOME": str(tmp_path), "MEMORYD_HOOK_SECONDS": "9", "MEMORYD_TOKEN": "t"}
+        env |= {"MEMORYD_URL": f"https://127.0.0.1:{port}", "HTTPS_PROXY": f"127.0.0.1:{port}"}
+        pool.submit(send, "UserPromptSubmit", env=env, prompt="Hello")
+        with proxy.accept()[0] as connection:
+            assert connection.recv(100).startswith(f"CONNECT 127.0.0.1:{port} ".encode())
+
+
+@pytest.mark.parametrize(("started_by", "source"), [("exec", "sdk"), ("cli", None)])
+def test_a_prompt_of_codex_exec_is_sent_as_a_script_s(tmp_path, started_by, source):
+    (file := tmp_path / "rollout.jsonl").write_text(json.dumps({"payload": {"source": started_by}}))
+    env = {"MEMORYD_HOME": str(tmp_path)}
+    send("UserPromptSubmit", "codex", env=env, transcript_path=str(file), prompt="Hello")
+    [waiting] = spool.waiting(str(tmp_path / "spool"))
+    assert json.loads(Path(waiting).read_text())["event"].get("source") == source
+
+
 def test_it_imports_only_the_standard_library():
     code = "import sys; s = set(sys.modules); import memoryd.hook, memoryd.spool, memoryd.git; "
     code += "import memoryd.dialects; "

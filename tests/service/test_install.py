@@ -109,7 +109,18 @@ def test_the_managers_refusal_is_passed_on():
     assert "Failed to connect to bus" in str(memoryd("service", "install").exception)
 
 
-def test_a_launchd_agent(calls, tmp_path):
+def test_a_launchd_agent(calls, sandbox, tmp_path):
+    # As launchd does, this keeps a service loaded for a while after `bootout`.
+    launchctl = f"""cd "{sandbox}"; echo "$*" >> calls; read state < state
+    case "$1 $state" in
+        "bootstrap stopping"*) exit 5;;
+        bootstrap*) echo running > state;;
+        bootout*) echo stopping > state;;
+        "print stopping") echo > state;;
+        "print ") exit 113;;
+    esac"""
+    script(sandbox / "bin/launchctl", launchctl)
+    (sandbox / "state").touch()
     env = {"MEMORYD_HOME": str(tmp_path / "a & <b>")}
     manager = ServiceManager.locate(env, "darwin")
     manager.install(env)
@@ -118,7 +129,8 @@ def test_a_launchd_agent(calls, tmp_path):
     assert Path(agent["ProgramArguments"][0]).is_file()
     manager.install(env)
     manager.uninstall()
-    assert [call.split()[0] for call in calls()] == ["bootstrap", "print", "bootout"] * 2
+    changes = [call.split()[0] for call in calls() if not call.startswith("print")]
+    assert changes == ["bootstrap", "bootout"] * 2
     assert not manager.file.exists()
 
 

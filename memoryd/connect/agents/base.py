@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -14,6 +14,7 @@ from memoryd.agents import Agent, Place
 from memoryd.connect.edits import Edit, lookup
 from memoryd.connect.files import SettingsFile, WholeFile
 from memoryd.connect.gateway import Gateway, Provider
+from memoryd.connect.leftovers import PLUGIN_HEADER
 from memoryd.connect.programs import Programs
 
 Env = Mapping[str, str]
@@ -36,6 +37,8 @@ class Connector:
     edits: Callable[[Env, Programs], list[Edit]]
     routing: Callable[[Env, Gateway], Routing]
     left_to_do: tuple[str, ...] = ()
+    allowing: Callable[[Env, Sequence[str]], list[Edit]] = lambda _env, _tools: []
+    """The edits that let it call these of memoryd's tools without asking the user."""
     lasting: Callable[[Env], list[Edit]] = lambda _: []
     """Edits that the agent's past sessions depend on. They become the user's, and stay."""
     also_followed: Callable[[Env], list[Path]] = lambda _: []
@@ -112,10 +115,7 @@ def _version(file: Path) -> Edit:
 
 def plugin(file: Path, source: str, programs: Programs) -> Edit:
     """A plugin in one file: the hook's command, what all plugins share, and the agent's part."""
-    header = (
-        "// `memoryd connect` writes this file, and `memoryd disconnect` removes it.\n"
-        f"const HOOK = {json.dumps(programs.hook)}\n"
-    )
+    header = f"{PLUGIN_HEADER}const HOOK = {json.dumps(programs.hook)}\n"
     parts = (
         files(__package__).joinpath(name).read_text("utf-8") for name in ("session.js", source)
     )

@@ -1,5 +1,7 @@
 """Claude Code: hooks in settings.json, and the server in .claude.json."""
 
+from collections.abc import Sequence
+
 from memoryd.agents import CLAUDE_CODE
 from memoryd.connect.agents.base import Connector, Env, Routing, hooks, launch, locate, server
 from memoryd.connect.edits import Edit
@@ -14,6 +16,11 @@ def _edits(env: Env, programs: Programs) -> list[Edit]:
         server(state, "mcpServers", {"type": "stdio", **launch(programs)}),
         *hooks(CLAUDE_CODE, settings, programs),
     ]
+
+
+def _allowing(env: Env, tools: Sequence[str]) -> list[Edit]:
+    file, path = locate(CLAUDE_CODE.settings["main"], env), ("permissions", "allow")
+    return [Edit(file=file, path=path, value=f"mcp__memoryd__{t}", append=True) for t in tools]
 
 
 def _routing(env: Env, gateway: Gateway) -> Routing:
@@ -42,4 +49,4 @@ def _routing(env: Env, gateway: Gateway) -> Routing:
     return Routing([provider], edits)
 
 
-CONNECTOR = Connector(CLAUDE_CODE, _edits, _routing)
+CONNECTOR = Connector(CLAUDE_CODE, _edits, _routing, allowing=_allowing)

@@ -1,6 +1,6 @@
 /** The extension for Pi. */
 export default function (pi) {
-  let session
+  let session, sender
   const on = (name, handler) => pi.on(name, quietly(handler))
 
   on("session_start", (_, { cwd, ui, sessionManager: manager }) => {
@@ -12,8 +12,15 @@ export default function (pi) {
     const fields = { session_id: manager.getSessionId(), transcript_path: manager.getSessionFile() }
     session = new Session({ ...fields, cwd }, source, (message) => ui.notify(message, "info"))
   })
+  on("input", async ({ text, source, streamingBehavior }, { mode }) => {
+    const scripted = mode === "print" || mode === "json"
+    const other = source === "extension" ? "system" : scripted ? "sdk" : undefined
+    // What is queued during a run starts none, and the transcript shows it as the user's.
+    if (!streamingBehavior) sender = other
+    else if (other) await session?.send("UserPromptSubmit", { prompt: text, source: other })
+  })
   on("before_agent_start", async ({ prompt }) => {
-    const content = await session?.prompted(prompt)
+    const content = await session?.prompted(prompt, sender)
     // A custom message goes to the model, and is not saved as the user's.
     if (content) return { message: { customType: "memoryd", content, display: false } }
   })
@@ -26,7 +33,7 @@ export default function (pi) {
   on("message_end", ({ message }) => {
     if (session && message.role === "assistant") session.lastReply = textsOf(message.content).at(-1)
   })
-  on("agent_end", async () => void (await session?.stopped()))
+  on("agent_settled", async () => void (await session?.stopped()))
   on("session_before_compact", async () => void (await session?.send("PreCompact")))
   on("session_compact", async () => void (await session?.compacted()))
   on("session_shutdown", async ({ reason }) => {

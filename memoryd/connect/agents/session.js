@@ -67,11 +67,11 @@ class Session {
     return this.send(this.fields.agent_id ? "SubagentStart" : "SessionStart", { source })
   }
 
-  /** The text to add to a prompt. */
-  async prompted(prompt) {
+  /** The text to add to a prompt. `source` says who sent it, if the user did not. */
+  async prompted(prompt, source) {
     const briefing = await this.briefing()
     const typed = prompt && !this.fields.agent_id
-    return paragraphs(briefing, typed && (await this.send("UserPromptSubmit", { prompt })))
+    return paragraphs(briefing, typed && (await this.send("UserPromptSubmit", { prompt, source })))
   }
 
   /** The text to add to a tool's result. Nothing can be added before a call, short of blocking it. */

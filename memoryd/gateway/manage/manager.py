@@ -17,6 +17,7 @@ from memoryd.gateway.manage.edits import Edits, anchors, replay
 from memoryd.gateway.manage.layers import LAST_LAYER, Planner, estimate_tokens
 from memoryd.gateway.manage.saving import MOST_CONVERSATIONS, EditStore
 from memoryd.gateway.routes import Json, ModelRequest
+from memoryd.gateway.wire.requests import asks_for_compaction
 from memoryd.service import gateway as service
 from memoryd.service.gateway import Conversation
 from memoryd.store.tables.gateway import StoredEdit
@@ -85,6 +86,8 @@ class _Request:
 
     def new_prompt(self) -> int | None:
         """The length of the history up to the user's prompt, if no reply follows that yet."""
+        if asks_for_compaction(self.messages):
+            return None
         for n in reversed(range(len(self.messages))):
             if self.dialect.is_output(self.messages[n]) or self.dialect.results(self.messages[n]):
                 break

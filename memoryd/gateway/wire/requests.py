@@ -58,6 +58,11 @@ def last_prompt(history: list[Json]) -> str:
     return ""
 
 
+def asks_for_compaction(history: list[Json]) -> bool:
+    """Whether it ends with the item by which Codex has the provider compact the history."""
+    return bool(history) and history[-1].get("type") == "compaction_trigger"
+
+
 def output_fields(body: Json) -> set[str]:
     """The fields of the JSON object that the reply must be, if there is a schema."""
     formats = (

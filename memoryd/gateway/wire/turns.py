@@ -25,6 +25,7 @@ _SUMMARY = re.compile(
     r"\s*(?:Another language model started to solve this problem"
     r"|The conversation history before this point was compacted)[^\n]*\n"
 )
+_COMPACTED = ("compaction", "context_compaction")
 _REPLAYED_QUESTION = "What did we do so far?"  # OpenCode puts it before its summary.
 
 
@@ -40,6 +41,8 @@ class Said(NamedTuple):
 
 
 def read_entry(api: Api, entry: Json, agent: str) -> list[Said]:
+    if entry.get("type") in _COMPACTED:
+        return [_compacted(entry)]
     if api == "messages":
         turns = _message_turns(entry, agent)
     else:
@@ -49,6 +52,13 @@ def read_entry(api: Api, entry: Json, agent: str) -> list[Said]:
     if agent == "opencode":
         turns = [turn for turn in turns if turn.text != _REPLAYED_QUESTION]
     return [said for turn in turns if (said := _said(_as_summary(turn), agent))]
+
+
+def _compacted(item: Json) -> Said:
+    """The provider's summary has no text to store. It shows that the prompts before it are old."""
+    place = {"project": _UNPLACED, "session": _UNPLACED, "source_id": _UNPLACED}
+    turn = NewTurn.model_validate(place | {"role": "assistant", "form": "summary", "text": ""})
+    return Said(turn, digest(f"summary {string(item.get('encrypted_content'))}"))
 
 
 def _message_turns(entry: Json, agent: str) -> list[NewTurn]:

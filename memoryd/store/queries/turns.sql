@@ -102,4 +102,5 @@ SELECT * FROM turns
 WHERE session_id = :session_id AND author = 'person' AND substr(text, 1, 1) = '<';
 
 -- name: disown
-UPDATE turns SET author = :author WHERE id IN (:ids) AND author = 'person' RETURNING id;
+UPDATE turns SET author = :author, role = 'assistant', speaker = :author
+WHERE id IN (:ids) AND author = 'person' RETURNING id;
