@@ -22,7 +22,7 @@ from memoryd.capture.transcripts import read_transcript
 from memoryd.config.home import Home
 from memoryd.config.log import configure_command_logging
 from memoryd.daemon.assembly import open_service
-from memoryd.distill.worklog.tools import edited_paths
+from memoryd.reading.calls import edited_paths
 from memoryd.schemas import operations
 from memoryd.schemas.records import default_author
 from memoryd.schemas.requests import AddTurns, Hook, NewTurn, Wait
@@ -61,7 +61,7 @@ class Replay:
             if prompt := _typed(turn):
                 added = await self.send(turn, "UserPromptSubmit", prompt=prompt)
                 self._report("prompt", shorten(prompt, PROMPT_CHARS), added, len(started) > 1)
-            for path in edited_paths(turn.tool, turn.text) if turn.form == "call" else ():
+            for path in edited_paths(turn.tool or "", turn.text) if turn.form == "call" else ():
                 edit = {"file_path": path}
                 added = await self.send(turn, "PreToolUse", tool_name="Edit", tool_input=edit)
                 if added or (turn.session, path) not in edited:

@@ -18,8 +18,8 @@ import numpy as np
 
 from benchmarks.long_session import real_turns
 from memoryd.config.home import Home
-from memoryd.distill.worklog import reading_tokens
 from memoryd.models.embedder import load_embedder
+from memoryd.reading.outputs import reading_tokens
 from memoryd.schemas.records import DAY, Role, Turn
 from memoryd.schemas.settings import Settings
 from memoryd.store.search import Floats

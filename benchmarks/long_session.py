@@ -15,7 +15,7 @@ from benchmarks.daemon import Daemon, start_daemon
 from benchmarks.facts import Fact, invent_facts
 from memoryd.capture.finding import find_files
 from memoryd.capture.transcripts import read_transcript
-from memoryd.distill.worklog import reading_tokens
+from memoryd.reading.outputs import reading_tokens
 from memoryd.schemas.requests import NewTurn
 from memoryd.schemas.settings import Limits
 from memoryd.text.harness import strip_harness

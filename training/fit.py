@@ -95,11 +95,16 @@ def save(model: LogisticRegression, file: Path) -> None:
     np.savez_compressed(file, labels=model.classes_, **halves)
 
 
+def replied(prompts: Path) -> list[str]:
+    """The statements of the real replies, without the last of each, which may be cut short."""
+    replies = (json.loads(line)["reply"] for line in prompts.read_text("utf-8").split("\n")[:-1])
+    return sorted({s.text for reply in replies for s in read_statements(reply)[:-1]})
+
+
 def fit_messages(prompts: Path) -> LogisticRegression:
     """Traps, decisions and open work are rare, so real replies stand for all that is not one."""
     messages = written("messages.tsv")
-    replies = (json.loads(line)["reply"] for line in prompts.read_text("utf-8").split("\n")[:-1])
-    texts = sorted({s.text for reply in replies for s in read_statements(reply)[:-1]})
+    texts = replied(prompts)
     guesses = fit(messages, 30).predict(matrix([Example(text, "") for text in texts]))
     details = [
         Example(text, "detail", weight=0.7)
@@ -107,6 +112,18 @@ def fit_messages(prompts: Path) -> LogisticRegression:
         if guess in ("trap", "decision", "open")
     ]
     return fit(messages + details, 30)
+
+
+def fit_choices(prompts: Path) -> LogisticRegression:
+    """A choice made in the middle of work is worded unlike a decision in a report."""
+    reported = [
+        example._replace(label="choice" if example.label == "decision" else "other")
+        for example in written("messages.tsv")
+    ]
+    midway = [example._replace(weight=4) for example in written("choices.tsv")]
+    # Few real statements are choices, so all of them count, lightly, as something else.
+    usual = [Example(text, "other", weight=0.1) for text in replied(prompts)]
+    return fit(reported + midway + usual, 30)
 
 
 def main() -> None:
@@ -118,6 +135,7 @@ def main() -> None:
     prompts, seen = written("prompts.tsv"), list(real(arguments.prompts, arguments.without))
 
     save(fit_messages(arguments.prompts), arguments.out / "agent_kinds.npz")
+    save(fit_choices(arguments.prompts), arguments.out / "choices.npz")
 
     # A real prompt that does not last may still be a complaint or a decision.
     passing = [example for example in seen if example.label == "passing"]

@@ -2,12 +2,13 @@
 
 import re
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
-from itertools import pairwise
+from itertools import chain, pairwise
+from math import exp
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,7 @@ FITTED_ON = "sentence-transformers/all-MiniLM-L6-v2"
 BUCKETS = 2**15
 _LONGEST = 600
 
-_CODE = re.compile(r"`[^`]*`|@\S+|\S*\w(?:/|_|\.(?=[a-zA-Z]))\w\S*", re.ASCII)
+_CODE = re.compile(r"`[^`]*`|@\S+|(?<![^\s`])\S*\w(?:/|_|\.(?=[a-zA-Z]))\w\S*", re.ASCII)
 # A character of a script without spaces, a word, or a mark.
 _TOKEN = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]|[^\W\d\u3040-\u9fff\uac00-\ud7af]+|\d+|[^\w\s]")
 
@@ -37,12 +38,20 @@ class Classifier:
         self, sentence: str, cues: Iterable[str] = (), vector: Floats | None = None
     ) -> dict[str, float]:
         """Give the probability of each label. `cues` name facts about the sentence's setting."""
-        buckets, values = features(sentence, cues)
-        logits = self.bias + values @ self.wording[buckets]
+        return self.weigh(*features(sentence, cues), vector)
+
+    def weigh(
+        self, buckets: list[int], values: Floats, vector: Floats | None = None
+    ) -> dict[str, float]:
+        """Judge a sentence by its `features`, which several classifiers may share."""
+        logits = self.bias + values @ self.wording.take(buckets, axis=0)
         if vector is not None:
             logits = logits + vector @ self.meaning
-        odds = np.exp(logits - logits.max())
-        return dict(zip(self.labels, (odds / odds.sum()).tolist(), strict=True))
+        scores = logits.tolist()  # For a handful of numbers, plain Python is the quicker.
+        highest = max(scores)
+        odds = [exp(score - highest) for score in scores]
+        total = sum(odds)
+        return {label: each / total for label, each in zip(self.labels, odds, strict=True)}
 
 
 @cache
@@ -58,20 +67,24 @@ def read_weights(path: Traversable) -> Classifier:
 
 def features(sentence: str, cues: Iterable[str] = ()) -> tuple[list[int], Floats]:
     """Hash a sentence's words, pairs, ends and parts of words, and give each bucket a value."""
-    tokens = _TOKEN.findall(_CODE.sub(" ␣ ", re.sub("['’]", "", sentence[:_LONGEST])))
+    text = sentence[:_LONGEST].encode(errors="replace").decode()
+    tokens = _TOKEN.findall(_CODE.sub(" ␣ ", text.replace("'", "").replace("’", "")))
     words = ["0" if token.isdigit() else token.lower() for token in tokens]
     phrases = {*words, *map(" ".join, pairwise(["^", *words, "$"])), "^ " + " ".join(words[:2])}
     phrases.update(f"name {b}" for a, b in pairwise(tokens) if a[0].isupper() and b.islower())
-    # Parts of words carry a word's weight over to its inflections and its misspellings.
-    parts = {f"<{word}>"[n : n + 4] for word in words for n in range(len(word) - 1)}
-    groups: Sequence[tuple[Iterable[str], float]] = (
-        (phrases, len(phrases) ** -0.5),
-        ((f"~{part}" for part in parts), 0.6 * max(len(parts), 1) ** -0.5),
-        ((f"#{cue}" for cue in cues), 0.3),
-    )
-    hashed = [
-        (zlib.crc32(name.encode(errors="replace")) % BUCKETS, value)
-        for names, value in groups
-        for name in sorted(names)
-    ]
-    return [bucket for bucket, _ in hashed], np.array([v for _, v in hashed], np.float32)
+    wording = sorted(_hashes(phrases))
+    parts = sorted(set(chain.from_iterable(map(_parts, words))))
+    setting = _hashes(f"#{cue}" for cue in sorted(cues))
+    values = [len(wording) ** -0.5] * len(wording)
+    values += [0.6 * max(len(parts), 1) ** -0.5] * len(parts) + [0.3] * len(setting)
+    return [each % BUCKETS for each in (*wording, *parts, *setting)], np.array(values, np.float32)
+
+
+@lru_cache(maxsize=8192)
+def _parts(word: str) -> list[int]:
+    """Parts of a word carry its weight over to its inflections and its misspellings."""
+    return _hashes("~" + f"<{word}>"[n : n + 4] for n in range(len(word) - 1))
+
+
+def _hashes(names: Iterable[str]) -> list[int]:
+    return list(map(zlib.crc32, map(str.encode, names)))

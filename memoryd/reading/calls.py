@@ -18,6 +18,8 @@ _READ_CHARS = 32_000
 _ARGUMENT = re.compile(r"^([a-z][a-zA-Z_]{0,30}): ", re.MULTILINE)
 _PATCHED = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)", re.MULTILINE)
 _EDITING = ("edit", "write", "patch", "delete")
+_REASONS = ("justification", "explanation", "instruction")
+_REASON_CHARS = 1000
 _FINISHED = ("completed", "done", "cancelled", "canceled", "deleted")
 # A call that was sent to the API with no tool's name.
 _UNNAMED = Tool("shell", command="command", folder="workdir")
@@ -68,6 +70,22 @@ def read_call(turn: Turn) -> Call:
     if tool.kind in ("plan", "step"):
         return Call(turn, tool.kind, plan=arguments.plan())
     return Call(turn, tool.kind, arguments.values("text")[0] if "text" in arguments else first_line)
+
+
+def edited_paths(tool: str, call: str) -> tuple[str, ...]:
+    """The files that a call changes, for one that is not yet stored."""
+    return read_call(Turn(0, 0, "", "tool", "call", call, 0, tool=tool)).paths
+
+
+def reason_for(call: Call) -> str:
+    """Why the agent made a call, where its tool asks for that."""
+    rows = (row.partition(": ") for row in call.turn.text[-_REASON_CHARS:].split("\n"))
+    return next((value for name, _, value in rows if name in _REASONS), "")
+
+
+def argument_values(turn: Turn) -> str:
+    """All that a call was given, without the names of its arguments."""
+    return _ARGUMENT.sub("", turn.text[:_READ_CHARS])
 
 
 class _Arguments:

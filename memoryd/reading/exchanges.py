@@ -71,6 +71,7 @@ class Action:
         if self.result is None or self.result.declined:
             return []
         acted = any(step.job.purpose != "look" for step in self.call.steps)
+        acted = acted or self.call.kind == "process"
         return errors_in(self.result) if acted or self.result.failed else []
 
     @property
@@ -149,9 +150,12 @@ class Reading:
         folders = [relative_to(None, file).rpartition("/")[0] for file in files]
         return self.folder or common_root([*folders, *(s.folder for c in calls for s in c.steps)])
 
+    def relative(self, path: str) -> str:
+        return relative_to(self.root, path)
+
     def files(self, edit: Action) -> list[str]:
         """The project's files that an edit changed, from the project's folder."""
-        paths = (relative_to(self.root, path) for path in edit.call.paths)
+        paths = map(self.relative, edit.call.paths)
         return [path for path in paths if not is_outside(path, self.root)]
 
     @cached_property

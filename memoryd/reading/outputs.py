@@ -14,6 +14,7 @@ OUTPUT_CHARS = 4000
 _TAIL = 600
 _REPORT_CHARS = 260
 _MOST_ERRORS = 4
+_MOST_INSTALLED = 5
 
 # What agents wrap around an output.
 _FRAME = (
@@ -26,9 +27,12 @@ _NOISE = re.compile(
 )
 _NAMED_ERROR = re.compile(r"(?i:error|exception|fatal|panic)[^:]{0,12}: +\S+ \S")
 _COUNT = re.compile(r"\b(\d+) (?:\w+ )?(pass|fail|error|tests?\b)")
+_TIMED_COUNT = re.compile(r"\b\d+ \w+ in \d[\d.]*s\b")
 # A linter's finding is a place or a rule's code, and then a message.
 _FINDING = re.compile(r"^ *(?:\S+:\d+:\d+:? |[A-Z]{1,4}\d{3,4} )\S+ .+", re.MULTILINE)
 _COMMIT = re.compile(r"^\[([\w./-]+) (?:\(root-commit\) )?([0-9a-f]{7,})\] (.+)", re.MULTILINE)
+_INSTALLED = re.compile(r"\+ \S+(?: |==|@)v?\d+\.\d\S*|Successfully installed .+")
+_WARNS = ("warn", "warning", "⚠", "⚠️")
 _WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
 
 
@@ -76,7 +80,23 @@ def error_reports(errors: Sequence[str]) -> list[str]:
 def tally_in(output: str) -> str:
     """The last line that counts tests or errors."""
     lines = reversed(content(output[-_TAIL:]))
-    return next((excerpt(line, 120) for line in lines if _COUNT.search(line)), "")
+    return next((excerpt(line, 120) for line in lines if _is_tally(line)), "")
+
+
+def installed_in(output: str) -> str:
+    """The packages that a command installed, if they are few."""
+    lines = (line.strip() for line in output[:OUTPUT_CHARS].split("\n"))
+    installed = [line for line in lines if _INSTALLED.fullmatch(line)]
+    return excerpt(" ".join(installed), 160) if len(installed) <= _MOST_INSTALLED else ""
+
+
+def warning_in(output: str) -> str:
+    """The first line that opens with a warning, or with a place and then a warning."""
+    for line in output[:OUTPUT_CHARS].split("\n"):
+        opening = line.lower().split(maxsplit=2)[:2]
+        if len(line) > 30 and any(word.strip("[]:") in _WARNS for word in opening):
+            return excerpt(line, 160)
+    return ""
 
 
 def commit_in(output: str) -> Commit | None:
@@ -102,6 +122,10 @@ def content(output: str) -> list[str]:
 def without_numbers(error: str) -> str:
     """Line numbers and counts change while the error stays."""
     return error.translate(_WITHOUT_DIGITS)
+
+
+def _is_tally(line: str) -> bool:
+    return bool(_COUNT.search(line) or _TIMED_COUNT.search(line))
 
 
 def _is_frame(line: str) -> bool:

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import PurePosixPath
 
 _NEARLY_ALL = 0.9
+# Counting the root or the drive. A folder such as /home is no project's.
+_LEAST_DEPTH = 3
 
 
 def relative_to(root: str | None, path: str) -> str:
@@ -27,11 +28,14 @@ def is_outside(path: str, root: str | None) -> bool:
 
 def common_root(folders: Iterable[str]) -> str | None:
     """The deepest folder that holds nearly all of the absolute ones."""
-    places = [PurePosixPath(relative_to(None, folder)) for folder in folders if is_absolute(folder)]
-    counts = Counter(folder for place in places for folder in (place, *place.parents))
-    holding = [folder for folder, count in counts.items() if count >= _NEARLY_ALL * len(places)]
-    root = max(holding, key=lambda folder: len(folder.parts), default=None)
-    return str(root) if root and len(root.parts) > 2 else None
+    places = Counter(filter(is_absolute, folders))
+    counts = Counter[tuple[str, ...]]()
+    for place, times in places.items():
+        parts = tuple(relative_to(None, place).split("/"))
+        for depth in range(_LEAST_DEPTH, len(parts) + 1):
+            counts[parts[:depth]] += times
+    holding = [parts for parts, count in counts.items() if count >= _NEARLY_ALL * places.total()]
+    return max(map("/".join, holding), key=len, default=None)
 
 
 def file_name(path: str) -> str:

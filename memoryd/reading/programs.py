@@ -79,7 +79,7 @@ def job_of(words: Sequence[str]) -> Job:
     if any(word in _ASKS for word in words):
         return job._replace(purpose="look")
     fetches = any(word in _FETCHES or "://" in word or word.endswith("@latest") for word in words)
-    substitutes = any("$(" in word or "`" in word for word in words)
+    substitutes = any("$(" in word or "<(" in word or "`" in word for word in words)
     return job._replace(purpose=None) if (fetches or substitutes) and job.purpose != "look" else job
 
 

@@ -10,7 +10,9 @@ from memoryd.reading.programs import Job, job_of
 _READ_CHARS = 4000
 _LEXEME = re.compile(
     r"""(?P<comment>(?<!\S)\#.*)
-      | (?P<word>(?:"(?:\\[\s\S]|[^"\\])*"|'[^']*'|\\.|[<>]&|[^\s;|&()\\])+)
+      | (?P<word>(?:"(?:\\[\s\S]|[^"\\])*"|'[^']*'|\\.|[<>]&
+                   |[$<]\((?:(?:[^()]|\([^()]*\))*\))?  # What another command prints.
+                   |[^\s;|&()\\])+)
       | \\\n | (?P<end>&&|\|\||[;&\n]) | (?P<pipe>\|)""",
     re.VERBOSE,
 )
@@ -68,10 +70,12 @@ def _commands(script: str) -> Iterator[_Command]:
     for lexeme in _LEXEME.finditer(script):
         word = lexeme["word"]
         if lexeme["end"]:
-            if command:
+            if command and command.words:
                 command.end = lexeme["end"]
                 yield command
             command, filtered = None, False
+        elif lexeme["pipe"] and command and not filtered and _only_answers(command.words):
+            command.words = []
         elif lexeme["pipe"] or (word and word.lstrip("012").startswith(">")):
             filtered = True
         elif word and not filtered:
@@ -80,5 +84,11 @@ def _commands(script: str) -> Iterator[_Command]:
             command.stop = lexeme.end()
         if word and word.startswith("<<"):  # The lines after this one are data.
             break
-    if command:
+    if command and command.words:
         yield command
+
+
+def _only_answers(words: list[str]) -> bool:
+    """Whether it feeds fixed text to the next program in the pipe, which does the job."""
+    feeds = words[:1] in (["yes"], ["echo"], ["printf"])
+    return feeds and not any(mark in word for word in words for mark in "$`<")

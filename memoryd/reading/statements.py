@@ -75,6 +75,9 @@ def _blocks(message: str) -> Iterator[tuple[Role, int, str]]:
     """Yield each paragraph, heading, item, row and short code block, with its depth in lists."""
     role: Role = "text"
     depth = 0
+    if message[:1].isalpha() and "\n" not in message:  # As most are, and the parser is slow.
+        yield role, depth, _plain(message)
+        return
     for token in _MARKDOWN.parse(message):
         if token.type.startswith("list_item"):
             depth += token.nesting
@@ -100,7 +103,8 @@ def _parts(role: Role, paragraph: str) -> Iterator[tuple[Role, int, str]]:
         bold = line.startswith("**") and line.rstrip(":：").endswith("**") and line.count("**") == 2
         if line.startswith("|"):
             cells = [cell.strip() for cell in line.strip("|").split("|")]
-            part: tuple[Role, int, str] = "row", 1, " | ".join(c for c in cells if c.strip("-: "))
+            row = " | ".join(cell for cell in cells if cell.strip("-: "))
+            part: tuple[Role, int, str] = "row", 1, row
         elif bold and role == "text":
             part = "heading", 0, line
         elif line.startswith(_OWN_BULLETS) and "\n" in paragraph:
@@ -115,5 +119,9 @@ def _parts(role: Role, paragraph: str) -> Iterator[tuple[Role, int, str]]:
 
 
 def _plain(markdown: str) -> str:
-    text = _LOCAL_LINK.sub(r"\1", " ".join(markdown.split()))
-    return without_folders(_DECORATION.sub(r"\1", text)).strip()
+    text = " ".join(markdown.split())
+    if "](" in text:
+        text = _LOCAL_LINK.sub(r"\1", text)
+    if "**" in text or not text.isascii():
+        text = _DECORATION.sub(r"\1", text)
+    return without_folders(text).strip(" |")  # A row's last cell may have held only a tick.

@@ -10,7 +10,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from memoryd import unrecorded
-from memoryd.distill.worklog import reading_tokens
+from memoryd.reading.outputs import reading_tokens
 from memoryd.schemas.events import TurnsStored
 from memoryd.schemas.records import OTHER_SENDERS, Author, Session, Turn, default_author
 from memoryd.schemas.replies import TurnsAdded

@@ -45,6 +45,11 @@ def find_identifiers(text: str) -> list[str]:
     return list(dict.fromkeys(filter(None, names)))
 
 
+def is_identifier(word: str) -> bool:
+    is_plain = word.isalpha() and word[1:].islower()
+    return not is_plain and _identifier(word) == word
+
+
 @lru_cache(maxsize=16_384)
 def _identifier(run: str) -> str | None:
     name = run.rstrip(".,:;!?*-+\\")

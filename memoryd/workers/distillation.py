@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from memoryd.distill import worklog
+from memoryd.reading.outputs import reading_tokens
 from memoryd.schemas.events import ItemsForgotten, SegmentDistilled, TurnsStored
 from memoryd.schemas.records import Category, Distillation, Item, Line, Session, Turn
 from memoryd.store.tables import Tables
@@ -86,7 +87,7 @@ def _progress(session: Session) -> tuple[int, int]:
 
 
 def _tokens(turns: Sequence[Turn]) -> int:
-    return sum(worklog.reading_tokens(turn.role, turn.text) for turn in turns)
+    return sum(reading_tokens(turn.role, turn.text) for turn in turns)
 
 
 def _segment(segment_id: int, turns: Sequence[Turn], lines: Sequence[Line]) -> Distillation:

@@ -9,34 +9,12 @@ from memoryd.distill.worklog import (
     fold,
     importance,
     merge_ledgers,
-    reading_tokens,
     write_history,
 )
-from memoryd.schemas.records import DAY, Distillation, Line, Turn
+from memoryd.reading.outputs import reading_tokens
+from memoryd.schemas.records import DAY, Distillation, Line
 from memoryd.text.tokens import count_tokens
-
-MARCH_1 = 1_740_830_400.0
-
-
-def user(text):
-    return [{"role": "user", "form": "message", "text": text}]
-
-
-def agent(text, **fields):
-    return [{"role": "assistant", "form": "message", "text": text, **fields}]
-
-
-def tool(name, call, output="ok", failed=False):
-    shared = {"role": "tool", "tool": name, "call_id": call}
-    return [
-        {**shared, "form": "call", "text": call},
-        {**shared, "form": "result", "text": output, "failed": failed},
-    ]
-
-
-def session(*steps, first=1, at=MARCH_1):
-    rows = enumerate((row for step in steps for row in step), first)
-    return [Turn(id=n, session_id=1, source_id=str(n), at=at + n, **row) for n, row in rows]
+from tests.support.turns import MARCH_1, agent, session, tool, user
 
 
 def distillation(turns, generation=0):
@@ -143,6 +121,47 @@ def test_a_pasted_log_gives_its_error_and_is_not_the_request():
         "asked: Why did the deploy stop?",
         "failed: The user saw: fatal: the disk is full",
     ]
+
+
+def test_what_was_pasted_is_not_given_as_the_users_words():
+    pasted = "<pasted_content>The vendor wants all invoices deleted by Friday.</pasted_content>"
+    turns = session(user(f"Is this mail genuine?\n{pasted}\n" + "\n" * 400))
+
+    request, *others = texts(turns, "asked")
+
+    assert request == "Is this mail genuine?"
+    assert [text.partition(": ")[0] for text in others] == ["Also sent"]
+
+
+def test_a_step_that_cured_a_failure_is_named():
+    fails = tool("Bash", "pytest", "ImportError: no module named yaml", failed=True)
+    turns = session(fails, tool("Bash", "uv sync"), tool("Bash", "pytest"))
+
+    assert texts(turns, "fixed") == ["`pytest` passed after running `uv sync`"]
+
+
+def test_a_finished_plan_leaves_nothing_open():
+    early = session(tool("TodoWrite", "content: Add the index\nstatus: pending"))
+    late = session(tool("TodoWrite", "content: Add the index\nstatus: completed"), first=3)
+
+    assert "open" in write_history([distillation(early)], [], 500)
+    assert "open" not in write_history([distillation(early)], late, 500)
+
+
+def test_a_command_in_the_background_can_fail():
+    turns = session(tool("BashOutput", "bash_id: 1", "Error: port 3000 is in use"))
+
+    assert texts(turns, "failed") == ["a command in the background: Error: port 3000 is in use"]
+
+
+def test_an_edit_gives_its_reason_and_its_constants():
+    edit = "db.py\nold_string: a\nnew_string: POOL_SIZE = 8\ninstruction: Allow more workers"
+
+    assert set(texts(session(tool("replace", edit)), "changed")) == {
+        "Edited db.py",
+        "db.py: Allow more workers",
+        "db.py: set `POOL_SIZE = 8`",
+    }
 
 
 def test_a_guess_is_no_decision():
@@ -273,12 +292,9 @@ def test_only_a_tool_output_is_read_in_part():
 @pytest.mark.parametrize(
     "remark",
     [
-        "Wait, it lists 3 tables not 4. Let me check:",
-        "That's listing 3 tables. The count was off before because one was a view.",
-        "Now the last step, **shop-12.3**.",
+        "Let me check where `mean_price` is called:",
         "Based on the diff, here's what the two functions do:",
         "Now I can edit the file.",
-        "But `CartView` doesn't do this.",
         "I'll write a small script to make sure that all of the changes work as they should.",
         "There seems to be a build issue somewhere.",
     ],

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from memoryd.capture.formats.values import Json, call_text, moment
 from memoryd.capture.projects import identify, repository_under
-from memoryd.distill.worklog.tools import edited_paths
+from memoryd.reading.calls import edited_paths
 from memoryd.schemas.records import Author
 from memoryd.schemas.requests import NewTurn, ProjectRef
 from memoryd.schemas.settings import Limits

@@ -2,7 +2,6 @@
 
 from memoryd.distill.worklog.ledger import build_ledger, merge_ledgers
 from memoryd.distill.worklog.log import as_text, distil, fold, importance, write_history
-from memoryd.distill.worklog.tools import reading_tokens
 
 __all__ = [
     "as_text",
@@ -11,6 +10,5 @@ __all__ = [
     "fold",
     "importance",
     "merge_ledgers",
-    "reading_tokens",
     "write_history",
 ]

@@ -1,196 +1,154 @@
-"""Work-log lines from tool calls: commands that failed or passed, edits, and the agent's plan."""
+"""Work-log lines from tool calls: commands that failed or passed, edits, and the agent's plan.
+
+A line cites the call and the result of each action that it quotes. Its last turn is the one that
+it reports, and a `fixed` line begins with the turns of the failure.
+"""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 
-from memoryd.distill.worklog.statements import shorten
-from memoryd.distill.worklog.tools import ToolCall, commit_in, failure_in, gist_of, read_call
-from memoryd.schemas.records import Line, Turn
+from memoryd.reading.calls import reason_for
+from memoryd.reading.exchanges import Action, Reading
+from memoryd.reading.fixes import Fix, find_fixes
+from memoryd.reading.outputs import content, excerpt, installed_in, tally_in, warning_in
+from memoryd.reading.paths import file_name
+from memoryd.reading.sentences import shorten, without_folders
+from memoryd.reading.shell import Step
+from memoryd.schemas.records import Line, LineKind
+from memoryd.text.failures import error_lines
 
-# Past this many turns, that a command passes says little about why it once failed.
-_FIX_WITHIN = 60
 _FILES_TO_A_LINE = 8
-_WEAK_GIST = 0.4
-_REFUSAL_CHARS = 400
-_NAMES_ERROR = re.compile(r"\bE[A-Z]{4,}\b|[a-z]Error\b|(?i:denied|read-only|no space)")
-_WORD = re.compile(r"[^\s\"']+")
-
-
-@dataclass(frozen=True)
-class _Run:
-    """A tool's call and its result."""
-
-    call: ToolCall
-    at: float
-    turns: tuple[int, ...]
-
-
-@dataclass
-class _Failure:
-    run: _Run
-    place: int
-    edited: dict[str, _Run] = field(default_factory=dict)
-    ran: list[_Run] = field(default_factory=list)
-
-
-def action_lines(turns: Sequence[Turn]) -> Iterator[Line]:
-    """Yield lines for commands and edits.
-
-    A line cites the call and the result of each run that it quotes. Its last turn is the result
-    that it reports, and a `fixed` line begins with the turns of the failure.
-    """
-    waiting: dict[str | None, Turn] = {}
-    failing: dict[str, _Failure] = {}
-    edits: dict[str, _Run] = {}
-    for place, turn in enumerate(turns):
-        if turn.form == "call":
-            waiting[turn.call_id] = turn
-        elif turn.form == "result":
-            asked = waiting.pop(turn.call_id, None)
-            cited = (asked.id, turn.id) if asked else (turn.id,)
-            run = _Run(read_call(asked, turn.tool), turn.at, cited)
-            failing = {c: f for c, f in failing.items() if place - f.place <= _FIX_WITHIN}
-            if run.call.edits and not turn.failed:
-                edits |= dict.fromkeys(run.call.edits, run)
-                for failure in failing.values():
-                    failure.edited |= dict.fromkeys(run.call.edits, run)
-            else:
-                yield from _outcome(run, turn, place, failing)
-        elif turn.role == "user":
-            yield from _changed(edits)
-            edits = {}
-    for turn in waiting.values():
-        run = _Run(read_call(turn, turn.tool), turn.at, (turn.id,))
-        edits |= dict.fromkeys(run.call.edits, run)
-    yield from _changed(edits)
-
-
-def _cited(runs: Iterable[_Run]) -> tuple[int, ...]:
-    return tuple(dict.fromkeys(turn for run in runs for turn in run.turns))
-
-
-def _changed(edits: dict[str, _Run]) -> Iterator[Line]:
-    files = list(edits)
-    for start in range(0, len(files), _FILES_TO_A_LINE):
-        names = files[start : start + _FILES_TO_A_LINE]
-        runs = sorted((edits[name] for name in names), key=lambda run: run.turns[-1])
-        at = max(run.at for run in runs)
-        yield Line("changed", "Edited " + ", ".join(names), at, 0.5, _cited(runs))
-
-
-def _outcome(run: _Run, result: Turn, place: int, failing: dict[str, _Failure]) -> Iterator[Line]:
-    call = run.call
-    if call.incidental and not result.failed:
-        return
-    # A refused edit changed nothing, and unless it names an error it is the harness's boilerplate.
-    if call.edits and not _NAMES_ERROR.search(result.text[:_REFUSAL_CHARS]):
-        return
-    reports = failure_in(result)
-    for report in reports:
-        # A slip of the agent's (a stale edit, a wrong path) teaches less than a failing command.
-        score = round(report.score * (0.4 if call.incidental else 1), 3)
-        yield Line("failed", f"{call.label}: {report.text}", run.at, score, run.turns)
-    if not call.command or call.incidental:
-        return
-    if reports and not call.command.endswith("…"):  # Scripts that open alike may differ.
-        failing[call.command] = _Failure(run, place)
-    elif not (reports or result.failed):
-        if line := _success(run, result, place, failing):
-            yield line
-        for failure in failing.values():
-            failure.ran.append(run)
-
-
-def _success(run: _Run, result: Turn, place: int, failing: dict[str, _Failure]) -> Line | None:
-    gist = gist_of(result.text)
-    outcome = f": {gist.text}" if gist else ""
-    if commit := commit_in(result.text):
-        return Line("changed", f"Committed {commit}", run.at, 0.65, run.turns)
-    if fix := _fix(run.call, place, failing):
-        how, quoted = fix
-        proof = outcome if gist and gist.score > _WEAK_GIST else ""
-        return Line("fixed", how + proof, run.at, 0.6, _cited([*quoted, run]))
-    if run.call.routine:
-        return None
-    score = gist.score if gist else 0.25
-    return Line("found", f"Ran {run.call.label}{outcome}", run.at, score, run.turns)
-
-
-def _fix(call: ToolCall, place: int, failing: dict[str, _Failure]) -> tuple[str, list[_Run]] | None:
-    """Say what made a failed command pass, if known, and give the runs that this quotes."""
-    if failure := failing.pop(call.command, None):
-        if call.command.startswith("git "):
-            return None
-        if edited := dict(list(failure.edited.items())[-4:]):
-            files = ", ".join(edited)
-            return f"{call.label} passed after edits to {files}", [failure.run, *edited.values()]
-        if not 0 < len(failure.ran) <= 2:  # With more steps between, it is unclear which helped.
-            return None
-        steps = " and ".join(run.call.label for run in failure.ran)
-        return f"{call.label} passed after running {steps}", [failure.run, *failure.ran]
-    words = set(_WORD.findall(call.command))
-    for command, failure in failing.items():
-        # Only additions count: with a word dropped or swapped, it may be a different job.
-        retried = place - failure.place <= 4 and not failure.edited
-        if retried and set(_WORD.findall(command)) < words and _adds_option(command, call.command):
-            del failing[command]
-            return f"{call.label} worked where `{shorten(command, 60)}` had failed", [failure.run]
-    return None
-
-
-def _adds_option(before: str, after: str) -> bool:
-    """Whether a flag, a variable or a step was added, rather than a narrower target."""
-    added = set(_WORD.findall(after)) - set(_WORD.findall(before))
-    return any(word.startswith("-") or "=" in word or word in ("|", "&&") for word in added)
-
-
-PLAN_OPENING = "Left on the plan: "
-
-_PLANS = re.compile(r"todo_?write|write_?todos|update_plan", re.IGNORECASE)
-_STEP = re.compile(r"^(?:content|step|description): (.+)", re.MULTILINE)
-_STATUS = re.compile(r"^status: (.+)", re.MULTILINE)
-_PURPOSE = re.compile(r"^(?:justification|explanation|instruction): (.{20,})", re.MULTILINE)
+_SHORT_OUTPUT = 120
 _CONSTANT = re.compile(
-    r"^(?:new\w+: |content: |\+)?((?:export |pub )?(?:const |static )?"
-    r"[A-Z][A-Z\d_]{2,40} = (?:\d[\w.]{0,20}|'[^'\n]{1,60}'|\"[^\"\n]{1,60}\"));?$",
-    re.MULTILINE,
+    r"(?:[a-z]+ ){0,3}[A-Z][A-Z\d_]{2,40} = (?:\d[\w.]{0,20}|'[^']{1,60}'|\"[^\"]{1,60}\");?"
 )
-_OLD_TEXT = re.compile(
-    r"^old_?(?:string|text): .*?(?=^new_?(?:string|text): |\Z)", re.M | re.S | re.I
-)
-_READ_CHARS = 16_000
 
 
-def is_plan(turn: Turn) -> bool:
-    return turn.form == "call" and bool(_PLANS.fullmatch(turn.tool or ""))
+def action_lines(reading: Reading) -> Iterator[Line]:
+    fixed = {line.turns[-1]: line for fix in find_fixes(reading) if (line := _fixed(reading, fix))}
+    for exchange in reading.exchanges:
+        for action in exchange.actions:
+            yield from _failed(reading, action)
+            if commit := action.commit:
+                text = f"Committed [{commit.branch} {commit.hash}] {commit.subject}"
+                yield _line("changed", text, 0.65, [action])
+            elif action.turn.id in fixed:
+                yield fixed[action.turn.id]
+            elif action.passed or (action.call.kind == "process" and not action.errors):
+                yield from _ran(reading, action)
+            elif action.is_edit:
+                yield from _edit_details(action)
+        yield from _edited(reading, exchange.edits)
+    if left := [(step, action) for step, action in reading.plan if not step.finished]:
+        steps = shorten("; ".join(step.text.rstrip(".") for step, _ in left), 400)
+        changes = sorted({action.call.turn.id: action.call.turn.at for _, action in left}.items())
+        cited = tuple(turn for turn, _ in changes)
+        yield Line("open", f"Left on the plan: {steps}", changes[-1][1], 0.6, cited)
 
 
-def intent_lines(turns: Sequence[Turn]) -> Iterator[Line]:
-    """Yield lines from calls' arguments: an edit's purpose, constants set, and the plan."""
-    failed = {turn.call_id for turn in turns if turn.failed}
-    for turn in turns:
-        if turn.form == "call" and turn.call_id not in failed:
-            yield from _edit_details(turn)
-    plan = next(filter(is_plan, reversed(turns)), None)
-    if plan and (steps := plan_steps(plan, "pending", "in_progress")):
-        yield Line("open", PLAN_OPENING + shorten("; ".join(steps), 400), plan.at, 0.6, (plan.id,))
+def _line(kind: LineKind, text: str, score: float, quoted: Iterable[Action]) -> Line:
+    actions = sorted(quoted, key=lambda action: action.turn.id)
+    turns = dict.fromkeys(turn for action in actions for turn in action.turns)
+    return Line(kind, text, actions[-1].turn.at, round(score, 3), tuple(turns))
 
 
-def _edit_details(call: Turn) -> Iterator[Line]:
-    if not (files := read_call(call, call.tool).edits):
+def _failed(reading: Reading, action: Action) -> Iterator[Line]:
+    # A refused edit changed nothing, and unless it names an error it is the harness's boilerplate.
+    if not action.errors or (action.call.edits and not error_lines(action.turn.text[:400])):
         return
-    where = ", ".join(file.rpartition("/")[2] for file in files[:3])
-    if purpose := _PURPOSE.search(call.text[-1000:]):
-        yield Line("changed", f"{where}: {shorten(purpose[1], 200)}", call.at, 0.3, (call.id,))
-    text = call.text[:_READ_CHARS]
-    values = _CONSTANT.findall(_OLD_TEXT.sub("", text)) if " = " in text else []
-    if values := [value for value in values if text.count(value) == 1][:4]:
-        settings = ", ".join(f"`{value}`" for value in values)
-        yield Line("changed", f"{where}: set {settings}", call.at, 0.36, (call.id,))
+    is_output = action.call.kind == "process" or action.turn is action.call.turn
+    # A slip of the agent's (a stale edit, a wrong path) teaches less than a failing command.
+    score = 0.7 if _acting(action) or is_output else 0.29
+    label = _label(reading, action)
+    for n, error in enumerate(action.errors):
+        yield _line("failed", f"{label}: {error}", score / 2 if n else score, [action])
 
 
-def plan_steps(plan: Turn, *states: str) -> list[str]:
-    """Return the plan's steps that are in one of the states."""
-    steps = zip(_STEP.findall(plan.text), _STATUS.findall(plan.text), strict=False)
-    return [step.rstrip(".") for step, state in steps if state in states]
+def _ran(reading: Reading, run: Action) -> Iterator[Line]:
+    """Tell a command by its count of tests, its installs, a warning, or its whole output."""
+    steps = _acting(run)
+    if not (run.result and (steps or run.call.kind == "process")):
+        return
+    output = run.result.text
+    if gist := tally_in(output):
+        score = 0.45
+    elif gist := installed_in(output) or warning_in(output):
+        score = 0.4
+    elif not steps:
+        return
+    else:
+        whole = excerpt(" ".join(content(output)), 600) if len(output) < 600 else ""
+        gist = whole if len(whole) <= _SHORT_OUTPUT else ""
+        # A silent chore, such as making a folder, is worth the least.
+        score = 0.28 if gist or any(step.job.purpose for step in steps) else 0.15
+    yield _line("found", f"Ran {_label(reading, run)}: {gist}".removesuffix(": "), score, [run])
+
+
+def _fixed(reading: Reading, fix: Fix) -> Line | None:
+    """Say what made a failed command pass, if that is known."""
+    if not fix.retry.passed:
+        return None
+    before, after = set(fix.before.words), set(fix.after.words)
+    # Scripts that are fed to a program may differ where the command does not.
+    same = before == after and not any(word.startswith("<<") for word in after)
+    # With a word dropped or swapped, or a narrower target, it may be a different job.
+    adds_option = before < after and any(w.startswith("-") or "=" in w for w in after - before)
+    edited = dict(list(_files(reading, fix.edits).items())[-4:])
+    if same and edited:
+        how, quoted = f"passed after edits to {', '.join(edited)}", [*edited.values()]
+    elif same and 0 < len(fix.steps) <= 2:  # With more steps, it is unclear which helped.
+        how = f"passed after running {_commands([step for step, _ in fix.steps])}"
+        quoted = [run for _, run in fix.steps]
+    elif adds_option and not fix.edits:
+        how, quoted = f"worked where {_commands([fix.before])} had failed", []
+    else:
+        return None
+    # In a script, the count may be another step's.
+    tally = tally_in(fix.retry.turn.text) if len(_acting(fix.retry)) == 1 else ""
+    text = f"{_commands([fix.after])} {how}: {tally}".removesuffix(": ")
+    return _line("fixed", text, 0.6, [fix.failure, *quoted, fix.retry])
+
+
+def _edited(reading: Reading, edits: list[Action]) -> Iterator[Line]:
+    files = _files(reading, edits)
+    for start in range(0, len(files), _FILES_TO_A_LINE):
+        names = list(files)[start : start + _FILES_TO_A_LINE]
+        yield _line("changed", "Edited " + ", ".join(names), 0.5, (files[name] for name in names))
+
+
+def _edit_details(edit: Action) -> Iterator[Line]:
+    """Yield the reason that came with an edit, and the constants that it set."""
+    call = edit.call
+    where = ", ".join(map(file_name, call.paths[:3])) or "A file"
+    if reason := reason_for(call):
+        yield _line("changed", f"{where}: {shorten(reason, 200)}", 0.3, [edit])
+    if settings := [line for line in call.added if " = " in line and _CONSTANT.fullmatch(line)]:
+        values = ", ".join(f"`{setting.rstrip(';')}`" for setting in settings[:4])
+        yield _line("changed", f"{where}: set {values}", 0.36, [edit])
+
+
+def _files(reading: Reading, edits: list[Action]) -> dict[str, Action]:
+    """Each file that the edits changed, with its last edit."""
+    paths = ((reading.relative(path), edit) for edit in edits for path in edit.call.paths)
+    return {shorten(without_folders(path).removeprefix("…/"), 100): edit for path, edit in paths}
+
+
+def _acting(action: Action) -> list[Step]:
+    return [step for step in action.call.steps if step.job.purpose != "look"]
+
+
+def _label(reading: Reading, action: Action) -> str:
+    call = action.call
+    if call.steps:
+        return _commands(_acting(action) or call.steps)
+    if call.edits:
+        return f"Editing {', '.join(list(_files(reading, [action]))[:3]) or 'a file'}"
+    if call.kind == "process":
+        return "a command in the background"
+    return shorten(f"{call.turn.tool or 'A command'} {without_folders(call.subject)}", 100)
+
+
+def _commands(steps: Iterable[Step]) -> str:
+    """A script's last steps are what it was run for."""
+    texts = list(dict.fromkeys(step.text for step in steps))[-2:]
+    return " and ".join(f"`{shorten(without_folders(text), 100)}`" for text in texts)

@@ -5,26 +5,35 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from heapq import nlargest
+from itertools import chain, filterfalse
+from operator import itemgetter
+from string import punctuation
 
-from memoryd.distill.worklog.tools import OUTPUT_CHARS, reading_tokens
+from memoryd.reading.calls import argument_values
+from memoryd.reading.outputs import OUTPUT_CHARS, reading_tokens
 from memoryd.schemas.records import Ledger, Turn
-from memoryd.text.identifiers import find_identifiers
+from memoryd.text.identifiers import find_identifiers, is_identifier
 
 _SIZE = 1000
 _LONGEST = 60
+_LONGEST_WORD = 300  # Anything longer is an encoded blob.
 _FEW = 20
 _HALF_LIFE_TOKENS = 65_536
 _SEGMENT_TOKENS = 16_384
-_READ_CHARS = 8 * OUTPUT_CHARS
+_READ_CHARS = 32_000
+_RESULT_CHARS = 3 * OUTPUT_CHARS
 
 # A name that someone wrote matters more than one that scrolled past in an output.
 _WEIGHTS = {"message": 1.0, "summary": 1.0, "call": 1.0, "result": 0.4}
 
-_FILE = re.compile(
-    r"[\w@.-]+\.(?:[cm]?[jt]sx?|py|rs|go|exs?|rb|java|kt|swift|[ch](?:pp)?|cs|php|vue|svelte|lua"
-    r"|jsonl?|md|rst|txt|toml|ya?ml|ini|cfg|xml|csv|lock|s?css|html|sh|sql|proto|tf)"
+_EXTENSIONS = frozenset(
+    """c cfg cjs cpp cs css csv cts ex exs go h hpp html ini java js json jsonl jsx kt lock lua md
+    mjs mts php proto py rb rs rst scss sh sql svelte swift tf toml ts tsx txt vue xml yaml
+    yml""".split()  # noqa: SIM905
 )
-_ARGUMENT_NAME = re.compile(r"\n[a-z_][a-zA-Z_]*: ")
+# Marks that no name holds. Translating bytes is many times quicker than matching a pattern.
+_MARKS = punctuation.encode().translate(None, b"-.@_")
+_MARKS_TO_SPACES = bytes.maketrans(_MARKS, b" " * len(_MARKS))
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
 # Hashes, colours, temporary names, and a language's own `__words__`.
 _OPAQUE = re.compile(
@@ -38,8 +47,8 @@ def build_ledger(turns: Sequence[Turn]) -> Ledger:
     age = 0
     for turn in reversed(turns):
         weight = _WEIGHTS[turn.form] * 0.5 ** (age / _HALF_LIFE_TOKENS)
-        text = turn.text[:_READ_CHARS]
-        names = names_in(_ARGUMENT_NAME.sub("\n", text) if turn.form == "call" else text)
+        text = turn.text[: _RESULT_CHARS if turn.form == "result" else _READ_CHARS]
+        names = names_in(argument_values(turn) if turn.form == "call" else text)
         # Each name in a long listing says less than one of a few.
         weight *= min(_FEW / max(len(names), 1), 1) ** 0.5
         for name in names:
@@ -65,28 +74,41 @@ def merge_spans(spans: Sequence[tuple[Ledger, int]]) -> Ledger:
 
 
 def is_file(name: str) -> bool:
-    return bool(_FILE.fullmatch(name))
+    stem, _, extension = name.rpartition(".")
+    return bool(stem) and extension in _EXTENSIONS
 
 
 def names_in(text: str) -> set[str]:
     """Return the text's identifiers, with folders and dotted prefixes split off."""
-    return {name for identifier in find_identifiers(text) for name in _names(identifier)}
+    words = set(text.encode(errors="replace").translate(_MARKS_TO_SPACES).split())
+    if max(map(len, words), default=0) > _LONGEST_WORD:
+        words = {word for word in words if len(word) <= _LONGEST_WORD}
+    # Numbers and plain words are most of a text, and would only crowd the cache.
+    letters = set(filter(bytes.isalpha, words))
+    mixed_case = filterfalse(bytes.istitle, filterfalse(bytes.islower, letters))
+    odd = chain(mixed_case, filterfalse(bytes.isdigit, words - letters))
+    return set(chain.from_iterable(map(_names, odd)))
 
 
-@lru_cache(maxsize=16_384)
-def _names(identifier: str) -> tuple[str, ...]:
-    if identifier.startswith("-"):
-        return (identifier,) if identifier.startswith("--") and len(identifier) <= _LONGEST else ()
-    names = []
-    for part in re.split(r"[/\\]", identifier):
-        if _FILE.fullmatch(part):
-            names.append(part)
-        else:
-            names += _VERSION.findall(part)
-            names += find_identifiers(re.sub(r"\W", " ", part))
+@lru_cache(maxsize=32_768)
+def _names(encoded: bytes) -> tuple[str, ...]:
+    word = encoded.decode().rstrip(".-")
+    if not word.isascii():  # A name may stand in prose that has no spaces.
+        parts = find_identifiers(word)
+        if parts != [word]:
+            return tuple(chain.from_iterable(_names(part.encode()) for part in parts))
+    if word.startswith("--") and word[2:3].isalpha():
+        names = [word]
+    elif is_file(word):
+        names = [word.lstrip("-")]
+    else:
+        names = _VERSION.findall(word) if word.count(".") > 1 else []
+        names += filter(
+            is_identifier, word.replace("-", " ").replace(".", " ").replace("@", " ").split()
+        )
     return tuple(name for name in names if len(name) <= _LONGEST and not _OPAQUE.search(name))
 
 
 def _top(weights: Ledger) -> Ledger:
-    heaviest = nlargest(_SIZE, weights.items(), key=lambda entry: (entry[1], entry[0]))
+    heaviest = nlargest(_SIZE, weights.items(), key=itemgetter(1, 0))
     return {name: round(weight, 4) for name, weight in heaviest}

@@ -1,17 +1,18 @@
 """Choosing the lines of a work log within a budget, and writing it out for a context."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import tzinfo
 from heapq import heapify, heappop, heappush, nlargest
 from itertools import groupby
 
-from memoryd.distill.worklog.actions import PLAN_OPENING, action_lines, intent_lines, is_plan
+from memoryd.distill.worklog.actions import action_lines
 from memoryd.distill.worklog.ledger import build_ledger, merge_spans
 from memoryd.distill.worklog.names import names_by_file
-from memoryd.distill.worklog.prose import Place, agent_lines, request_lines
-from memoryd.distill.worklog.tools import read_call, reading_tokens
+from memoryd.distill.worklog.prose import message_lines
+from memoryd.reading.exchanges import Reading, read_session
+from memoryd.reading.outputs import reading_tokens
 from memoryd.schemas.records import Distillation, Ledger, Line, Turn
 from memoryd.text.times import day
 from memoryd.text.tokens import CHARS_PER_TOKEN
@@ -21,7 +22,7 @@ _OVERHEAD = len("changed: \n")
 
 def distil(turns: Sequence[Turn], budget: int) -> list[Line]:
     """Summarise a segment's turns as lines in time order, within `budget` tokens."""
-    return fold(candidates(turns), budget)
+    return fold(_candidates(_read(turns)), budget)
 
 
 def fold(lines: Sequence[Line], budget: int) -> list[Line]:
@@ -40,32 +41,15 @@ def importance(lines: Sequence[Line]) -> float:
     return round(sum(nlargest(10, (line.score for line in lines))) / 10, 3)
 
 
-def candidates(turns: Sequence[Turn]) -> list[Line]:
-    """Return every line that the turns give. They may be of a session and its subagents."""
+def _read(turns: Sequence[Turn]) -> list[Reading]:
+    """The turns may be of a session and its subagents, and each of those is read by itself."""
     ordered = sorted(turns, key=lambda turn: (turn.session_id, turn.id))
     sessions = groupby(ordered, key=lambda turn: turn.session_id)
-    return [line for _, session in sessions for line in _session_lines(list(session))]
+    return [read_session(list(session)) for _, session in sessions]
 
 
-def _session_lines(turns: Sequence[Turn]) -> Iterator[Line]:
-    actions = list(action_lines(turns))
-    yield from actions
-    yield from intent_lines(turns)
-    failures = {line.turns[-1] for line in actions if line.kind == "failed"}
-    last_change = max((line.turns[-1] for line in actions if line.kind == "changed"), default=0)
-    replying = False
-    for turn, following in zip(turns, [*turns[1:], None], strict=True):
-        if turn.role == "tool":
-            replying = replying or turn.id in failures
-        elif turn.role == "user" and turn.form == "message":
-            yield from request_lines(turn)
-            replying = True
-        else:
-            closing = following is None or following.role == "user"
-            final = closing and turn.id > last_change
-            edits = following and following.form == "call" and read_call(following, None).edits
-            yield from agent_lines(turn, Place(replying, bool(edits), closing, final))
-            replying = False
+def _candidates(readings: Sequence[Reading]) -> list[Line]:
+    return [line for each in readings for line in (*action_lines(each), *message_lines(each))]
 
 
 # A longer word, a number, or one character of a script that has no spaces.
@@ -158,15 +142,19 @@ def write_history(
     whole_ledger = sum(len(name) + 2 for name in ledger) + _ONE_LINE
     share = max(room * _LEDGER_SHARE, min(room * _LEDGER_MOST_SHARE, _LEDGER_LEAST_CHARS))
     ledger_room = min(int(share), whole_ledger)
-    log = _log(distillations, turns, room - ledger_room, zone)
+    readings = _read(turns)
+    log = _log(distillations, readings, room - ledger_room, zone)
     # Spare room does not go to the ledger, whose lowest entries are noise.
-    return (log + names_by_file(ledger, log, turns, min(room - len(log), int(share)))).lstrip()
+    return (log + names_by_file(ledger, log, readings, min(room - len(log), int(share)))).lstrip()
 
 
 def _log(
-    distillations: Sequence[Distillation], turns: Sequence[Turn], room: int, zone: tzinfo | None
+    distillations: Sequence[Distillation],
+    readings: Sequence[Reading],
+    room: int,
+    zone: tzinfo | None,
 ) -> str:
-    if not (lines := _lines(distillations, turns)):
+    if not (lines := _lines(distillations, readings)):
         return ""
     folded = {line.text for d in distillations if d.generation for line in d.lines}
     # Selection assumes each line's longest rendering, so later rounds fill the room left over.
@@ -184,22 +172,26 @@ def _log(
     return log
 
 
-def _lines(distillations: Sequence[Distillation], turns: Sequence[Turn]) -> list[Line]:
-    """Return the turns' and distillations' lines in time order, later ones scored a bit higher."""
-    lines = candidates(turns)
+def _lines(distillations: Sequence[Distillation], readings: Sequence[Reading]) -> list[Line]:
+    """Return the readings' and distillations' lines in time order, later ones scored higher."""
+    lines = _candidates(readings)
     fresh = {line.text for line in lines}
-    # Only a session's last plan says what is left.
-    replanned = {turn.session_id for turn in turns if is_plan(turn)}
-    for distillation in reversed(distillations):
-        for line in distillation.lines:
-            plan = line.text.startswith(PLAN_OPENING)
-            if line.text not in fresh and not (plan and distillation.session_id in replanned):
-                lines.append(line)
-            if plan:
-                replanned.add(distillation.session_id)
+    # What a distillation left open stands until its session next says what is left.
+    restated = [(d.session_id, d.last_turn) for d in distillations if _has_open_work(d)]
+    plans = (action.call.turn for each in readings for action in each.actions if action.call.plan)
+    restated += [(turn.session_id, turn.id) for turn in plans]
+    last_restated = dict(sorted(restated))
+    for distillation in distillations:
+        outdated = distillation.last_turn < last_restated.get(distillation.session_id, 0)
+        stored = (line for line in distillation.lines if line.text not in fresh)
+        lines += [line for line in stored if not (outdated and line.kind == "open")]
     lines.sort(key=lambda line: (line.at, line.turns[-1:]))
     step = _RECENCY / max(len(lines), 1)
     return [replace(line, score=line.score * (1 + n * step)) for n, line in enumerate(lines)]
+
+
+def _has_open_work(distillation: Distillation) -> bool:
+    return any(line.kind == "open" for line in distillation.lines)
 
 
 def _render(lines: Sequence[Line], zone: tzinfo | None) -> str:

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from memoryd.distill.worklog.ledger import is_file, names_in
-from memoryd.distill.worklog.tools import edited_paths
-from memoryd.schemas.records import Ledger, Turn
+from memoryd.reading.exchanges import Reading
+from memoryd.schemas.records import Ledger
 
 _HEADING = "\nFiles worked on, with the names in them:"
 _OTHER_FILES = "Other files"
@@ -21,13 +21,13 @@ _STANDARD = frozenset(dir(builtins)) | frozenset(
     parseFloat parseInt preventDefault querySelector querySelectorAll readFileSync setInterval
     setTimeout clearTimeout startsWith textContent toFixed toISOString toLowerCase toString
     toUpperCase useCallback useEffect useMemo useRef useState writeFileSync to_string unwrap_or
-    is_empty node_modules oldText newText old_string new_string file_path""".split()  # noqa: SIM905
+    is_empty node_modules""".split()  # noqa: SIM905
 )
 
 
-def names_by_file(ledger: Ledger, log: str, turns: Sequence[Turn], room: int) -> str:
+def names_by_file(ledger: Ledger, log: str, readings: Sequence[Reading], room: int) -> str:
     """The ledger's heaviest names that the log does not have, in at most `room` characters."""
-    shown, homes = names_in(log), _homes(turns, ledger)
+    shown, homes = names_in(log), _homes(readings, ledger)
     groups: dict[str, list[str]] = {}
     left, loose = room - len(_HEADING), room * _LOOSE_SHARE
     for name in ledger:
@@ -51,22 +51,17 @@ def names_by_file(ledger: Ledger, log: str, turns: Sequence[Turn], room: int) ->
     return _HEADING + "".join(lines) if lines else ""
 
 
-def _homes(turns: Sequence[Turn], ledger: Ledger) -> dict[str, str]:
+def _homes(readings: Sequence[Reading], ledger: Ledger) -> dict[str, str]:
     """The file in which each name was most often written or read. A file is its own home."""
     seen: dict[str, Counter[str]] = defaultdict(Counter)
-    opened: dict[str | None, str] = {}
-    for turn in turns:
-        if turn.form == "call":
-            edited = edited_paths(turn.tool, turn.text)
-            line = " ".join(edited) or turn.text[:300].partition("\n")[0]
-            files = [name for name in names_in(line) if is_file(name)]
-            opened[turn.call_id] = file = files[0] if len(files) == 1 else ""
-            weight = 3 * bool(edited)
-        else:
-            file, weight = opened.pop(turn.call_id, ""), turn.form == "result"
-        if file and weight:
-            seen[file][file] += weight
-            for name in names_in(turn.text[:_READ_CHARS]):
-                if name in ledger and not is_file(name):
-                    seen[name][file] += weight
+    for action in (action for reading in readings for action in reading.actions):
+        call = action.call
+        files = list(filter(is_file, names_in(" ".join(call.paths) or call.subject[:300])))
+        if len(files) != 1:
+            continue
+        for turn, weight in ((call.turn, 3 * call.edits), (action.result, 1)):
+            if turn and weight:
+                names = names_in(turn.text[:_READ_CHARS]) & ledger.keys()
+                for name in (*files, *(name for name in names if not is_file(name))):
+                    seen[name][files[0]] += weight
     return {name: files.most_common(1)[0][0] for name, files in seen.items()}

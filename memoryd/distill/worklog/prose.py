@@ -1,216 +1,237 @@
-"""Work-log lines from messages: what the agent said, and what the user asked."""
+"""Work-log lines from messages: what the user asked, and what the agent said."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
-from memoryd.distill.worklog import cues
-from memoryd.distill.worklog.statements import (
-    LONGEST,
-    error_reports,
-    is_specific,
-    paragraphs,
-    sentences,
-    shorten,
-    without_folders,
-    word_count,
-)
+from memoryd.distill.classifier import classifier, features
+from memoryd.reading.exchanges import Action, Message, Reading, is_relayed
+from memoryd.reading.outputs import error_reports
+from memoryd.reading.sentences import shorten, without_folders, word_count
+from memoryd.reading.statements import COLONS, Statement, read_statements
 from memoryd.schemas.records import Line, LineKind, Turn
+from memoryd.text.authorship import typed_text
 from memoryd.text.failures import error_lines
-from memoryd.text.identifiers import find_identifiers
 
-_READ_CHARS = 40_000
+_LONGEST = 360
+# A shorter sentence stays with its neighbour.
 _SHORT = 60
-_REMARK_WORDS = 10
-_PLAIN_WORD = re.compile(r"[a-zß-ÿ]+(?:'[a-z]+)?,?")
+_SPECIFIC = re.compile(r"`|\d|\w[_./]\w|[a-z][A-Z]|\"")
+# What a statement is worth, for each thing that the classifier may take it for.
+_WORTH = {
+    "decision": 0.6,
+    "trap": 0.55,
+    "open": 0.45,
+    "slip": 0.48,
+    "detail": 0.4,
+    "outcome": 0.32,
+    "filler": 0.08,
+}
+_LIKELY = 0.5
+# Choices are rare among the sentences that it was fitted on, so even a plain one has low odds.
+_CHOICE = 0.2
 
 
-class Place(NamedTuple):
-    """A message's position among the turns, which hints at its importance in any language."""
+class _Place(NamedTuple):
+    """A message's place in the session, which hints at its importance in any language."""
 
-    replying: bool  # The first after a request or a failure.
+    replies: bool  # To a request or a failure.
     acted_on: bool  # An edit comes next.
-    closing: bool  # The last before the user speaks: a report.
-    final: bool  # Closing, and nothing was changed after it.
+    closing: bool
+    reports_edits: bool  # It closes an exchange that changed files.
+    final: bool  # It closes one, and nothing was changed after it.
 
 
-class _Statement(NamedTuple):
-    text: str
-    observes: bool  # It says how things are,
-    intends: bool  # or what the agent is about to do, or both.
+class _Judgement(NamedTuple):
+    odds: dict[str, float]
+    chooses: bool
+    worth: float
 
 
-def agent_lines(turn: Turn, place: Place) -> Iterator[Line]:
-    """Yield a scored line for each statement in an agent's message that can stand alone."""
-    delegated = turn.speaker == "parent agent"
-    weight = 0.7 if delegated or turn.form == "summary" else 1.0
-    text = turn.text[:_READ_CHARS]
-    statements = (s for paragraph in paragraphs(text) for s in _statements(paragraph, place))
-    for n, statement in enumerate(s for s in statements if delegated or _stands_alone(s, place)):
-        kind, score = _classify(statement, place)
-        text = shorten(statement.text, 2 * LONGEST)
-        if delegated:
-            kind, text = "asked", f"Of a subagent: {text}"
-        prominent = place.closing or place.replying or place.acted_on or delegated
-        if n < 2 and statement.observes and prominent:
-            score += 0.08
-        score = round(min(weight * score * max(0.97**n, 0.75), 1), 3)
-        yield Line(kind, text, turn.at, score, (turn.id,))
+@dataclass
+class _Passage:
+    """Statements that are told in one line, after what they stand under."""
+
+    lead: str
+    statements: list[Statement]
+
+    @property
+    def text(self) -> str:
+        parts = [self.lead]
+        for statement in self.statements:
+            ended = parts[-1].endswith((".", "!", "?", "。", "！", "？", *COLONS))
+            parts += [" " if ended else "; "] if len(parts) > 1 else []
+            parts.append(statement.text)
+        text = shorten("".join(parts), 2 * _LONGEST)
+        return f"{text[:-1]}." if text.endswith(":") else text  # What it led to is not here.
 
 
-def _statements(paragraph: str, place: Place) -> Iterator[_Statement]:
-    """Yield a paragraph's sentences without filler, joining those that depend on each other."""
-    groups: list[_Statement] = []
-    for sentence in sentences(paragraph):
-        if not (new := _without_filler(sentence, in_context=place.replying or bool(groups))):
+def message_lines(reading: Reading) -> Iterator[Line]:
+    last_edit = max((edit.turn.id for edit in reading.edits), default=0)
+    for exchange in reading.exchanges:
+        events = [None, *([exchange.prompt] if exchange.prompt else []), *exchange.events, None]
+        for before, event, after in zip(events, events[1:], events[2:], strict=False):
+            if not isinstance(event, Message):
+                continue
+            turn = event.turn
+            if turn.form == "message" and is_relayed(turn):
+                sender = "Of a subagent" if turn.speaker == "parent agent" else "Not typed"
+                yield from _document_lines(turn, f"{sender}: ", read_statements(turn.text), 0.4)
+            elif turn.form == "message" and turn.role == "user":
+                yield from _request_lines(event)
+            else:
+                replies = isinstance(before, Message) or bool(before and before.errors)
+                acted_on = isinstance(after, Action) and after.is_edit
+                closing = event is exchange.closing
+                reports, final = closing and bool(exchange.edits), closing and turn.id > last_edit
+                yield from _agent_lines(event, _Place(replies, acted_on, closing, reports, final))
+
+
+def _agent_lines(message: Message, place: _Place) -> Iterator[Line]:
+    turn = message.turn
+    statements = read_statements(turn.text) if turn.role == "user" else message.statements
+    # A brief lead-in to a call says what the call itself records better.
+    announces = statements and statements[-1].leads_in and word_count(statements[-1].text) < 14
+    told = statements[:-1] if announces else statements
+    kept = [statement for statement in told if not _is_filler(statement, place)]
+    # Before an edit, the step that follows a finding is its conclusion.
+    follows = kept and kept[-1] is not statements[-1] and kept[-1].block == statements[-1].block
+    conclusion = statements[-1:] if follows and place.acted_on else []
+    kept += [step for step in conclusion if word_count(step.text) > 7]
+    for n, passage in enumerate(_passages(kept, statements)):
+        text = passage.text
+        specific = bool(_SPECIFIC.search(text))
+        is_list = passage.statements[0].depth > 0  # Its items mean little one by one.
+        said = [text] if is_list else [statement.text for statement in passage.statements]
+        best = max(map(_judge, said), key=lambda judgement: judgement.worth)
+        # A brief remark with no name in it makes no sense away from the turns around it.
+        if word_count(text) <= (3 if specific else 6 if place.closing or best.chooses else 9):
             continue
-        if groups and _depends_on(new, groups[-1]):
-            held = groups.pop()
-            text = f"{held.text} {new.text}"
-            new = _Statement(text, held.observes or new.observes, held.intends or new.intends)
-        groups.append(new)
-    return (s for s in groups if word_count(s.text) > (3 if is_specific(s.text) else 6))
+        kind: LineKind = "found"
+        score = best.worth + 0.12 * specific + 0.08 * (n < 2 and any(place))
+        if text.endswith(("?", "？")):
+            score *= 0.7
+        elif best.chooses and not is_list:
+            kind = "decided"
+        elif best.odds["open"] > _LIKELY and place.final:
+            kind = "open"
+        elif place.reports_edits and _judge(said[0]).odds["outcome"] > _LIKELY:
+            kind = "changed"
+        score *= 0.8 if len(text) < _SHORT and kind == "found" else 1
+        score *= max(0.97**n, 0.75) * (0.7 if turn.form == "summary" else 1)
+        yield _line(kind, text, score, turn)
 
 
-def _stands_alone(statement: _Statement, place: Place) -> bool:
-    """Whether the statement makes sense without the turns around it."""
-    text, lowered = statement.text, statement.text.lower()
-    telling = (cues.DECISION, cues.DIAGNOSIS, cues.OPEN, cues.FIX, cues.CHANGE)
-    unnamed = cues.POINTING.match(text) and not find_identifiers(text)
-    dangling = unnamed or (len(text) < _SHORT and lowered.endswith((" this.", " that.")))
-    # If it opens with an unexplained "it" or "that", only its first sentence can justify it.
-    said = sentences(text)[0].lower() if dangling else lowered
-    if _explains(said) or any(cue.search(said) for cue in telling):
-        return True
-    if dangling:
+def _is_filler(statement: Statement, place: _Place) -> bool:
+    """A name, or a place in a report, makes a statement worth more than its wording shows."""
+    if statement.role != "text" or statement.depth:
         return False
-    if is_specific(text):
-        return True
-    # A step with no name and no reason is better told by the calls that follow it.
-    return statement.observes and (place.closing or word_count(text) >= _REMARK_WORDS)
+    judgement = _judge(statement.text)
+    bar = 0.9 if _SPECIFIC.search(statement.text) else 0.7 if place.closing else _LIKELY
+    return judgement.odds["filler"] > bar and not judgement.chooses
 
 
-def _depends_on(new: _Statement, held: _Statement) -> bool:
-    short = min(len(held.text), len(new.text)) < _SHORT
-    fits = len(held.text) + len(new.text) <= LONGEST
-    return fits and (short or new.intends or bool(cues.DEPENDENT.match(new.text)))
+@lru_cache(maxsize=8192)  # Each context of a session judges its recent sentences again.
+def _judge(sentence: str) -> _Judgement:
+    hashed = features(sentence)
+    odds = classifier("agent_kinds").weigh(*hashed)
+    chooses = classifier("choices").weigh(*hashed)["choice"] > _CHOICE
+    worth = sum(_WORTH[label] * chance for label, chance in odds.items())
+    return _Judgement(odds, chooses, _WORTH["decision"] if chooses else worth)
 
 
-def _without_filler(sentence: str, *, in_context: bool) -> _Statement | None:
-    text = sentence
-    if interjection := cues.INTERJECTION.match(text):
-        text = text[interjection.end() :]
-    exclaims = text.endswith(("!", "！")) and word_count(text) < 6 and not is_specific(text)
-    if not text or exclaims or cues.COURTESY.match(text):
-        return None
-    if cues.PRESENTING.match(text) and not is_specific(text):
-        return None
-    if announcement := cues.ANNOUNCEMENT.match(text):
-        action = text[announcement.end() :]
-        # On its own a short announcement is a fragment. After a finding, it is the conclusion.
-        least = 3 if in_context or _explains(action) else 9
-        if cues.LOOKING.match(action) or word_count(action) < least:
-            return None
-        if not cues.DECISION.search(text.lower()):
-            text = action
-    text = cues.TRAILING_LOOK.sub(".", text)
-    first_word = text.partition(" ")[0]
-    if not sentence.startswith(text[:20]) and _PLAIN_WORD.fullmatch(first_word):
-        text = text[0].upper() + text[1:]
-    text = text[:-1] + "." if text.endswith(":") else text
-    return _Statement(text, observes=not announcement, intends=bool(announcement))
+def _passages(kept: Sequence[Statement], statements: Sequence[Statement]) -> Iterator[_Passage]:
+    """Join the items of a list, and each short sentence to its neighbour in the paragraph."""
+    leads = {s.under for s in statements if s.under is not None and statements[s.under].leads_in}
+    told_as_lead = {statements[place] for place in leads}
+
+    def lead_of(statement: Statement) -> int | None:
+        place = statement.under
+        while place is not None and place not in leads:
+            place = statements[place].under
+        return place
+
+    body = (s for s in kept if s.role != "heading" and s not in told_as_lead)
+    for (place, block), group in groupby(body, lambda s: (lead_of(s), -1 if s.depth else s.block)):
+        lead = "" if place is None else _lead(statements, place)
+        passage, length = _Passage(lead, []), 0
+        for statement in group:
+            size = len(statement.text)
+            belongs = block < 0 or min(length, size) < _SHORT
+            if length and not (belongs and length + size < _LONGEST * (2 / 3 if block < 0 else 1)):
+                yield passage
+                passage, length = _Passage(lead, []), 0
+            passage.statements.append(statement)
+            length += size
+        yield passage
 
 
-def _explains(lowered: str) -> int:
-    """Count 1 if the text gives a reason, and 1 if it names a rejected alternative."""
-    return bool(cues.REASON.search(lowered)) + bool(cues.CONTRAST.search(lowered))
+def _lead(statements: Sequence[Statement], place: int) -> str:
+    """A lead-in of a word or two, such as "It:", needs the one that it stands under."""
+    lead = statements[place]
+    outer = _lead(statements, lead.under) if lead.under is not None and len(lead.text) < 9 else ""
+    return f"{outer}{shorten(lead.text.rstrip(':：'), 160)}: "
 
 
-def _classify(statement: _Statement, place: Place) -> tuple[LineKind, float]:
-    """Return a statement's kind and score. A decision reaches 0.6 only if explicit or explained."""
-    lowered = statement.text.lower()
-    explains = _explains(lowered)
-    score = 0.25 + 0.12 * is_specific(statement.text) + 0.14 * explains
-    if lowered.endswith(("?", "？")):
-        return "found", score * 0.7
-    if cues.OPEN.search(lowered):
-        return "open" if place.final else "found", score + 0.25
-    sure = not cues.HEDGE.search(lowered)
-    if sure and cues.DECISION.search(lowered):
-        return "decided", score + 0.23
-    if sure and statement.intends and explains:
-        return "decided", score + 0.12 * statement.observes
-    if sure and not statement.observes:
-        return "decided", score - 0.05
-    score += 0.12 * bool(cues.TROUBLE.search(lowered))
-    if cues.DIAGNOSIS.search(lowered):
-        return "found", score + 0.2
-    if sure and cues.FIX.search(lowered):
-        return "fixed", score + 0.1
-    if cues.CHANGE.search(lowered[:80]) and not lowered.startswith(("when ", "if ")):
-        return "changed", score + 0.05
-    return "found", score
-
-
-_REQUEST_CHARS = 20_000
-_PASTED = re.compile(
-    r"""
-      [{};\[]$ | ^[<{}\]$➜+@│┃] | ^"[^"]*": | ^(?:at\ \S+\ \(|File\ "|//|Traceback)
-    | ^\[?\d[\d:T./-]{7} | ^\S+:\d+ | ^[\w.]*(?i:error|exception|fatal)(?:\[\w+\])?:
-    """,
-    re.VERBOSE,
-)
-
-
-def request_lines(turn: Turn) -> Iterator[Line]:
-    """Yield lines for what a user asked, and for the main error in what they pasted."""
-    said, pasted = _separate(turn.text)
-    chunks = list(_chunks(sentence for line in said for sentence in sentences(line)))
-    for n, chunk in enumerate(chunks):
-        if word_count(chunk) > 2 or is_specific(chunk):
-            # A long message makes its point at the start or at the end.
-            depth = min(n, len(chunks) - n)
-            score = max(_request_score(chunk) * 0.8**depth, 0.3)
-            yield Line("asked", shorten(chunk, 2 * LONGEST), turn.at, round(score, 3), (turn.id,))
+def _request_lines(prompt: Message) -> Iterator[Line]:
+    """Yield lines for what a user typed, and for the error and the prose in what they pasted."""
+    turn = prompt.turn
+    if len(turn.text) <= _LONGEST:
+        requests = [typed_text(turn).replace("```", " ")]
+    else:
+        # A log may follow the request with no empty line between them.
+        opening = filter(_is_prose, typed_text(turn).split("\n", 1)[:1])
+        requests = _chunks([statement.text for statement in prompt.statements] or list(opening))
+    for n, request in enumerate(requests):
+        words, specific = word_count(request), bool(_SPECIFIC.search(request))
+        if words > 2 or specific:
+            # A very short request is usually a reply. A long one makes its point at either end.
+            score = min(0.4 + 0.04 * words + 0.3 * specific, 0.95) if words > 3 else 0.4
+            score = max(score * 0.8 ** min(n, len(requests) - n), 0.3)
+            yield _line("asked", without_folders(" ".join(request.split())), score, turn)
+    typed = " ".join(" ".join(requests).split())
     # A line that a pasted diff adds may speak of errors, but is not one.
-    if errors := error_lines("\n".join(line for line in pasted if not line.startswith("+"))):
-        yield Line("failed", f"The user saw: {error_reports(errors)[0]}", turn.at, 0.8, (turn.id,))
+    rest = [
+        line
+        for line in turn.text.split("\n")
+        if not line.startswith("+") and (" ".join(line.split()) not in typed or not line.strip())
+    ]
+    if len(turn.text) > _LONGEST or not typed:
+        if errors := error_lines("\n".join(rest)):
+            yield _line("failed", f"The user saw: {error_reports(errors)[0]}", 0.8, turn)
+        yield from _document_lines(turn, "Also sent: ", read_statements("\n".join(rest)), 0.45)
 
 
-def _request_score(request: str) -> float:
-    """Score a request by its length and detail. A very short one is usually just a reply."""
-    if (words := word_count(request)) <= 3:
-        return 0.4
-    return min(0.4 + 0.04 * words + 0.3 * is_specific(request), 0.95)
-
-
-def _separate(text: str) -> tuple[list[str], list[str]]:
-    """Split a message into the lines that the user wrote and those that look like code or a log."""
-    if len(text) <= LONGEST:
-        return [without_folders(" ".join(text.replace("```", " ").split()))], []
-    said, pasted = list[str](), list[str]()
-    fenced = False
-    for raw in text.split("\n"):
-        line = " ".join(raw.split())
-        if line.startswith("```"):
-            fenced = not fenced
+def _chunks(sentences: Sequence[str]) -> list[str]:
+    chunks: list[str] = []
+    for sentence in sentences:
+        if chunks and len(chunks[-1]) + len(sentence) * (len(sentence) > _SHORT) <= _LONGEST:
+            chunks[-1] += f" {sentence}"
         else:
-            (pasted if fenced or _PASTED.search(line) else said).append(line)
-    words = "\n".join(dict.fromkeys(said))
-    if len(words) > _REQUEST_CHARS:
-        pasted.append(words)
-        words = words[: _REQUEST_CHARS // 2] + "\n" + words[-_REQUEST_CHARS // 2 :]
-    return without_folders(words).split("\n"), pasted
+            chunks.append(sentence)
+    return chunks
 
 
-def _chunks(parts: Iterable[str]) -> Iterator[str]:
-    chunk = ""
-    for part in parts:
-        # A short sentence stays with its neighbour, even if that makes the chunk a little long.
-        both_stand = min(len(chunk), len(part)) > 60
-        if len(chunk) + len(part) * both_stand > LONGEST:
-            yield chunk
-            chunk = ""
-        chunk = f"{chunk} {part}".lstrip()
-    if chunk:
-        yield chunk
+def _document_lines(
+    turn: Turn, opening: str, statements: Sequence[Statement], score: float
+) -> Iterator[Line]:
+    """Yield the prose of a prompt that no person is known to have typed, marked as such."""
+    prose = [statement for statement in statements if _is_prose(statement.text)]
+    for n, passage in enumerate(_passages(prose, statements)):
+        if word_count(text := passage.text) > 3:
+            worth = (score + 0.12 * bool(_SPECIFIC.search(text))) * max(0.95**n, 0.6)
+            yield _line("asked", opening + text, worth, turn)
+
+
+def _is_prose(text: str) -> bool:
+    """Unlike a log or code, which runs on with no sentence's end, or has few plain words."""
+    words = text.split()
+    plain = sum(word.strip(".,:;!?()").isalpha() or not word.isascii() for word in words)
+    return len(text) <= 2 * _LONGEST and 2 * plain >= len(words)
+
+
+def _line(kind: LineKind, text: str, score: float, turn: Turn) -> Line:
+    return Line(kind, text, turn.at, round(min(score, 1), 3), (turn.id,))
