@@ -41,7 +41,7 @@ _BELOW = rf"(?:\r?\n(?=\r?\n))?{NEXT_LINE}"
 _CLOSES_ELEMENT = rf"(?:{NEXT_LINE})?</"
 _STARTS_LINE = rf"""{MARGIN}(?P<indent>{INDENT})(?:(?:export|set|ENV|ARG)[ ])?["']?"""
 # Most keys and tokens in code are followed by a small word or a call, and need no closer look.
-_TOO_SHORT = r"[\w.]{1,7}+[\s,;)]|[a-z.]{1,15}+[\s,;()]"
+_TOO_SHORT = r"""["'`]?[\w.]{1,7}+[\s,;)"'`]|[a-z.]{1,15}+[\s,;()]|[{}/]\s"""
 
 
 def pairs(text: str, lowered: str, names: list[Name]) -> Iterator[Pair]:
@@ -49,14 +49,14 @@ def pairs(text: str, lowered: str, names: list[Name]) -> Iterator[Pair]:
     for name in names:
         if name.end < read_to or not (joint := pattern(_JOINT).match(lowered, name.end)):
             continue
+        if joint["below"] is not None and not name.text.startswith("--"):
+            continue
         if name.meaning == Meaning.PERHAPS and pattern(_TOO_SHORT).match(text, joint.end()):
             continue
         if joint["sign"]:
             tie = _tie_of_sign(text, name, text[name.end : joint.end()])
         elif joint["element"] or joint["option"]:
             tie = Tie.VERBATIM
-        elif joint["below"] is not None and not name.text.startswith("--"):
-            continue
         elif joint["argument"] and _is_field_list(text, name, joint["argument"]):
             name, tie = name._replace(meaning=min(name.meaning, Meaning.KEY)), Tie.BESIDE
         else:

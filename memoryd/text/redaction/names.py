@@ -63,7 +63,7 @@ _ABOUT = (
     r"(?:file|path|dir|ur[il]|endpoint|name|id|arn|ref|type|kind|field|label|header|prefix|env|var"
     r"|length|size|count|ttl|time|timeout|at|expiry|version|policy|pattern|regex|format|algorithm"
     r"|method|mode|provider|error|message|text|hint|prompt|placeholder|input|fingerprint|sha|stdin"
-    r"|user|username|host|domain)s?"
+    r"|user|username|host|domain|[jt]sx?|py|md|css|svg|html)s?"
 )
 # Before the word, these make it the name of a switch, a message or a reference.
 _NOT_ITSELF = (

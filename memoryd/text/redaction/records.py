@@ -29,7 +29,8 @@ _GIVEN = (
 )
 _ENDS_VALUE = r"""["'<,/]|[ ]--|[ ]\\|\r?\n|$"""
 _HEADS_BLOCK = r"""["']?(?::[ ]?\{|:\r?\n|[ ](?:=[ ])?\{)"""
-_HOLDER = r"""(?:value|default|body)(?:["']?[ ]{0,40}+[:=]|>)|--value[ ]|<string>"""
+_HOLDER = r"""(?:(?:value|default|body)(?:["']?[ ]{0,40}+[:=]|>)|--value[ ]|<string>)"""
+_LONG_VALUE = r"""[ "']{0,4}+[\w+/=-]{16}"""
 _LISTING = r"""(?<=s)["']?[ :={]{1,4}\s{1,80}["']?[\w.-]{1,64}["']?[ ]?[:=][ ]["']?[\w+/-]{16}"""
 _KUBERNETES = r"""kind["']?:[ ]?["']?secret\b"""
 _COLLECTIONS = ("passwords", "secrets", "tokens", "keys")
@@ -57,8 +58,10 @@ def pairs(text: str, lowered: str, names: list[Name]) -> Iterator[Pair]:
         return
     is_manifest = pattern(_KUBERNETES).search(lowered)
     lists = any(pattern(_LISTING).match(lowered, name.end) for name in likely)
+    is_sure = any(name.meaning > Meaning.PERHAPS or name.text.isupper() for name in likely)
+    holder = _HOLDER if is_sure else _HOLDER + _LONG_VALUE
     for start, end in around([n.start for n in likely], _MANIFEST_REACH if is_manifest else _REACH):
-        if is_manifest or lists or pattern(_HOLDER).search(lowered, start, end):
+        if is_manifest or lists or pattern(holder).search(lowered, start, end):
             records = _Reader().read(text, start, end)
             secrets = {record for record in records if record.says("kind", "Secret")}
             for record in records:
