@@ -391,6 +391,8 @@ CURSOR = Agent(
     settings={
         "hooks": Place("", ".cursor", "hooks.json"),
         "servers": Place("", ".cursor", "mcp.json"),
+        "editor's permissions": Place("", ".cursor", "permissions.json"),
+        "command line": Place("", ".cursor", "cli-config.json"),
     },
     # What answers preToolUse or subagentStart decides a permission, so neither is used.
     events=(

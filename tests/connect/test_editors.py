@@ -8,6 +8,9 @@ import pytest
 
 from memoryd.config.home import Home
 from memoryd.config.settings import load_settings
+from memoryd.connect import setup
+from memoryd.connect.agents import load_connector
+from memoryd.connect.plan import apply_rewrites
 from memoryd.connect.programs import Programs
 from tests.capture.test_cursor import editor
 from tests.connect.test_settings import connect, disconnect, files, save
@@ -24,6 +27,20 @@ def test_a_hook_that_the_user_added_later_still_has_its_version():
         "version": 1,
         "hooks": {"stop": [{"command": "say done"}]},
     }
+
+
+def test_cursors_allowlists_are_added_to_and_never_made(sandbox):
+    listed = save(".cursor/cli-config.json", '{"permissions": {"allow": ["Shell(ls)"]}}')
+    save(".cursor/permissions.json", '{"terminalAllowlist": ["git"]}')
+    before = files(sandbox)
+    plan = setup.plan_connect(load_connector("cursor"), os.environ, allow_tools=True)
+    apply_rewrites(Home.locate(), plan)
+    allowed = set(json.loads(listed.read_text())["permissions"]["allow"])
+    assert allowed >= {"Shell(ls)", "Mcp(memoryd:recall)"}
+    assert "Mcp(memoryd:forget)" not in allowed
+    assert "memoryd" not in listed.with_name("permissions.json").read_text()
+    disconnect("cursor")
+    assert files(sandbox) == before
 
 
 def test_vs_codes_chats_are_followed_where_it_is_installed(sandbox):

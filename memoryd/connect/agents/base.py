@@ -106,7 +106,7 @@ def version_for_others(agent: Agent, env: Env) -> list[Edit]:
     events = lookup(SettingsFile.read(file).settings(), ("hooks",))
     lists = events.values() if isinstance(events, dict) else ()
     entries = [entry for listed in lists if isinstance(listed, list) for entry in listed]
-    return [_version(file)] if any("memoryd-hook" not in str(entry) for entry in entries) else []
+    return [_version(file)] if any("memoryd" not in str(entry) for entry in entries) else []
 
 
 def _version(file: Path) -> Edit:
