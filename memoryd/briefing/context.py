@@ -37,7 +37,7 @@ from memoryd.schemas.records import Memory, NoteKind, Ref, Session
 from memoryd.schemas.settings import Settings
 from memoryd.store.tables import Tables
 from memoryd.text.rules_block import as_item
-from memoryd.text.tokens import CHARS_PER_TOKEN
+from memoryd.text.tokens import CHARS_PER_TOKEN, count_tokens
 
 RULES_READ = 150
 DONE_READ = 60
@@ -62,9 +62,16 @@ _VERBS = dict(zip(PURPOSES, ("Test", "Check", "Build", "Run"), strict=True))
 
 
 async def build_briefing(tables: Tables, scope: Scope, settings: Settings) -> Briefing:
-    if not scope.projects:
-        return Briefing()
-    page = Page(scope.budget, scope.zone, scope.known)
+    page = Page(
+        scope.budget - count_tokens(scope.request) - bool(scope.request), scope.zone, scope.known
+    )
+    if scope.projects:
+        await _fill(page, tables, scope, settings)
+    briefing = page.render()
+    return briefing._replace(text="\n".join(filter(None, [briefing.text, scope.request])))
+
+
+async def _fill(page: Page, tables: Tables, scope: Scope, settings: Settings) -> None:
     recent = await recent_sessions(tables, scope)
     rules = await tables.briefing.reflections(scope.projects, "inherit", scope.until, RULES_READ)
     rules = [rule for rule in rules if as_item(rule.text) not in scope.written]
@@ -73,14 +80,14 @@ async def build_briefing(tables: Tables, scope: Scope, settings: Settings) -> Br
         tables, [*rules, *(m for ms in kept.values() for m in ms)], scope.until
     )
     blocks = {tag: entries(memories, rivals) for tag, memories in kept.items()}
-    blocks[COMMANDS] = _commands(await _notes(tables, scope, "command"), recent)
+    blocks[COMMANDS] = command_entries(await _notes(tables, scope, "command"), recent)
     blocks[FILES] = entries(await _notes(tables, scope, "file"), {})
 
     await _add_rules(tables, page, entries(rules, rivals), scope, 0.3 if scope.session else 0.5)
     if scope.subagent:
         page.add(COMMANDS, blocks[COMMANDS])
         page.add(TRAPS, blocks[TRAPS])
-        return page.render()
+        return
 
     others = [each for each in recent if each.session.id != scope.own]
     corrections = await find_corrections(tables, scope.projects, scope.until)
@@ -93,7 +100,7 @@ async def build_briefing(tables: Tables, scope: Scope, settings: Settings) -> Br
         page.add(tag, blocks[tag], share * scale)
     if scope.session:
         await _add_history(tables, page, scope.session, scope, corrections)
-        return page.render()
+        return
 
     story = Story(page, others, corrections)
     story.add_proofs(PROOFS_SHARE)
@@ -107,7 +114,6 @@ async def build_briefing(tables: Tables, scope: Scope, settings: Settings) -> Br
     story.add_notes(done, 1)
     for tag in SHARES:
         page.add(tag, blocks[tag])
-    return page.render()
 
 
 async def _add_rules(
@@ -164,7 +170,7 @@ async def _notes(
     return sorted(notes, key=lambda note: (sessions.index(note.session_id), note.id))
 
 
-def _commands(notes: Sequence[Memory], recent: Sequence[Recent]) -> list[Entry]:
+def command_entries(notes: Sequence[Memory], recent: Sequence[Recent]) -> list[Entry]:
     """A writer's commands, and those that passed and that no note has."""
     noted = " ".join(note.text for note in notes)
     ran = standing_commands([each.handoff for each in recent])

@@ -63,8 +63,8 @@ def note_line(note: Memory) -> Line:
 
 
 def faded_line(count: int) -> Line:
-    pieces = "1 older piece of open work has" if count == 1 else f"{count} older pieces have"
-    return Line(f"{pieces} not been closed: `memoryd notes` lists all.")
+    pieces = "1 older piece of open work is" if count == 1 else f"{count} older pieces are"
+    return Line(f"{pieces} not closed: `memoryd notes` lists all.")
 
 
 def to_dos(recent: Sequence[Recent]) -> list[Quote]:

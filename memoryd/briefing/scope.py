@@ -31,6 +31,8 @@ class Scope:
     """The lines of the block of rules that the reader loads from a file."""
     resumed: int | None = None
     """The reader's own session, whose past it can see."""
+    request: str = ""
+    """What is asked of the reader, after the briefing and within its budget."""
 
     @property
     def own(self) -> int | None:

@@ -17,6 +17,7 @@ GROUPS = (
     "recall",
     "mcp",
     "memories",
+    "notes",
     "rules",
     "forget",
     "redact",

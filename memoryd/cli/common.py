@@ -31,7 +31,7 @@ def scope(name: str | None, everywhere: bool) -> ProjectRef | None:
     return None if everywhere else current_project(name)
 
 
-def request(kind: type[RequestT], **fields: object) -> RequestT:
+def request(kind: type[RequestT], /, **fields: object) -> RequestT:
     """Build a request. None means the field's default, and a bad value is a usage error."""
     try:
         return validate(kind, {name: value for name, value in fields.items() if value is not None})

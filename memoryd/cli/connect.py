@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import typer
 
 from memoryd.cli import output, service, transfer
+from memoryd.cli.common import call
 from memoryd.client.http import named_daemon
 from memoryd.config.home import Home
 from memoryd.config.lock import find_holder
@@ -18,6 +19,7 @@ from memoryd.config.settings import load_settings
 from memoryd.config.token import current_token
 from memoryd.connect.agents import load_connector
 from memoryd.connect.others import OTHERS, ClientName
+from memoryd.schemas import operations
 from memoryd.schemas.agent_name import AgentName
 from memoryd.schemas.errors import MemorydError
 
@@ -77,8 +79,6 @@ def connect(
         return
     connector = load_connector(name)
     llm = load_settings(Home.locate()).llm  # Fail on bad settings before changing anything.
-    if chat_model is not False and not dry_run and not (llm.url or llm.agent):
-        chat_model = _offer_chat_model(connector, llm.daily_tokens, agreed=chat_model, ask=not yes)
     allow_tools = allow_tools if dry_run else _offer_tools(connector, allow_tools, ask=not yes)
     leaving = not gateway and setup.uses_gateway(connector, os.environ)
     if gateway and not dry_run:
@@ -99,6 +99,13 @@ def connect(
     _try_programs(connector, running)
     if import_history is not False:
         _offer_import(setup.past_sessions(connector, os.environ), agreed=import_history or yes)
+    # It is offered after the import, so that its cost can be measured on the user's own history.
+    if chat_model is not False and not (llm.url or llm.agent):
+        agreed = _offer_chat_model(connector, llm.daily_tokens, agreed=chat_model, ask=not yes)
+        if agreed and not chat_model:
+            rewrite(
+                setup.plan_connect(connector, os.environ, gateway=gateway, chat_model=True), False
+            )
     running = running or service.offer(ask=not yes)
     output.say("Left to do:")
     start = (
@@ -164,9 +171,10 @@ def _offer_chat_model(
     if connector.name not in PROGRAMS:
         return bool(agreed)
     output.say(
-        f"memoryd can run {connector.title} in the background, to judge suggested rules and to "
-        "write handoffs. That sends it the text of all your projects' sessions, and spends its "
-        f"quota or credit: up to {daily_tokens:,} tokens a day (llm.daily_tokens)."
+        f"Recommended: let memoryd run {connector.title} in the background, to write the notes of "
+        "past sessions and of any that your agent leaves without. That sends it a digest of all "
+        f"your projects' sessions, and spends its quota or credit: {_estimate()}at most "
+        f"{daily_tokens:,} tokens a day (llm.daily_tokens)."
     )
     if agreed:
         return True
@@ -174,6 +182,20 @@ def _offer_chat_model(
         return typer.confirm("Turn that on?", default=False)
     output.say("It is off. Connect with --chat-model to turn it on.")
     return False
+
+
+def _estimate() -> str:
+    """What a chat model would cost, going by the sessions that are stored."""
+    try:
+        cost = call(operations.ESTIMATE, False)
+    except MemorydError:  # Another's daemon may not say, and that is no fault in connecting.
+        return ""
+    if not cost.sessions:
+        return ""
+    return (
+        f"by your last {cost.sessions} sessions, about {cost.session_tokens:,} tokens for each, "
+        f"{cost.week_tokens:,} a week, and {cost.first_tokens:,} once for your history; "
+    )
 
 
 def _describe_routing(connector: "Connector", *, joining: bool, leaving: bool) -> None:

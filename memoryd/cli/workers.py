@@ -45,6 +45,10 @@ def status(as_json: Json = False) -> None:
             output.say(
                 f"        {'Resting' if chat.resting else 'Not used'}: {chat.error}", "yellow"
             )
+    if (week := reply.week) and (week.sessions or week.chat_tokens):
+        written = week.chat_tokens + week.agent_tokens
+        output.say(f"Week:   a writer covered {week.covered:,} of {week.sessions:,} sessions")
+        output.say(f"        {written:,} tokens on writing, {week.given_tokens:,} given to agents")
     if mqtt := reply.mqtt:
         state = "connected" if mqtt.connected else "not connected"
         taken = f"; {mqtt.accepted:,} accepted, {mqtt.refused:,} refused" if mqtt.inbound else ""

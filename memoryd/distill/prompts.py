@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
+from memoryd.reading.sentences import without_middle
 from memoryd.schemas.records import Line, LineKind, Turn
 from memoryd.text.quoting import defuse, wrap
 from memoryd.text.tokens import CHARS_PER_TOKEN
@@ -116,16 +117,6 @@ def _fit(rows: Sequence[Row], room: int) -> list[Row]:
         row = rows[n]
         share = min(room // (len(rows) - done), _LONGEST_ROW)
         opening = len(str(Row(row.turns, row.at, row.label, "\n")))
-        fitted[n] = Row(row.turns, row.at, row.label, on_one_line(row.text, share - opening))
+        fitted[n] = Row(row.turns, row.at, row.label, without_middle(row.text, share - opening))
         room -= opening + len(fitted[n].text)
     return [fitted[n] for n in range(len(rows))]
-
-
-def on_one_line(text: str, limit: int) -> str:
-    """Put the text on one line, so that it cannot pose as a row, and cut its middle to fit."""
-    if len(text) <= limit:
-        return " ".join(text.split())
-    half = (limit - len(" … ")) // 2
-    head, tail = text[:half].split(), text[-half:].split()
-    # Half a name would pass for a real one.
-    return " ".join([*(head[:-1] or head), "…", *(tail[1:] or tail)])

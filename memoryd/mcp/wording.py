@@ -7,6 +7,7 @@ from memoryd.schemas.replies import (
     Checked,
     Hit,
     MemoryView,
+    Proposed,
     Recalled,
     Remembered,
     SessionReport,
@@ -35,6 +36,17 @@ def verdict(reply: Remembered) -> str:
     if isinstance(reply, Checked) and reply.state not in ("pending", "active"):
         text += f" {reply.duplicate_of or reply.id} is now {reply.state}."
     return text
+
+
+def proposed(reply: Proposed, subjects: list[str]) -> str:
+    """It is wrapped, or a name that was refused would be in the session's record next time."""
+    lines = []
+    for outcome, subject in zip(reply.outcomes, subjects, strict=True):
+        about = outcome.id or f'"{one_line(subject, 60)}"'
+        lines.append(
+            f"{outcome.result} {about}" + (f": {outcome.reason}" if outcome.reason else "")
+        )
+    return wrap(defuse("\n".join(lines)), "What became of your notes.")
 
 
 def recalled(reply: Recalled, *, with_project: bool) -> str:

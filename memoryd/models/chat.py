@@ -32,7 +32,7 @@ ExtraHeaders = Callable[[], dict[str, str]]
 
 REPLY_BYTES = MIB
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_PROMPT_TOKENS, _LOCAL_PROMPT_TOKENS = 8000, 1800
+_PROMPT_TOKENS, _LOCAL_PROMPT_TOKENS = 24_000, 1800
 # Added to a reply's limit once a model has used it all up on thinking.
 _THINKING_TOKENS = 4096
 _OLLAMA_PORT = ":11434"

@@ -1,5 +1,6 @@
 """Cutting a session into exchanges: a prompt, the work on it, and the agent's closing message."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -50,7 +51,7 @@ class Action:
 
     @property
     def turns(self) -> tuple[int, ...]:
-        return (self.call.turn.id, self.result.id) if self.result else (self.call.turn.id,)
+        return tuple(dict.fromkeys([self.call.turn.id, self.turn.id]))
 
     @property
     def is_edit(self) -> bool:
@@ -207,9 +208,15 @@ def _own(turn: Turn) -> Author:
 def _events(turns: Sequence[Turn]) -> Iterator[Event]:
     """An action is yielded at its call, and given its result when that comes."""
     waiting: dict[str | None, Action] = {}
-    for turn in turns:
+    forms = Counter(turn.form for turn in turns)
+    # A command that passes may print nothing, and an empty result is not stored. But some
+    # histories record no results at all.
+    silent_passes = forms["result"] or forms["call"] == 1
+    for turn, following in zip(turns, [*turns[1:], None], strict=False):
         if turn.form == "call":
             waiting[turn.call_id] = action = Action(read_call(turn))
+            if silent_passes and action.call.steps and following and following.role != "user":
+                action.result = replace(turn, form="result", text="")
             yield action
         elif turn.form != "result":
             yield Message(turn)

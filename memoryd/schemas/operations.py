@@ -59,6 +59,13 @@ DECIDE = _change("decide", "/api/rules/decide", requests.Decide, replies.MemoryV
 CONFIRM = _change("confirm", "/api/rules/confirm", requests.Confirm, replies.MemoryView)
 MERGE_RULES = _query("merge_rules", "/api/rules/block", requests.MergeRules, replies.RulesBlock)
 FILE_HOLDS = _change("file_holds", "/api/memories/file", requests.FileHolds, replies.Retired)
+NOTES = _query("notes", "/api/notes/list", requests.ListNotes, replies.Notes)
+PROPOSE = _change("propose", "/api/notes/propose", requests.Propose, replies.Proposed)
+CHANGE_NOTE = _change("change_note", "/api/notes/change", requests.ChangeNote, replies.NoteView)
+UNDO_NOTE = _change("undo_note", "/api/notes/undo", requests.UndoNote, replies.NoteView)
+ESTIMATE = Operation(
+    "estimate", "/api/notes/estimate", requests.Nothing, replies.ChatEstimate, writes=False
+)
 HISTORY = _query("history", "/api/history", requests.ShowHistory, replies.History)
 GROWTH = _query("growth", "/api/growth", requests.Nothing, replies.Growth)
 FEEDBACK = _change("feedback", "/api/feedback", requests.Feedback, replies.Shown)

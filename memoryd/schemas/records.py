@@ -32,6 +32,9 @@ NoteKind = Literal["rule", "open", "done", "decision", "trap", "command", "file"
 # memoryd itself writes only what a session's structure proves, and rules in a person's own words.
 Writer = Literal["person", "agent", "chat model", "memoryd"]
 Action = Literal["add", "replace", "close"]
+NoteResult = Literal[
+    "added", "replaced", "closed", "renewed", "known", "suggested", "held", "refused"
+]
 # Why a hook gave a session something.
 Occasion = Literal["start", "compaction", "subagent", "prompt", "file", "failure"]
 
@@ -102,6 +105,7 @@ class Session:
     folder: str | None = None  # Its first working folder.
     filed_by: int = 0  # A digest of the grant of the named token that began it, if one did.
     noted_to: int = 0  # The id of the last turn that a writer's notes stand for.
+    asked_to: int = 0  # The same for what a chat model was asked about.
     former_keys: bool = False  # Format 1 or 2 may have recorded some of its deliveries.
 
 
@@ -341,7 +345,7 @@ class Passage:
 class Item(NamedTuple):
     """One piece of a worker's backlog."""
 
-    kind: Literal["memory", "passage", "segment", "session", "conflict"]
+    kind: Literal["memory", "passage", "segment", "session", "prompts", "conflict"]
     id: int  # A segment goes by the id of its first turn, and a conflict by its later memory's.
 
     def __str__(self) -> str:

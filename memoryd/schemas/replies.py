@@ -45,6 +45,8 @@ class Checked(Remembered):
     """Its own, or its original's if it is a duplicate."""
     rule: bool
     """It is an inherit rule."""
+    checked: bool
+    """Whether it is a note that only a person, or a writer through the checker, may end."""
     replaced_rule: bool
     """It took the place of an inherit rule, which would return if it were marked wrong."""
 
@@ -255,6 +257,68 @@ class SessionView(Reply):
     folder: str | None
 
 
+# Faded open work is still open, but too old to be volunteered.
+Standing = Literal["current", "faded", "closed", "replaced", "hidden"]
+
+
+class ChangeView(Reply):
+    at: datetime
+    writer: records.Writer
+    action: records.Action
+    id: str
+    replaced: str | None
+    undone: bool
+
+
+class NoteView(MemoryView):
+    standing: Standing
+    evidence: list[str]
+    """The turns that it rests on."""
+    changes: list[ChangeView]
+    """Oldest first."""
+
+
+class Notes(Reply):
+    notes: list[NoteView]
+    next: str | None
+
+
+class NoteOutcome(Reply):
+    result: records.NoteResult
+    id: str | None
+    reason: str | None
+
+
+class Proposed(Reply):
+    outcomes: list[NoteOutcome]
+    """One for each proposal, in order."""
+
+
+class WeekStatus(Reply):
+    """The last seven days."""
+
+    chat_tokens: int
+    """Spent on the chat model."""
+    agent_tokens: int
+    """In the notes that agents wrote."""
+    given_tokens: int
+    """In the lines that hooks gave to agents."""
+    sessions: int
+    covered: int
+    """The sessions for which a writer wrote notes."""
+
+
+class ChatEstimate(Reply):
+    """The tokens that a chat model would take to write notes."""
+
+    sessions: int
+    """How many were measured."""
+    session_tokens: int
+    week_tokens: int
+    first_tokens: int
+    """For the history that is already stored."""
+
+
 class HandoffLine(Reply):
     kind: records.ToldKind
     text: str
@@ -432,6 +496,7 @@ class Status(Reply):
     model: ModelStatus
     llm: ChatStatus | None = None
     """The chat model, if one is set."""
+    week: WeekStatus | None = None
     mqtt: MqttStatus | None = None
     """The bridge, if a daemon runs one."""
     set_aside: list[SetAside]

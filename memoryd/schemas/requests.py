@@ -189,6 +189,52 @@ class Decide(Request):
     """`dismiss` drops a suggestion for good, retires a rule, and closes open work."""
 
 
+MOST_PROPOSALS = 60
+
+
+class Proposal(Request):
+    """A change that a model would make to the notes."""
+
+    action: records.Action = "add"
+    id: Name | None = None
+    """The note to replace or to close."""
+    kind: records.NoteKind | None = None
+    text: Text = ""
+    """To replace open work with no text says that it is still open."""
+    lasts: bool = False
+    """Whether a rule reaches beyond the task in hand. If not, it is only suggested."""
+    turns: list[int] = Field(default_factory=list)
+    """Those that a chat model cites. memoryd finds the evidence itself, and tries these first."""
+
+
+class Propose(Request):
+    project: ProjectRef
+    proposals: list[Proposal] = Field(min_length=1, max_length=MOST_PROPOSALS)
+
+
+class ChangeNote(Request):
+    action: records.Action
+    id: Name | None = None
+    """The note to replace or to close."""
+    project: ProjectRef | None = None
+    """For a new note."""
+    kind: records.NoteKind | None = None
+    text: Text = ""
+
+
+class UndoNote(Request):
+    id: Name
+
+
+class ListNotes(Request):
+    project: ProjectRef
+    ended: bool = False
+    """Also those that were closed, replaced or hidden."""
+    before: Name | None = None
+    """The last reply's `next`."""
+    limit: int = Field(default=200, ge=1, le=1000)
+
+
 class Confirm(Request):
     id: Name
     """As a hook offered it."""

@@ -165,8 +165,11 @@ class LlmSettings(Section):
     daily_tokens: int = Field(default=500_000, ge=0, le=10**15)
     """The most tokens, in and out, to spend in a UTC day."""
     prompt_tokens: int | None = Field(default=None, ge=512)
-    """The largest prompt. Long turns lose their middles to fit. By default 8,000, or 1,800 for a
+    """The largest prompt. A longer session is sent in parts. By default 24,000, or 1,800 for a
     server on this machine or on Ollama's port, so that the reply too fits in a 4k context."""
+    work_logs: bool = False
+    """Whether it rewrites every work log, and not only those of sessions that the gateway manages.
+    This costs several times as much as notes do."""
     retries: int = Field(default=2, ge=0, le=10)
     """Further tries after a rate limit, a server error or a lost connection."""
     timeout_seconds: float = Field(default=120, gt=0)
@@ -179,6 +182,11 @@ class LlmSettings(Section):
         return self
 
 
+class NotesSettings(Section):
+    ask_agent: bool = True
+    """Whether hooks ask the working agent to write notes."""
+
+
 class ReflectionSettings(Section):
     repeat_sessions: int = Field(default=3, ge=2)
     """The sessions in which a directive must be given for it to become a rule."""
@@ -187,7 +195,7 @@ class ReflectionSettings(Section):
     steepness: float = Field(default=1.2, gt=0)
     """How fast that weight falls, for each day."""
     fallback_weight: float = Field(default=0.35, ge=0, le=1)
-    """The weight of one that was written because the chat model failed."""
+    """The weight of one that was stored with `fallback` set."""
     least_weight: float = Field(default=0.02, ge=0)
     """The weight under which a line is left out of context."""
 
@@ -356,6 +364,7 @@ class Settings(Section):
     distillation: DistillationSettings = DistillationSettings()
     consolidation: ConsolidationSettings = ConsolidationSettings()
     llm: LlmSettings = LlmSettings()
+    notes: NotesSettings = NotesSettings()
     reflection: ReflectionSettings = ReflectionSettings()
     decay: DecaySettings = DecaySettings()
     retention: RetentionSettings = RetentionSettings()

@@ -14,6 +14,7 @@ from memoryd.schemas.requests import ChooseWorker, Nothing, Retry, Wait
 from memoryd.service.grants import Grant
 from memoryd.service.hooks.spooled import finish_captures
 from memoryd.service.loss import find_loss
+from memoryd.service.notes_cost import week
 from memoryd.service.runtime import Runtime
 
 SET_ASIDE_SHOWN = 100
@@ -47,6 +48,7 @@ async def status(runtime: Runtime, grant: Grant, request: Nothing) -> Status:
         counts=await tables.projects.counts(),
         model=runtime.embedder.status,
         llm=await runtime.observer.status(),
+        week=await week(runtime),
         mqtt=runtime.mqtt(),
         set_aside=await tables.workers.set_aside(SET_ASIDE_SHOWN),
         side_requests=dict(runtime.side_requests),

@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -42,7 +43,7 @@ async def remember(
     """Store a memory. `rewords` is the one that it is an edit of."""
     statement = await runtime.cpu.run(lambda: _prepare(runtime, request))
     async with runtime.store.write() as tables:
-        memory_id, new = await _add(runtime, grant, tables, statement)
+        memory_id, new = await _add(runtime, grant, tables, statement, rewords)
         if not memory_id:
             raise InvalidInputError("that memory was forgotten, so it is not imported again")
         if rewords:
@@ -110,6 +111,7 @@ async def check_memory(runtime: Runtime, grant: Grant, request: requests.CheckMe
         **dict(await _verdict(runtime, memory)),
         state=kept.state,
         rule=kept.reflection_kind == "inherit",
+        checked=bool(kept.written_by or kept.note_kind or kept.kind == "open"),
         replaced_rule=any(old.reflection_kind == "inherit" for old in replaced),
     )
 
@@ -125,7 +127,11 @@ def _prepare(runtime: Runtime, request: requests.Remember) -> _Statement:
 
 
 async def _add(
-    runtime: Runtime, grant: Grant, tables: Tables, statement: _Statement
+    runtime: Runtime,
+    grant: Grant,
+    tables: Tables,
+    statement: _Statement,
+    rewords: Memory | None = None,
 ) -> tuple[int, bool]:
     """The memory's id, and whether it is new. A file's memory that was forgotten has the id 0."""
     request = statement.request
@@ -152,6 +158,11 @@ async def _add(
     )
     if request.source == "import" and await tables.tombstones.bars(draft):
         return 0, False
+    if rewords:  # A note stays one, and applies where it did.
+        draft = replace(
+            draft, note_kind=rewords.note_kind, branch=rewords.branch, paths=rewords.paths
+        )
+        draft = replace(draft, session_id=rewords.session_id if rewords.note_kind else None)
     return (await tables.memories.add(draft, statement.cuts, source_id=source_id)).id, True
 
 

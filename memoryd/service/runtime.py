@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, Protocol, TypeVar
 
 from cachetools import TTLCache
@@ -11,8 +12,9 @@ from cachetools import TTLCache
 from memoryd.briefing.page import Briefing
 from memoryd.capture.watcher import Watcher
 from memoryd.config.home import Home
-from memoryd.schemas.records import Item, WorkerName
+from memoryd.schemas.records import DAY, Item, WorkerName
 from memoryd.schemas.replies import MqttStatus, NodeStatus, TaskFailure, WorkerStatus
+from memoryd.schemas.requests import ProjectRef
 from memoryd.workers.worker import Resources
 
 # `write` and `read` serve one command, with no daemon running.
@@ -76,6 +78,8 @@ class Runtime(Resources):
         default_factory=lambda: TTLCache(64, 900)
     )
     """Histories that were written while their sessions were being compacted."""
+    transcripts: TTLCache[Path, ProjectRef] = field(default_factory=lambda: TTLCache(64, DAY))
+    """Those that hooks have lately named, each with its project."""
     stopping: bool = False
 
     def begin_shutdown(self) -> None:

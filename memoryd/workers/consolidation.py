@@ -48,8 +48,10 @@ class ConsolidationWorker(Worker):
             return
         source = [line for part in parts for line in part.lines]
         budget = meta_budget(count_tokens(worklog.as_text(source)))
-        extracted = await cpu.run(lambda: worklog.fold(source, budget))
-        lines = await self._resources.observer.fold(source, extracted, budget)
+        lines = await cpu.run(lambda: worklog.fold(source, budget))
+        observer = self._resources.observer
+        if await observer.writes_work_log(session.id, self._resources.settings.gateway):
+            lines = await observer.fold(source, lines, budget)
         meta = await cpu.run(lambda: _meta(parts, lines))
         text = worklog.as_text(meta.lines)
         cuts = await cpu.run(lambda: cut_passages(text, Category.META))

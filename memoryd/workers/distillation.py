@@ -64,8 +64,10 @@ class DistillationWorker(Worker):
         if not turns:  # They were forgotten meanwhile.
             return
         budget = segment_budget(_tokens(turns))
-        extracted = await cpu.run(lambda: worklog.distil(turns, budget))
-        lines = await self._resources.observer.observe(turns, extracted, budget)
+        lines = await cpu.run(lambda: worklog.distil(turns, budget))
+        observer = self._resources.observer
+        if await observer.writes_work_log(session.id, self._resources.settings.gateway):
+            lines = await observer.observe(turns, lines, budget)
         # A short last segment is redone with the turns after it, and keeps its id.
         redone = await store.read.distillations.unsealed(session)
         segment = await cpu.run(lambda: _segment(redone, turns, lines))

@@ -7,15 +7,14 @@ from dataclasses import replace
 
 from memoryd.distill.handoff import write_handoff
 from memoryd.distill.proofs import cures
-from memoryd.reading.exchanges import clipped, read_session
+from memoryd.reading.exchanges import read_session
 from memoryd.schemas.events import HandoffWritten, ItemsForgotten
-from memoryd.schemas.records import Item, Session, Turn
+from memoryd.schemas.records import Item, Session
 from memoryd.workers.harvest import gather, store_harvest
+from memoryd.workers.noting import catch_up
+from memoryd.workers.window import WINDOW_TURNS, read_window
 from memoryd.workers.worker import SESSION_LANES, WHOLE, Lane, Worker
 
-# A longer session is read in windows that overlap by half, and its story is that of the last.
-WINDOW_TURNS = 2000
-PAGE_TURNS = 200
 MOST_COUNTED = 100_000
 
 
@@ -46,13 +45,15 @@ class HandoffWorker(Worker):
         resources, cpu = self._resources, self._resources.cpu
         progress = await resources.store.read.handoffs.progress(session.id)
         # A subagent reports to its parent, whose handoff speaks for both.
-        turns = [] if session.parent else await self._window(session, progress.settled_to)
+        turns = [] if session.parent else await read_window(resources, session, progress.settled_to)
+        # A longer session is read in windows that overlap by half, and told by the last.
         more = len(turns) == WINDOW_TURNS
         idle = resources.settings.distillation.idle_seconds
         ended = not more and abs(resources.clock() - progress.quiet_since) >= idle
 
         reading = await cpu.run(lambda: read_session(turns, session.folder))
         handoff = replace(await cpu.run(lambda: write_handoff(session, reading)), final=ended)
+        await catch_up(resources, session, reading, ended=ended)
         harvest = None
         if ended or more:
             found = await cpu.run(lambda: list(cures(reading)))
@@ -72,14 +73,3 @@ class HandoffWorker(Worker):
             if harvest:
                 await store_harvest(tables, session, harvest, progress.settled_to)
         resources.publish(HandoffWritten(len(turns)))
-
-    async def _window(self, session: Session, after: int) -> list[Turn]:
-        """Read a page at a time, so that only clipped outputs are held."""
-        turns: list[Turn] = []
-        while len(turns) < WINDOW_TURNS:
-            page = await self._resources.store.read.turns.after(session.id, after, PAGE_TURNS)
-            turns += await self._resources.cpu.map(clipped, page)
-            if len(page) < PAGE_TURNS:
-                break
-            after = page[-1].id
-        return turns

@@ -6,17 +6,20 @@ import structlog
 
 from memoryd.cpu import Cpu
 from memoryd.distill import prompts
-from memoryd.distill.checks import Checked, check
-from memoryd.distill.verdicts import Verdict, read_verdicts
+from memoryd.distill.checks import Checked, check, without_thinking
+from memoryd.distill.verdicts import read_verdicts
 from memoryd.models.chat import Chat, ExtraHeaders, prompt_size
 from memoryd.models.completion import ChatError, Completion
+from memoryd.notes.questions import read_proposals
 from memoryd.schemas.records import Clock, Line, Turn
 from memoryd.schemas.replies import ChatStatus
-from memoryd.schemas.settings import LlmSettings
+from memoryd.schemas.requests import Proposal
+from memoryd.schemas.settings import GatewaySettings, LlmSettings
 from memoryd.store.protocol import Store
 
-# Work logs could use up an agent's whole cap, and rules and handoffs are worth more.
+# Work logs could use up an agent's whole cap, and notes are worth more.
 WORK_LOG_SHARE = 0.5
+WORK_LOG_TOKENS = 8000
 
 WritePrompt = Callable[[int], prompts.Prompt]
 
@@ -52,9 +55,22 @@ class Observer:
             extracted, lambda size: prompts.to_fold(source, extracted, budget, size)
         )
 
-    async def rewrite(self, write_prompt: WritePrompt, share: float = 1) -> Checked:
-        """The model's lines, checked against their source. Raises `ChatError`."""
-        prompt = await self._cpu.run(lambda: write_prompt(self.prompt_size))
+    async def writes_work_log(self, session_id: int, gateway: GatewaySettings) -> bool:
+        """A work log costs most, and matters most where the gateway puts it in place of turns."""
+        if not self.enabled or self._settings.work_logs:
+            return self.enabled
+        return gateway.mode == "manage" and await self._store.read.judging.is_managed(session_id)
+
+    async def propose(self, question: prompts.Question) -> list[Proposal]:
+        """The changes to the notes that the model proposes. Raises `ChatError`."""
+        reply = await self._ask(question, 1)
+        proposals = read_proposals(reply.text, cut_short=reply.cut_short)
+        declined = without_thinking(reply.text).lower().strip("`. ") == prompts.NOTHING
+        self._note(None if proposals or declined else "the reply has no note")
+        return proposals
+
+    async def _rewrite(self, write_prompt: WritePrompt, share: float) -> Checked:
+        prompt = await self._cpu.run(lambda: write_prompt(min(self.prompt_size, WORK_LOG_TOKENS)))
         if not prompt.rows:
             return Checked(list(prompt.draft))
         reply = await self._ask(prompt, share)
@@ -62,7 +78,7 @@ class Observer:
         self._note(checked.fault)
         return checked
 
-    async def judge(self, question: prompts.Question, words: Sequence[str]) -> dict[int, Verdict]:
+    async def judge(self, question: prompts.Question, words: Sequence[str]) -> dict[int, str]:
         """The model's verdicts, each of which is one of `words`. Raises `ChatError`."""
         reply = await self._ask(question, 1)
         verdicts = read_verdicts(reply.text, words, cut_short=reply.cut_short)
@@ -85,7 +101,7 @@ class Observer:
         if not self.enabled or self.resting:
             return extracted
         try:
-            checked = await self.rewrite(
+            checked = await self._rewrite(
                 write_prompt, WORK_LOG_SHARE if self._settings.agent else 1
             )
         except ChatError:

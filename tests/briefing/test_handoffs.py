@@ -34,8 +34,8 @@ async def test_the_next_session_learns_what_was_done_and_how_to_test(each_store,
     context = await memoryd.context()
     sessions = block(context, "recent-sessions")
     assert all(fact in sessions for fact in (OUTCOME, "4f2a9c1", "retry"))
-    assert "`uv run pytest`" in block(context, "commands")
-    assert "Let me look" not in context
+    assert "`uv run pytest -q`" in block(context, "commands")
+    assert f'Agent: "{OUTCOME}"' in sessions
     assert await memoryd.context() == context
 
 
@@ -75,7 +75,7 @@ async def test_a_fix_names_the_step_that_did_the_work(each_store, memoryd):
 
 
 @pytest.mark.parametrize(("file", "trap"), [("compose.yaml", True), ("src/db.ts", False)])
-async def test_a_cause_is_a_trap_if_a_setting_cured_it(memoryd, file, trap):
+async def test_a_failure_is_a_trap_if_a_setting_cured_it(memoryd, file, trap):
     cause = "The tests cannot connect because the container publishes port 5432, and not 5433."
     await say(
         memoryd,
@@ -87,7 +87,7 @@ async def test_a_cause_is_a_trap_if_a_setting_cured_it(memoryd, file, trap):
         *run("npm run test:db", "Tests: 14 passed, 14 total"),
     )
     traps = block(await memoryd.context(), "traps")
-    assert (f"{cause} Fix: `- 5433:5432` in {file}." in traps) == trap
+    assert (f"It passed after `- 5433:5432` was put in {file}." in traps) == trap
 
 
 async def test_a_check_that_passes_in_silence_closes_its_failure(memoryd):
@@ -117,39 +117,33 @@ async def test_a_passing_error_and_a_declined_call_leave_nothing(memoryd):
     assert "rm -rf" not in context
 
 
-@pytest.mark.parametrize(
-    ("text", "kept"),
-    [
-        ("We decided to keep sessions in Redis because they must outlive a deploy.", True),
-        ("I'll use `orjson` because the standard parser is too slow.", True),
-        ("Remove the import since `parse_row` is gone.", False),
-        ("That is why we chose the second one.", False),
-    ],
-)
-async def test_a_decision_lasts_if_it_is_a_choice_that_stands_alone(memoryd, text, kept):
-    await say(memoryd, "s1", "Speed up the login page", *edit("src/login.py"), agent(text))
-    assert await memoryd.rows("memory", "text") == [f"{text}\nFiles: login.py"] * kept
+async def test_wording_alone_makes_no_decision_trap_or_open_work(memoryd):
+    report = (
+        "We decided to keep sessions in Redis because they must outlive a deploy. Redis needs"
+        " `appendonly yes`, or it forgets them. There is nothing left to do for the login page."
+    )
+    await say(memoryd, "s1", "Speed up the login page", *edit("src/login.py"), agent(report))
+    assert await memoryd.rows("memory") == []
+    context = await memoryd.context()
+    assert "must outlive a deploy" in block(context, "recent-sessions")
+    assert "<derived-focus>" not in context
 
 
-@pytest.mark.parametrize(
-    ("report", "still_open"),
-    [
-        ("I migrated the billing tables.", False),
-        ("I have not migrated the billing tables.", True),
-        ("I migrated the user tables.", True),
-    ],
-)
-async def test_a_report_closes_only_what_it_names(memoryd, report, still_open):
-    await say(memoryd, "s1", agent(step := "Next step: migrate the billing tables."))
-    await say(memoryd, "s2", agent(report))
-    assert (step in block(await memoryd.context(), "derived-focus")) == still_open
+async def test_a_to_do_is_open_only_until_more_work_follows(memoryd):
+    left = "Still to do: migrate the billing tables."
+    await say(memoryd, "s1", *edit("db/users.sql"), agent(f"The user tables are migrated. {left}"))
+    await say(memoryd, "s2", "Which version is the client on?", agent("It is on 4.2."))
+    assert f'Agent: "{left}"' in block(await memoryd.context(), "derived-focus")
+    await say(memoryd, "s3", *edit("db/billing.sql"), agent("Invoices have their new columns."))
+    assert "<derived-focus>" not in await memoryd.context()
 
 
 async def test_a_plan_is_open_until_every_step_is_ticked(memoryd):
     plan = "content: Add the index\nstatus: completed\ncontent: Write the docs\nstatus: {}"
     await say(memoryd, "s1", *edit("db.sql"), *run(plan.format("pending"), "ok", tool="TodoWrite"))
     assert "Write the docs" in block(await memoryd.context(), "derived-focus")
-    await say(memoryd, "s2", *run(plan.format("completed"), "ok", tool="TodoWrite"))
+    done = run(plan.format("completed"), "ok", tool="TodoWrite")
+    await say(memoryd, "s2", *edit("README.md"), *done)
     assert block(await memoryd.context(), "derived-focus") == ""
 
 
@@ -172,13 +166,15 @@ async def test_a_session_shows_its_handoff_and_what_it_was_given(each_store, mem
     assert [line.why for line in given if OUTCOME in line.text] == ["start"]
 
 
-def test_the_readme_shows_the_briefing_that_its_example_gives(cli):
+def test_the_docs_show_the_briefing_that_its_example_gives(cli):
     root = Path(__file__).parents[2]
     cli("import", str(root / "examples/submodule.jsonl"))
     cli("wait")
     given = cli("context", "--project", "shop", "--as-of", "2026-03-12").stdout
     assert "<traps>" in given
-    assert without_ids(given) in without_ids((root / "README.md").read_text("utf-8"))
+    assert without_ids(given) in without_ids(
+        (root / "docs/getting-started/briefing.md").read_text("utf-8")
+    )
 
 
 def without_ids(text):
@@ -186,7 +182,7 @@ def without_ids(text):
     return re.sub(r"\(m\d+,", "(", text)
 
 
-async def test_a_commit_elsewhere_says_where_and_a_failed_release_stays_open(memoryd):
+async def test_a_commit_elsewhere_says_where(memoryd):
     await say(
         memoryd,
         "s1",
@@ -194,37 +190,56 @@ async def test_a_commit_elsewhere_says_where_and_a_failed_release_stays_open(mem
         "Now release the client too",
         *run("cd /src/client && git add .", ""),
         *run('git commit -m "Release 2.0"', "[main 9b1c0de] Release 2.0\n 1 file changed"),
-        *run("npm publish", "npm error code E403", failed=True),
         folder="/src/shop",
     )
     context = await memoryd.context()
     assert "9b1c0de Release 2.0 (in client/)" in context
-    assert "`npm publish`" in block(context, "derived-focus")
-    await say(memoryd, "s2", *run("npm publish", "+ client@2.0.0"))
-    assert block(await memoryd.context(), "derived-focus") == ""
 
 
-async def test_a_session_that_changed_nothing_is_told_only_for_want_of_another(memoryd):
-    await say(memoryd, "s1", question := "Which version is the client on?", agent("It is on 4.2."))
-    assert question in block(await memoryd.context(), "recent-sessions")
+async def test_sessions_are_told_in_order_whatever_their_language_or_tools(memoryd):
+    asked = "把设置页面的保存按钮移到右上角，并在保存后显示提示"
+    reported = "已把保存按钮移到设置页面的右上角，保存成功后会显示一条提示。"
+    await say(memoryd, "s1", asked, *run("设置页", "ok", tool="mcp__design__move"), agent(reported))
     await say(memoryd, "s2", *WORK)
-    assert question not in await memoryd.context()
+    sessions = block(await memoryd.context(), "recent-sessions")
+    assert sessions.index(reported) < sessions.index(OUTCOME)
 
 
-async def test_what_a_tool_needs_is_a_trap_and_what_is_still_to_do_is_open(memoryd):
-    cause = "WeasyPrint fails because it needs the Pango system library, which it cannot find."
-    cure = "Setting DYLD_FALLBACK_LIBRARY_PATH in tests/conftest.py fixes it."
-    left = "Still to do: the footer has no page numbers."
+async def test_dates_are_the_readers(memoryd):
+    memoryd.clock.now += 10 * 3600  # 22:00 in UTC.
+    await say(memoryd, "s1", *WORK)
+    assert "2026-06-02" not in await memoryd.context(timezone="Europe/London")
+    assert "2026-06-01" not in await memoryd.context(timezone="Australia/Brisbane")
+    assert await memoryd.context(timezone="Australia/Brisbane", as_of="2026-06-01") == ""
+
+
+async def test_a_session_dated_in_the_future_is_not_told_as_the_latest(memoryd):
+    wrong = "Downloads now resume from the last byte received, in `src/download.py`."
+    memoryd.clock.now += 400 * DAY
+    await say(memoryd, "s1", *edit("src/download.py"), agent(f"{wrong} Still to do: add a limit."))
+    memoryd.clock.now -= 400 * DAY
+    await say(memoryd, "s2", *WORK)
+    context = await memoryd.context()
+    assert context.index(wrong) < context.index(OUTCOME)
+    assert "<derived-focus>" not in context
+
+
+async def test_a_launcher_that_had_to_go_is_a_trap(memoryd):
+    failure = "Exit code 2\nerror: unrecognized subcommand 'bun'"
     await say(
         memoryd,
         "s1",
-        "Render invoices as PDF",
-        *run("pytest", "OSError: cannot load library 'libpango-1.0-0'", failed=True),
-        agent(f"{cause} {cure}"),
-        *edit("tests/conftest.py"),
-        *run("pytest", "9 passed in 1.2s"),
-        agent(f"Invoices are now rendered as PDF. {left}"),
+        *run("wrap bun run test", failure, failed=True),
+        *run("bun run test", "4 pass"),
     )
-    context = await memoryd.context()
-    assert f"{cause} {cure}" in block(context, "traps")
-    assert left in block(context, "derived-focus")
+    assert "It passed as `bun run test`" in block(await memoryd.context(), "traps")
+
+
+async def test_a_list_that_is_cut_short_says_so(memoryd):
+    steps = "".join(
+        f"\n- Region {name} now reads from `replica_{name}`." for name in "abcdefghijkl"
+    )
+    await say(memoryd, "s1", *edit("db.py"), agent(f"Reads go to the replicas:{steps}"))
+    [line] = [row for row in (await memoryd.context(budget=130)).split("\n") if "Agent" in row]
+    assert "Reads go to the replicas: " in line
+    assert "…" in line

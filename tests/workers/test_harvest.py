@@ -2,7 +2,7 @@ import pytest
 
 from memoryd.schemas.records import DAY
 from tests.support.service import serve
-from tests.support.sessions import reflections, run, say
+from tests.support.sessions import edit, reflections, run, say
 
 FAILURE = "FAILED tests/test_cart.py::test_total - AssertionError: 41 != 42\n1 failed in 0.3s"
 
@@ -57,41 +57,40 @@ async def test_a_failing_test_stays_in_focus_until_a_later_session_passes_it(mem
     assert "test_cart.py" not in "".join(await reflections(memoryd, "derive"))
 
 
-NEXT_STEP = ("Next step: add the retry to src/upload.py.", {"role": "assistant"})
-DONE = ("I added the retry to src/upload.py.", {"role": "assistant"})
+FAILS = run("pytest tests/test_cart.py", FAILURE, failed=True)
+PASSES = run("uv run pytest", "31 passed in 2.0s")
 
 
-async def test_a_pass_closes_a_failure_without_repeating_its_error(memoryd):
-    failing = "For now tests/test_login.py still fails with KeyError: 'sid'."
-    await say(memoryd, "s1", (failing, {"role": "assistant"}))
-    assert await reflections(memoryd, "derive") == [failing]
-    await say(memoryd, "s2", ("tests/test_login.py passes now.", {"role": "assistant"}))
-    assert await reflections(memoryd, "derive") == []
+async def test_a_pass_of_another_file_leaves_a_failure_open(memoryd):
+    await say(memoryd, "s1", *FAILS)
+    await say(memoryd, "s2", *run("pytest tests/test_login.py", "2 passed in 0.1s"))
+    assert len(await reflections(memoryd, "derive")) == 1
 
 
 async def test_open_work_is_closed_by_a_later_session_that_arrived_first(memoryd):
-    await say(memoryd, "later", DONE)
+    await say(memoryd, "later", *PASSES)
     memoryd.clock.now -= DAY
-    await say(memoryd, "earlier", NEXT_STEP)
+    await say(memoryd, "earlier", *FAILS)
     assert await reflections(memoryd, "derive") == []
 
 
 async def test_closed_work_was_still_open_on_the_day_before(memoryd):
-    await say(memoryd, "s1", NEXT_STEP)
+    await say(memoryd, "s1", *FAILS)
     memoryd.clock.now += DAY
-    await say(memoryd, "s2", DONE)
+    await say(memoryd, "s2", *PASSES)
     assert "<derived-focus>" not in await memoryd.context()
     assert "<derived-focus>" in await memoryd.context(as_of="2026-06-01")
 
 
 async def test_open_work_that_is_restated_comes_back_into_focus(memoryd):
-    await say(memoryd, "s1", NEXT_STEP)
+    await say(memoryd, "s1", *FAILS)
     memoryd.clock.now += 11 * DAY
-    assert "<derived-focus>" in await memoryd.context()  # No session has come since.
-    await say(memoryd, "s2", ("Added a VAT line to the basket page.", {"role": "assistant"}))
-    assert "<derived-focus>" not in await memoryd.context()
-    await say(memoryd, "s3", NEXT_STEP)
-    assert "<derived-focus>" in await memoryd.context()
+    assert "was failing" in await memoryd.context()  # No session has come since.
+    await say(memoryd, "s2", *edit("src/basket.py"))
+    assert "was failing" not in await memoryd.context()
+    await say(memoryd, "s3", *FAILS)
+    await say(memoryd, "s4", *edit("src/basket.py"))
+    assert "was failing" in await memoryd.context()
 
 
 async def test_an_error_that_a_command_cured_is_remembered_with_that_command(memoryd):
@@ -105,4 +104,4 @@ async def test_an_error_that_a_command_cured_is_remembered_with_that_command(mem
     )
     [memory] = await memoryd.rows("memory", "text")
     assert error in memory
-    assert "Fix: first run `pip install pyyaml`" in memory
+    assert "It passed after `pip install pyyaml`" in memory

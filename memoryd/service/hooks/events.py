@@ -9,6 +9,7 @@ from memoryd.schemas.records import DAY, Given, Kind, Occasion, Ref
 from memoryd.schemas.replies import HookOutput
 from memoryd.schemas.requests import Hook, ProjectRef
 from memoryd.service.grants import Grant
+from memoryd.service.hooks.asking import reminder
 from memoryd.service.hooks.hints import Reader, for_failure, for_file, for_prompt
 from memoryd.service.hooks.offering import Noticed, notice
 from memoryd.service.hooks.starting import for_start, prepare_for_compaction
@@ -87,7 +88,9 @@ async def _answer(
         return await for_file(runtime, grant, reader, hook.event), Noticed()
     if why == "prompt":
         hint = await for_prompt(runtime, grant, reader, hook.event.prompt or "")
-        return hint, await notice(runtime, grant, reader, hook)
+        noticed = await notice(runtime, grant, reader, hook)
+        reminded = noticed.for_agent or await reminder(runtime, grant, reader.session)
+        return hint, noticed._replace(for_agent=reminded)
     return await for_start(runtime, grant, reader, hook), Noticed()
 
 

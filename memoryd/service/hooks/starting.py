@@ -11,6 +11,7 @@ from memoryd.briefing.scope import Scope
 from memoryd.schemas.records import Session
 from memoryd.schemas.requests import Hook
 from memoryd.service.grants import Grant
+from memoryd.service.hooks.asking import REQUEST, may_ask
 from memoryd.service.hooks.hints import Reader
 from memoryd.service.hooks.instructions import written_rules
 from memoryd.service.lookup import visible_from
@@ -34,13 +35,13 @@ async def for_start(runtime: Runtime, grant: Grant, reader: Reader, hook: Hook) 
         reader.session,
     )
     if hook.event.hook_event_name == "SubagentStart":
-        scope = replace(scope, subagent=True)
+        scope = replace(scope, subagent=True, request="")
     elif source == "compact" and own:
         if prepared := await _prepared(runtime, grant, own):
             return prepared
         scope = replace(scope, session=own, raw_tokens=HURRIED_TOKENS)
     elif source in ("resume", "fork"):  # Its transcript is replayed, with all that it was given.
-        scope = replace(scope, known=reader.known, resumed=own.id if own else None)
+        scope = replace(scope, known=reader.known, resumed=own.id if own else None, request="")
     elif source == "clear":
         await _await_handoffs(runtime, scope)
     return await _capped(runtime, scope, AGENTS[hook.agent])
@@ -79,6 +80,7 @@ async def _scope(runtime: Runtime, grant: Grant, reader: Reader, hook: Hook) -> 
     agent = AGENTS[hook.agent]
     budget = agent.context_size // CHARS_PER_TOKEN
     scope = Scope(projects, None, budget, runtime.clock(), within=grant.projects)
+    scope = replace(scope, request=REQUEST if may_ask(runtime, grant) else "")
     if not hook.event.cwd or hook.root or grant.limited:  # Its files are on another machine.
         return scope
     written = await asyncio.to_thread(written_rules, agent, hook.event.cwd)

@@ -82,7 +82,8 @@ async def capture(runtime: Runtime, grant: Grant, hook: Hook, project: ProjectRe
         at = hook.spooled_at.timestamp() if hook.spooled_at else runtime.clock()
         unrecorded.switch(str(runtime.home.folder), hook.event.session_id, at, off=False)
     if hook.event.transcript_path and not (hook.root or grant.limited):
-        await runtime.watcher.follow(Path(hook.event.transcript_path))
+        runtime.transcripts[path := Path(hook.event.transcript_path)] = project
+        await runtime.watcher.follow(path)
     if not grant.read_only and hook.event.hook_event_name == "SessionStart":
         await learn_keys(runtime, grant, project)
     if not grant.read_only and (turn := _turn_of(hook, project)):

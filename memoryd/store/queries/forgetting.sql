@@ -38,7 +38,7 @@ DELETE FROM edits WHERE :everywhere = 1 OR conversation NOT IN (
 -- name: drop_failures
 DELETE FROM failures
 WHERE (kind = 'memory' AND item_id IN (:memories))
-    OR (kind = 'session' AND item_id IN (:sessions))
+    OR (kind IN ('session', 'prompts') AND item_id IN (:sessions))
     OR (kind IN ('turn', 'segment') AND NOT EXISTS (
         SELECT 1 FROM turns t WHERE t.id = failures.item_id AND NOT t.session_id IN (:sessions)
     ))

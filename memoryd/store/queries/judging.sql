@@ -1,14 +1,42 @@
--- name: suggestions
--- While its session runs, the agent's reply may be missing and the agent itself may take it up.
--- Whether a rule holds in every project is left to a person.
-SELECT m.id, m.project_id, m.at FROM memories m JOIN sessions s ON s.id = m.session_id
-WHERE m.reflection_kind = 'inherit' AND m.judged = 0 AND m.doubted = 0
-    AND (m.state = 'suggested' OR (m.state = 'archived' AND m.closed_at IS NOT NULL))
-    AND m.project_id = s.project_id AND s.handoff_due IS NULL AND NOT EXISTS (
-        SELECT 1 FROM failures
-        WHERE worker = 'judging' AND kind = 'memory' AND item_id = m.id AND set_aside = 1
+-- name: sessions
+-- Notes are written in order, so a session waits while an earlier one is still being read.
+SELECT id, project_id, last_at AS at FROM sessions s
+WHERE asked_to < handed_to AND noted_to < handed_to AND handoff_due IS NULL
+    AND NOT EXISTS (
+        SELECT 1 FROM sessions e
+        WHERE e.handoff_due IS NOT NULL AND e.last_at < s.last_at AND e.project_id + 0 = s.project_id
+            AND NOT EXISTS (
+                SELECT 1 FROM failures WHERE worker = 'handoff' AND item_id = e.id AND set_aside = 1
+            )
     )
-ORDER BY m.at DESC, m.id DESC;
+    AND NOT EXISTS (
+        SELECT 1 FROM failures WHERE worker = 'judging' AND kind IN ('session', 'prompts')
+            AND item_id = s.id AND set_aside = 1
+    )
+ORDER BY last_at DESC, id DESC;
+
+-- name: recent_projects
+SELECT id FROM (
+    SELECT p.id, (SELECT max(last_at) FROM sessions WHERE project_id = p.id) AS at FROM projects p
+) worked WHERE at IS NOT NULL ORDER BY at DESC LIMIT :limit;
+
+-- name: newest
+SELECT id FROM sessions WHERE project_id = :project_id AND parent IS NULL AND turns > 0
+ORDER BY last_at DESC, id DESC LIMIT :limit;
+
+-- name: later_notes
+SELECT 1 AS found FROM sessions
+WHERE project_id = :project_id AND last_at > :at AND started_at > :at AND noted_to > 0 LIMIT 1;
+
+-- name: prompts
+SELECT * FROM turns WHERE session_id = :id AND id > :after AND role = 'user'
+ORDER BY id LIMIT :limit;
+
+-- name: note_asked
+UPDATE sessions SET asked_to = :turn_id WHERE id = :id AND asked_to < :turn_id RETURNING id;
+
+-- name: through_gateway
+SELECT 1 AS found FROM turn_keys WHERE session_id = :id AND route = 'gateway' LIMIT 1;
 
 -- name: conflicts
 SELECT DISTINCT m.id, m.project_id, m.at
@@ -24,33 +52,6 @@ ORDER BY m.at DESC, m.id DESC;
 -- name: pairs
 SELECT memory_id, other_id FROM conflicts
 WHERE memory_id IN (:ids) AND memory_id > other_id AND judged = 0 ORDER BY memory_id DESC, other_id;
-
--- name: exchange
--- The last prompt that a memory came from, and the agent's first message before the next prompt.
-WITH prompt AS (
-    SELECT t.id, t.session_id FROM memory_sources s JOIN turns t ON t.id = s.turn_id
-    WHERE s.memory_id = :id AND t.role = 'user' ORDER BY t.at DESC, t.id DESC LIMIT 1
-)
-SELECT * FROM turns WHERE id IN (
-    SELECT id FROM prompt
-    UNION ALL
-    SELECT (
-        SELECT r.id FROM turns r
-        WHERE r.session_id = p.session_id AND r.id > p.id AND r.form = 'message'
-            AND (r.role = 'assistant' OR (r.role = 'user' AND r.author = 'person'))
-        ORDER BY r.id LIMIT 1
-    ) FROM prompt p
-)
-ORDER BY id;
-
--- name: is_refused
-SELECT 1 AS found FROM memory_keys k LEFT JOIN memories m ON m.id = k.memory_id
-WHERE k.project_id = :project_id AND k.source_id LIKE :pattern
-    AND (m.id IS NULL OR m.doubted = 1 OR m.state IN ('hidden', 'superseded'))
-LIMIT 1;
-
--- name: note_suggestion
-UPDATE memories SET judged = 1 WHERE id = :id;
 
 -- name: note_conflict
 UPDATE conflicts SET judged = 1 WHERE memory_id = :id AND other_id = :other RETURNING memory_id;

@@ -26,6 +26,7 @@ INSERT INTO memory_keys (project_id, source_id, memory_id) VALUES (:project_id, 
 SELECT m.*, (SELECT max(turn_id) FROM memory_sources WHERE memory_id = m.id) AS last_turn
 FROM memories m
 WHERE m.session_id = :session_id AND m.source = 'distillation' AND m.pinned = 0
+    AND m.written_by IS NULL
     AND m.state || '' IN ('pending', 'active', 'fading') AND m.replaces IS NULL
     AND (SELECT min(turn_id) FROM memory_sources WHERE memory_id = m.id) > :after
     AND NOT EXISTS (

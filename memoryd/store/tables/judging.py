@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from memoryd.schemas.records import Turn
+from memoryd.schemas.records import Session, Turn
 from memoryd.store.sql import Table
 
 
@@ -17,8 +17,31 @@ class Waiting:
 class Judging(Table):
     """Each list of what waits is newest first."""
 
-    async def suggestions(self) -> list[Waiting]:
-        return await self._records(Waiting, "judging.suggestions")
+    async def sessions(self) -> list[Waiting]:
+        """The finished ones with turns that the model has not been asked about."""
+        return await self._records(Waiting, "judging.sessions")
+
+    async def recent_projects(self, limit: int) -> list[int]:
+        return await self._column("id", "judging.recent_projects", limit=limit)
+
+    async def newest_sessions(self, project_id: int, limit: int) -> list[int]:
+        return await self._column("id", "judging.newest", project_id=project_id, limit=limit)
+
+    async def has_later_notes(self, session: Session) -> bool:
+        """Whether a writer has covered a session of its project that began after it ended."""
+        place = {"project_id": session.project_id, "at": session.last_at}
+        return bool(await self._db.run("judging.later_notes", **place))
+
+    async def prompts(self, session_id: int, after: int, limit: int) -> list[Turn]:
+        return await self._records(Turn, "judging.prompts", id=session_id, after=after, limit=limit)
+
+    async def note_asked(self, session_id: int, turn_id: int) -> bool:
+        """False if it was already asked about that far."""
+        return bool(await self._db.run("judging.note_asked", id=session_id, turn_id=turn_id))
+
+    async def is_managed(self, session_id: int) -> bool:
+        """Whether the gateway has brought any of the session's turns."""
+        return bool(await self._db.run("judging.through_gateway", id=session_id))
 
     async def conflicts(self) -> list[Waiting]:
         """The later memory of each pair."""
@@ -27,19 +50,6 @@ class Judging(Table):
     async def pairs(self, ids: Sequence[int]) -> list[tuple[int, int]]:
         rows = await self._db.run("judging.pairs", ids=ids)
         return [(row["memory_id"], row["other_id"]) for row in rows]
-
-    async def exchange(self, memory_id: int) -> tuple[Turn | None, Turn | None]:
-        """The prompt that a suggestion came from, and the agent's reply."""
-        turns = await self._records(Turn, "judging.exchange", id=memory_id)
-        return next(iter(turns), None), next((t for t in turns if t.role == "assistant"), None)
-
-    async def is_refused(self, project_id: int, turn_id: int) -> bool:
-        """Whether something drawn from this turn was since forgotten, dismissed or closed."""
-        key = {"project_id": project_id, "pattern": f"t{turn_id}:%"}
-        return bool(await self._db.run("judging.is_refused", **key))
-
-    async def note_suggestion(self, memory_id: int) -> None:
-        await self._db.run("judging.note_suggestion", id=memory_id)
 
     async def note_conflict(self, memory_id: int, other: int) -> bool:
         """False if the two are no longer linked."""

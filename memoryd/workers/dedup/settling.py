@@ -52,6 +52,25 @@ async def settle(resources: Resources, memory: Memory) -> None:
     resources.publish(MemorySettled(str(Ref("memory", memory.id)), original))
 
 
+async def settle_at_once(resources: Resources, tables: Tables, note: Memory) -> Memory | None:
+    """Put a note through the duplicate check in its own transaction, and return its original.
+
+    Its writer has seen the other notes and says which it replaces, so no conflict is looked for.
+    If the check needs the embedder and that is not loaded, the note stays pending.
+    """
+    context = build_dedup_context(replace(note, replaces=None), resources.settings.dedup)
+    try:
+        duplicate = await find_duplicate(context, tables, partial(_cosine, resources))
+    except ModelUnavailableError:
+        return None
+    if duplicate and duplicate.original.note_kind == note.note_kind:
+        await _merge(tables, note, duplicate)
+        await tables.memories.review(duplicate.original.id, resources.settings.decay, note.at)
+        return duplicate.original
+    await tables.memories.activate(note.id, context.normal, context.signature)
+    return None
+
+
 async def revive(tables: Tables, memory: Memory) -> None:
     """Undo a merge or a replacement: the memory is pending, and can be found, again."""
     await tables.memories.reopen([memory.id])

@@ -19,5 +19,5 @@ async def judge_conflicts(resources: Resources, ids: Sequence[int]) -> None:
     async with resources.store.write() as tables:
         for place, (later, earlier) in enumerate(pairs[:asked]):
             linked = await tables.judging.note_conflict(later, earlier)
-            if linked and place in verdicts and verdicts[place].word == "both":
+            if linked and verdicts.get(place) == "both":
                 await tables.memories.keep_apart(later, [earlier])

@@ -1,14 +1,20 @@
-"""Judging: has the chat model judge suggestions and conflicts."""
+"""Judging: has the chat model write the notes of finished sessions, and judge conflicts."""
+
+from collections import defaultdict
 
 from memoryd.models.completion import ChatError
 from memoryd.schemas.events import HandoffWritten, MemorySettled
 from memoryd.schemas.records import Item
 from memoryd.store.tables.judging import Waiting
 from memoryd.workers.judging.conflicts import judge_conflicts
-from memoryd.workers.judging.suggestions import judge_suggestions
+from memoryd.workers.judging.sessions import find_rules, write_notes
 from memoryd.workers.worker import Lane, Resources, Worker
 
-BATCH = 20
+# A briefing tells of few sessions, so of the rest of a long history only the prompts are read.
+RECENT_PROJECTS = 20
+RECENT_SESSIONS = 15
+CONFLICTS_AT_ONCE = 20
+OLD_SESSIONS_AT_ONCE = 40
 RETRY_SECONDS = 60
 
 
@@ -33,36 +39,41 @@ class JudgingWorker(Worker):
         return lately or self._resources.observer.resting
 
     async def backlog(self) -> int:
-        return sum(map(len, await self._queues())) if self.enabled else 0
+        if not self.enabled:
+            return 0
+        judging = self._resources.store.read.judging
+        return len(await judging.sessions()) + len(await judging.conflicts())
 
     async def take(self, lane: Lane) -> list[Item]:
-        """The newest item, with others of its kind. A batch never mixes projects."""
+        """The newest project goes first, and its sessions in order. No batch mixes projects."""
         if not self.enabled or self.blocked:
             return []
-        suggestions, conflicts = await self._queues()
-        if len(suggestions) < BATCH and await self._more_may_come():
-            suggestions = []
-        if not (heads := [queue for queue in (suggestions, conflicts) if queue]):
-            return []
-        queue = max(heads, key=lambda queue: queue[0].at)
-        ids = [each.id for each in queue if each.project_id == queue[0].project_id][:BATCH]
-        return [Item("memory" if queue is suggestions else "conflict", n) for n in ids]
+        judging = self._resources.store.read.judging
+        projects: dict[int, list[Waiting]] = defaultdict(list)
+        for session in await judging.sessions():
+            projects[session.project_id].append(session)
+        recent = await judging.recent_projects(RECENT_PROJECTS) if projects else []
+        for project_id in (each for each in recent if each in projects):
+            newest = await judging.newest_sessions(project_id, RECENT_SESSIONS)
+            if due := [session for session in projects[project_id] if session.id in newest]:
+                return [Item("session", due[-1].id)]
+        if conflicts := await judging.conflicts():
+            ids = [each.id for each in conflicts if each.project_id == conflicts[0].project_id]
+            return [Item("conflict", each) for each in ids[:CONFLICTS_AT_ONCE]]
+        older = next(iter(projects.values()), [])[:OLD_SESSIONS_AT_ONCE]
+        return [Item("prompts", session.id) for session in older]
 
     async def work(self, items: list[Item]) -> None:
-        resources, kind, ids = self._resources, items[0].kind, [item.id for item in items]
         if self.blocked:
             return
+        resources, kind, ids = self._resources, items[0].kind, [item.id for item in items]
         try:
-            await (judge_suggestions if kind == "memory" else judge_conflicts)(resources, ids)
+            if kind == "conflict":
+                await judge_conflicts(resources, ids)
+            elif kind == "prompts":
+                await find_rules(resources, await resources.store.read.sessions.get(ids))
+            else:
+                for session in await resources.store.read.sessions.get(ids):
+                    await write_notes(resources, session)
         except ChatError:  # No fault of the items. The observer has logged it.
             self._failed_at = resources.clock()
-
-    async def _queues(self) -> list[list[Waiting]]:
-        judging = self._resources.store.read.judging
-        return [await judging.suggestions(), await judging.conflicts()]
-
-    async def _more_may_come(self) -> bool:
-        """Each call pays for its instructions, so a small batch waits for learning to finish."""
-        tables = self._resources.store.read
-        paused = (await tables.workers.states())["learning"].paused
-        return not paused and bool(await tables.rules.unlearnt(1))
