@@ -179,4 +179,7 @@ def _is_slip(run: Action) -> bool:
 
 
 def _error_of(run: Action) -> str:
-    return shorten(run.error, _ERROR_CHARS)
+    """As many whole lines of the error as fit."""
+    error = run.error
+    end = error.rfind(" | ", 0, _ERROR_CHARS) if len(error) > _ERROR_CHARS else -1
+    return error[:end] if end > 0 else shorten(error, _ERROR_CHARS)

@@ -18,7 +18,7 @@ def shorten(request):
 
 
 async def distilled(folder, turns, **llm):
-    async with serve(folder, distillation=SMALL, llm=llm) as app:
+    async with serve(folder, distillation=SMALL, llm={"work_logs": True} | llm) as app:
         await app.add(*turns)
         status = await app.wait()
         return await app.rows("distillation", "text"), status
