@@ -43,13 +43,7 @@ def directly(trial):
     (request,), _ = trial.session(FOLLOW_UP, FOLLOW_UP_ANSWER, how=how)
     yield f"the {how} has the history", request.mentions(ANSWER)
 
-    # Said in passing, so that the briefing does not have it.
-    trial.add_session(
-        "Please remove the debug logging from the export job.",
-        "Removed the debug logging from the export job, and all 12 tests pass.",
-        FACT,
-        "Noted.",
-    )
+    trial.add_old_session(FACT)
     (request,), _ = trial.session(QUESTION, "That is the one.")
     additions = [block for block in request.recalled if RULE not in block]
     yield "a prompt brings what bears on it", any(HOST in block for block in additions)

@@ -2,8 +2,10 @@
 
 import json
 import subprocess
+import time
 from contextlib import contextmanager
 
+from memoryd.briefing.recent import SESSIONS_READ
 from memoryd.capture.projects import identify
 from tests.clients.model import ScriptedModel
 from tests.clients.wire import Call
@@ -26,12 +28,15 @@ class Trial:
         self.daemon.api("memories", {"project": self.project, "text": text, **fields})
         self.settle()
 
-    def add_session(self, *texts):
-        """Store a session that no client ran. The ids of its turns start with ADDED."""
+    def add_old_session(self, prompt):
+        """Store a prompt, and enough later sessions to put it out of the briefing's reach.
+
+        No client ran them. The ids of their turns start with ADDED.
+        """
         turns = [
-            {"project": self.project, "session": ADDED, "source_id": f"{ADDED}-{n}"}
-            | {"role": "assistant" if n % 2 else "user", "text": text}
-            for n, text in enumerate(texts)
+            {"project": self.project, "session": f"{ADDED}-{n}", "source_id": f"{ADDED}-{n}"}
+            | {"role": "user", "text": text, "at": time.time() - 3600 + n}
+            for n, text in enumerate([prompt, *["Please tidy the export job."] * SESSIONS_READ])
         ]
         self.daemon.api("turns", {"turns": turns})
         self.settle()
