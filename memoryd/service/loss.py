@@ -12,6 +12,6 @@ def find_loss(home: Home, settings: Settings) -> str | None:
         return None
     return (
         f"{database} was deleted or emptied, and has lost what it held. To get that back, stop the"
-        f" daemon and run `memoryd restore`, which uses {lost[-1].file}. If you meant to start"
-        f" afresh, delete the backups up to that one."
+        f" daemon and run `memoryd restore`. Its last backup is {lost[-1].file}. If you meant to"
+        " start afresh, delete the backups up to that one."
     )

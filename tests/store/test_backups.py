@@ -200,3 +200,13 @@ async def test_a_lost_store_is_said_at_each_door_and_its_backups_outlast_it(home
     assert good in cli("restore").stdout
     assert await texts(home) == TEXTS
     assert "restore" not in cli("status").stdout
+
+
+async def test_a_store_that_is_deleted_under_a_daemon_is_saved_whole(home):
+    await fill(home)
+    await back_up(home)
+    async with serve(home.folder, mode="write") as memoryd:
+        await memoryd.add(turn("late", "said after the backup"))
+        home.database.unlink()
+    await restore_backup(home, Settings(), None, 0)
+    assert await texts(home) == [*TEXTS, "said after the backup"]

@@ -130,6 +130,15 @@ class Backups:
         return file
 
     @contextmanager
+    def rescuing(self, now: float) -> Iterator[Path]:
+        """An empty file to copy a deleted store into, which then becomes a backup."""
+        with _os_errors(f"write a backup in {self.folder}"):
+            file = self._next_file("scheduled", now)
+            with _temporary(self.folder / _UNFINISHED) as temporary:
+                yield temporary
+                _publish(temporary, file)
+
+    @contextmanager
     def restoring(self, backup: Path, database: Path) -> Iterator[Path]:
         """A checked copy of the backup to work on, which `put_in_place` makes the store."""
         with _os_errors(f"restore {backup}"):
@@ -164,7 +173,11 @@ class Backups:
 
 def _origin(file: Path, options: str = "") -> _Origin:
     """A file that is missing or empty has not begun. One that does not say began before any."""
-    if not (file.exists() and file.stat().st_size):
+    try:
+        empty = not file.stat().st_size
+    except OSError as error:
+        empty = isinstance(error, FileNotFoundError)
+    if empty:
         return _Origin(math.inf, filled=False)
     origin = _Origin(0, filled=False)
     uri = connection.read_only_uri(file) + options

@@ -155,6 +155,18 @@ class SqliteStore:
         await asyncio.wrap_future(self._index_thread.submit(self._index.close))
         self._index_thread.shutdown()
         await asyncio.to_thread(self._backup_thread.shutdown)
+        with suppress(StoreError, OSError):
+            await self._rescue()
+
+    async def _rescue(self) -> None:
+        """A file that was deleted lives on until it is closed, so all of it can still be saved.
+
+        If the backups were deleted with it, that was meant.
+        """
+        if self._writer and self._backups and not self.path.exists() and self._backups.copies():
+            async with self._writer.exclusive() as db:
+                with self._backups.rescuing(time.time()) as file:
+                    await db.execute_fetchall("VACUUM INTO ?", [str(file)])
 
     async def _merge_terms(self) -> None:
         """Deleted terms stay in the index until its segments are merged into one.

@@ -14,6 +14,7 @@ A project is known by each name that it has had, and by its remotes. Changing an
 bring back what users have forgotten.
 """
 
+import asyncio
 import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -164,12 +165,12 @@ class Tombstones(Table):
 
     async def _of_stored_turns(self, rows: Sequence[Row]) -> list[_TurnDigests]:
         sessions = await self._sessions(rows)
-        return [
-            _of_turn(
-                *sessions[r["session_id"]], Delivered(r["source_id"], r["fingerprint"], r["at"])
-            )
-            for r in rows
-        ]
+
+        def of_row(row: Row) -> _TurnDigests:
+            turn = Delivered(row["source_id"], row["fingerprint"], row["at"])
+            return _of_turn(*sessions[row["session_id"]], turn)
+
+        return await asyncio.to_thread(list, map(of_row, rows))
 
     async def _of_distillations(self, ids: Sequence[int]) -> dict[int, list[int]]:
         rows = await self._db.run("tombstones.distillations", ids=ids)
