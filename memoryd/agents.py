@@ -113,6 +113,10 @@ class Agent:
         history: Place | None = None,
         settings: dict[str, Place] | None = None,
         instructions: tuple[str, ...] = (SHARED_INSTRUCTIONS,),
+        more_instructions: tuple[str, ...] = (),
+        user_instructions: Place | None = None,
+        imports_files: bool = False,
+        memory_file: str = "",
         worktrees: str = "",
         specstory_name: str = "",
         context_size: int = USUAL_CONTEXT_SIZE,
@@ -133,6 +137,14 @@ class Agent:
         """The files that its connector edits, by what they hold."""
         self.instructions = instructions
         """In each folder of a project, it loads the first of these files that is there."""
+        self.more_instructions = more_instructions
+        """It loads each of these too."""
+        self.user_instructions = user_instructions
+        """The file that it loads in every project."""
+        self.imports_files = imports_files
+        """Whether `@PATH` in such a file has it load that one."""
+        self.memory_file = memory_file
+        """The file of its own notes that it loads, from the folder of a session's transcript."""
         self.worktrees = worktrees
         """The folder of a repository in which it makes worktrees."""
         self.specstory_name = specstory_name
@@ -170,6 +182,10 @@ CLAUDE_CODE = Agent(
         "servers": Place("CLAUDE_CONFIG_DIR", "", ".claude.json"),
     },
     instructions=("CLAUDE.md", SHARED_INSTRUCTIONS),
+    more_instructions=("CLAUDE.local.md", ".claude/CLAUDE.md"),
+    user_instructions=Place("CLAUDE_CONFIG_DIR", ".claude", "CLAUDE.md"),
+    imports_files=True,
+    memory_file="memory/MEMORY.md",
     worktrees=".claude/worktrees",
     specstory_name="Claude Code",
     events=(
@@ -240,6 +256,7 @@ CODEX = Agent(
         "main": Place("CODEX_HOME", ".codex", "config.toml"),
         "hooks": Place("CODEX_HOME", ".codex", "hooks.json"),
     },
+    user_instructions=Place("CODEX_HOME", ".codex", SHARED_INSTRUCTIONS),
     specstory_name="Codex CLI",
     context_unit="byte",
     events=(
@@ -284,6 +301,8 @@ GEMINI = Agent(
     history=Place("GEMINI_CLI_HOME", "", ".gemini/tmp"),
     settings={"main": Place("GEMINI_CLI_HOME", "", ".gemini/settings.json")},
     instructions=("GEMINI.md",),
+    user_instructions=Place("GEMINI_CLI_HOME", "", ".gemini/GEMINI.md"),
+    imports_files=True,
     worktrees=".gemini/worktrees",
     specstory_name="Gemini CLI",
     timeout_units_per_second=1000,

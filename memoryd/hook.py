@@ -62,7 +62,7 @@ def _run(arguments: list[str]) -> None:
     envelope = {"agent": name, "id": os.urandom(12).hex()}
     if url and event.get("cwd"):
         envelope |= _describe_project(str(event["cwd"]), event["hook_event_name"])
-    state = _describe_state(event) if url else {}
+    state = _describe_state(event) if url else {"seconds": _timeout()}
     # The event is passed on as it came, which is faster than encoding a large one again.
     body = f'{json.dumps(envelope | state)[:-1]}, "event": {text}}}'.encode()
     spool_folder = f"{home}/{'outbox' if url else 'spool'}"

@@ -4,6 +4,7 @@ Every read has a limit, so that it costs the same however much is stored. It cal
 """
 
 from collections.abc import Iterable, Sequence
+from heapq import merge
 
 from memoryd.briefing.choosing import Said
 from memoryd.briefing.history import session_history
@@ -18,6 +19,7 @@ from memoryd.briefing.page import (
     MEMORIES,
     OPEN_WORK,
     REMARKS,
+    REPOSITORY,
     RULES,
     TRAPS,
     Briefing,
@@ -28,6 +30,7 @@ from memoryd.briefing.page import (
     memory_line,
 )
 from memoryd.briefing.recent import Recent, as_of, recent_sessions
+from memoryd.briefing.repository import Checkout
 from memoryd.briefing.scope import Scope
 from memoryd.briefing.sessions import Story
 from memoryd.distill.commands import PURPOSES, standing_commands
@@ -36,7 +39,6 @@ from memoryd.recall.corrections import Corrections, find_corrections
 from memoryd.schemas.records import Memory, NoteKind, Ref, Session
 from memoryd.schemas.settings import Settings
 from memoryd.store.tables import Tables
-from memoryd.text.rules_block import as_item
 from memoryd.text.tokens import CHARS_PER_TOKEN, count_tokens
 
 RULES_READ = 150
@@ -49,6 +51,7 @@ MOST_REMARKS = 3
 LEAST_REMARK = 0.55
 # The most of the page that each block takes before the sessions have had theirs.
 SHARES = {MEMORIES: 0.25, DECISIONS: 0.27, TRAPS: 0.17, COMMANDS: 0.1, FILES: 0.06}
+REPOSITORY_SHARE = 0.16
 OPEN_WORK_SHARE = 0.22
 PROOFS_SHARE = 0.14
 # What notes of finished work take of it, when a later session is still to be quoted.
@@ -73,15 +76,20 @@ async def build_briefing(tables: Tables, scope: Scope, settings: Settings) -> Br
 
 async def _fill(page: Page, tables: Tables, scope: Scope, settings: Settings) -> None:
     recent = await recent_sessions(tables, scope)
-    rules = await tables.briefing.reflections(scope.projects, "inherit", scope.until, RULES_READ)
-    rules = [rule for rule in rules if as_item(rule.text) not in scope.written]
-    kept = await _memories(tables, scope, settings)
+    checkout = Checkout(tables, scope, recent)
+    recent, held = checkout.sessions(recent), checkout.memories
+    ruling = [*scope.projects, *filter(None, [scope.holder])]
+    rules = await held(
+        await tables.briefing.reflections(ruling, "inherit", scope.until, RULES_READ)
+    )
+    kept = await _memories(tables, scope, settings, checkout)
     rivals = await rivals_of(
         tables, [*rules, *(m for ms in kept.values() for m in ms)], scope.until
     )
+    rivals = {memory_id: await held(group) for memory_id, group in rivals.items()}
     blocks = {tag: entries(memories, rivals) for tag, memories in kept.items()}
-    blocks[COMMANDS] = command_entries(await _notes(tables, scope, "command"), recent)
-    blocks[FILES] = entries(await _notes(tables, scope, "file"), {})
+    blocks[COMMANDS] = command_entries(await held(await _notes(tables, scope, "command")), recent)
+    blocks[FILES] = entries(await held(await _notes(tables, scope, "file")), {})
 
     await _add_rules(tables, page, entries(rules, rivals), scope, 0.3 if scope.session else 0.5)
     if scope.subagent:
@@ -90,9 +98,11 @@ async def _fill(page: Page, tables: Tables, scope: Scope, settings: Settings) ->
         return
 
     others = [each for each in recent if each.session.id != scope.own]
+    others = list(filter(checkout.has_work_of, others))
     corrections = await find_corrections(tables, scope.projects, scope.until)
     scale = BESIDE_HISTORY if scope.session else 1
-    notes, faded = await open_work(tables, scope, settings.reflection, others)
+    page.add(REPOSITORY, checkout.entries(), REPOSITORY_SHARE * scale)
+    notes, faded = await open_work(tables, scope, settings.reflection, others, checkout)
     lines = _marked([*map(note_line, notes), *loose_ends(others)], corrections)
     if more := faded + page.add(OPEN_WORK, lines, OPEN_WORK_SHARE * scale):
         page.add(OPEN_WORK, [[faded_line(more)]])
@@ -105,7 +115,7 @@ async def _fill(page: Page, tables: Tables, scope: Scope, settings: Settings) ->
     story = Story(page, others, corrections)
     story.add_proofs(PROOFS_SHARE)
     up_to_date = all(r.is_noted(q.turn) for r in others[:2] for q in r.handoff.quotes[-1:])
-    done = await _notes(tables, scope, "done", DONE_READ)
+    done = await held(await _notes(tables, scope, "done", DONE_READ))
     story.add_notes(done, 1 if up_to_date else PROOFS_SHARE + DONE_SHARE)
     for tag in SHARES if up_to_date else ():
         page.add(tag, blocks[tag])
@@ -130,10 +140,15 @@ async def _add_rules(
         page.add(RULES, [[Line(count)]])
 
 
-async def _memories(tables: Tables, scope: Scope, settings: Settings) -> dict[str, list[Memory]]:
+async def _memories(
+    tables: Tables, scope: Scope, settings: Settings, checkout: Checkout
+) -> dict[str, list[Memory]]:
     """The best traps, decisions and other memories."""
     room = scope.budget * CHARS_PER_TOKEN
-    ranked = await tables.briefing.ranked(scope.projects, scope.until, room // _LEAST_LINE)
+    most = room // _LEAST_LINE + len(scope.unsaid)
+    ranked = await checkout.memories(
+        await tables.briefing.ranked(scope.projects, scope.until, most)
+    )
     blocks: dict[str, list[Memory]] = {TRAPS: [], DECISIONS: [], MEMORIES: []}
     for memory in await in_use(tables, ranked, settings.decay, scope.end_of_day):
         # What a session yielded itself is in its history already.
@@ -165,7 +180,8 @@ async def _notes(
     tables: Tables, scope: Scope, kind: NoteKind, limit: int = MOST_OF_A_KIND
 ) -> list[Memory]:
     """The newest first, and those of one session in the order in which they were written."""
-    notes = await tables.notes.of_kind(scope.projects[0], kind, scope.until, limit)
+    each = [await tables.notes.of_kind(p, kind, scope.until, limit) for p in scope.worked_on]
+    notes = [*merge(*each, key=lambda note: -note.at)][:limit]
     sessions = list(dict.fromkeys(note.session_id for note in notes))
     return sorted(notes, key=lambda note: (sessions.index(note.session_id), note.id))
 

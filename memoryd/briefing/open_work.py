@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from memoryd.briefing.page import Line, memory_line
 from memoryd.briefing.recent import Recent
+from memoryd.briefing.repository import Checkout
 from memoryd.briefing.scope import Scope
 from memoryd.briefing.sessions import proof_line, quotation_line
 from memoryd.distill.handoff import quotations
@@ -28,11 +29,17 @@ class OpenWork(NamedTuple):
 
 
 async def open_work(
-    tables: Tables, scope: Scope, settings: ReflectionSettings, recent: Sequence[Recent]
+    tables: Tables,
+    scope: Scope,
+    settings: ReflectionSettings,
+    recent: Sequence[Recent],
+    checkout: Checkout,
 ) -> OpenWork:
     """That of the last session which did anything stays, however long the person has been away."""
     notes = await tables.briefing.reflections(scope.projects, "derive", scope.until, MOST_READ)
-    notes = [note for note in notes if scope.own is None or note.session_id != scope.own]
+    notes = await checkout.memories(
+        [n for n in notes if not scope.own or n.session_id != scope.own]
+    )
     if not notes:
         return OpenWork([], 0)
     restated = await tables.memories.duplicates([note.id for note in notes])

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
+from heapq import merge
 from typing import NamedTuple
 
 from memoryd.briefing.scope import Scope
@@ -19,6 +20,8 @@ class Recent(NamedTuple):
     session: Session
     handoff: Handoff
     short_id: str
+    part: str = ""
+    """Where it worked, in a monorepo or a folder of repositories."""
 
     def is_noted(self, turn: int) -> bool:
         """Whether a writer's notes stand for this turn, so that it need not be quoted."""
@@ -27,21 +30,28 @@ class Recent(NamedTuple):
 
 async def recent_sessions(tables: Tables, scope: Scope) -> list[Recent]:
     """Newest first. One that a wrong clock dated in the future counts as the oldest."""
-    project_id, horizon = scope.projects[0], scope.end_of_day + DAY
-    stored = await tables.handoffs.newest(project_id, SESSIONS_READ, scope.until)
+    horizon = scope.end_of_day + DAY
+    stored = await _newest(tables, scope, scope.until)
     if not stored:
         return []
     if not scope.in_the_past and (future := [h for h in stored if h.ended_at > horizon]):
-        present = await tables.handoffs.newest(project_id, SESSIONS_READ, horizon)
+        present = await _newest(tables, scope, horizon)
         stored = [*(handoff for handoff in present if handoff.ended_at <= horizon), *future]
     sessions = {s.id: s for s in await tables.sessions.get([h.session_id for h in stored])}
     stored = [handoff for handoff in stored if handoff.session_id in sessions]
     handoffs = [await as_of(tables, sessions[h.session_id], h, scope) for h in stored]
     short = await tables.sessions.short_ids([session.name for session in sessions.values()])
+    below = {p: (await tables.projects.get(p)).name for p in scope.worked_on[1:]}
+    kept = await without_ruled_out(tables, scope.projects, handoffs)
     return [
-        Recent(_as_noted(sessions[h.session_id], scope), h, short[sessions[h.session_id].name])
-        for h in await without_ruled_out(tables, scope.projects, handoffs)
+        Recent(_as_noted(session, scope), h, short[session.name], below.get(session.project_id, ""))
+        for h, session in ((handoff, sessions[handoff.session_id]) for handoff in kept)
     ]
+
+
+async def _newest(tables: Tables, scope: Scope, until: float) -> list[Handoff]:
+    each = [await tables.handoffs.newest(p, SESSIONS_READ, until) for p in scope.worked_on]
+    return [*merge(*each, key=lambda handoff: -handoff.ended_at)][:SESSIONS_READ]
 
 
 async def as_of(tables: Tables, session: Session, handoff: Handoff, scope: Scope) -> Handoff:

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from datetime import tzinfo
 
 from memoryd.schemas.records import Ref, Session
+from memoryd.schemas.repository import Repository
+from memoryd.store.tables.projects import GLOBAL_ID
 from memoryd.text.times import end_of_day
 
 
 @dataclass(frozen=True)
 class Scope:
     projects: tuple[int, ...]
-    """The project, and then `global`."""
+    """The project, any repositories that were worked on from its folder, and then `global`."""
     session: Session | None
     budget: int
     when: float
@@ -27,12 +29,25 @@ class Scope:
     """A subagent has its own task, and needs only the rules, commands and traps."""
     known: frozenset[Ref] = frozenset()
     """The sources of what the reader has already been given."""
-    written: frozenset[str] = frozenset()
-    """The lines of the block of rules that the reader loads from a file."""
+    loaded: frozenset[str] = frozenset()
+    """The lines of the files that the reader loads by itself."""
+    unsaid: frozenset[int] = frozenset()
+    """The memories that came from files which no longer say them."""
+    repository: Repository | None = None
+    """The reader's checkout of the project, as it is now."""
+    holder: int | None = None
+    """The project that has this one as a submodule, and whose rules hold here too."""
+    doubts: tuple[str, ...] = ()
+    """What to say of other projects that may be the same as this one."""
     resumed: int | None = None
     """The reader's own session, whose past it can see."""
     request: str = ""
     """What is asked of the reader, after the briefing and within its budget."""
+
+    @property
+    def worked_on(self) -> tuple[int, ...]:
+        """The projects whose sessions are told."""
+        return tuple(p for p in self.projects if p != GLOBAL_ID) or self.projects
 
     @property
     def own(self) -> int | None:

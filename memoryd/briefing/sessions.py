@@ -85,9 +85,10 @@ class Story:
                 yield self._entry(age, proof_line(files, "Edited "), _LAST)
 
     def _entry(self, age: int, told: Line, place: float) -> Entry:
-        _, handoff, name = self._recent[age]
+        _, handoff, name, part = self._recent[age]
         date = day(handoff.ended_at, self._page.zone)
         branch = f" on {one_line(handoff.branch, 60)}" if handoff.branch else ""
+        branch += f", in {one_line(part, 60)}" if part else ""
         state = "" if handoff.final else ", still running"
         heading = Line(f"{date}{branch}{state}", session=one_line(name, 80), order=(-age, -_LAST))
         same_day = told.at is not None and day(told.at, self._page.zone) == date

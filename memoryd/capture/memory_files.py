@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from memoryd.capture.formats import lancedb, markdown_export, notes, rules
 from memoryd.capture.projects import identify, is_excluded
-from memoryd.capture.records import read_records
+from memoryd.capture.records import decode_text, read_records
 from memoryd.capture.transcripts import Unreadable, is_sidecar, is_written_history
 from memoryd.schemas.errors import InvalidInputError, LimitError
 from memoryd.schemas.requests import ProjectRef, Remember
@@ -164,16 +164,6 @@ def _read_text(file: Path, limits: Limits) -> str:
         raise InvalidInputError("not a regular file")
     if file.stat().st_size > limits.line_bytes:
         raise LimitError("the Markdown file", "line_bytes", limits.line_bytes)
-    data = file.read_bytes()
-    encoding = json.detect_encoding(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode(encoding, "replace")
-        # If nothing outside ASCII could be read, the file is what Windows editors call ANSI.
-        # Libraries that guess a code page are often wrong about a text this short.
-        if encoding == "utf-8" and text.replace("\ufffd", "").isascii():
-            text = data.decode("cp1252", "replace")
-    if "\0" in text:
+    if "\0" in (text := decode_text(file.read_bytes())):
         raise InvalidInputError("not a text file")
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return text

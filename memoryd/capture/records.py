@@ -138,3 +138,17 @@ def _syntax_error(error: ValueError) -> MemorydError:
         cause = error.msg.removesuffix(" at")
         return InvalidInputError(f"not valid JSON: {cause} at column {error.colno}")
     return InvalidInputError("not valid JSON: a number is too long")
+
+
+def decode_text(data: bytes) -> str:
+    """The text of a file that a person saved, with plain line ends."""
+    encoding = json.detect_encoding(data)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        text = data.decode(encoding, "replace")
+        # If nothing outside ASCII could be read, the file is what Windows editors call ANSI.
+        # Libraries that guess a code page are often wrong about a text this short.
+        if encoding == "utf-8" and text.replace("\ufffd", "").isascii():
+            text = data.decode("cp1252", "replace")
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

@@ -1,6 +1,8 @@
 """Commands that bring things back: recall, context and show."""
 
+import os
 import time
+from pathlib import Path
 from typing import Annotated, get_args
 
 import typer
@@ -17,6 +19,7 @@ from memoryd.cli.common import (
 )
 from memoryd.cli.handoffs import print_session
 from memoryd.cli.hits import heading_of, print_hits
+from memoryd.client.http import named_daemon
 from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.records import Kind
@@ -114,10 +117,15 @@ def context(
     as_json: Json = False,
 ) -> None:
     """Print what an agent should know as it starts work."""
+    from memoryd.git.state import COMMAND_SECONDS, read_state
+
+    where = current_project(project)
+    is_unseen = project is None and named_daemon(os.environ)  # That daemon cannot read this disk.
     reply = call(
         operations.CONTEXT,
         as_json,
-        project=current_project(project),
+        project=where,
+        repository=read_state(str(Path.cwd()), COMMAND_SECONDS) if is_unseen else None,
         session=session,
         budget=budget,
         as_of=as_of,

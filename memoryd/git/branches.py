@@ -44,7 +44,7 @@ def fates(
     yield from {name: "merged" if name in trunks else "exists" for name in live}.items()
 
     left = _left_behind(git)
-    names = [name for name in dict.fromkeys([*left, *local]) if name not in trunks]
+    names = [name for name in dict.fromkeys([*left, *local, *remote]) if name not in trunks]
     names = [name for name in names if wanted is None or name in wanted]
     for name in names[:MOST_JUDGED]:
         with suppress(UnansweredError):  # Such as for a branch with a history of its own.

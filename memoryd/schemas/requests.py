@@ -168,6 +168,8 @@ class Context(Request):
     """A day, or a time of it. One that names no zone is in `timezone`."""
     timezone: Name | None = None
     """Of the dates in the text, as `Europe/Paris` or `+02:00`. By default, the daemon's."""
+    repository: Repository | None = None
+    """The state of the caller's checkout. By default, the daemon looks for one on its machine."""
 
 
 class Show(Request):
@@ -521,5 +523,7 @@ class Hook(Request):
     """The commit that its history begins with."""
     repository: Repository | None = None
     """Its state, for a briefing."""
+    seconds: float | None = Field(default=None, gt=0, le=60)
+    """How long the sender waits for the answer."""
     spooled_at: Moment | None = None
     """Set if the event comes late. It is then captured, and not answered."""

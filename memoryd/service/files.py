@@ -10,21 +10,22 @@ from memoryd.service.grants import Grant
 from memoryd.service.runtime import Runtime
 from memoryd.store.sql import digest
 from memoryd.store.tables import Tables
+from memoryd.store.tables.memories import IN_FILE
 from memoryd.text.rules_block import as_item, as_rule
 from memoryd.workers.dedup.settling import revive
 
-# A memory's key that begins like this says that a file holds it. The file's digest follows.
-_IN_FILE = "in-file:"
 _STANDING = ("pending", "active", "fading", "archived")
 
 
 async def file_holds(runtime: Runtime, grant: Grant, request: FileHolds) -> Retired:
     """Retire the memories that a file no longer holds, and bring back those that it holds again."""
-    prefix = f"{_IN_FILE}{digest(request.file):x}:"
+    prefix = f"{IN_FILE}{digest(request.file):x}:"
+    # A briefing looks at the file again, and none is ever read on a named token's word.
+    path = "" if grant.limited else lookup.redact_key(request.file)
     async with runtime.store.write() as tables:
         project = await lookup.ensure_project(runtime, grant, tables, request.project)
         before = await tables.memories.keys(project.id, prefix)
-        now = {prefix + source_id: source_id for source_id in request.source_ids}
+        now = {f"{prefix}{digest(each):x} {path}": each for each in request.source_ids}
         for key in now.keys() - before.keys():
             known = await tables.memories.known_as(project.id, now[key])
             for memory in await tables.memories.get([known or 0]):
@@ -32,7 +33,7 @@ async def file_holds(runtime: Runtime, grant: Grant, request: FileHolds) -> Reti
             await _bring_back(tables, await _originals(tables, [known or 0]))
         dropped = {key: before[key] for key in before.keys() - now.keys()}
         await tables.memories.drop_keys(project.id, list(dropped))
-        held = set((await tables.memories.keys(project.id, _IN_FILE)).values())
+        held = set((await tables.memories.keys(project.id, IN_FILE)).values())
         retired = 0
         for memory in await _originals(tables, dropped.values()):
             wordings = [memory, *await tables.memories.duplicates([memory.id])]

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from memoryd.briefing.context import build_briefing
 from memoryd.briefing.scope import Scope
+from memoryd.git.state import COMMAND_SECONDS
 from memoryd.recall.candidates import scope_of
 from memoryd.recall.search import Searcher
 from memoryd.schemas import replies
@@ -16,6 +17,7 @@ from memoryd.service import lookup
 from memoryd.service.grants import Grant
 from memoryd.service.lookup import parse_id, visible_from
 from memoryd.service.runtime import Runtime
+from memoryd.service.surroundings import find_checkout, in_its_place, read_repository
 from memoryd.service.views import Views, briefing_view
 from memoryd.store.tables import Tables
 from memoryd.store.tables.memories import LARGEST_ID
@@ -53,6 +55,11 @@ async def context(runtime: Runtime, grant: Grant, request: Context) -> replies.C
     if request.session:
         session = await find_session(runtime, request.session, projects[:1], scope.until)
         scope = replace(scope, session=session)
+    if not past:
+        repository = request.repository
+        if not repository and (folder := await find_checkout(runtime, grant, request.project)):
+            repository = await read_repository(runtime, scope, folder, COMMAND_SECONDS)
+        scope = await in_its_place(runtime, grant, scope, request.project, repository)
     with runtime.cpu.query():
         briefing = await build_briefing(runtime.store.read, scope, runtime.settings)
     return briefing_view(briefing)

@@ -14,6 +14,7 @@ OWN_CALL = "This is a background call by memoryd, and no part of a conversation.
 # In the order in which a context has them.
 BLOCKS = (
     "inherited-rules",
+    "repository",
     "derived-focus",
     "recent-sessions",
     "traps",

@@ -43,7 +43,3 @@ def with_block(text: str, lines: Iterable[str]) -> str:
 def without_block(text: str) -> str:
     first, *rest = text.split(BEGIN)
     return first + "".join(part.partition(END)[2] if END in part else BEGIN + part for part in rest)
-
-
-def items_in(text: str) -> set[str]:
-    return {line.strip() for line in lines_in(text)}

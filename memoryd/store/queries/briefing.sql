@@ -17,6 +17,12 @@ SELECT p.id AS project_id, t.type FROM projects p, (
 WHERE p.id IN (:projects)
     AND EXISTS (SELECT 1 FROM memories m WHERE m.project_id = p.id AND m.type = t.type);
 
+-- name: branches
+SELECT DISTINCT branch FROM (
+    SELECT branch FROM sessions WHERE project_id = :project_id ORDER BY last_at DESC LIMIT 200
+) latest
+WHERE branch IS NOT NULL;
+
 -- name: reflections
 SELECT * FROM memories
 WHERE reflection_kind = :kind AND project_id IN (:projects) AND state IN (:states)

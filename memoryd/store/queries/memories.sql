@@ -22,6 +22,11 @@ SELECT * FROM memories WHERE reflection_kind = 'inherit' AND project_id = :proje
 -- name: add_key
 INSERT INTO memory_keys (project_id, source_id, memory_id) VALUES (:project_id, :source_id, :id);
 
+-- name: written
+SELECT m.id, m.text, k.source_id FROM memory_keys k JOIN memories m ON m.id = k.memory_id
+WHERE k.project_id IN (:projects) AND k.source_id LIKE :pattern
+    AND m.source = 'import' AND m.pinned = 0;
+
 -- name: harvested
 SELECT m.*, (SELECT max(turn_id) FROM memory_sources WHERE memory_id = m.id) AS last_turn
 FROM memories m

@@ -35,6 +35,10 @@ class Briefing(Table):
         best = (row for rows in groups.values() for row in heapq.nlargest(limit, rows, rank))
         return [as_record(Memory, row) for row in sorted(best, key=rank, reverse=True)]
 
+    async def branches(self, project_id: int) -> list[str]:
+        """Those of the project's latest sessions."""
+        return await self._column("branch", "briefing.branches", project_id=project_id)
+
     async def reflections(
         self, projects: Sequence[int], kind: ReflectionKind, until: float, limit: int
     ) -> list[Memory]:

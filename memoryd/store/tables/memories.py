@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from memoryd.schemas.records import DAY, Cut, Memory, Ref, State
 from memoryd.schemas.requests import MemoryFilter
@@ -16,6 +16,8 @@ from memoryd.text.masking import FORGOTTEN
 from memoryd.text.passages import cut_passages
 
 LARGEST_ID = 2**63 - 1
+# A memory's key that begins like this says that a file holds it. It ends in a space and the path.
+IN_FILE = "in-file:"
 SUGGESTIONS_LAPSE_AFTER = 30 * DAY
 
 
@@ -26,6 +28,15 @@ def hashes(normal: str, signature: str) -> dict[str, int]:
 def harvest_key(turn_id: int, kind: str, text: str) -> str:
     """With this, a session that is read again neither repeats a memory nor revives one."""
     return f"t{turn_id}:{kind}:{digest(text):x}"
+
+
+@dataclass(frozen=True)
+class Written:
+    """A memory, and a file that said it."""
+
+    id: int
+    text: str
+    file: str
 
 
 class Memories(ItemTable):
@@ -54,6 +65,11 @@ class Memories(ItemTable):
             await self._db.run("memories.add_key", id=stored.id, **key)
         await self.index(stored, cuts)
         return stored
+
+    async def written(self, projects: Sequence[int]) -> list[Written]:
+        """Those that came from files, except what a person has pinned."""
+        rows = await self._db.run("memories.written", projects=projects, pattern=f"{IN_FILE}%")
+        return [Written(row["id"], row["text"], row["source_id"].partition(" ")[2]) for row in rows]
 
     async def known_as(self, project_id: int, source_id: str) -> int | None:
         """The id that a memory with this `source_id` was given. It may since be forgotten."""
