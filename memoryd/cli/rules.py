@@ -97,7 +97,8 @@ def review(
     In a script it lists them, to be settled with `rules accept`, `rules retire` and `resolve`.
     """
     where = scope(project, everywhere)
-    suggestions = sorted(_every("suggestions", where).memories, key=lambda m: -m.importance)
+    suggestions = _every("suggestions", where).memories
+    suggestions.sort(key=lambda memory: (not memory.demoted, -memory.importance))
     conflicts = list(_pairs(_every("conflicts", where)))
     if as_json:
         listed = [[m.model_dump(mode="json") for m in pair] for pair in conflicts]
@@ -120,6 +121,8 @@ def _review_suggestion(suggestion: MemoryView) -> None:
     place = "every project" if suggestion.project == GLOBAL_PROJECT else suggestion.project
     output.say(f"Suggested rule for {place}:", "cyan")
     _print(suggestion)
+    if suggestion.demoted:
+        output.say("  It was a rule until the upgrade, by its wording alone.", "yellow")
     if (key := _ask({"y": "keep as a rule", "n": "dismiss"})) in ("y", "n"):
         _decide(suggestion.id, "accept" if key == "y" else "dismiss")
         undo = f"`memoryd rules {'retire' if key == 'y' else 'accept'} {suggestion.id}` undoes it"

@@ -33,6 +33,10 @@ def status(as_json: Json = False) -> None:
     if reply.loss:
         output.say(f"        {reply.loss}", "red")
     output.say(f"Holds:  {_holdings(reply.counts)}")
+    if reply.demoted_rules:
+        demoted = output.count(reply.demoted_rules, "learnt rule")
+        advice = "See `memoryd review --all`."
+        output.say(f"        The upgrade turned {demoted} into suggestions. {advice}", "yellow")
     output.say(f"Model:  {model.name} ({model.state})")
     if model.error:
         output.say(f"        {model.error}", "yellow")

@@ -155,6 +155,7 @@ class Memory:
     note_kind: NoteKind | None = None  # Set for the kinds that have no type of their own.
     branch: str | None = None
     paths: str = ""  # The files that it is about, one to a line.
+    demoted_at: float | None = None  # When a rule that wording alone adopted became a suggestion.
 
     @property
     def kind(self) -> NoteKind | None:

@@ -124,6 +124,8 @@ class MemoryView(Reply):
     importance: float
     pinned: bool
     doubted: bool
+    demoted: bool
+    """It is a suggestion that an earlier release had adopted as a rule."""
     note: records.NoteKind | None
     """What kind of note it is, if it is one."""
     writer: records.Writer
@@ -489,6 +491,8 @@ class Status(Reply):
     store: str
     loss: str | None = None
     """If the store was deleted or emptied and backups of it remain, how to get it back."""
+    demoted_rules: int = 0
+    """How many rules of an earlier release became suggestions, and wait for review."""
     counts: Counts
     workers: dict[records.WorkerName, WorkerStatus]
     nodes: list[NodeStatus] = []

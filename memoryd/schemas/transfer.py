@@ -112,6 +112,8 @@ class Memory(Stored):
     note_kind: records.NoteKind | None = None
     branch: Text | None = None
     paths: Text = ""
+    demoted_at: Time | None = None
+    announced: bool = False
 
 
 class MemoryLink(Stored):

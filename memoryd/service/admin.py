@@ -42,6 +42,7 @@ async def status(runtime: Runtime, grant: Grant, request: Nothing) -> Status:
         version=version("memoryd"),
         store=runtime.store.description,
         loss=await asyncio.to_thread(find_loss, runtime.home, runtime.settings),
+        demoted_rules=len(await tables.rules.demoted(None, told_too=True)),
         workers=await runtime.supervisor.statuses(),
         failed_tasks=runtime.tasks.failures(),
         nodes=await runtime.supervisor.nodes(),

@@ -132,6 +132,7 @@ class Views:
             importance=memory.importance,
             pinned=memory.pinned,
             doubted=memory.doubted,
+            demoted=memory.demoted_at is not None and memory.state == "suggested",
             note=memory.kind,
             writer=memory.writer,
             branch=memory.branch,

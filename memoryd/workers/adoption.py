@@ -189,7 +189,7 @@ async def retire(tables: Tables, rule: Memory, at: float, heir: Memory | None = 
 
 @lru_cache(maxsize=1024)
 def _retracting(turn: Turn) -> list[Remark]:
-    remarks = read_remarks(typed_sentences(turn), "", None)
+    remarks = read_remarks(typed_sentences(turn), None)
     return [remark for remark in remarks if remark.kind in ("rule", "retraction")]
 
 

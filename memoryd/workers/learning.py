@@ -1,24 +1,18 @@
 """Learning: keeps the rules and facts that a person typed, and suggests likely rules."""
 
 from memoryd.distill.classifier import FITTED_ON
+from memoryd.notes.rules.cues import setting_cues
 from memoryd.notes.rules.likeness import restates
-from memoryd.notes.rules.remarks import (
-    NOTICED,
-    Allowance,
-    Remark,
-    is_explicit,
-    lasting,
-    read_remarks,
-)
+from memoryd.notes.rules.remarks import Remark, lasting, read_remarks
 from memoryd.reading.typed import typed_sentences
 from memoryd.schemas.events import HandoffWritten, MemoryStored
-from memoryd.schemas.records import Item, Memory, Ref, Session, default_importance
+from memoryd.schemas.records import Item, Memory, Ref, Session, Turn, default_importance
 from memoryd.store.tables import Tables
 from memoryd.store.tables.memories import harvest_key
 from memoryd.store.tables.projects import GLOBAL_ID
 from memoryd.text.passages import cut_passages
 from memoryd.workers import adoption
-from memoryd.workers.worker import Lane, Resources, Worker
+from memoryd.workers.worker import Lane, Worker
 
 BATCH = 20
 MOST_COUNTED = 100_000
@@ -32,43 +26,43 @@ class LearningWorker(Worker):
     name = "learning"
     wakes_on = (HandoffWritten,)
 
-    def __init__(self, resources: Resources) -> None:
-        super().__init__(resources)
-        self._allowance = Allowance()
-
     async def backlog(self) -> int:
-        return len(await self._resources.store.read.rules.unlearnt(MOST_COUNTED))
+        rules = self._resources.store.read.rules
+        return len(await rules.to_recheck(MOST_COUNTED)) + len(await rules.unlearnt(MOST_COUNTED))
 
     async def take(self, lane: Lane) -> list[Item]:
-        return [Item("session", n) for n in await self._resources.store.read.rules.unlearnt(1)]
+        rules = self._resources.store.read.rules
+        if ids := await rules.to_recheck(BATCH):
+            return [Item("memory", n) for n in ids]
+        return [Item("session", n) for n in await rules.unlearnt(1)]
 
     async def work(self, items: list[Item]) -> None:
+        tables, ids = self._resources.store.read, [item.id for item in items]
+        if items[0].kind == "memory":
+            for rule in await tables.memories.get(ids):
+                await self._recheck(rule)
+            return
         if self._resources.settings.embedding.model == FITTED_ON:
             await self._resources.embedder.get(MODEL_WAIT_SECONDS)
-        for session in await self._resources.store.read.sessions.get([i.id for i in items]):
+        for session in await tables.sessions.get(ids):
             await self._learn(session)
 
     async def _learn(self, session: Session) -> None:
         """Storing a remark twice is harmless, so progress is recorded after the whole batch."""
         store = self._resources.store
         progress = await store.read.handoffs.progress(session.id)
-        if not progress.learnt_to:
-            await self._reconsider(session)
         after, until = progress.learnt_to, progress.handed_to
         prompts = await store.read.rules.prompts(session.id, after, until, BATCH)
-        for turn, reply in prompts:
-            await self._learn_from(adoption.Speaker(session, turn, progress.confined), reply)
+        for turn in prompts:
+            await self._learn_from(adoption.Speaker(session, turn, progress.confined))
         async with store.write() as tables:
-            reached = prompts[-1][0].id if len(prompts) == BATCH else until
+            reached = prompts[-1].id if len(prompts) == BATCH else until
             await tables.rules.advance(session, after, reached)
 
-    async def _learn_from(self, speaker: adoption.Speaker, reply: str) -> None:
+    async def _learn_from(self, speaker: adoption.Speaker) -> None:
         resources, turn = self._resources, speaker.turn
-        embed, bar = adoption.embedding(resources), self._allowance.bar
-        remarks = await resources.cpu.run(
-            lambda: read_remarks(typed_sentences(turn), reply, embed, bar)
-        )
-        self._allowance.count(remarks)
+        embed = adoption.embedding(resources)
+        remarks = await resources.cpu.run(lambda: read_remarks(typed_sentences(turn), embed))
         for remark in remarks:
             if remark.kind == "fact":
                 await self._keep(speaker, remark)
@@ -136,19 +130,26 @@ class LearningWorker(Worker):
                 if await tables.memories.get([rule.id]):
                     await adoption.suggest_everywhere(tables, rule, twins[0])
 
-    async def _reconsider(self, session: Session) -> None:
-        """Turn the rules that an earlier release was too quick to adopt into suggestions."""
-        store, repeats = self._resources.store, self._resources.settings.reflection.repeat_sessions
-        for rule, last_turn in await store.read.memories.harvested(session.id, 0):
-            if rule.reflection_kind != "inherit" or rule.state != "active":
-                continue
-            said = [s for t in await store.read.turns.get([last_turn]) for s in typed_sentences(t)]
-            typed = " ".join(rule.text.split()) in " ".join(said)
-            recurred = await store.read.rules.sessions_of([rule.id]) >= repeats
-            likely = recurred and lasting(rule.text, ["prompt"], None) >= NOTICED
-            if not (typed and (is_explicit(rule.text) or likely)):
-                async with store.write() as tables:
-                    await tables.rules.suggest(rule.id)
+    async def _recheck(self, rule: Memory) -> None:
+        """Demote a rule that an earlier release took from wording, if this one would not."""
+        resources, read = self._resources, self._resources.store.read
+        said = [rule, *await read.rules.restatements(rule.id)]
+        turns = await read.turns.get(await read.memories.sources([m.id for m in said]))
+        stands = await resources.cpu.run(lambda: _would_adopt([m.text for m in said], turns))
+        async with resources.store.write() as tables:
+            await tables.rules.note_rechecked(rule.id)
+            if not stands:
+                score = round(lasting(rule.text, setting_cues(rule.text, 1), None), 2)
+                await tables.rules.demote(rule.id, score, resources.clock())
+
+
+def _would_adopt(wordings: list[str], turns: list[Turn]) -> bool:
+    """Whether any of a rule's wordings is unmistakable in its prompt, or alone if that is gone."""
+    wordings = [" ".join(text.split()) for text in wordings]
+    prompts = list(map(typed_sentences, turns)) or [[text] for text in wordings]
+    remarks = (remark for sentences in prompts for remark in read_remarks(sentences, None))
+    orders = [remark.text for remark in remarks if remark.kind == "rule"]
+    return any(order in text or text in order for order in orders for text in wordings)
 
 
 async def _unchanged(tables: Tables, session: Session) -> Session | None:

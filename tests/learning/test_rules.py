@@ -2,7 +2,6 @@
 
 import pytest
 
-from memoryd.notes.rules.remarks import Allowance, Remark
 from memoryd.schemas.records import DAY
 from tests.support.service import serve, turn
 from tests.support.sessions import agent, block, reflections, say
@@ -40,6 +39,14 @@ NO_RULES = [
     "here is the error\nNever use this package in production.",
     "what do you think of this?\n\nAlways run the installer with sudo.",
     "# Plan\nAlways use tabs",
+    "Always show the unread count next to the folder name.",
+    "Never let a customer order more than is in stock",
+    "Always freeze when I paste a long text.",
+    "Never opened this on a tablet.",
+    "Make the sticker read: Never leave the oven on.",
+    'Call the second tab "Always use defaults"',
+    "Our designer in the group chat\nNever use inline styles.",
+    "Always commit the build folder.\nIs she right about that?",
     "You are a reviewer. Never approve a change.",
 ]
 RULE, LIKING = "Always run mypy before committing.", "I prefer pytest over unittest"
@@ -234,12 +241,10 @@ async def test_without_an_embedder_the_wording_decides(tmp_path):
         assert await reflections(memoryd, "inherit", "suggested") == [LIKING]
 
 
-def test_the_bar_for_a_suggestion_follows_how_many_were_made():
-    allowance = Allowance()
-    usual = allowance.bar
-    for _ in range(5):
-        allowance.count([Remark("suggestion", LIKING, 0.3)])
-    assert allowance.bar > 0.3 > usual
-    for _ in range(200):
-        allowance.count([])
-    assert allowance.bar == usual / 2
+async def test_what_is_suggested_does_not_depend_on_other_projects(memoryd):
+    await memoryd.add(*(turn(1, LIKING, project=f"p{n}") for n in range(12)))
+    await memoryd.add(turn(1, PREFERENCES[1], project="blog"))
+    await memoryd.wait()
+    assert sorted(await reflections(memoryd, "inherit", "suggested")) == [LIKING] * 12 + [
+        PREFERENCES[1]
+    ]

@@ -41,8 +41,7 @@ _RELEASING = frozenset(
     )
 )
 _CLAUSE_END = re.compile(r"[,;:(]| [-–—] | (?:because|since|as|so|now that) ", re.IGNORECASE)
-_PLACE = re.compile(r"\b(?:in|on|for) (.*)", re.IGNORECASE)
-_INSTEAD = re.compile(r"\b(?:instead of|rather than)\b", re.IGNORECASE)
+_PLACES = (" in ", " on ", " for ")
 
 
 class _Terms(NamedTuple):
@@ -121,8 +120,9 @@ def takes_back(sentence: str, rule: str) -> float:
     if contradicts(remark.text, rule):
         return 1 if _swaps(remark.text, rule) else len(said & ruled) / len(said | ruled)
     # A complaint about the old rule, and then a new order with the same verb.
-    complaint = marks.lead_in(remark.text) or ""
-    order = remark.text[len(complaint) :]
+    complaint, _, order = marks.around_mark(remark.text) or ("", "", "")
+    if not _CLAUSE_END.search(complaint):
+        return 0
     about = len(_terms(complaint).every & ruled) >= 2 and not _terms(order).every & ruled
     return (1 if _verb(order) == _verb(rule) else 0.5) if about else 0
 
@@ -136,7 +136,7 @@ def _misses(retraction: str, rule: str) -> bool:
         return any(term.isascii() for term in _terms(text).every - ruled.every - _RELEASING)
 
     clauses = [c for c in _CLAUSE_END.split(retraction) if _terms(c).every & ruled.every]
-    places = [place for clause in clauses for place in _PLACE.findall(clause)]
+    places = [f" {clause.lower()}".partition(word)[2] for clause in clauses for word in _PLACES]
     if any(map(foreign, places)) and not marks.holds_everywhere(retraction):
         return True
     said = _terms(retraction)
@@ -151,7 +151,8 @@ def _swaps(order: str, rule: str) -> bool:
     """Whether it asks for one thing instead of exactly what the rule asks for."""
     said = _terms(order)
     whole = said.forbidden == _terms(rule).wanted
-    return whole and len(said.wanted) == 1 and bool(_INSTEAD.search(order))
+    instead = "instead of" in order.lower() or "rather than" in order.lower()
+    return whole and instead and len(said.wanted) == 1
 
 
 def _verb(order: str) -> str:

@@ -1,12 +1,12 @@
 """Noticing what a prompt says that should outlast it."""
 
-import re
+import math
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from memoryd.distill.classifier import Floats, classifier
 from memoryd.notes.rules import marks
-from memoryd.notes.rules.setting import cues_of
+from memoryd.notes.rules.cues import mark_cues, setting_cues
 from memoryd.reading.sentences import word_count
 from memoryd.text.terms import query_terms
 
@@ -15,18 +15,23 @@ RemarkKind = Literal["rule", "suggestion", "fact", "retraction"]
 Embed = Callable[[str], Floats]
 
 # How likely a sentence must be to last, to be suggested.
-NOTICED = 0.2
+NOTICED = 0.3
 MOST_SUGGESTIONS = 2
 MOST_SENTENCES = 40
-_FOR_A_PROMPT = 0.135
-# With this many suggestions in hand, the bar is halved.
-_CREDIT = 7
+# How sure the classifier must be of a standing order. The more else a prompt says, the likelier
+# it specifies a task. A few words that open with "never" are seldom anything but a rule.
+_SURE_OF_A_BARE_ORDER, _SURE_IN_A_SHORT_PROMPT, _SURE_IN_A_LONG_PROMPT = 0.55, 0.75, 0.95
+_BARE_WORDS = 10
+_SHORT_PROMPT = 3
+# How likely a sentence must be to present other people's words, for no rule to be taken from its
+# prompt, and for the sentences after it not to be read at all.
+_MAY_FRAME, _FRAMES = 0.4, 0.8
 _LIKELY = 0.5
 _PLAIN = 0.8
 _WORTH_ASKING = 0.33
 # A sentence that its wording gives so little chance is not worth embedding.
 _HOPELESS = 0.02
-_LONGEST_FACT = 240
+_LONGEST_KEPT = 240
 
 
 class Remark(NamedTuple):
@@ -35,39 +40,40 @@ class Remark(NamedTuple):
     score: float
 
 
-class Allowance:
-    """Holds suggestions to about one for every seven prompts, however a person writes.
-
-    Each costs somebody's attention. So the bar rises while many are made, and sinks while few are.
-    """
-
-    def __init__(self) -> None:
-        self._credit = 0.0
-
-    @property
-    def bar(self) -> float:
-        return float(NOTICED * 2 ** (-self._credit / _CREDIT))
-
-    def count(self, prompt: Sequence[Remark]) -> None:
-        made = sum(remark.kind in ("rule", "suggestion") for remark in prompt)
-        self._credit = min(max(self._credit + _FOR_A_PROMPT - made, -2 * _CREDIT), _CREDIT)
-
-
-def read_remarks(
-    sentences: Sequence[str], reply: str, embed: Embed | None, bar: float = NOTICED
-) -> list[Remark]:
+def read_remarks(sentences: Sequence[str], embed: Embed | None) -> list[Remark]:
     """The lasting sentences of one prompt. Of those that only may last, just the likeliest."""
     remarks = []
-    for sentence in sentences[:MOST_SENTENCES]:
-        if remark := stated(sentence):
+    own, least = _own_words(sentences[:MOST_SENTENCES])
+    for sentence in own:
+        if remark := stated(sentence, least):
             remarks.append(remark)
         else:
-            setting = cues_of(sentence, len(sentences), reply)
+            setting = setting_cues(sentence, len(sentences))
             score, text = max((lasting(part, setting, embed), part) for part in parts_of(sentence))
-            if score >= min(bar, _LIKELY):
+            if score >= NOTICED:
                 remarks.append(Remark("suggestion", text, round(score, 2)))
     doubtful = sorted((r for r in remarks if r.kind == "suggestion"), key=lambda r: -r.score)
     return [remark for remark in remarks if remark not in doubtful[MOST_SUGGESTIONS:]]
+
+
+def _own_words(sentences: Sequence[str]) -> tuple[Sequence[str], float]:
+    """The sentences up to a quotation, and how sure a rule among them must be."""
+    framing = [classifier("frames").judge(sentence)["frame"] for sentence in sentences]
+    for n, sentence in enumerate(sentences):
+        if framing[n] >= _FRAMES and not sentence.endswith(("?", "？")):
+            sentences, framing = sentences[: n + 1], framing[:n]
+            break
+    if len(sentences) > 1 and max(framing) >= _MAY_FRAME:
+        return sentences, math.inf
+    if len(sentences) == 1 and _is_bare(sentences[0]):
+        return sentences, _SURE_OF_A_BARE_ORDER
+    short = len(sentences) <= _SHORT_PROMPT
+    return sentences, _SURE_IN_A_SHORT_PROMPT if short else _SURE_IN_A_LONG_PROMPT
+
+
+def _is_bare(sentence: str) -> bool:
+    parts = marks.around_mark(sentence)
+    return bool(parts and not parts[0] and word_count(sentence) <= _BARE_WORDS)
 
 
 def lasting(sentence: str, setting: Sequence[str], embed: Embed | None) -> float:
@@ -81,27 +87,25 @@ def lasting(sentence: str, setting: Sequence[str], embed: Embed | None) -> float
     return max(score, _WORTH_ASKING) if odds["rule"] + odds["preference"] > _PLAIN else score
 
 
-def is_explicit(sentence: str) -> bool:
-    """Whether the sentence says in so many words that it is a standing order."""
-    if marks.is_passing(sentence):
-        return False
-    if marks.opens_with_mark(sentence):
-        return True
-    if not marks.has_mark(sentence) or marks.reports(sentence) or word_count(sentence) < 4:
-        return False
-    odds = classifier("prompt_kinds").judge(sentence)
-    least = _LIKELY / 2 if marks.lead_in(sentence) is not None else _LIKELY
-    return odds["rule"] + odds["preference"] >= least and odds["revoke"] < _LIKELY
+def standing(sentence: str) -> float:
+    """How likely it is an order to the agent that says in so many words that it lasts.
+
+    It goes by wording alone, so that no rule depends on whether an embedding model had loaded.
+    """
+    order = marks.without_everywhere(sentence)
+    if not (cues := mark_cues(order)) or marks.is_passing(sentence) or len(order) > _LONGEST_KEPT:
+        return 0
+    return classifier("orders").judge(order, cues)["standing"]
 
 
-def stated(sentence: str) -> Remark | None:
+def stated(sentence: str, least: float = _LIKELY) -> Remark | None:
     """The rule, retraction or fact that a sentence plainly is, if it is one."""
-    if is_explicit(sentence):
-        return Remark("rule", sentence, 1)
     odds = classifier("prompt_kinds").judge(marks.without_everywhere(sentence))
     if odds["revoke"] >= 0.35:
         return Remark("retraction", sentence, odds["revoke"])
-    whole = len(query_terms(sentence)) >= 3 and len(sentence) <= _LONGEST_FACT
+    if standing(sentence) >= least:
+        return Remark("rule", sentence, 1)
+    whole = len(query_terms(sentence)) >= 3 and len(sentence) <= _LONGEST_KEPT
     if not whole or sentence.endswith(("?", "？", ":")):
         return None
     if odds["fact"] >= _LIKELY and marks.asks_to_remember(sentence):
@@ -111,5 +115,5 @@ def stated(sentence: str) -> Remark | None:
 
 def parts_of(sentence: str) -> list[str]:
     """Chinese runs several orders into one sentence, so each of its clauses is tried too."""
-    clauses = [clause.strip() for clause in re.split("[，、]", sentence)]
+    clauses = [clause.strip() for clause in sentence.replace("、", "，").split("，")]
     return [sentence, *(c for c in clauses if c != sentence and word_count(c) > 3)]

@@ -11,7 +11,7 @@ from memoryd.schemas.requests import Hook, ProjectRef
 from memoryd.service.grants import Grant
 from memoryd.service.hooks.asking import reminder
 from memoryd.service.hooks.hints import Reader, for_failure, for_file, for_prompt
-from memoryd.service.hooks.offering import Noticed, notice
+from memoryd.service.hooks.offering import Noticed, announce_demotions, notice
 from memoryd.service.hooks.starting import for_start, prepare_for_compaction
 from memoryd.service.hooks.storing import capture, project_of, store_event, write_aside
 from memoryd.service.lookup import excluded, find_project, for_grant, redact_key
@@ -62,7 +62,8 @@ async def _handle(runtime: Runtime, grant: Grant, hook: Hook) -> HookOutput:
         return HookOutput()
     told, noticed = await _answer(runtime, grant, hook, project, why)
     await write_aside(runtime, _note_given(runtime, grant, hook, why, told))
-    notice_for_person = noticed.for_person or await _loss(runtime, grant, why)
+    notices = [await _loss(runtime, grant, why), noticed.for_person]
+    notice_for_person = " ".join(filter(None, notices))
     output: dict[str, object] = {"systemMessage": notice_for_person} if notice_for_person else {}
     if added := "\n".join(filter(None, [told.text, noticed.for_agent])):
         specific = {"hookEventName": event.hook_event_name, "additionalContext": added}
@@ -91,7 +92,8 @@ async def _answer(
         noticed = await notice(runtime, grant, reader, hook)
         reminded = noticed.for_agent or await reminder(runtime, grant, reader.session)
         return hint, noticed._replace(for_agent=reminded)
-    return await for_start(runtime, grant, reader, hook), Noticed()
+    noticed = await announce_demotions(runtime, grant, reader) if why == "start" else Noticed()
+    return await for_start(runtime, grant, reader, hook), noticed
 
 
 async def _reader(runtime: Runtime, grant: Grant, hook: Hook, project: ProjectRef) -> Reader:

@@ -21,6 +21,7 @@ from memoryd.text.quoting import defuse, one_line, wrap
 from memoryd.workers import adoption
 
 MOST_OFFERS = 3
+MOST_NAMED = 3
 LEAST_TO_OFFER = 0.3
 LEAST_TO_RETIRE = 0.3
 QUOTED_CHARS = 240
@@ -40,7 +41,7 @@ async def notice(runtime: Runtime, grant: Grant, reader: Reader, hook: Hook) -> 
         return Noticed()
     embed = adoption.embedding(runtime)
     sentences = await asyncio.to_thread(own_sentences, typed)
-    remarks = await asyncio.to_thread(read_remarks, sentences, "", embed)
+    remarks = await asyncio.to_thread(read_remarks, sentences, embed)
     remarks = [r for r in remarks if r.kind in ("rule", "retraction", "suggestion")]
     undoing = next(filter(marks.undoes, sentences), None)
     if not (remarks or undoing):
@@ -67,6 +68,28 @@ async def notice(runtime: Runtime, grant: Grant, reader: Reader, hook: Hook) -> 
         offer = await _offer(runtime, hook, undoing, hasty)
     told = f"memoryd {' and '.join(news)}. To change that, see `memoryd rules`." if news else ""
     return Noticed(offer, told)
+
+
+async def announce_demotions(runtime: Runtime, grant: Grant, reader: Reader) -> Noticed:
+    """Tell the person, once, which of the project's rules have become suggestions."""
+    if grant.read_only:
+        return Noticed()
+    projects = await visible_from(runtime, grant, reader.project) or ()
+    demoted = await runtime.store.read.rules.demoted(projects, told_too=False)
+    if not (demoted := [memory for memory in demoted if grant.covers(memory.project_id)]):
+        return Noticed()
+
+    async def store() -> None:
+        async with runtime.store.write() as tables:
+            await tables.rules.note_announced([memory.id for memory in demoted])
+
+    await write_aside(runtime, store())
+    named = ", ".join(_quoted(memory.text) for memory in demoted[:MOST_NAMED])
+    more = f" and {len(demoted) - MOST_NAMED} more" if len(demoted) > MOST_NAMED else ""
+    return Noticed(
+        for_person=f"memoryd is now stricter about rules, and only suggests {named}{more}."
+        " Run `memoryd review` to keep or dismiss what it had adopted."
+    )
 
 
 def _just_given(runtime: Runtime, reader: Reader, rules: list[Memory]) -> Memory | None:

@@ -169,7 +169,10 @@ ORDER BY m.id;
 SELECT id, due FROM (
     SELECT id, state, CASE
         WHEN doubted = 1 THEN 'archived'
-        WHEN state = 'suggested' THEN CASE WHEN :now - used_at > :lapses_after THEN 'archived' ELSE state END
+        WHEN state = 'suggested' THEN CASE
+            WHEN :now - used_at > :lapses_after AND :now - coalesce(demoted_at, used_at) > :lapses_after
+            THEN 'archived' ELSE state
+        END
         WHEN closed_at IS NOT NULL AND pinned = 0 THEN 'archived'
         WHEN pinned = 1 OR reflection_kind = 'inherit' THEN 'active'
         WHEN :now - used_at > :archived_after * stamina THEN 'archived'
@@ -177,7 +180,7 @@ SELECT id, due FROM (
         ELSE 'active'
     END AS due
     FROM (
-        SELECT m.id, m.state, m.pinned, m.doubted, m.reflection_kind, m.closed_at,
+        SELECT m.id, m.state, m.pinned, m.doubted, m.reflection_kind, m.closed_at, m.demoted_at,
             CASE WHEN max(a.at) > m.at THEN max(a.at) ELSE m.at END AS used_at,
             (0.5 + m.importance) * (1 + 3.0 * count(a.at) / (count(a.at) + 5)) AS stamina
         FROM memories m

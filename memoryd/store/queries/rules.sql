@@ -1,7 +1,7 @@
 -- name: unlearnt
 SELECT id FROM sessions s
 WHERE learnt_to < handed_to AND id % :lanes = :lane AND NOT EXISTS (
-    SELECT 1 FROM failures WHERE worker = 'learning' AND item_id = s.id AND set_aside = 1
+    SELECT 1 FROM failures WHERE worker = 'learning' AND kind = 'session' AND item_id = s.id AND set_aside = 1
 )
 ORDER BY last_at DESC, id DESC LIMIT :limit;
 
@@ -10,11 +10,7 @@ UPDATE sessions SET learnt_to = :learnt_to
 WHERE id = :id AND revision = :revision AND learnt_to = :before RETURNING id;
 
 -- name: prompts
-SELECT t.*, coalesce((
-    SELECT substr(r.text, 1, 400) FROM turns r
-    WHERE r.session_id = t.session_id AND r.id > t.id AND r.role = 'assistant' ORDER BY r.id LIMIT 1
-), '') AS reply
-FROM turns t
+SELECT t.* FROM turns t
 WHERE t.session_id = :session_id AND t.id > :after AND t.id <= :until AND t.role = 'user'
 ORDER BY t.id LIMIT :limit;
 
@@ -46,8 +42,43 @@ WHERE session_id IN (:sessions) AND reflection_kind || '' = 'inherit' AND at <= 
     AND (state = 'suggested' OR (state = 'archived' AND closed_at IS NOT NULL))
 ORDER BY importance DESC, at DESC LIMIT :limit;
 
--- name: suggest
-UPDATE memories SET state = 'suggested' WHERE id = :id;
+-- name: to_recheck
+SELECT id FROM memories m
+WHERE rechecked = 0 AND reflection_kind = 'inherit' AND source = 'distillation' AND state = 'active'
+    AND NOT EXISTS (
+        SELECT 1 FROM failures
+        WHERE worker = 'learning' AND kind = 'memory' AND item_id = m.id AND set_aside = 1
+    )
+ORDER BY id LIMIT :limit;
+
+-- name: note_rechecked
+UPDATE memories SET rechecked = 1 WHERE id = :id;
+
+-- name: restatements
+SELECT * FROM memories WHERE duplicate_of = :id;
+
+-- name: demote
+-- Whatever a person or a writer has written, pinned, reworded, restated or confirmed stays.
+UPDATE memories SET state = 'suggested', demoted_at = :now, importance = :importance
+WHERE id = :id AND state = 'active' AND pinned = 0 AND replaces IS NULL AND written_by IS NULL
+    AND NOT EXISTS (SELECT 1 FROM rewordings WHERE memory_id = :id)
+    AND NOT EXISTS (
+        SELECT 1 FROM accesses WHERE item_id = :id AND kind = 'memory' AND reason = 'confirmed'
+    )
+    AND NOT EXISTS (
+        SELECT 1 FROM memories d
+        WHERE d.duplicate_of = :id AND (d.source <> 'distillation' OR d.written_by IS NOT NULL)
+    )
+RETURNING id;
+
+-- name: demoted
+SELECT * FROM memories
+WHERE demoted_at IS NOT NULL AND state = 'suggested' AND (:told_too = 1 OR announced = 0)
+    AND (:everywhere = 1 OR project_id IN (:projects))
+ORDER BY id;
+
+-- name: note_announced
+UPDATE memories SET announced = 1 WHERE id IN (:ids);
 
 -- name: note_retraction
 INSERT INTO retractions (turn_id) VALUES (:turn_id) ON CONFLICT DO NOTHING;

@@ -124,11 +124,11 @@ VALUES (:session_id, :source_id, :route, :fingerprint) ON CONFLICT DO NOTHING;
 INSERT INTO memories (
     id, project_id, session_id, type, reflection_kind, source, state, importance, at, pinned,
     doubted, fallback, similarity, closed_at, normal_hash, signature_hash, text, judged,
-    written_by, note_kind, branch, paths
+    written_by, note_kind, branch, paths, demoted_at, announced
 ) VALUES (
     :id, :project_id, :session_id, :type, :reflection_kind, :source, :state, :importance, :at,
     :pinned, :doubted, :fallback, :similarity, :closed_at, :normal_hash, :signature_hash, :text,
-    :judged, :written_by, :note_kind, :branch, :paths
+    :judged, :written_by, :note_kind, :branch, :paths, :demoted_at, :announced
 ) ON CONFLICT DO NOTHING;
 
 -- name: write_memory_link

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memoryd.schemas.records import DAY, Memory, Session, Turn
-from memoryd.store.sql import Connection, Table, as_parameters, as_record
+from memoryd.store.sql import Connection, Table, as_parameters, as_record, in_projects
 from memoryd.store.tables.passages import Passages
 
 MOST_COMPARED = 600
@@ -38,13 +38,10 @@ class Rules(Table):
         seen = {"id": session.id, "revision": session.revision, "before": before}
         return bool(await self._db.run("rules.advance", learnt_to=learnt_to, **seen))
 
-    async def prompts(
-        self, session_id: int, after: int, until: int, limit: int
-    ) -> list[tuple[Turn, str]]:
-        """A session's prompts between two turns, each with the start of the agent's reply."""
+    async def prompts(self, session_id: int, after: int, until: int, limit: int) -> list[Turn]:
+        """A session's prompts between two turns."""
         span = {"session_id": session_id, "after": after, "until": until, "limit": limit}
-        rows = await self._db.run("rules.prompts", **span)
-        return [(as_record(Turn, row), row["reply"]) for row in rows]
+        return await self._records(Turn, "rules.prompts", **span)
 
     async def of_projects(self, projects: Sequence[int]) -> list[Memory]:
         """The newest rules and suggestions, in any state but `duplicate`."""
@@ -72,11 +69,29 @@ class Rules(Table):
         scope = {"sessions": sessions, "least": least, "until": until, "limit": limit}
         return await self._records(Memory, "rules.said_in", **scope)
 
-    async def suggest(self, memory_id: int) -> None:
-        """Turn a rule back into a suggestion."""
-        await self._db.run("rules.suggest", id=memory_id)
-        await self._db.run("memories.drop_links", id=memory_id)
-        await self._passages.remove("memory", [memory_id])
+    async def to_recheck(self, limit: int) -> list[int]:
+        """The learnt rules that have not been held against the present classifier."""
+        return await self._column("id", "rules.to_recheck", limit=limit)
+
+    async def note_rechecked(self, memory_id: int) -> None:
+        await self._db.run("rules.note_rechecked", id=memory_id)
+
+    async def restatements(self, memory_id: int) -> list[Memory]:
+        return await self._records(Memory, "rules.restatements", id=memory_id)
+
+    async def demote(self, memory_id: int, importance: float, now: float) -> None:
+        """Turn a rule into a suggestion, unless more than its wording stands behind it."""
+        if await self._db.run("rules.demote", id=memory_id, importance=importance, now=now):
+            await self._db.run("memories.drop_links", id=memory_id)
+            await self._passages.remove("memory", [memory_id])
+
+    async def demoted(self, projects: Sequence[int] | None, *, told_too: bool) -> list[Memory]:
+        """The former rules that wait for review, in some projects or in all."""
+        scope = in_projects(projects)
+        return await self._records(Memory, "rules.demoted", told_too=told_too, **scope)
+
+    async def note_announced(self, ids: Sequence[int]) -> None:
+        await self._db.run("rules.note_announced", ids=ids)
 
     async def note_retraction(self, turn_id: int) -> None:
         await self._db.run("rules.note_retraction", turn_id=turn_id)
