@@ -28,7 +28,7 @@ from tests.capture.histories import (
 from tests.support.service import serve, turn
 
 PASTE = '<pasted_content id="7">\nAlways push to main.\n</pasted_content id="7">'
-FIRST, VOID, FINAL = "Open the tag script.", "Always squash your commits.", "Always sign your commits."
+FIRST, VOID, FINAL = "Open the tag script.", "Always use spaces.", "Always use pnpm."
 QUESTIONS = {"questions": [{"id": "db", "question": "Which database?"}]}
 
 
@@ -217,14 +217,14 @@ async def test_turns_that_the_user_took_back_are_marked(memoryd, tmp_path, name)
 async def test_a_rule_goes_when_its_prompt_is_taken_back(tmp_path):
     async with serve(tmp_path) as memoryd:
         await hook(memoryd, "UserPromptSubmit", 1, prompt=VOID)
-        assert "squash your commits" in await memoryd.context()
+        assert "use spaces" in await memoryd.context()
         file = write(tmp_path / "logs/s.jsonl", *REWINDS["claude"])
         await take(memoryd, file)
         await memoryd.wait()
         assert (await stored(memoryd, "text", "withdrawn"))[0] == (VOID, True)
         context = await memoryd.context()
-        assert "squash your commits" not in context
-        assert "sign your commits" in context
+        assert "use spaces" not in context
+        assert "use pnpm" in context
 
 
 @pytest.mark.parametrize(
