@@ -33,10 +33,7 @@ def status(as_json: Json = False) -> None:
     if reply.loss:
         output.say(f"        {reply.loss}", "red")
     output.say(f"Holds:  {_holdings(reply.counts)}")
-    if reply.demoted_rules:
-        demoted = output.count(reply.demoted_rules, "learnt rule")
-        advice = "See `memoryd review --all`."
-        output.say(f"        The upgrade turned {demoted} into suggestions. {advice}", "yellow")
+    _print_demoted(reply.demoted_rules)
     output.say(f"Model:  {model.name} ({model.state})")
     if model.error:
         output.say(f"        {model.error}", "yellow")
@@ -196,3 +193,9 @@ def _print_workers(status: Status) -> None:
         )
     if any(each.state == "stopped" for each in status.workers.values()):
         output.note("\nNo daemon is running. `memoryd run` starts one.")
+
+
+def _print_demoted(rules: int) -> None:
+    if rules:
+        demoted, advice = output.count(rules, "learnt rule"), "See `memoryd review --all`."
+        output.say(f"        The upgrade turned {demoted} into suggestions. {advice}", "yellow")
