@@ -11,7 +11,7 @@ from typing import Protocol
 from pydantic import BaseModel, ConfigDict
 
 from memoryd.capture.finding import CANDIDATES, newest_first
-from memoryd.capture.transcripts import Unreadable, read_transcript
+from memoryd.capture.transcripts import PassedOver, Unreadable, read_transcript
 from memoryd.schemas import operations
 from memoryd.schemas.errors import InvalidInputError, LimitError
 from memoryd.schemas.operations import Operation, ReplyT, RequestT
@@ -199,7 +199,9 @@ def _batches(
     room = limits.request_bytes - _ENVELOPE_BYTES
     batch = _Batch()
     for file in files:
-        for turn in _turns(file, read_transcript(file, limits=limits, project=project), report):
+        for turn in _turns(
+            file, read_transcript(file, limits=limits, project=project, tell_loss=True), report
+        ):
             size = len(turn.model_dump_json().encode()) + 1
             if size > room:
                 error = LimitError(f"turn {turn.source_id}", "request_bytes", limits.request_bytes)
@@ -224,6 +226,8 @@ def _turns(
         if isinstance(item, NewTurn):
             turns += 1
             yield item
+        elif isinstance(item, PassedOver):
+            report.warnings.append(f"{item.file}: {item.reason}")
         elif (faults := faults + 1) <= _FAULTS_PER_FILE:
             report.unreadable.append(item)
     if not turns and faults > 1 and file.suffix.lower() not in _SUFFIXES:

@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from memoryd.capture.coverage import Coverage
 from memoryd.capture.formats import READERS, aider, cursor_storage, opencode_storage, specstory
 from memoryd.capture.formats.reader import Reader, Turns
 from memoryd.capture.records import Record, parse, read_compressed, read_records
@@ -34,6 +35,10 @@ class Unreadable(BaseModel):
     reason: Text
 
 
+class PassedOver(Unreadable):
+    """The file was read without a fault, but most of its text gave no turn."""
+
+
 class Transcript:
     """Detects a file's format and converts its records, which are fed in order, to turns."""
 
@@ -44,6 +49,7 @@ class Transcript:
         self._reader: Reader | None = None
         self._position = 0
         self._unclaimed = False
+        self.coverage = Coverage()
 
     @property
     def unknown_format(self) -> bool:
@@ -63,16 +69,24 @@ class Transcript:
                 self._unclaimed = True
                 return
             self._reader = reader_class(self._path, self._limits, self._project)
+        before, self._reader.leaves_out = self.coverage.kept, False
         yield from self._checked(self._reader.feed(value, self._position), record.line)
+        if not self._reader.leaves_out:
+            is_document = record.line is None or "messages" in value
+            self.coverage.add_record(value, self.coverage.kept - before, is_document=is_document)
 
     def flush(self) -> Iterator[NewTurn | Unreadable]:
         """Call this once all that is written so far has been fed."""
         if self._reader:
+            before = self.coverage.kept
             yield from self._checked(self._reader.flush(), None)
+            self.coverage.add_held(self.coverage.kept - before)
 
     def _checked(self, turns: Turns, line: int | None) -> Iterator[NewTurn | Unreadable]:
         try:
-            yield from turns
+            for turn in turns:
+                self.coverage.kept += len(turn.text)
+                yield turn
         except InvalidInputError as error:
             yield Unreadable(file=str(self._path), line=line, reason=str(error))
         except ValidationError as error:
@@ -86,11 +100,17 @@ def is_sidecar(path: Path) -> bool:
 
 
 def read_transcript(
-    path: Path, *, limits: Limits, project: str | None = None, since: float = 0
+    path: Path,
+    *,
+    limits: Limits,
+    project: str | None = None,
+    since: float = 0,
+    tell_loss: bool = False,
 ) -> Iterator[NewTurn | Unreadable]:
     """Stream a file's turns, and whatever in it could not be read. A sidecar gives nothing.
 
-    Of a database, which holds every session, only what changed after `since` is read.
+    Of a database, which holds every session, only what changed after `since` is read. With
+    `tell_loss`, the last item says if most of the text was passed over.
     """
     path = path.absolute()
     if is_sidecar(path):
@@ -100,6 +120,10 @@ def read_transcript(
         for record in _records(path, limits, since):
             yield from transcript.feed(record)
         yield from transcript.flush()
+        if is_written_history(path) and path.name != aider.INPUT:
+            transcript.coverage.count_as_markdown(path)
+        if tell_loss and (loss := transcript.coverage.loss()):
+            yield PassedOver(file=str(path), reason=loss)
     except OSError as error:
         yield Unreadable(file=str(path), reason=error.strerror or str(error))
     # Agents' folders are full of other JSON documents, but JSON lines were meant as a transcript.

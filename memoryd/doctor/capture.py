@@ -5,7 +5,7 @@ from pathlib import Path
 
 from memoryd.capture.finding import changed_at, find_files
 from memoryd.capture.projects import is_excluded
-from memoryd.capture.transcripts import Unreadable, read_transcript
+from memoryd.capture.transcripts import PassedOver, Unreadable, read_transcript
 from memoryd.schemas.records import DAY
 from memoryd.schemas.requests import NewTurn
 from memoryd.schemas.settings import Settings
@@ -21,6 +21,8 @@ _MOST_FILES = 20
 async def missed_session(tables: Tables, place: Path, settings: Settings, now: float) -> str | None:
     """What is wrong, if the newest session under `place` is unreadable or not stored."""
     newest = _newest_turn(place, settings, now - GRACE_SECONDS)
+    if isinstance(newest, PassedOver):
+        return f"its newest transcript is {newest.file}: {newest.reason}"
     if isinstance(newest, Unreadable):
         return f"its newest transcript, {newest.file}, is unreadable: {newest.reason}"
     if newest is None or newest.at is None:
@@ -45,7 +47,9 @@ def _newest_turn(place: Path, settings: Settings, until: float) -> NewTurn | Unr
     for file in sorted(files, key=changed_at, reverse=True)[:_MOST_FILES]:
         newest, newest_at, fault = None, 0.0, None
         since = changed_at(file) - 30 * DAY
-        for item in read_transcript(file, limits=settings.limits, since=since):
+        for item in read_transcript(file, limits=settings.limits, since=since, tell_loss=True):
+            if isinstance(item, PassedOver):
+                return item
             if isinstance(item, Unreadable):
                 fault = fault or item
                 continue

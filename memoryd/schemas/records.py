@@ -14,6 +14,8 @@ Form = Literal["message", "call", "result", "summary"]
 Author = Literal["person", "paste", "schedule", "agent", "harness", "script", "contributor"]
 # Whose prompts reach an agent just as the user's do, so that not every route can tell them apart.
 OTHER_SENDERS: tuple[Author, ...] = ("schedule", "harness", "script", "contributor")
+# The name that a user gave a session is a turn, so that search, forget and export cover it.
+TITLE_SPEAKER, TITLE_OPENING = "title", "Named the session: "
 MemoryType = Literal["fact", "decision", "error", "preference", "insight", "reflection"]
 Source = Literal["mcp", "cli", "api", "mqtt", "import", "distillation"]
 State = Literal[

@@ -52,7 +52,8 @@ async def _about(runtime: Runtime, grant: Grant, request: ListSessions) -> list[
     owners = await tables.sessions.owners(turns)
     ids = list(dict.fromkeys(owners[turn] for turn in turns if turn in owners))
     # A title says what a session was about, where a hit may be a passing mention.
-    handoffs = await tables.handoffs.get(ids)
-    titled = {h.session_id for h in handoffs if terms.issubset(index_terms(h.title or ""))}
+    titles = {handoff.session_id: handoff.title for handoff in await tables.handoffs.get(ids)}
+    titles |= await tables.turns.titles(ids)
+    titled = {key for key, title in titles.items() if terms.issubset(index_terms(title or ""))}
     ids = sorted(ids, key=lambda session_id: session_id not in titled)[: request.limit]
     return sorted(await tables.sessions.get(ids), key=lambda session: ids.index(session.id))

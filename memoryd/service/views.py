@@ -61,6 +61,7 @@ class Views:
         openings = await self._tables.turns.openings(ids)
         handoffs = await self._tables.handoffs.get(ids) if with_handoffs else []
         titles = {handoff.session_id: handoff.title for handoff in handoffs}
+        titles |= await self._tables.turns.titles(ids)
         outcomes = {handoff.session_id: _outcome(handoff) for handoff in handoffs}
         short = await self._tables.sessions.short_ids([session.name for session in sessions])
         return [

@@ -14,6 +14,9 @@ _ESCAPE = re.compile(
     r"|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-9A-Z]|[78=>M])"
 )
 _REMINDER = re.compile(r"<(system-reminder|hook_context)>")
+_CITATION = re.compile(r"<(oai-mem-citation)>")  # Codex hides it from the user.
+# An inlined image or file. It is no text, and would be indexed as thousands of words.
+_INLINE_DATA = re.compile(r"(?<=;base64,)(?:[A-Za-z0-9+/]|\\/){200,}+={0,2}")
 _OWN_BLOCK = re.compile(r"<(memoryd)(?:\s[^<>]{0,500})?>")
 # What stands between two tags that are only named: "<a> and </a>", "<a>...</a>".
 _STAND_IN = re.compile(r" (?:\w{1,10} ){1,3}|[ .…*?()]{1,10}|\{\w{0,30}\}")
@@ -37,10 +40,11 @@ _REFERENCED_FILES = "--- Content from referenced files ---"
 def strip_harness(text: str, role: str, agent: str | None = None) -> str:
     """Return what the speaker really said, or "" if that is nothing.
 
-    Colour codes, recalled memory and `<private>` passages go whatever the role. Naming the `agent`
-    keeps what a person typed there, though another agent's harness writes the like.
+    Colour codes, inlined data, recalled memory and `<private>` passages go whatever the role.
+    Naming the `agent` keeps what a person typed there, though another agent writes the like.
     """
     plain = _ESCAPE.sub("", text) if "\x1b" in text else text
+    plain = _INLINE_DATA.sub("…", plain) if ";base64," in plain else plain
     kept = without_block(_without_blocks(plain, _OWN_BLOCK))
     if role == "user":
         kept = _users_words(kept, agent if agent in AGENTS else None)
@@ -48,6 +52,8 @@ def strip_harness(text: str, role: str, agent: str | None = None) -> str:
         kept = _without_blocks(kept, _REMINDER)
     elif kept.strip() in _ASSISTANT_FILLERS:
         return ""
+    else:
+        kept = _without_blocks(kept, _CITATION)
     kept = without_private(kept, typed=role != "tool")
     if kept == text:
         return text if text.strip() else ""

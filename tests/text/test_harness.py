@@ -105,6 +105,19 @@ def test_one_agent_s_marks_are_typed_text_in_another(text, writer):
     assert strip_harness(text, "user", "claude-code") == text
 
 
+@pytest.mark.parametrize("role", ROLES)
+def test_inlined_data_goes_and_the_text_around_it_stays(role):
+    text = f'See <img src="data:image/png;base64,{"iVBOR+/w" * 40}=="> or data:;base64,SGk='
+    assert (
+        strip_harness(text, role) == 'See <img src="data:image/png;base64,…"> or data:;base64,SGk='
+    )
+
+
+def test_a_reply_loses_its_hidden_citation():
+    text = "Rounded once.\n\n<oai-mem-citation>\nMEMORY.md:12\n</oai-mem-citation>"
+    assert strip_harness(text, "assistant") == "Rounded once."
+
+
 def test_a_mention_before_a_real_block_survives():
     question = "Why does <system-reminder> show up?"
     assert strip_harness(f"{question}\n{REMINDER}", "user") == question

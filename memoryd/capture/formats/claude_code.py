@@ -53,6 +53,7 @@ class ClaudeCodeReader(Reader):
         self._held: dict[str, list[NewTurn]] = {}
         self._shell_call = ""
         self._sender: Author = "person"
+        self._title = ""
         self._tree = Tree()
         self._queue: list[str] = []
         self._absorbed: list[tuple[str, list[NewTurn]]] = []
@@ -74,10 +75,12 @@ class ClaudeCodeReader(Reader):
         self.set_time(record.get("timestamp"))
         self.portable_id = record_id != str(position)
         if subagent.startswith(_SIDE_AGENTS) or self._is_warm_up(record):
+            self.leaves_out = True
             return
         if record.get("type") == "queue-operation":
             self._note_queue(record)
             return
+        self._title = string(record.get("customTitle")) or self._title
         if "entrypoint" in record:  # The queue's rows have none.
             self._sender = _author({"entrypoint": record["entrypoint"]})
         turns = list(self._turns(record, record_id))
@@ -89,9 +92,13 @@ class ClaudeCodeReader(Reader):
             # Some versions record no prompt. Then a warm-up is a reply that nothing follows.
             # A real task that ends so soon loses nothing: its reply is the parent's tool result.
             self._held.setdefault(self.session, []).extend(turns)
+            self.leaves_out = True
         elif turns:
             yield from self._held.pop(self.session, [])
             yield from turns
+        if self.at and not subagent:  # A name may come before the first record with a time.
+            self.portable_id = False
+            yield from self.named(self._title)
 
     def _note_queue(self, row: Json) -> None:
         """A prompt that is typed while the agent works may be recorded only in these rows."""
@@ -207,7 +214,9 @@ class ClaudeCodeReader(Reader):
         elif opening.startswith(_SUMMARY_OPENING):
             # Its first line only says that a summary follows.
             yield from self.summary(source_id, text.lstrip().partition("\n")[2].strip() or text)
-        elif not (opening.startswith(_HARNESS_OPENINGS) or only_elements(text, _HARNESS_ELEMENTS)):
+        elif opening.startswith(_HARNESS_OPENINGS) or only_elements(text, _HARNESS_ELEMENTS):
+            self.leaves_out = True
+        else:
             yield from self.prompt(source_id, text, author)
 
 

@@ -86,6 +86,7 @@ class CodexReader(Reader):
         ordinal = integer(record.get("ordinal", position - 1))
         inherited = ordinal is not None and ordinal < self._own_from
         if inherited or (self.parent and self.copied_from):  # A subagent's parent has its own file.
+            self.leaves_out = True
             return
         if kind == "turn_context":
             self.locate(string(payload.get("cwd")), self._remote)
@@ -174,7 +175,13 @@ class CodexReader(Reader):
             yield from self.reply(position, body, speaker)
         elif item.get("role") == "assistant":
             yield from self.reply(position, prose(item.get("content")))
-        elif item.get("role") == "user" and not self._approves:  # That quotes the parent's history.
+        elif item.get("role") == "user":
+            yield from self._told(position, item)
+
+    def _told(self, position: str, item: Json) -> Turns:
+        # Most such items are injected, and an approval thread's quote its parent's history.
+        self.leaves_out = any(block.get("text") for block in blocks(item.get("content")))
+        if not self._approves:
             text = "\n".join(filter(None, map(self._request, _typed_blocks(item))))
             if text and not only_elements(text, _HOOK_PROMPT):
                 self._exchanges.append([])

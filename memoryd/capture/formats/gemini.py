@@ -79,6 +79,7 @@ class GeminiReader(Reader):
         known = {turn.source_id for turn in earlier}
         self.set_time(message.get("timestamp"))
         if self._is_rewritten(message, message_id):
+            self.leaves_out = True
             # Earlier releases stored it again.
             yield from self.withdraw([Sent(message_id, None, self.at)])
             return

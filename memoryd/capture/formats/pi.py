@@ -53,6 +53,8 @@ class PiReader(Reader):
             turns = list(self._message(record_id, message))
         yield from self.withdraw(self._tree.add(record_id, string(record.get("parentId")), turns))
         yield from turns
+        if kind == "session_info":
+            yield from self.named(string(record.get("name")))
 
     def _header(self, header: Json) -> None:
         self.session = string(header.get("id")) or self.session

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
+from zlib import crc32
 
 from memoryd.capture.formats.values import Json, call_text, moment
 from memoryd.capture.projects import identify, repository_under
 from memoryd.reading.calls import edited_paths
-from memoryd.schemas.records import Author
+from memoryd.schemas.records import TITLE_OPENING, TITLE_SPEAKER, Author
 from memoryd.schemas.requests import NewTurn, ProjectRef
 from memoryd.schemas.settings import Limits
 from memoryd.store.project_keys import plain_folder
@@ -48,7 +49,10 @@ class Reader(ABC):
         self.route = "transcript"
         self.copied_from: str | None = None
         self.portable_id = False
+        self.leaves_out = False
+        """The current record is known to be no part of the conversation."""
         self._tools: dict[str, str] = {}
+        self._titles: list[str] = []
         self._in_plain_folder = False
 
     @staticmethod
@@ -109,6 +113,14 @@ class Reader(ABC):
 
     def summary(self, source_id: str, text: str) -> Turns:
         return self._turn(source_id, text, role="assistant", form="summary")
+
+    def named(self, title: str) -> Turns:
+        """The user gave the session this name. An agent may record the same one many times."""
+        if title.strip() and self._titles[-1:] != [title]:
+            self._titles.append(title)
+            source_id = f"title-{len(self._titles)}-{crc32(title.encode(errors='replace')):x}"
+            fields = {"role": "assistant", "author": "harness", "speaker": TITLE_SPEAKER}
+            yield from self._turn(source_id, TITLE_OPENING + title, **fields)
 
     def call(self, source_id: str, call_id: str, tool: str, arguments: object) -> Turns:
         self._tools[call_id] = tool

@@ -40,9 +40,14 @@ WHERE parent IN (:names) AND agent = :agent
 ORDER BY id;
 
 -- name: newest
+-- Codex's approval threads are no work. They have no prompt, and open with a verdict in JSON.
 SELECT * FROM sessions
 WHERE turns > 0 AND started_at <= :until AND (:everywhere = 1 OR project_id IN (:projects))
     AND (:top_level = 0 OR parent IS NULL)
+    AND NOT (agent = 'codex' AND coalesce((
+        SELECT role = 'assistant' AND speaker IS NULL AND substr(text, 1, 1) = '{' FROM turns
+        WHERE session_id = sessions.id AND role <> 'tool' ORDER BY id LIMIT 1
+    ), FALSE))
 ORDER BY last_at DESC, id DESC LIMIT :limit;
 
 -- name: undistilled

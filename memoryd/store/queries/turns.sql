@@ -69,6 +69,10 @@ SELECT s.id, (
 ) AS text
 FROM sessions s WHERE s.id IN (:sessions);
 
+-- name: titles
+SELECT session_id, text FROM turns
+WHERE session_id IN (:sessions) AND speaker = :speaker AND author = 'harness' ORDER BY id;
+
 -- name: remove
 DELETE FROM turns WHERE id IN (:ids);
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from memoryd.schemas.records import Author, Ref, Session, Turn
+from memoryd.schemas.records import TITLE_OPENING, TITLE_SPEAKER, Author, Ref, Session, Turn
 from memoryd.store.sql import as_parameters, take_ids
 from memoryd.store.tables.bans import Bans
 from memoryd.store.tables.deliveries import Arrival
@@ -108,6 +108,11 @@ class Turns(ItemTable):
         """The start of each session's first message."""
         rows = await self._db.run("turns.openings", sessions=sessions)
         return {row["id"]: row["text"] or "" for row in rows}
+
+    async def titles(self, sessions: Sequence[int]) -> dict[int, str]:
+        """The last name that the user gave each session, where they gave one."""
+        rows = await self._db.run("turns.titles", sessions=sessions, speaker=TITLE_SPEAKER)
+        return {row["session_id"]: row["text"].removeprefix(TITLE_OPENING) for row in rows}
 
     async def remove(self, ids: Sequence[int]) -> None:
         await self._passages.remove("turn", ids)
