@@ -38,7 +38,8 @@ def _hook_marks(entries: object) -> Iterator[JsonValue]:
     for entry in entries if isinstance(entries, list) else ():
         for key, value in entry.items() if isinstance(entry, dict) else ():
             if key == "hooks":
-                yield from ({key: [mark]} for mark in _hook_marks(value))
+                for mark in _hook_marks(value):
+                    yield {key: [mark]}
             elif key in ("command", "bash") and isinstance(value, str) and _HOOK.fullmatch(value):
                 yield {key: value}
 

@@ -18,7 +18,7 @@ _PASSED_ON = ("MEMORYD_URL", "MEMORYD_TOKEN", "SSL_CERT_FILE", "HTTPS_PROXY", "N
 
 
 def _edits(env: Env, programs: Programs) -> list[Edit]:
-    entry = launch(programs) | {"env_vars": [*_PASSED_ON]}
+    entry: dict[str, JsonValue] = {**launch(programs), "env_vars": [*_PASSED_ON]}
     return [
         server(locate(CODEX.settings["main"], env), "mcp_servers", entry),
         *hooks(CODEX, locate(CODEX.settings["hooks"], env), programs),
