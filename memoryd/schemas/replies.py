@@ -486,6 +486,16 @@ class TaskFailure(Reply):
     when: datetime
 
 
+class MachineStatus(Reply):
+    """Another machine that shares this memory through a folder."""
+
+    name: str
+    last_heard: datetime
+    """When this machine last found something new from it, by this machine's clock."""
+    problem: str | None = None
+    """Why some of what it wrote is left for later."""
+
+
 class Status(Reply):
     version: str
     store: str
@@ -497,6 +507,8 @@ class Status(Reply):
     workers: dict[records.WorkerName, WorkerStatus]
     nodes: list[NodeStatus] = []
     """The live daemons on a PostgreSQL store."""
+    machines: list[MachineStatus] = []
+    """The other machines that this one syncs with."""
     model: ModelStatus
     llm: ChatStatus | None = None
     """The chat model, if one is set."""
