@@ -21,7 +21,7 @@ _SAID: dict[Standing, str] = {
     "open": "is not merged here",
     "elsewhere": "is gone, and its work is on another branch",
     "abandoned": "was deleted unmerged, so its work is left out",
-    "missing": "is not in this repository, and nor are its edits, so its work is left out",
+    "missing": "is gone, and its edits are not in this checkout, so its work is left out",
     "unknown": "is gone, and git cannot tell whether it was merged",
 }
 

@@ -125,6 +125,11 @@ class Checkout:
         session, handoff, files = recent.session, recent.handoff, self._files(recent)
         moved = _remark(list(moves(self._git, files, handoff.ended_at)))
 
+        def from_the_top(names: str) -> str:
+            """In a list such as "a.py, b.py and 3 more"."""
+            now = {f: top for f in handoff.files for top in from_top(self._git, session, [f])}
+            return "".join(now.get(name, name) for name in re.split("(, | and )", names))
+
         def placed(command: Command) -> Command:
             folders = from_top(self._git, session, [command.folder])
             return command._replace(folder=folders[0]) if folders else command
@@ -132,7 +137,8 @@ class Checkout:
         handoff = replace(
             handoff,
             proofs=tuple(
-                p._replace(text=p.text + moved) if p.kind == "files" else p for p in handoff.proofs
+                p._replace(text=from_the_top(p.text) + moved) if p.kind == "files" else p
+                for p in handoff.proofs
             ),
             quotes=tuple(
                 q._replace(to_do=False) if q.to_do and self._awaits_in_vain(q.text, files) else q

@@ -41,8 +41,8 @@ def name_and_keys(
     keys += [f"{kind}:{mark}" for kind, mark in marks.items() if mark]
     if address:
         name = address.rpartition("/")[2]
-    elif common_dirs and common_dirs[0].name == ".git":
-        name = common_dirs[0].parent.name
+    elif checkouts := [git_dir.parent for git_dir in common_dirs if git_dir.name == ".git"]:
+        name = checkouts[0].name
     else:
         name = place.name
     return (name or "root")[:MAX_LENGTH], tuple(key[:MAX_LENGTH] for key in keys)

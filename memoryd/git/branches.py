@@ -43,7 +43,11 @@ def fates(
     live = remote | local
     yield from {name: "merged" if name in trunks else "exists" for name in live}.items()
 
-    left = _left_behind(git)
+    left = _left_behind(git, "HEAD")
+    if len(in_use) > 1:  # Each worktree has a reflog of its own, and most happens in the first.
+        with suppress(UnansweredError):
+            first = _left_behind(git, "main-worktree/HEAD")
+            left |= {name: tip for name, tip in first.items() if not left.get(name)}
     names = [name for name in dict.fromkeys([*left, *local, *remote]) if name not in trunks]
     names = [name for name in names if wanted is None or name in wanted]
     for name in names[:MOST_JUDGED]:
@@ -61,12 +65,12 @@ def _name(ref: str) -> str:
     return ref.split("/", 2 if ref.startswith("refs/heads/") else 3)[-1]
 
 
-def _left_behind(git: Git) -> dict[str, str]:
-    """The branches that this working tree has left, latest first, each with its tip at the time.
+def _left_behind(git: Git, head: str) -> dict[str, str]:
+    """The branches that a working tree has left, latest first, each with its tip at the time.
 
-    The tip is empty if nothing was committed on the branch here.
+    The tip is empty if nothing was committed on the branch there.
     """
-    entries = git.lines("reflog", "show", f"-{_REFLOG_ENTRIES}", "--format=%H %gs", "HEAD", "--")
+    entries = git.lines("reflog", "show", f"-{_REFLOG_ENTRIES}", "--format=%H %gs", head, "--")
     tips: dict[str, str] = {}
     tip, committed = "", False
     for commit, _, action in (entry.partition(" ") for entry in reversed(entries)):

@@ -155,6 +155,7 @@ async def test_work_in_one_part_of_a_monorepo_says_which(app, repo):
     told = await start(app, repo.path / "apps/api")
     assert "State is in the URL. [in apps/web]" in told
     assert "on main, in apps/web" in told
+    assert "Edited apps/web/menu.ts" in told
 
 
 async def test_a_slow_git_costs_only_the_claims_about_the_repository(app, repo, monkeypatch):

@@ -65,6 +65,12 @@ async def test_one_first_commit_is_only_a_doubt_until_a_person_merges(app, tmp_p
     assert not await doubted(app, kiln)
 
 
+def test_a_worktree_is_named_after_its_repository_when_the_origin_is_a_folder(tmp_path):
+    ferry = Repository.create(tmp_path / "ferry", tmp_path / "origin.git")
+    ferry.git("worktree", "add", tmp_path / "fix")
+    assert identify(tmp_path / "fix").name == "ferry"
+
+
 async def test_a_doubt_that_nobody_acts_on_is_dropped(app, tmp_path):
     kiln = (await remembering(app, tmp_path / "ferry")).clone(tmp_path / "kiln")
     await app.add(*(turn(1, "Hello", project=identify(kiln.path), session=s) for s in "abcde"))

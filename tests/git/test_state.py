@@ -64,11 +64,14 @@ def test_a_rival_that_removed_the_same_lines_is_not_a_merge(repo):
 
 
 def test_a_worktree_has_its_own_branch_and_changes(repo, tmp_path):
+    branch(repo, "dropped")
+    repo.git("branch", "-D", "dropped")
     repo.git("worktree", "add", "-b", "fix", tmp_path / "fix")
     (tmp_path / "fix/app.py").write_text("changed\n")
     here, there = state_of(repo), state_of(tmp_path / "fix")
     assert (here.branch, here.uncommitted, here.branches["fix"]) == ("main", (), "open")
     assert (there.branch, there.uncommitted) == ("fix", ("app.py",))
+    assert there.branches["dropped"] == "abandoned"
 
 
 def test_renames_are_followed_to_where_the_file_is_now(repo):
