@@ -1,6 +1,6 @@
 """Fit the model that chooses quotations, and score it leaving out one project at a time.
 
-    python training/evaluate.py DATA [--labels FILE] [--set-aside] [--write]
+    python training/evaluate.py DATA [--labels FILE] [--set-aside] [--rules] [--write]
 
 DATA has a folder of transcripts for each project under `projects/`. See README.md beside this file.
 """
@@ -15,7 +15,7 @@ from statistics import mean
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from fit import Example, fit, save
+from fit import Example, evaluate, fit, save
 from sessions import Recorded, read_project, statement_key, transcripts
 from sklearn.linear_model import LogisticRegression
 
@@ -164,6 +164,7 @@ def main() -> None:
     parser.add_argument("--labels", type=Path, default=HERE / "notes.jsonl")
     parser.add_argument("--set-aside", action="store_true", help="score those projects too")
     parser.add_argument("--write", action="store_true", help="write the weights that memoryd uses")
+    parser.add_argument("--rules", action="store_true", help="score the learning of rules too")
     arguments = parser.parse_args()
     wanted = [name for name in transcripts(arguments.data) if name not in SET_ASIDE]
     tuning = load(arguments.data, arguments.labels, wanted)
@@ -174,6 +175,8 @@ def main() -> None:
         report(
             "Set aside", {p.name: (score(p, as_classifier(model)), score(p, None)) for p in aside}
         )
+    if (prompts := arguments.data / "prompts.jsonl").exists() and arguments.rules:
+        print("Rules by wording:", {name: round(n, 3) for name, n in evaluate(prompts).items()})
     if arguments.write:
         save(model, HERE.parent / "memoryd/distill/weights/quotes.npz")
 

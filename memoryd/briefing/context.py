@@ -52,7 +52,7 @@ LEAST_REMARK = 0.55
 # The most of the page that each block takes before the sessions have had theirs.
 SHARES = {MEMORIES: 0.25, DECISIONS: 0.27, TRAPS: 0.17, COMMANDS: 0.1, FILES: 0.06}
 REPOSITORY_SHARE = 0.16
-OPEN_WORK_SHARE = 0.22
+OPEN_WORK_SHARE = 0.25
 PROOFS_SHARE = 0.14
 # What notes of finished work take of it, when a later session is still to be quoted.
 DONE_SHARE = 0.25
@@ -113,7 +113,7 @@ async def _fill(page: Page, tables: Tables, scope: Scope, settings: Settings) ->
         return
 
     story = Story(page, others, corrections)
-    story.add_proofs(PROOFS_SHARE)
+    story.add_proofs(PROOFS_SHARE, noted_files=False)
     up_to_date = all(r.is_noted(q.turn) for r in others[:2] for q in r.handoff.quotes[-1:])
     done = await held(await _notes(tables, scope, "done", DONE_READ))
     story.add_notes(done, 1 if up_to_date else PROOFS_SHARE + DONE_SHARE)
@@ -124,6 +124,7 @@ async def _fill(page: Page, tables: Tables, scope: Scope, settings: Settings) ->
     story.add_notes(done, 1)
     for tag in SHARES:
         page.add(tag, blocks[tag])
+    story.add_proofs(1, noted_files=True)
 
 
 async def _add_rules(

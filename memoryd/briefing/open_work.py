@@ -70,8 +70,8 @@ def note_line(note: Memory) -> Line:
 
 
 def faded_line(count: int) -> Line:
-    pieces = "1 older piece of open work is" if count == 1 else f"{count} older pieces are"
-    return Line(f"{pieces} not closed: `memoryd notes` lists all.")
+    pieces = "1 more piece" if count == 1 else f"{count} more pieces"
+    return Line(f"Not shown: {pieces} of open work. `memoryd notes` lists all.")
 
 
 def to_dos(recent: Sequence[Recent]) -> list[Quote]:

@@ -45,9 +45,9 @@ class Story:
         self._page, self._recent, self._corrections = page, recent, corrections
         self._ages = {each.session.id: age for age, each in enumerate(recent)}
 
-    def add_proofs(self, share: float) -> None:
-        """What the last sessions committed and edited."""
-        self._page.add(SESSIONS, self._proofs(), share)
+    def add_proofs(self, share: float, *, noted_files: bool) -> None:
+        """What the last sessions committed and edited. Notes say more than a list of files does."""
+        self._page.add(SESSIONS, self._proofs(noted_files), share)
 
     def add_notes(self, done: Sequence[Memory], share: float) -> None:
         entries = (
@@ -74,7 +74,7 @@ class Story:
             (self._entry(ages[q.first.turn], quotation_line(q), q.first.turn) for q in best),
         )
 
-    def _proofs(self) -> Iterator[Entry]:
+    def _proofs(self, noted_files: bool) -> Iterator[Entry]:
         changed = [(age, r.handoff) for age, r in enumerate(self._recent) if r.handoff.proofs]
         changed = [(age, h) for age, h in changed if h.proved("commit", "files")]
         for number, ((age, handoff), most) in enumerate(zip(changed, COMMITS, strict=False)):
@@ -82,7 +82,8 @@ class Story:
                 joined = commits[-1]._replace(text="; ".join(commit.text for commit in commits))
                 yield self._entry(age, proof_line(joined, "Committed "), _LAST)
             for files in handoff.proved("files") if number < SESSIONS_WITH_FILES else ():
-                yield self._entry(age, proof_line(files, "Edited "), _LAST)
+                if noted_files or not self._recent[age].is_noted(files.turns[-1]):
+                    yield self._entry(age, proof_line(files, "Edited "), _LAST)
 
     def _entry(self, age: int, told: Line, place: float) -> Entry:
         _, handoff, name, part = self._recent[age]

@@ -15,7 +15,7 @@ from memoryd.schemas.records import Command, Proof
 
 MOST_COMMITS = 8
 MOST_FILES = 40
-CENTRAL_FILES = 6
+CENTRAL_FILES = 5
 _ERROR_CHARS = 180
 _CURE_CHARS = 200
 _MOST_CURING_STEPS = 2

@@ -34,6 +34,8 @@ BORNE_OUT = 0.4
 TYPED = 0.55
 # A text that has this much of a note may be where the note was copied from.
 COPIED = 0.8
+# With this much of it in the session's own words, it does not rest on such a text alone.
+OWN_ENOUGH = 0.65
 # How much of a note later work must speak of, for a writer to end that note.
 TOUCHED = 0.15
 # How clearly the person's words must take a rule back.
@@ -138,11 +140,14 @@ class Checker:
             reason = "the session's own words and work do not bear it out"
             raise RefusedError(reason, wants_record=True)
         outside = [source for source in sources if source.voice not in voices]
-        self._refuse_copy(terms, covered(terms, basis), outside)
+        if (own_share := covered(terms, basis)) < OWN_ENOUGH:
+            self._refuse_copy(terms, own_share, outside)
         # A later agent acts on these two, so it is not enough that the agent repeats what it read.
         if kind in ("open", "decision") and all(s.voice is not Voice.PERSON for s in basis):
             first = min(source.turn.id for source in basis)
-            self._refuse_copy(terms, 0, [source for source in outside if source.turn.id < first])
+            self._refuse_copy(
+                terms, 0, [s for s in outside if s.turn.role == "tool" and s.turn.id < first]
+            )
         return basis
 
     def _refuse_copy(self, terms: frozenset[str], own: float, outside: Sequence[Source]) -> None:

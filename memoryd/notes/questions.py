@@ -34,16 +34,18 @@ stand at its end. Write one change to a line, the most needed first, and nothing
 `keep mN` if it is open work that this session also left open.
 KIND is one of:
 done: what was built, fixed or found out, and how it works now. Give at least one.
-open: work that is unfinished, put off, untested or waiting on someone. Not a mere offer.
+open: work that is unfinished, put off or waiting on someone. Not a mere offer, nor that finished \
+work has not been tried by hand.
 decision: a choice that later work must respect, with its reason and what was rejected.
 trap: something that will go wrong again, with its cause and cure. Not a bug that is gone.
 command: how to test, check, build, run or release, in backticks, exactly as it ran.
 file: a central file that later work will need, and what it is for.
 {_RULE_LINE}
-Each note is one statement of at most 40 words that makes sense alone, in the session's language \
-and words. Copy names, paths, numbers and commands letter for letter. Write few: 3 to 6 for a \
-small session, up to 16 for a large one. Leave out trivia, counts of tests, commit hashes, what \
-the session later took back, and what a note already says. If nothing matters, answer {NOTHING}. \
+Each note is one statement of at most 30 words that makes sense alone, in the session's language \
+and words. Copy names, numbers and commands letter for letter, and give a file's folder only in \
+a `file` note. Write few: 3 to 6 for a small session, up to 16 for a large one. Leave out \
+trivia, counts of tests, whether work is committed, what the session later took back, and what a \
+note already says. If nothing matters, answer {NOTHING}. \
 {_DATA}"""
 
 _LATE = """ The notes were written after this session. Do not change them, add no open work, and \

@@ -171,7 +171,7 @@ async def test_open_work_fades_but_stays_open_and_a_writer_renews_it(memoryd):
     memoryd.clock.now += 10 * DAY
     await say(memoryd, "s2", *edit("README.md"), agent("The README has a new title."))
     focus = block(await memoryd.context(), "derived-focus")
-    assert focus.strip() == "1 older piece of open work is not closed: `memoryd notes` lists all."
+    assert focus.strip() == "Not shown: 1 more piece of open work. `memoryd notes` lists all."
     work = (await listed(memoryd))[OPEN["text"]]
     assert work.standing == "faded"
     await note(memoryd, still_open=[work.id])

@@ -45,6 +45,9 @@ DELETE FROM held_proposals WHERE id IN (:ids) RETURNING id;
 -- name: drop_held
 DELETE FROM held_proposals WHERE session_id IN (:sessions);
 
+-- name: drop_all_held
+DELETE FROM held_proposals;
+
 -- name: drop_paths
 UPDATE memories SET paths = ''
 WHERE paths <> '' AND id IN (SELECT memory_id FROM memory_sources WHERE turn_id IN (:turns));
