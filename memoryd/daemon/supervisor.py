@@ -30,7 +30,7 @@ from memoryd.workers.worker import Resources, Worker
 Timers = Mapping[str, tuple[Job, float]]
 
 CLOCK_CHECK_SECONDS = 5.0
-SLOWEST_POLL_SECONDS = 60.0
+SLOWEST_POLL_SECONDS = 120.0
 
 SAMPLE_SECONDS = 30
 MOST_SAMPLES = 720
@@ -248,7 +248,7 @@ class Supervisor:
 
     async def _poll(self, name: WorkerName) -> None:
         """Wake the worker, but ever less often while nothing is written, to spare a battery."""
-        pause = min(self._resources.store.quiet_seconds / 2, SLOWEST_POLL_SECONDS)
+        pause = min(self._resources.store.quiet_seconds * 2 / 3, SLOWEST_POLL_SECONDS)
         if (now := time.monotonic()) - self._polled_at[name] >= pause:
             self._polled_at[name] = now
             self.wake(name)

@@ -99,7 +99,7 @@ class BusSettings(Section):
 class WorkerSettings(Section):
     poll_seconds: float = Field(default=5, gt=0)
     """How often each worker looks at its backlog without being woken. While nothing is written,
-    that slows to once a minute."""
+    that slows to once in two minutes."""
     max_attempts: int = Field(default=3, ge=1)
     """Failures after which an item is set aside."""
     backoff_seconds: float = Field(default=0.5, gt=0)
