@@ -10,13 +10,10 @@ PASSAGE_CHARS = 480
 # From the best place to end a passage to the worst.
 _BREAKS = ("\n\n", "\n", ". ", "。", "; ", ", ", " ")
 
-# Tool traffic is most of a transcript. All of it is indexed by keyword, but only prose, the start
-# of a command and the first errors of an output carry enough meaning to be embedded.
+# Everything is indexed by keyword, but a vector costs a hundred times as much. Calls, outputs and
+# the work log's quotations were found as well without one, so only prose and failures get it.
 _PROSE_VECTORS = 40
 _ERROR_VECTORS = 2
-# A call's first words name its command or file. The code after them took a third of an import's
-# time to embed, and recall finds it as well by keyword.
-_CALL_CHARS = 100
 
 
 def turn_category(role: Role, form: Form, failed: bool) -> Category:
@@ -43,19 +40,16 @@ def cut_passages(text: str, category: Category) -> list[Cut]:
 
 def _carries_meaning(passage: str, category: Category, position: int, embedded: int) -> bool:
     match category:
-        case Category.CALL:
-            return position == 0
-        case Category.FAILURE | Category.RESULT:
-            if category is Category.FAILURE and position == 0:
-                return True
-            return embedded < _ERROR_VECTORS and bool(error_lines(passage))
+        case Category.CALL | Category.RESULT | Category.SEGMENT:
+            return False
+        case Category.FAILURE:
+            return position == 0 or (embedded < _ERROR_VECTORS and bool(error_lines(passage)))
     return category.kind != "turn" or embedded < _PROSE_VECTORS
 
 
 def meaning_of(passage: Passage) -> str:
     """Return the text that stands for a passage when it is embedded."""
-    text = passage.text[:_CALL_CHARS] if passage.category is Category.CALL else passage.text
-    return f"{passage.speaker}: {text}" if passage.speaker else text
+    return f"{passage.speaker}: {passage.text}" if passage.speaker else passage.text
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:

@@ -31,7 +31,6 @@ class EncodingWorker(Worker):
         events.TurnsStored,
         events.HandoffWritten,
         events.MemoryStored,
-        events.SegmentDistilled,
         events.SegmentsFolded,
         events.ItemsForgotten,
         events.ModelLoaded,

@@ -13,6 +13,27 @@ async def test_what_is_acknowledged_is_found_by_keyword_with_encoding_paused(tmp
         assert "means a retry" not in await app.context()
 
 
+async def test_prose_and_failures_are_embedded_and_the_rest_is_found_by_keyword(tmp_path):
+    async with serve(tmp_path) as app:
+        await app.call("pause", worker="encoding")
+        await app.add(
+            turn("prompt", "Why is the build red?"),
+            turn("call", "make quux", "tool", form="call", tool="Bash", call_id="1"),
+            turn("failure", "make: no rule for that", "tool", call_id="1", failed=True),
+            turn("output", "all: frobnicate", "tool", call_id="2"),
+            turn("reply", "We decided to drop the target, because nothing uses it.", "assistant"),
+        )
+        assert (await app.wait()).counts.distillations == 1
+        passages = app.runtime.store.read.passages
+        waiting = await passages.get(await passages.unembedded(app.runtime.embedder.tag, 20))
+        of_sessions = {p.source_id for p in waiting if p.ref.kind != "memory"}
+        assert of_sessions == {"prompt", "failure", "reply"}
+        await app.call("resume", worker="encoding")
+        await app.wait()
+        for word, source in ("quux", "call"), ("frobnicate", "output"):
+            assert source in [hit.source_id for hit in await app.recall(word)]
+
+
 def install_model(folder):
     repository = EXPORTS[EmbeddingSettings().model]
     for name in ("tokenizer.json", ONNX_WEIGHTS[0]):
