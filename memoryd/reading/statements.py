@@ -7,13 +7,14 @@ from typing import Literal
 
 from markdown_it import MarkdownIt
 
-from memoryd.reading.sentences import sentences, without_folders
+from memoryd.reading.sentences import sentences, without_folders, word_count
 
 COLONS = (":", "：")
 _READ_CHARS = 40_000
 _SHORT_CODE = 140
 # A longer item is cut into sentences.
 _WHOLE_ITEM = 240
+_TITLE_WORDS = 8
 
 # Only the block structure is parsed, so that the words stay exactly as they were written.
 _MARKDOWN = MarkdownIt("zero", {"maxNesting": 20}).enable(["fence", "heading", "hr", "list"])
@@ -53,6 +54,9 @@ def read_statements(message: str) -> list[Statement]:
         if role == "code" and last and last.role != "heading" and last.leads_in:
             statements[-1] = replace(last, text=f"{last.text} {text}")
             continue
+        if last and depth > last.depth == 0 and _is_bare_title(last):
+            statements[-1] = replace(last, role="heading", under=None)
+            heading, leads = len(statements) - 1, {}
         if role == "heading" and not depth:
             heading, leads = len(statements), {}
             statements.append(Statement(text, role, depth, block))
@@ -69,6 +73,12 @@ def read_statements(message: str) -> list[Statement]:
         elif role == "item":
             leads[depth + 1] = place
     return statements
+
+
+def _is_bare_title(statement: Statement) -> bool:
+    """Whether a line before a list is a heading that has no mark, as some agents write them."""
+    short = statement.role == "text" and word_count(statement.text) <= _TITLE_WORDS
+    return short and not statement.text.endswith((*COLONS, ".", "。", "!", "！", "?", "？"))
 
 
 def _blocks(message: str) -> Iterator[tuple[Role, int, str]]:
