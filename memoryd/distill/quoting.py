@@ -91,7 +91,9 @@ def _needs(statements: Sequence[Statement], place: int) -> tuple[int, ...]:
     if place and _leans(statement) and not statements[place - 1].leads_in:
         needed.add(place - 1)
     # A heading is no lead-in to a list that other paragraphs part from it.
-    if (under := statement.under) is not None and all(s.depth for s in statements[under + 1 : place + 1]):
+    if (under := statement.under) is not None and all(
+        s.depth for s in statements[under + 1 : place + 1]
+    ):
         needed.add(under)
     if statement.leads_in and place + 1 < len(statements):
         needed.add(place + 1)

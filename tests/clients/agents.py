@@ -52,8 +52,8 @@ class Agent:
         """The reply by which a model creates a file."""
         raise NotImplementedError
 
-    def recall(self, query):
-        """The reply by which a model calls memoryd's MCP tool."""
+    def use(self, tool, **arguments):
+        """The reply by which a model calls one of memoryd's MCP tools."""
         raise NotImplementedError
 
     def delegate(self, task):
@@ -130,7 +130,7 @@ class ClaudeCode(Agent):
             "MCP_CONNECTION_NONBLOCKING": "0",
             "MCP_CONNECT_TIMEOUT_MS": "60000",
         }
-        permissions = {"defaultMode": "default", "allow": ["Bash", "Write", "mcp__memoryd"]}
+        permissions = {"defaultMode": "default", "allow": ["Bash", "Write"]}
         self._write(".claude/settings.json", json.dumps({"permissions": permissions}))
 
     def choose_costly_settings(self, orders):
@@ -156,8 +156,8 @@ class ClaudeCode(Agent):
     def write(self, path, text):
         return Call("Write", {"file_path": str(self.project / path), "content": text})
 
-    def recall(self, query):
-        return Call("mcp__memoryd__recall", {"query": query})
+    def use(self, tool, **arguments):
+        return Call(f"mcp__memoryd__{tool}", arguments)
 
     def delegate(self, task):
         return [Call("Agent", {"description": "Count", "prompt": task, "run_in_background": False})]
@@ -227,8 +227,8 @@ class Codex(Agent):
         patch = f"*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch"
         return self._script("apply_patch", patch)
 
-    def recall(self, query):
-        return self._script("mcp__memoryd__recall", {"query": query})
+    def use(self, tool, **arguments):
+        return self._script(f"mcp__memoryd__{tool}", arguments)
 
     def delegate(self, task):
         return [
@@ -269,8 +269,8 @@ class OpenCode(Agent):
         patch = f"*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch"
         return Call("apply_patch", {"patchText": patch})
 
-    def recall(self, query):
-        return Call("memoryd_recall", {"query": query})
+    def use(self, tool, **arguments):
+        return Call(f"memoryd_{tool}", arguments)
 
     def delegate(self, task):
         return [Call("task", {"description": "Count", "prompt": task, "subagent_type": "general"})]
@@ -293,10 +293,8 @@ class OpenCode2(OpenCode):
     def write(self, path, text):
         return Call("write", {"path": path, "content": text})
 
-    def recall(self, query):
-        return Call(
-            "execute", {"code": f"return tools.memoryd.recall({json.dumps({'query': query})})"}
-        )
+    def use(self, tool, **arguments):
+        return Call("execute", {"code": f"return tools.memoryd.{tool}({json.dumps(arguments)})"})
 
     def delegate(self, task):
         return [Call("subagent", {"description": "Count", "prompt": task, "agent": "general"})]
@@ -324,8 +322,8 @@ class Pi(Agent):
     def write(self, path, text):
         return Call("write", {"path": path, "content": text})
 
-    def recall(self, query):
-        return Call("mcp__memoryd__recall", {"query": query})
+    def use(self, tool, **arguments):
+        return Call(f"mcp__memoryd__{tool}", arguments)
 
 
 class Gemini(Agent):
@@ -353,8 +351,8 @@ class Gemini(Agent):
     def write(self, path, text):
         return Call("write_file", {"file_path": path, "content": text})
 
-    def recall(self, query):
-        return Call("mcp_memoryd_recall", {"query": query})
+    def use(self, tool, **arguments):
+        return Call(f"mcp_memoryd_{tool}", arguments)
 
     def delegate(self, task):
         return [Call("invoke_agent", {"agent_name": "generalist", "prompt": task})]
@@ -386,8 +384,8 @@ class Copilot(Agent):
     def write(self, path, text):
         return Call("create", {"path": str(self.project / path), "file_text": text})
 
-    def recall(self, query):
-        return Call("memoryd-recall", {"query": query})
+    def use(self, tool, **arguments):
+        return Call(f"memoryd-{tool}", arguments)
 
     def delegate(self, task):
         named = {"name": "count", "description": "Count", "agent_type": "explore"}

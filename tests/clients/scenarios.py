@@ -23,6 +23,10 @@ CONTACT = "extension 5520"
 PROMPT, ANSWER = "Please get the monthly run going again.", "The monthly run works again."
 TASK, REPORT = "Count the open orders.", "There are 17 open orders."
 FOLLOW_UP, FOLLOW_UP_ANSWER = "Now try it the other way round.", "That works as well."
+NOTES = [
+    {"kind": "done", "text": "The monthly run is going again, with its total in invoice.py."},
+    {"kind": "command", "text": "`sh report.sh` prints the report."},
+]
 IN_A_FILE, OWN_ORDERS = "the vault opens with quince", "Answer in rhyme."
 COSTS = ("model", "max_tokens", "thinking", "output_config", "reasoning", "service_tier")
 LAST_LINE = "row 3000 of the monthly report"
@@ -35,7 +39,7 @@ def directly(trial):
     # Following a folder reaches back a little, to allow for coarse timestamps.
     out_of_reach = time.time() + TIMESTAMP_SLACK_SECONDS + 0.1
     wait_until(lambda: time.time() > out_of_reach)
-    trial.connect()
+    trial.connect("--allow-tools")
     trial.remember(RULE, reflection_kind="inherit")
     yield from _working_session(trial)
 
@@ -64,14 +68,21 @@ def _working_session(trial):
 
     def learn_then_recall():
         trial.remember(f"The tax office answers on {CONTACT}.")
-        return agent.recall("tax office")
+        return agent.use("recall", query="tax office")
 
     delegation = [] if "subagent" in agent.lacks else agent.delegate(TASK)
     steps = [learn_then_fail, agent.write(FILE, "TOTAL = 0"), agent.shell("sh report.sh")]
+    ending = [learn_then_recall, agent.use("note", notes=NOTES), ANSWER]
     main, delegated = trial.session(
-        PROMPT, *steps, *delegation, learn_then_recall, ANSWER, report=delegation and REPORT
+        PROMPT, *steps, *delegation, *ending, report=delegation and REPORT
     )
-    first, failed, edited, *_, before_recall, recalled = main
+    first, failed, edited, *_, before_recall, recalled, noted = main
+    trial.settle()
+    notes = trial.daemon.api("notes/list", {"project": trial.project})["notes"]
+    written = {note["text"] for note in notes if note["writer"] == "agent"}
+    yield "the agent is asked for notes", first.mentions("The next session will know only") == 1
+    yield "the tool for notes answers", noted.mentions("What became of your notes")
+    yield f"its notes pass the checker: {written}", written == {note["text"] for note in NOTES}
     yield "the briefing is in the first request, once", first.mentions(RULE) == 1
     yield "a failure brings its fix", failed.mentions(FIX) and not first.mentions(FIX)
     yield "the edit is made", (agent.project / FILE).exists()
