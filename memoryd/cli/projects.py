@@ -1,7 +1,6 @@
 """Commands for how things are filed: projects and sessions."""
 
 import sys
-from itertools import combinations
 from typing import Annotated
 
 import typer
@@ -31,7 +30,7 @@ def _projects(context: typer.Context, as_json: Json = False) -> None:
 def list_projects(as_json: Json = False) -> None:
     """List the projects."""
     from memoryd.capture.projects import likely_merges, merge_command
-    from memoryd.store.project_keys import doubt
+    from memoryd.store.project_keys import doubts_among
 
     found = call(operations.PROJECTS, as_json).projects
     output.table(
@@ -42,10 +41,9 @@ def list_projects(as_json: Json = False) -> None:
     for name, into in likely_merges(keys).items():
         merge = merge_command(name, into)
         output.note(f"{name} may have been a worktree of {into}. If so, run `{merge}`.")
-    for (into, others), (name, its) in combinations(keys.items(), 2):
-        if reason := doubt(its, others):
-            merge = merge_command(name, into)
-            output.note(f"{name} may be {into}, which {reason}. If so, run `{merge}`.")
+    for name, into, reason in doubts_among(keys):
+        merge = merge_command(name, into)
+        output.note(f"{name} may be {into}, which {reason}. If so, run `{merge}`.")
 
 
 @projects.command()

@@ -9,7 +9,7 @@
 | `name:` | A name that the project once had |
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 Keys = Collection[str]
@@ -56,6 +56,18 @@ def doubt(keys: Keys, others: Keys) -> str | None:
     if _remote_paths(keys) & _remote_paths(others):
         return "has the same path on another host"
     return None
+
+
+def doubts_among(projects: Mapping[str, Keys]) -> Iterator[tuple[str, str, str]]:
+    """Each project that may be an earlier one, that one, and why."""
+    seen: dict[str, str] = {}
+    for name, keys in projects.items():
+        signs = sorted(of_kind(keys, "history", "git", "path") | _remote_paths(keys))
+        for other in dict.fromkeys(seen[sign] for sign in signs if sign in seen):
+            if reason := doubt(keys, projects[other]):
+                yield name, other, reason
+        for sign in signs:
+            seen.setdefault(sign, name)
 
 
 def names(keys: Keys) -> set[str]:

@@ -71,6 +71,16 @@ def test_a_worktree_is_named_after_its_repository_when_the_origin_is_a_folder(tm
     assert identify(tmp_path / "fix").name == "ferry"
 
 
+def test_the_command_that_is_proposed_joins_the_two(cli, tmp_path):
+    kiln = Repository.create(tmp_path / "ferry").clone(tmp_path / "kiln")
+    for folder in tmp_path / "ferry", kiln.path:
+        cli("remember", f"This is {folder.name}.", cwd=folder)
+    assert "kiln may be ferry, which has the same first commit" in cli("projects").stderr
+    cli("projects", "merge", ".", "ferry", cwd=kiln.path)
+    assert "This is ferry." in cli("context", cwd=kiln.path).stdout
+    assert not cli("projects").stderr
+
+
 async def test_a_doubt_that_nobody_acts_on_is_dropped(app, tmp_path):
     kiln = (await remembering(app, tmp_path / "ferry")).clone(tmp_path / "kiln")
     await app.add(*(turn(1, "Hello", project=identify(kiln.path), session=s) for s in "abcde"))
