@@ -1,7 +1,10 @@
 """Choosing which statements of a project's sessions to quote, in the room that is left."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from heapq import heapify, heappop, heappush
+from itertools import accumulate
+from operator import mul
 
 from memoryd.distill.handoff import with_needs
 from memoryd.schemas.records import Handoff, Quote
@@ -15,8 +18,9 @@ LEAST_WORTH = 0.03
 LENGTH_COUNTS = 0.7
 # One that shares this much with a statement that was already given says the same.
 REPEATS = 0.65
-# A statement alone is harder to follow than one beside others of its turn, and so worth less.
-ALONE = 0.6
+# The first statement of a turn must carry a line by itself, so being short is no merit in it.
+# It is worth this much of its score.
+ALONE = 0.45
 _USUAL_CHARS = 150
 _LINE_CHARS = len('- Agent: "" (t12345)\n')
 _HEADING_CHARS = 60
@@ -47,37 +51,45 @@ def choose_quotes(
     handoffs: Sequence[Handoff], room: int, said: Said, wanted: Callable[[Quote], bool] = bool
 ) -> list[Quote]:
     """Of sessions given newest first, the quotes that are worth most and fit so many characters."""
-    queue: list[tuple[float, int, float, Quote, int]] = []
-    weight = 1.0
+    weights = list(accumulate((OLDER_COUNTS_FOR ** _size(h) for h in handoffs), mul, initial=1.0))
+    by_turn: dict[int, list[Quote]] = defaultdict(list)
+    queue: list[tuple[float, Quote, int]] = []
     for number, handoff in enumerate(handoffs):
         for quote in filter(wanted, handoff.quotes):
-            worth = weight * quote.score * (_USUAL_CHARS / (len(quote.text) + 40)) ** LENGTH_COUNTS
-            queue.append((-worth, len(queue), worth, quote, number))
-        weight *= OLDER_COUNTS_FOR ** _size(handoff)
+            by_turn[quote.turn].append(quote)
+            queue.append((-weights[number] * quote.score * ALONE, quote, number))
     heapify(queue)
     chosen: dict[Quote, None] = {}
     turns, sessions = set[int](), set[int]()
     while queue and -queue[0][0] >= LEAST_WORTH and room > _LINE_CHARS:
-        _, order, full, quote, number = heappop(queue)
+        _, quote, number = heappop(queue)
         if quote in chosen or len(quote.text) > room:
             continue
         if (repeated := said.repeats(quote.text)) >= REPEATS and not _turns_it(quote, chosen):
             continue
-        worth = full * (1 - repeated**2) * (1 if quote.turn in turns else ALONE)
-        if queue and worth < -queue[0][0]:
-            heappush(queue, (-worth, order, full, quote, number))
+        opens = quote.turn not in turns
+        worth = weights[number] * quote.score * (ALONE if opens else _brevity(quote))
+        if queue and (worth := worth * (1 - repeated**2)) < -queue[0][0]:
+            heappush(queue, (-worth, quote, number))
             continue
-        new = [each for each in with_needs(quote, handoffs[number].quotes) if each not in chosen]
+        new = [each for each in with_needs(quote, by_turn[quote.turn]) if each not in chosen]
         cost = sum(len(each.text) + 3 for each in new)
-        cost += 0 if quote.turn in turns else _LINE_CHARS + len(quote.question)
+        cost += _LINE_CHARS + len(quote.question) if opens else 0
         cost += 0 if number in sessions else _HEADING_CHARS
-        if cost <= room:
-            room -= cost
-            chosen |= dict.fromkeys(new)
-            turns.add(quote.turn)
-            sessions.add(number)
-            said.add(quote.text)
+        if cost > room:
+            continue
+        room -= cost
+        chosen |= dict.fromkeys(new)
+        turns.add(quote.turn)
+        sessions.add(number)
+        said.add(quote.text)
+        for each in by_turn[quote.turn] if opens else ():  # They no longer have to stand alone.
+            heappush(queue, (-weights[number] * each.score * _brevity(each), each, number))
     return list(chosen)
+
+
+def _brevity(quote: Quote) -> float:
+    return float((_USUAL_CHARS / (len(quote.text) + 40)) ** LENGTH_COUNTS)
 
 
 def _turns_it(quote: Quote, chosen: Iterable[Quote]) -> bool:

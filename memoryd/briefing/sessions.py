@@ -11,9 +11,9 @@ from memoryd.schemas.records import Memory, Proof, Quote, Ref, Speaker
 from memoryd.text.quoting import one_line
 from memoryd.text.times import day
 
-# How many commits are given of the last session that changed anything, the one before, and so on.
-COMMITS = (3, 1, 1)
-SESSIONS_WITH_FILES = 2
+# How many commits are given of the last session that changed anything, and of the one before.
+COMMITS = (3, 1)
+SESSIONS_WITH_FILES = 1
 _LAST = float("inf")
 _SPEAKERS: dict[Speaker, str] = {
     "user": "User",

@@ -58,7 +58,11 @@ def write_handoff(session: Session, reading: Reading, model: Classifier | None =
 
 def _title(quotes: Sequence[Quote]) -> str:
     """The request that matters most, or for want of one what the agent said."""
-    whole = [q for q in quotes if word_count(q.text) >= _TITLE_WORDS and not q.needs] or quotes
+    whole = [
+        q
+        for q in quotes
+        if word_count(q.text) >= _TITLE_WORDS and (q.speaker == "user" or not q.needs)
+    ] or quotes
     asked = [quote for quote in whole if quote.speaker == "user" and not quote.question]
     # A prompt's first sentence says what the others are about.
     best = max(asked or whole, key=lambda quote: quote.score / (1 + quote.place), default=None)

@@ -20,9 +20,12 @@ from memoryd.text.identifiers import find_identifiers
 from memoryd.text.terms import query_terms
 
 LONGEST_QUOTE = 500
+# The labels say what is needed, not what makes sense alone, as a remark in mid-work seldom does.
+IN_PASSING = 0.6
 # A briefing never has room for more of one session.
 _KEPT_CHARS = 9000
 _MOST_STATEMENTS = 80
+_WHOLE_PROMPT = 320
 _FEWEST_TERMS = 2
 _COUNTS = (1, 2, 3, 5, 9, 17, 33)
 _SHARES = (0.01, 0.2, 0.4, 0.6, 0.8)
@@ -44,6 +47,8 @@ class Candidate:
     place: int
     speaker: Speaker
     cues: list[str]
+    in_passing: bool
+    """The agent said it in the middle of work that it later reported on."""
 
     @property
     def statement(self) -> Statement:
@@ -53,7 +58,10 @@ class Candidate:
 def quotes_of(reading: Reading, model: Classifier | None = None) -> tuple[Quote, ...]:
     """The session's best statements and those that they need, in order."""
     judge = (model or classifier("quotes")).judge
-    scored = [(judge(c.statement.text, c.cues)["needed"], c) for c in candidates(reading)]
+    scored = [
+        (judge(c.statement.text, c.cues)["needed"] * (IN_PASSING if c.in_passing else 1), c)
+        for c in candidates(reading)
+    ]
     kept: dict[tuple[int, int], Quote] = {}
     room = _KEPT_CHARS
     for score, candidate in sorted(scored, key=lambda pair: -pair[0]):
@@ -70,6 +78,8 @@ def _quote(candidate: Candidate, place: int, score: float) -> Quote:
     turn, statements = candidate.message.turn, candidate.message.statements
     statement = statements[place]
     question = shorten(question_and_words(turn)[0], 200) if turn.role == "user" else ""
+    # A person's sentences lean on each other more than a report's do, so a short prompt is whole.
+    whole = 0 < len(candidate.message.typed) <= _WHOLE_PROMPT
     return Quote(
         speaker=candidate.speaker,
         text=shorten(statement.text, LONGEST_QUOTE),
@@ -77,7 +87,7 @@ def _quote(candidate: Candidate, place: int, score: float) -> Quote:
         at=turn.at,
         score=score,
         place=place,
-        needs=_needs(statements, place),
+        needs=tuple(range(len(statements))) if whole else _needs(statements, place),
         form="lead" if statement.leads_in else "text" if statement.role == "text" else "item",
         goes_on=any(after.depth > 0 for after in statements[place + 1 : place + 2]),
         to_do=bool(_TO_DO.search(statement.text)),
@@ -119,7 +129,9 @@ def candidates(reading: Reading) -> Iterator[Candidate]:
                 if len(terms) >= _FEWEST_TERMS and statement.role != "code":
                     own = [*_own_cues(message, place), *session.term_cues(terms, message, number)]
                     cues = [*own, *(f"{kind} {cue}" for cue in ("", *own, *setting))]
-                    yield Candidate(message, place, speaker, cues)
+                    yield Candidate(
+                        message, place, speaker, cues, kind == "agent" and bool(exchange.closing)
+                    )
 
 
 def _speaker(message: Message) -> Speaker:
