@@ -105,7 +105,7 @@ def _print(note: NoteView) -> None:
     evidence = " ".join(note.evidence[:EVIDENCE_SHOWN]) + (f" and {more} more" if more > 0 else "")
     facts = [
         standing,
-        "by memoryd" if note.writer == "memoryd" else f"by the {note.writer}",
+        _written_by(note),
         output.when(note.at),
         f"on {note.branch}" if note.branch else "",
         "pinned" if note.pinned else "",
@@ -113,3 +113,9 @@ def _print(note: NoteView) -> None:
         f"from {evidence}" if evidence else "",
     ]
     output.say(f"  {' ' * len(note.id)}  {', '.join(filter(None, facts))}", "dim")
+
+
+def _written_by(note: NoteView) -> str:
+    if note.writer != "memoryd":
+        return f"by the {note.writer}"
+    return "in your words" if note.kind == "rule" else "by memoryd"

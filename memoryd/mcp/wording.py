@@ -43,9 +43,8 @@ def proposed(reply: Proposed, subjects: list[str]) -> str:
     lines = []
     for outcome, subject in zip(reply.outcomes, subjects, strict=True):
         about = outcome.id or f'"{one_line(subject, 60)}"'
-        lines.append(
-            f"{outcome.result} {about}" + (f": {outcome.reason}" if outcome.reason else "")
-        )
+        result = "replaced it with" if outcome.result == "replaced" else outcome.result
+        lines.append(f"{result} {about}" + (f": {outcome.reason}" if outcome.reason else ""))
     return wrap(defuse("\n".join(lines)), "What became of your notes.")
 
 
