@@ -288,7 +288,7 @@ class Tools:
     async def forget(self, id: MemoryId) -> str:
         """Hide one memory from recall and context. Nothing is deleted: the user can undo it."""
         await self._refuse_rule(id)
-        memory = await self._ask(operations.HIDE, id=id)
+        memory = await self._ask(operations.HIDE, id=id, by="agent")
         return f"Hid {memory.id}. `memoryd hide {memory.id} --undo` brings it back."
 
     @_tool(read_only=False)
@@ -297,7 +297,7 @@ class Tools:
         # Even `helpful` could bring back a rule that the user had marked wrong.
         if id.strip().lower().startswith("m"):
             await self._refuse_rule(id, ending=verdict == "wrong")
-        reply = await self._ask(operations.FEEDBACK, id=id, verdict=verdict)
+        reply = await self._ask(operations.FEEDBACK, id=id, verdict=verdict, by="agent")
         return f"Marked {reply.item.id} as {verdict}."
 
     @_tool(read_only=False)

@@ -63,6 +63,8 @@ NOTES = _query("notes", "/api/notes/list", requests.ListNotes, replies.Notes)
 PROPOSE = _change("propose", "/api/notes/propose", requests.Propose, replies.Proposed)
 CHANGE_NOTE = _change("change_note", "/api/notes/change", requests.ChangeNote, replies.NoteView)
 UNDO_NOTE = _change("undo_note", "/api/notes/undo", requests.UndoNote, replies.NoteView)
+CHANGES = _query("changes", "/api/changes", requests.ListChanges, replies.Changes)
+UNDO_CHANGE = _change("undo_change", "/api/changes/undo", requests.UndoChange, replies.ChangeEntry)
 ESTIMATE = Operation(
     "estimate", "/api/notes/estimate", requests.Nothing, replies.ChatEstimate, writes=False
 )

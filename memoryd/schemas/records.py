@@ -34,6 +34,25 @@ NoteKind = Literal["rule", "open", "done", "decision", "trap", "command", "file"
 # memoryd itself writes only what a session's structure proves, and rules in a person's own words.
 Writer = Literal["person", "agent", "chat model", "memoryd"]
 Action = Literal["add", "replace", "close"]
+ChangeAction = Literal[
+    "add",
+    "replace",  # A new memory took the old one's place.
+    "supersede",  # One that was already there did.
+    "resolve",  # The same, to settle a conflict.
+    "keep_both",
+    "unmerge",
+    "close",  # Or retire.
+    "reopen",
+    "hide",
+    "unhide",
+    "accept",  # It became a rule.
+    "dismiss",
+    "demote",  # A rule became a suggestion.
+    "pin",
+    "unpin",
+    "doubt",  # It was marked wrong.
+    "trust",  # That was taken back.
+]
 NoteResult = Literal[
     "added", "replaced", "closed", "renewed", "known", "suggested", "held", "refused"
 ]
@@ -180,15 +199,22 @@ class Memory:
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """What a writer did to a note."""
+    """What someone did to a memory, or to a turn."""
 
     id: int
     at: float
     writer: Writer
-    action: Action
-    memory_id: int
-    old_id: int | None = None  # The note that it replaced.
+    action: ChangeAction
+    memory_id: int | None
+    old_id: int | None = None  # The other memory: the one replaced, or kept, or parted from.
     undone_at: float | None = None
+    turn_id: int | None = None
+    was_pinned: bool = False
+    was_doubted: bool = False
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("memory", self.memory_id) if self.memory_id else Ref("turn", self.turn_id or 0)
 
 
 @dataclass(frozen=True, slots=True)

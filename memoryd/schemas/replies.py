@@ -107,6 +107,8 @@ class TurnView(Reply):
     author: records.Author
     withdrawn: bool
     declined: bool
+    doubted: bool = False
+    """It was marked wrong, so no briefing or hint quotes it."""
     label: str
     at: datetime
     text: str
@@ -124,6 +126,8 @@ class MemoryView(Reply):
     importance: float
     pinned: bool
     doubted: bool
+    suggestion: bool
+    """It is not a rule, but was suggested as one: it waits, has lapsed, or was dismissed."""
     demoted: bool
     """It is a suggestion that an earlier release had adopted as a rule."""
     note: records.NoteKind | None
@@ -257,6 +261,8 @@ class SessionView(Reply):
     """The chief thing that it got done, from its handoff."""
     branch: str | None
     folder: str | None
+    covered: bool = False
+    """Whether a writer wrote notes for it."""
 
 
 # Faded open work is still open, but too old to be volunteered.
@@ -264,12 +270,28 @@ Standing = Literal["current", "faded", "closed", "replaced", "hidden"]
 
 
 class ChangeView(Reply):
+    number: int
     at: datetime
     writer: records.Writer
-    action: records.Action
+    action: records.ChangeAction
     id: str
+    """The memory or turn that was changed."""
     replaced: str | None
+    """The other memory: the one that it replaced, was kept beside, or was parted from."""
     undone: bool
+
+
+class ChangeEntry(ChangeView):
+    item: MemoryView | TurnView
+    """As it is now. Of a turn's text, only the start."""
+    other: MemoryView | None
+    can_undo: bool
+    """False once it is undone, and while a later change stands in the way."""
+
+
+class Changes(Reply):
+    changes: list[ChangeEntry]
+    next: int | None
 
 
 class NoteView(MemoryView):

@@ -228,6 +228,22 @@ class UndoNote(Request):
     id: Name
 
 
+ChangeNumber = Annotated[int, Field(ge=1, lt=2**62)]
+
+
+class ListChanges(Request):
+    project: ProjectRef | None = None
+    id: Name | None = None
+    """A memory or a turn, whatever its project."""
+    before: ChangeNumber | None = None
+    """The last reply's `next`."""
+    limit: int = Field(default=50, ge=1, le=1000)
+
+
+class UndoChange(Request):
+    number: ChangeNumber
+
+
 class ListNotes(Request):
     project: ProjectRef
     ended: bool = False
@@ -309,6 +325,7 @@ class Pin(Request):
 class Hide(Request):
     id: Name
     hidden: bool = True
+    by: Literal["person", "agent"] = "person"
 
 
 class CheckMemory(Request):
@@ -318,6 +335,7 @@ class CheckMemory(Request):
 class Feedback(Request):
     id: Name
     verdict: Literal["helpful", "wrong"]
+    by: Literal["person", "agent"] = "person"
 
 
 class Edit(Request):
@@ -338,13 +356,15 @@ class Resolve(Request):
     """They do not conflict after all, so neither is superseded."""
 
 
-MemoryFilter = Literal["all", "rules", "duplicates", "conflicts", "hidden", "suggestions"]
+MemoryFilter = Literal["all", "rules", "duplicates", "conflicts", "hidden", "suggestions", "ended"]
 
 
 class ListMemories(Request):
     project: ProjectRef | None = None
     view: MemoryFilter = "all"
-    """`all` is every memory that recall can find."""
+    """`all` is every memory that recall can find. `ended` were closed, retired or replaced."""
+    ids: list[Name] | None = Field(default=None, max_length=1000)
+    """Just these, in whatever state or project they are. Unknown ones are left out."""
     types: list[records.MemoryType] | None = None
     """Only memories of these types."""
     before: Name | None = None

@@ -144,10 +144,13 @@ class Rewording(Stored):
 class Change(Stored):
     at: Time
     writer: records.Writer
-    action: records.Action
-    memory_id: Id
+    action: records.ChangeAction
+    memory_id: Id | None
     old_id: Id | None
     undone_at: Time | None
+    turn_id: Id | None = None
+    was_pinned: bool = False
+    was_doubted: bool = False
 
 
 class Ban(Stored):

@@ -30,7 +30,7 @@ async def file_holds(runtime: Runtime, grant: Grant, request: FileHolds) -> Reti
             known = await tables.memories.known_as(project.id, now[key])
             for memory in await tables.memories.get([known or 0]):
                 await tables.memories.add_key(memory, key)
-            await _bring_back(tables, await _originals(tables, [known or 0]))
+            await _bring_back(tables, await _originals(tables, [known or 0]), runtime.clock())
         dropped = {key: before[key] for key in before.keys() - now.keys()}
         await tables.memories.drop_keys(project.id, list(dropped))
         held = set((await tables.memories.keys(project.id, IN_FILE)).values())
@@ -40,6 +40,7 @@ async def file_holds(runtime: Runtime, grant: Grant, request: FileHolds) -> Reti
             elsewhere = any(each.id in held or each.source != "import" for each in wordings)
             if memory.state in _STANDING and not (elsewhere or memory.pinned):
                 await tables.memories.close(memory.id, runtime.clock())
+                await tables.changes.record(runtime.clock(), "memoryd", "close", memory)
                 retired += 1
     runtime.supervisor.wake("encoding")
     return Retired(retired=retired)
@@ -81,10 +82,11 @@ async def _originals(tables: Tables, ids: Iterable[int]) -> list[Memory]:
     return await tables.memories.get([memory.duplicate_of or memory.id for memory in memories])
 
 
-async def _bring_back(tables: Tables, memories: Iterable[Memory]) -> None:
+async def _bring_back(tables: Tables, memories: Iterable[Memory], now: float) -> None:
     """Only `file_holds` closes a memory that is no reflection, so no person's choice is undone."""
     for memory in memories:
         closed = memory.state == "superseded" and not memory.superseded_by
         if closed and memory.source == "import" and not memory.reflection_kind:
             await tables.memories.unshelve(memory.id)
             await revive(tables, memory)
+            await tables.changes.record(now, "memoryd", "reopen", memory)

@@ -2,12 +2,14 @@
 
 import math
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from memoryd.schemas import requests
-from memoryd.schemas.errors import InvalidInputError
+from memoryd.schemas.errors import InvalidInputError, ModelUnavailableError
 from memoryd.schemas.events import MemoryStored
 from memoryd.schemas.records import Category, Cut, Item, Memory, MemoryType, Ref, default_importance
 from memoryd.schemas.replies import Checked, MemoriesAdded, Remembered
@@ -20,6 +22,7 @@ from memoryd.text.harness import strip_harness
 from memoryd.text.passages import cut_passages
 from memoryd.text.private import LEFT_OPEN, without_private
 from memoryd.text.redaction import redact
+from memoryd.workers.dedup.settling import settle
 from memoryd.workers.encoding import EncodingWorker
 
 # Word of another node's progress can be lost, so a verdict is looked for at least this often.
@@ -53,10 +56,11 @@ async def remember(
     public_id = str(Ref("memory", memory_id))
     if new:
         runtime.publish(MemoryStored(public_id))
-    return await _verdict(
-        runtime,
-        await settled(runtime, await lookup.get_memory(grant, runtime.store.read, public_id)),
-    )
+    memory = await settled(runtime, await lookup.get_memory(grant, runtime.store.read, public_id))
+    if rewords and memory.state == "pending":
+        await settle_now(runtime, [memory_id])
+        memory = await lookup.get_memory(grant, runtime.store.read, public_id)
+    return await _verdict(runtime, memory)
 
 
 async def add_memories(
@@ -134,7 +138,7 @@ async def _add(
     rewords: Memory | None = None,
 ) -> tuple[int, bool]:
     """The memory's id, and whether it is new. A file's memory that was forgotten has the id 0."""
-    request = statement.request
+    request, now = statement.request, runtime.clock()
     project = await lookup.ensure_project(runtime, grant, tables, request.project)
     source_id = request.source_id and lookup.redact_key(request.source_id)
     if source_id and (known := await tables.memories.known_as(project.id, source_id)):
@@ -150,7 +154,7 @@ async def _add(
         source=request.source,
         state="pending",
         importance=importance,
-        at=request.at.timestamp() if request.at else runtime.clock(),
+        at=request.at.timestamp() if request.at else now,
         reflection_kind=request.reflection_kind,
         fallback=request.fallback,
         pinned=request.pinned,
@@ -163,7 +167,12 @@ async def _add(
             draft, note_kind=rewords.note_kind, branch=rewords.branch, paths=rewords.paths
         )
         draft = replace(draft, session_id=rewords.session_id if rewords.note_kind else None)
-    return (await tables.memories.add(draft, statement.cuts, source_id=source_id)).id, True
+    memory = await tables.memories.add(draft, statement.cuts, source_id=source_id)
+    if memory.replaces:
+        await tables.changes.record(now, memory.writer, "replace", memory, memory.replaces)
+    elif request.source != "import":  # A file's memories are changed by editing the file.
+        await tables.changes.record(now, memory.writer, "add", memory)
+    return memory.id, True
 
 
 async def _replaced(
@@ -180,6 +189,18 @@ async def _replaced(
     if old.superseded_by:
         raise InvalidInputError(f"m{old.id} was already replaced, by m{old.superseded_by}")
     return old.id
+
+
+async def settle_now(runtime: Runtime, ids: Sequence[int]) -> None:
+    """Have a correction take effect, even while the encoding worker is paused or behind.
+
+    A memory stays pending only if its duplicate check needs a model that is not loaded.
+    """
+    for memory in await runtime.store.read.memories.get(ids):
+        if memory.state == "pending":
+            with suppress(ModelUnavailableError):
+                await settle(runtime, memory)
+    runtime.supervisor.wake("encoding")
 
 
 async def settled(runtime: Runtime, memory: Memory) -> Memory:

@@ -9,18 +9,17 @@ from memoryd.reading.exchanges import Reading, clipped, read_session
 from memoryd.schemas import replies, requests
 from memoryd.schemas.errors import InvalidInputError, NotFoundError
 from memoryd.schemas.records import DAY, Change, Memory, Ref, Session
-from memoryd.service import lookup
+from memoryd.service import changes, lookup
 from memoryd.service.grants import Grant
 from memoryd.service.runtime import Runtime
-from memoryd.service.views import Views
+from memoryd.service.views import Views, change_view
 from memoryd.store.tables import Tables
 from memoryd.text.harness import strip_harness
 from memoryd.text.passages import cut_passages
 from memoryd.text.private import without_private
 from memoryd.text.redaction import redact
-from memoryd.text.times import moment
 from memoryd.workers import adoption, noting
-from memoryd.workers.dedup.settling import revive, settle_at_once
+from memoryd.workers.dedup.settling import settle_at_once
 
 # The agent does not say which session it is, so it is looked for among the project's latest.
 SESSIONS_TRIED = 3
@@ -162,27 +161,15 @@ async def _write(
 
 
 async def undo(runtime: Runtime, grant: Grant, request: requests.UndoNote) -> replies.NoteView:
-    """Undo the last change to a note: hide what it added, and bring back what it ended."""
-    async with runtime.store.write() as tables:
-        note = await lookup.get_memory(grant, tables, request.id)
-        changes = [c for c in await tables.changes.of_memories([note.id]) if not c.undone_at]
-        if not changes:
-            raise InvalidInputError(f"m{note.id} has no change to undo")
-        change = changes[-1]
-        ended = change.memory_id if change.action == "close" else change.old_id
-        if change.action != "close":
-            await _standing(grant, tables, f"m{change.memory_id}")
-            await tables.memories.hide(change.memory_id)
-        for old in await tables.memories.get([ended] if ended else []):
-            await tables.memories.unshelve(old.id)
-            await revive(tables, old)
-            await settle_at_once(runtime, tables, old)
-            if old.kind == "rule":  # Or the prompt that took it back would do so again.
-                await tables.accesses.add(Ref("memory", old.id), "confirmed", runtime.clock())
-        await tables.changes.mark_undone(change, runtime.clock())
-    runtime.supervisor.wake("encoding")
-    shown = await runtime.store.read.memories.get([ended or change.memory_id])
-    return (await _views(runtime, shown))[0]
+    """Undo the last change to a note, and give what that brought back, or else the note."""
+    tables = runtime.store.read
+    note = await lookup.get_memory(grant, tables, request.id)
+    standing = [c for c in await tables.changes.of_memories([note.id]) if c.undone_at is None]
+    if not standing:
+        raise InvalidInputError(f"m{note.id} has no change to undo")
+    change = await changes.undo(runtime, grant, standing[-1].id)
+    back = change.old_id if change.action in ("replace", "supersede", "resolve") else None
+    return (await _views(runtime, await tables.memories.get([back or change.ref.id])))[0]
 
 
 async def _standing(grant: Grant, tables: Tables, public_id: str | None) -> Memory:
@@ -198,14 +185,14 @@ async def _standing(grant: Grant, tables: Tables, public_id: str | None) -> Memo
 
 async def _views(runtime: Runtime, notes: Sequence[Memory]) -> list[replies.NoteView]:
     tables, ids, settings = runtime.store.read, [n.id for n in notes], runtime.settings.reflection
-    evidence, changes = await tables.notes.evidence(ids), await tables.changes.of_memories(ids)
+    evidence, made = await tables.notes.evidence(ids), await tables.changes.of_memories(ids)
     weights = weigh(notes, await tables.memories.duplicates(ids), runtime.clock(), settings)
     return [
         replies.NoteView(
             **dict(view),
             standing=_standing_of(note, faded=weights[note.id] < settings.least_weight),
             evidence=[str(Ref("turn", turn)) for turn in evidence.get(note.id, [])],
-            changes=[_change_view(c) for c in changes if note.id in (c.memory_id, c.old_id)],
+            changes=[change_view(c) for c in made if note.id in (c.memory_id, c.old_id)],
         )
         for note, view in zip(notes, await Views(tables).memories(notes), strict=True)
     ]
@@ -219,17 +206,6 @@ def _standing_of(note: Memory, *, faded: bool) -> replies.Standing:
     if note.closed_at is not None:
         return "closed"
     return "faded" if note.state == "archived" or (faded and note.kind == "open") else "current"
-
-
-def _change_view(change: Change) -> replies.ChangeView:
-    return replies.ChangeView(
-        at=moment(change.at),
-        writer=change.writer,
-        action=change.action,
-        id=f"m{change.memory_id}",
-        replaced=_public(change.old_id),
-        undone=change.undone_at is not None,
-    )
 
 
 def _public(note_id: int | None) -> str | None:

@@ -110,6 +110,10 @@ async def list_memories(runtime: Runtime, grant: Grant, request: ListMemories) -
     tables, views = runtime.store.read, Views(runtime.store.read)
     projects = await visible_from(runtime, grant, request.project)
     before = parse_id(request.before).id if request.before else None
+    if request.ids is not None:
+        refs = [ref.id for ref in map(parse_id, request.ids) if ref.kind == "memory"]
+        found = [m for m in await tables.memories.get(refs) if grant.covers(m.project_id)]
+        return replies.Memories(memories=await views.memories(found), related=[], next=None)
     found = await tables.memories.listed(
         projects, request.view, before, request.limit + 1, request.types
     )

@@ -3,11 +3,12 @@
 from memoryd.notes.rules.remarks import Remark, parts_of
 from memoryd.reading.typed import typed_sentences
 from memoryd.schemas.errors import InvalidInputError, NotFoundError
-from memoryd.schemas.records import Memory, Session, Turn
+from memoryd.schemas.records import ChangeAction, Memory, Session, Turn
 from memoryd.schemas.replies import MemoryView
 from memoryd.schemas.requests import Confirm, Decide
 from memoryd.service import lookup
 from memoryd.service.grants import Grant
+from memoryd.service.memories import settle_now
 from memoryd.service.runtime import Runtime
 from memoryd.service.views import Views
 from memoryd.store.sql import digest
@@ -28,13 +29,31 @@ async def decide(runtime: Runtime, grant: Grant, request: Decide) -> MemoryView:
             [memory] = await tables.memories.get([memory.duplicate_of])
         if memory.reflection_kind is None:
             raise InvalidInputError(f"m{memory.id} is not a rule, a suggestion or open work")
+        if memory.superseded_by:
+            raise InvalidInputError(f"m{memory.id} was since replaced, by m{memory.superseded_by}")
+        now = runtime.clock()
         if request.verdict == "accept":
-            await adoption.adopt(tables, memory, runtime.clock())
+            if action := await _acceptance(tables, memory):
+                await tables.changes.record(now, "person", action, memory)
+            await adoption.adopt(tables, memory, now)
         elif adoption.is_suggestion(memory):
             await tables.memories.hide(memory.id)
+            await tables.changes.record(now, "person", "dismiss", memory)
         elif memory.state in (*adoption.IN_FORCE, "fading", "archived"):
-            await adoption.retire(tables, memory, runtime.clock())
+            await tables.memories.close(memory.id, now)
+            await tables.changes.record(now, "person", "close", memory)
     return await _view(runtime, memory.id)
+
+
+async def _acceptance(tables: Tables, memory: Memory) -> ChangeAction | None:
+    """What accepting it amounts to. For one that is in force, that is nothing."""
+    if adoption.is_suggestion(memory) or await tables.changes.is_dismissed(memory):
+        return "accept"
+    if memory.state == "hidden":
+        return "unhide"
+    if memory.closed_at is not None:
+        return "reopen"
+    return "trust" if memory.doubted else None
 
 
 async def confirm(runtime: Runtime, grant: Grant, request: Confirm) -> MemoryView:
@@ -55,7 +74,8 @@ async def confirm(runtime: Runtime, grant: Grant, request: Confirm) -> MemoryVie
             rule = await lookup.get_memory(grant, tables, f"m{offer.retires}")
             if rule.pinned or rule.state not in adoption.IN_FORCE:
                 raise InvalidInputError(f"m{rule.id} is pinned or already retired")
-            await adoption.retire(tables, rule, runtime.clock())
+            await tables.memories.close(rule.id, runtime.clock())
+            await tables.changes.record(runtime.clock(), "agent", "close", rule)
         else:
             confined = (
                 not grant.covers(GLOBAL_ID) or (await tables.handoffs.progress(session.id)).confined
@@ -83,12 +103,14 @@ async def _keep(runtime: Runtime, tables: Tables, speaker: adoption.Speaker, tex
         raise InvalidInputError("the user has dismissed that sentence")
     if found[0].duplicate_of:
         return (await tables.memories.get([found[0].duplicate_of]))[0]
+    if found[0].state != "active":
+        await tables.changes.record(runtime.clock(), "agent", "accept", found[0])
     await adoption.adopt(tables, found[0], runtime.clock())
     return found[0]
 
 
 async def _view(runtime: Runtime, memory_id: int) -> MemoryView:
-    runtime.supervisor.wake("encoding")
+    await settle_now(runtime, [memory_id])
     tables = runtime.store.read
     [view] = await Views(tables).memories(await tables.memories.get([memory_id]))
     return view

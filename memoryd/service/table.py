@@ -9,6 +9,7 @@ from memoryd.schemas.operations import Access, Operation, ReplyT, RequestT
 from memoryd.service import (
     admin,
     backups,
+    changes,
     corrections,
     files,
     forget,
@@ -56,6 +57,8 @@ FUNCTIONS: dict[Operation[Any, Any], Callable[[Runtime, Grant, Any], Awaitable[A
     operations.PROPOSE: notes.propose,
     operations.CHANGE_NOTE: notes.change_note,
     operations.UNDO_NOTE: notes.undo,
+    operations.CHANGES: changes.list_changes,
+    operations.UNDO_CHANGE: changes.undo_change,
     operations.ESTIMATE: notes_cost.estimate,
     operations.GROWTH: recall.growth,
     operations.RECALL: recall.recall,

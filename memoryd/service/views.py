@@ -6,11 +6,21 @@ from memoryd.briefing.page import Briefing
 from memoryd.distill.handoff import best_quotations
 from memoryd.distill.worklog import as_text
 from memoryd.schemas import replies
-from memoryd.schemas.records import Category, Distillation, Handoff, Memory, Ref, Session, Turn
+from memoryd.schemas.records import (
+    Category,
+    Change,
+    Distillation,
+    Handoff,
+    Memory,
+    Ref,
+    Session,
+    Turn,
+)
 from memoryd.store.tables import Tables
 from memoryd.text.passages import label, turn_category
 from memoryd.text.quoting import one_line
 from memoryd.text.times import moment
+from memoryd.workers.adoption import is_suggestion
 
 TITLE_CHARS = 100
 OUTCOME_CHARS = 200
@@ -28,7 +38,7 @@ class Views:
         tables = self._tables
         if isinstance(item, Turn):
             before, after = await tables.turns.around(item, NEIGHBOURING_TURNS)
-            turn = await self._turn(item)
+            [turn] = await self.turns([item])
             return replies.Shown(
                 item=turn, before=await self.turns(before), after=await self.turns(after)
             )
@@ -78,12 +88,14 @@ class Views:
                 outcome=outcomes.get(session.id),
                 branch=session.branch,
                 folder=session.folder,
+                covered=session.noted_to > 0,
             )
             for session in sessions
         ]
 
     async def turns(self, turns: Sequence[Turn]) -> list[replies.TurnView]:
-        return [await self._turn(turn) for turn in turns]
+        doubted = await self._tables.accesses.doubted_turns([turn.id for turn in turns])
+        return [await self._turn(turn, doubted=turn.id in doubted) for turn in turns]
 
     async def memories(self, memories: Sequence[Memory]) -> list[replies.MemoryView]:
         ids = [memory.id for memory in memories]
@@ -99,7 +111,7 @@ class Views:
     ) -> list[replies.DistillationView]:
         return [await self._distillation(distillation) for distillation in distillations]
 
-    async def _turn(self, turn: Turn) -> replies.TurnView:
+    async def _turn(self, turn: Turn, *, doubted: bool) -> replies.TurnView:
         session = await self._session(turn.session_id)
         return replies.TurnView(
             id=_turn_id(turn.id),
@@ -116,6 +128,7 @@ class Views:
             author=turn.author,
             withdrawn=turn.withdrawn,
             declined=turn.declined,
+            doubted=doubted,
             label=label(turn_category(turn.role, turn.form, turn.failed), turn.speaker, turn.tool),
             at=moment(turn.at),
             text=turn.text,
@@ -133,6 +146,7 @@ class Views:
             importance=memory.importance,
             pinned=memory.pinned,
             doubted=memory.doubted,
+            suggestion=is_suggestion(memory) or await self._tables.changes.is_dismissed(memory),
             demoted=memory.demoted_at is not None and memory.state == "suggested",
             note=memory.kind,
             writer=memory.writer,
@@ -201,6 +215,18 @@ def briefing_view(briefing: Briefing) -> replies.ContextText:
         for tag, lines in briefing.blocks
     }
     return replies.ContextText(text=briefing.text, blocks=blocks)
+
+
+def change_view(change: Change) -> replies.ChangeView:
+    return replies.ChangeView(
+        number=change.id,
+        at=moment(change.at),
+        writer=change.writer,
+        action=change.action,
+        id=str(change.ref),
+        replaced=_memory_id(change.old_id) if change.old_id else None,
+        undone=change.undone_at is not None,
+    )
 
 
 def _outcome(handoff: Handoff) -> str | None:

@@ -115,6 +115,8 @@ async def store_remark(
     recurred = await tables.rules.sessions_of([memory.id for memory in group]) >= repeats
     if not recurred or best.importance < LEAST_TO_RECUR or marks.is_passing(best.text):
         return same.id
+    if any(change.undone_at for change in await tables.changes.of_memories([best.id])):
+        return same.id  # It was adopted before, and a person took that back.
     await adopt(tables, best, max(memory.at for memory in group))
     await _join_all(tables, [memory for memory in group if memory.id != best.id], best)
     return best.id
@@ -137,7 +139,7 @@ async def suggest_everywhere(tables: Tables, rule: Memory, twin: Memory) -> None
         await tables.memories.add(shared, [], sources, key)
 
 
-async def apply_retractions(tables: Tables, project_id: int, since: float) -> None:
+async def apply_retractions(tables: Tables, project_id: int, since: float, now: float) -> None:
     """Retire each rule that a later prompt clearly takes back, unless it is pinned."""
     if not (retractions := await tables.rules.retractions(project_id, since)):
         return
@@ -159,7 +161,7 @@ async def apply_retractions(tables: Tables, project_id: int, since: float) -> No
                 heir = next(
                     (r for r in rules if r.id in successors and r.text == remark.text), None
                 )
-                await retire(tables, rule, turn.at, heir)
+                await _retire(tables, rule, heir, turn.at, now)
                 rules.remove(rule)
                 earlier.remove(rule)
 
@@ -180,11 +182,15 @@ def most_clearly_retracted(remark: Remark, rules: list[Memory]) -> tuple[float, 
     return min(clarity, DOUBTFUL) if tied or wider else clarity, rule
 
 
-async def retire(tables: Tables, rule: Memory, at: float, heir: Memory | None = None) -> None:
+async def _retire(
+    tables: Tables, rule: Memory, heir: Memory | None, said_at: float, now: float
+) -> None:
     if heir:
         await tables.memories.supersede(rule.id, heir.id)
+        await tables.changes.record(now, "memoryd", "supersede", heir, rule.id)
     else:
-        await tables.memories.close(rule.id, at)
+        await tables.memories.close(rule.id, said_at)
+        await tables.changes.record(now, "memoryd", "close", rule)
 
 
 @lru_cache(maxsize=1024)

@@ -71,5 +71,6 @@ class HandoffWorker(Worker):
             [session] = await tables.sessions.get([session.id])  # Its project may have merged.
             await tables.handoffs.save(handoff)
             if harvest:
-                await store_harvest(tables, session, harvest, progress.settled_to)
+                now = self._resources.clock()
+                await store_harvest(tables, session, harvest, progress.settled_to, now)
         resources.publish(HandoffWritten(len(turns)))

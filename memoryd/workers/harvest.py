@@ -61,10 +61,15 @@ def _has_passed(failed: Action, handoffs: Iterable[Handoff]) -> bool:
     return step is not None and any(clears(each, step, failed.turn.text) for each in later)
 
 
-async def store_harvest(tables: Tables, session: Session, harvest: Harvest, after: int) -> None:
+async def store_harvest(
+    tables: Tables, session: Session, harvest: Harvest, after: int, now: float
+) -> None:
     """Store what was proved by the turns after `after`, and archive what no longer is."""
-    for memory_id in harvest.cleared:
-        await tables.memories.close(memory_id, session.last_at)
+    for note in await tables.memories.get(harvest.cleared):
+        # A person who reopened it has the last word.
+        if note.closed_at is None and not await tables.changes.of_memories([note.id]):
+            await tables.memories.close(note.id, session.last_at)
+            await tables.changes.record(now, "memoryd", "close", note)
     made = [await _store(tables, session, proof, files) for proof, files in harvest.proofs]
     for memory, last_turn in await tables.memories.harvested(session.id, after):
         if memory.id not in made and await _was_inferred(tables, memory, last_turn):

@@ -110,8 +110,11 @@ class LearningWorker(Worker):
                 stored = await adoption.store_remark(tables, speaker, remark, relatives, repeats)
                 new = [m for m in await tables.memories.get([stored or 0]) if m.state == "pending"]
                 rule = next(iter(new), None)
+            if rule:
+                await _record_adoption(tables, rule, resources.clock())
             if rule or remark.kind != "suggestion":
-                await adoption.apply_retractions(tables, project_id, (rule or speaker.turn).at)
+                since = (rule or speaker.turn).at
+                await adoption.apply_retractions(tables, project_id, since, resources.clock())
         if rule:
             resources.publish(MemoryStored(str(Ref("memory", rule.id))))
             if rule.project_id != GLOBAL_ID and not speaker.confined:
@@ -140,7 +143,15 @@ class LearningWorker(Worker):
             await tables.rules.note_rechecked(rule.id)
             if not stands:
                 score = round(lasting(rule.text, setting_cues(rule.text, 1), None), 2)
-                await tables.rules.demote(rule.id, score, resources.clock())
+                if await tables.rules.demote(rule.id, score, resources.clock()):
+                    await tables.changes.record(resources.clock(), "memoryd", "demote", rule)
+
+
+async def _record_adoption(tables: Tables, rule: Memory, now: float) -> None:
+    """A rule that is still pending may have been written by someone, or met before."""
+    changes = await tables.changes.of_memories([rule.id])
+    if rule.source == "distillation" and not any(c.action in ("add", "accept") for c in changes):
+        await tables.changes.record(now, "memoryd", "accept", rule)
 
 
 def _would_adopt(wordings: list[str], turns: list[Turn]) -> bool:

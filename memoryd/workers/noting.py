@@ -11,8 +11,8 @@ from memoryd.notes.rules.marks import holds_everywhere
 from memoryd.reading.exchanges import Reading
 from memoryd.schemas.events import MemoryStored
 from memoryd.schemas.records import (
-    Action,
     Change,
+    ChangeAction,
     Memory,
     MemoryType,
     NoteKind,
@@ -150,7 +150,8 @@ class Writing:
             outcome = await self._store(note, checked.turns)
         if old and outcome.note_id and outcome.note_id != old.id:
             await self.tables.memories.supersede(old.id, outcome.note_id)
-            await self._record("replace", outcome.note_id, old.id)
+            action: ChangeAction = "supersede" if outcome.result == "known" else "replace"
+            await self._record(action, outcome.note_id, old.id)
             return Outcome("replaced", outcome.note_id)
         if outcome.result == "added" and outcome.note_id:
             await self._record("add", outcome.note_id)
@@ -196,7 +197,7 @@ class Writing:
                 same = each.id == noticed or each is relatives.same
                 if same and each.project_id == stored.project_id:
                     await adoption.join(tables, each, stored)
-            await adoption.apply_retractions(tables, project_id, stored.at)
+            await adoption.apply_retractions(tables, project_id, stored.at, self.resources.clock())
         return outcome
 
     async def _renew(self, note: Memory, at: float) -> Outcome:
@@ -206,7 +207,7 @@ class Writing:
         await adoption.join(self.tables, await self.tables.memories.add(again, [], turns), note)
         return Outcome("renewed", note.id)
 
-    async def _record(self, action: Action, note_id: int, old_id: int | None = None) -> None:
+    async def _record(self, action: ChangeAction, note_id: int, old_id: int | None = None) -> None:
         change = Change(0, self.resources.clock(), self.writer, action, note_id, old_id)
         await self.tables.changes.add(change)
 

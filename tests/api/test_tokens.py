@@ -41,6 +41,7 @@ BY_PROJECT = {
     "recall": lambda p: {"project": p, "query": "deploys"},
     "context": lambda p: {"project": p},
     "memories": lambda p: {"project": p},
+    "changes": lambda p: {"project": p},
     "sessions": lambda p: {"project": p},
     "timeline": lambda p: {"project": p, "session": "latest"},
     "history": lambda p: {"project": p, "file": "src/cart.py"},
@@ -110,7 +111,7 @@ async def site(tmp_path):
 
 def test_every_operation_is_the_owners_or_is_tried_with_a_named_token():
     assert {name for name, route in ROUTES.items() if route.access == "owner"} == OWNERS
-    assert set(ROUTES) - OWNERS == {*BY_ID, *BY_PROJECT, *OVERALL, "hook", "confirm"}
+    assert set(ROUTES) - OWNERS == {*BY_ID, *BY_PROJECT, *OVERALL, "hook", "confirm", "undo_change"}
 
 
 async def test_a_token_is_kept_as_a_digest_follows_a_rename_and_can_be_revoked(site, tmp_path):

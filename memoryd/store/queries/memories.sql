@@ -111,6 +111,9 @@ UPDATE memories SET state = 'superseded', closed_at = :at WHERE id = :id;
 -- name: hide
 UPDATE memories SET state = 'hidden' WHERE id = :id;
 
+-- name: suggest
+UPDATE memories SET state = 'suggested', closed_at = NULL, pinned = 0 WHERE id = :id;
+
 -- name: set_state
 UPDATE memories SET state = :state, closed_at = CASE
     WHEN state = 'suggested' THEN at WHEN :state = 'archived' THEN closed_at
@@ -141,6 +144,10 @@ WHERE (memory_id = :id AND other_id = :other) OR (memory_id = :other AND other_i
 -- name: keep_apart
 INSERT INTO kept_apart (memory_id, other_id) VALUES (:id, :other), (:other, :id)
 ON CONFLICT DO NOTHING;
+
+-- name: stop_keeping_apart
+DELETE FROM kept_apart
+WHERE (memory_id = :id AND other_id = :other) OR (memory_id = :other AND other_id = :id);
 
 -- name: kept_apart
 -- What holds for a duplicate holds for the memory that it was merged into.

@@ -57,7 +57,7 @@ SELECT
     (SELECT CAST(coalesce(sum(tokens), 0) AS BIGINT) FROM spend WHERE day >= :day) AS chat_tokens,
     (SELECT CAST(coalesce(sum(length(m.text)), 0) AS BIGINT)
         FROM changes c JOIN memories m ON m.id = c.memory_id
-        WHERE c.writer = 'agent' AND c.action <> 'close' AND c.at >= :since) AS agent_characters,
+        WHERE c.writer = 'agent' AND c.action IN ('add', 'replace') AND c.at >= :since) AS agent_characters,
     (SELECT CAST(coalesce(sum(length(text)), 0) AS BIGINT) FROM given WHERE at >= :since)
         AS given_characters,
     count(*) AS sessions, count(nullif(noted_to, 0)) AS covered

@@ -42,7 +42,8 @@ SELECT * FROM rewordings WHERE (memory_id, first_id) > (:after, :then) AND memor
 ORDER BY memory_id LIMIT :limit;
 
 -- name: read_change
-SELECT * FROM changes WHERE id > :after AND memory_id <= :memories ORDER BY id LIMIT :limit;
+SELECT * FROM changes WHERE id > :after AND (memory_id <= :memories OR turn_id <= :turns)
+ORDER BY id LIMIT :limit;
 
 -- name: read_ban
 SELECT * FROM bans WHERE (length, digest) > (:after, :then) ORDER BY length, digest LIMIT :limit;
@@ -155,9 +156,16 @@ INSERT INTO rewordings (memory_id, first_id)
 SELECT id, :first_id FROM memories WHERE id = :memory_id ON CONFLICT DO NOTHING;
 
 -- name: write_change
-INSERT INTO changes (at, writer, action, memory_id, old_id, undone_at)
-SELECT :at, :writer, :action, id, (SELECT id FROM memories WHERE id = :old_id), :undone_at
-FROM memories WHERE id = :memory_id;
+INSERT INTO changes (
+    at, writer, action, memory_id, old_id, undone_at, turn_id, was_pinned, was_doubted
+)
+SELECT :at, :writer, :action, memory_id, (SELECT id FROM memories WHERE id = :old_id), :undone_at,
+    turn_id, :was_pinned, :was_doubted
+FROM (
+    SELECT (SELECT id FROM memories WHERE id = :memory_id) AS memory_id,
+        (SELECT id FROM turns WHERE id = :turn_id) AS turn_id
+) loaded
+WHERE coalesce(memory_id, turn_id) IS NOT NULL;
 
 -- name: write_ban
 INSERT INTO bans (length, sieve, digest) VALUES (:length, :sieve, :digest) ON CONFLICT DO NOTHING;

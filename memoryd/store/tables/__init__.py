@@ -3,6 +3,7 @@
 from memoryd.store.sql import Connection
 from memoryd.store.tables.bans import Bans
 from memoryd.store.tables.briefing import Briefing
+from memoryd.store.tables.changes import Changes
 from memoryd.store.tables.deliveries import Deliveries
 from memoryd.store.tables.derived import Derived
 from memoryd.store.tables.distillations import Distillations
@@ -11,7 +12,7 @@ from memoryd.store.tables.gateway import Edits, Marks
 from memoryd.store.tables.handoffs import Handoffs
 from memoryd.store.tables.judging import Judging
 from memoryd.store.tables.memories import Memories
-from memoryd.store.tables.notes import Changes, Notes
+from memoryd.store.tables.notes import Notes
 from memoryd.store.tables.passages import Passages
 from memoryd.store.tables.projects import Projects
 from memoryd.store.tables.rules import Rules

@@ -166,6 +166,12 @@ class Memories(ItemTable):
         await self._db.run("memories.drop_links", id=memory_id)
         await self._passages.remove("memory", [memory_id])
 
+    async def suggest(self, memory_id: int) -> None:
+        """Make a rule, or a dismissed suggestion, a suggestion again."""
+        await self._db.run("memories.suggest", id=memory_id)
+        await self._db.run("memories.drop_links", id=memory_id)
+        await self._passages.remove("memory", [memory_id])
+
     async def set_states(self, states: dict[int, State]) -> None:
         """Move memories between active, fading and archived."""
         rows = [{"id": memory_id, "state": state} for memory_id, state in states.items()]
@@ -197,6 +203,9 @@ class Memories(ItemTable):
         pairs = [{"id": memory_id, "other": other} for other in others if other != memory_id]
         await self._db.run_many("memories.keep_apart", pairs)
         await self._db.run_many("memories.unlink", pairs)
+
+    async def stop_keeping_apart(self, memory_id: int, other: int) -> None:
+        await self._db.run("memories.stop_keeping_apart", id=memory_id, other=other)
 
     async def kept_apart(self, memory_id: int) -> list[int]:
         """The memories that this one is never merged with or linked to."""
@@ -240,7 +249,12 @@ class Memories(ItemTable):
         limit: int,
         types: Sequence[str] | None = None,
     ) -> list[Memory]:
-        states = {"duplicates": ["duplicate"], "hidden": ["hidden"], "suggestions": ["suggested"]}
+        states = {
+            "duplicates": ["duplicate"],
+            "hidden": ["hidden"],
+            "suggestions": ["suggested"],
+            "ended": ["superseded"],
+        }
         return await self._records(
             Memory,
             "memories.listed",

@@ -1,12 +1,12 @@
-"""Notes, how far each session is covered by them, and the changes that writers made."""
+"""Notes, and how far each session is covered by them."""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from memoryd.schemas.records import DAY, Change, Memory, NoteKind
-from memoryd.store.sql import Table, as_parameters
+from memoryd.schemas.records import DAY, Memory, NoteKind
+from memoryd.store.sql import Table
 from memoryd.store.tables.bans import Bans
 from memoryd.store.tables.memories import LARGEST_ID
 
@@ -78,15 +78,3 @@ class Notes(Table):
             Week, "notes.week", since=now - 7 * DAY, day=int(now // DAY) - 6
         )
         return week
-
-
-class Changes(Table):
-    async def add(self, change: Change) -> None:
-        await self._db.run("changes.add", **as_parameters(change))
-
-    async def of_memories(self, ids: Sequence[int]) -> list[Change]:
-        """Oldest first."""
-        return await self._records(Change, "changes.of_memories", ids=ids)
-
-    async def mark_undone(self, change: Change, at: float) -> None:
-        await self._db.run("changes.mark_undone", id=change.id, at=at)

@@ -79,11 +79,13 @@ class Rules(Table):
     async def restatements(self, memory_id: int) -> list[Memory]:
         return await self._records(Memory, "rules.restatements", id=memory_id)
 
-    async def demote(self, memory_id: int, importance: float, now: float) -> None:
+    async def demote(self, memory_id: int, importance: float, now: float) -> bool:
         """Turn a rule into a suggestion, unless more than its wording stands behind it."""
-        if await self._db.run("rules.demote", id=memory_id, importance=importance, now=now):
-            await self._db.run("memories.drop_links", id=memory_id)
-            await self._passages.remove("memory", [memory_id])
+        if not await self._db.run("rules.demote", id=memory_id, importance=importance, now=now):
+            return False
+        await self._db.run("memories.drop_links", id=memory_id)
+        await self._passages.remove("memory", [memory_id])
+        return True
 
     async def demoted(self, projects: Sequence[int] | None, *, told_too: bool) -> list[Memory]:
         """The former rules that wait for review, in some projects or in all."""

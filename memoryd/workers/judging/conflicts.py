@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from memoryd.distill.verdicts import about_conflicts
+from memoryd.schemas.records import Change
 from memoryd.workers.worker import Resources
 
 
@@ -21,3 +22,5 @@ async def judge_conflicts(resources: Resources, ids: Sequence[int]) -> None:
             linked = await tables.judging.note_conflict(later, earlier)
             if linked and verdicts.get(place) == "both":
                 await tables.memories.keep_apart(later, [earlier])
+                change = Change(0, resources.clock(), "chat model", "keep_both", later, earlier)
+                await tables.changes.add(change)
