@@ -118,4 +118,4 @@ def _print(note: NoteView) -> None:
 def _written_by(note: NoteView) -> str:
     if note.writer != "memoryd":
         return f"by the {note.writer}"
-    return "in your words" if note.kind == "rule" else "by memoryd"
+    return "in your words" if note.note == "rule" else "by memoryd"

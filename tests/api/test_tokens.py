@@ -25,6 +25,7 @@ KINDS = ("project", "project_key", "session", "turn", "memory", "access")
 # Each operation that is open to named tokens is tried below. A new one belongs in one of these.
 OWNERS = {"create_token", "tokens", "revoke_token", "rename_project", "merge_projects", "pause"}
 OWNERS |= {"resume", "retry", "wait", "export", "load", "backup", "reindex", "redact"}
+OWNERS |= {"estimate"}
 BY_ID = {
     "show": {},
     "check_memory": {},
@@ -36,12 +37,16 @@ BY_ID = {
     "feedback": {"verdict": "wrong"},
     "resolve": {"other": "m1"},
     "decide": {"verdict": "dismiss"},
+    "change_note": {"action": "close"},
+    "undo_note": {},
 }
 BY_PROJECT = {
     "recall": lambda p: {"project": p, "query": "deploys"},
     "context": lambda p: {"project": p},
     "memories": lambda p: {"project": p},
     "changes": lambda p: {"project": p},
+    "notes": lambda p: {"project": p},
+    "propose": lambda p: {"project": p, "proposals": [{"kind": "trap", "text": "No DNS."}]},
     "sessions": lambda p: {"project": p},
     "timeline": lambda p: {"project": p, "session": "latest"},
     "history": lambda p: {"project": p, "file": "src/cart.py"},
@@ -222,7 +227,7 @@ async def test_a_read_only_token_stores_nothing(site):
         "sessions",
         "timeline",
     }
-    reading |= {"history", "session"}
+    reading |= {"history", "session", "changes", "notes"}
     assert statuses == {name: 200 if name in reading else 403 for name in statuses}
     assert SHOP in await site.hook(token, "SessionStart")
     await site.hook(token, "UserPromptSubmit", prompt="Rename the basket module.")
