@@ -12,6 +12,7 @@ from memoryd.reading.sentences import sentences, without_folders, word_count
 COLONS = (":", "：")
 _READ_CHARS = 40_000
 _SHORT_CODE = 140
+_LEFT_OUT = "…"  # Stands for a longer block, so that its lead-in is not read with what follows.
 # A longer item is cut into sentences.
 _WHOLE_ITEM = 240
 _TITLE_WORDS = 8
@@ -54,6 +55,8 @@ def read_statements(message: str) -> list[Statement]:
         if role == "code" and last and last.role != "heading" and last.leads_in:
             statements[-1] = replace(last, text=f"{last.text} {text}")
             continue
+        if text == _LEFT_OUT:
+            continue
         if last and depth > last.depth == 0 and _is_bare_title(last):
             statements[-1] = replace(last, role="heading", under=None)
             heading, leads = len(statements) - 1, {}
@@ -82,7 +85,7 @@ def _is_bare_title(statement: Statement) -> bool:
 
 
 def _blocks(message: str) -> Iterator[tuple[Role, int, str]]:
-    """Yield each paragraph, heading, item, row and short code block, with its depth in lists."""
+    """Yield each paragraph, heading, item, row and code block, with its depth in lists."""
     role: Role = "text"
     depth = 0
     if message[:1].isalpha() and "\n" not in message:  # As most are, and the parser is slow.
@@ -94,8 +97,8 @@ def _blocks(message: str) -> Iterator[tuple[Role, int, str]]:
         if token.type == "fence":
             lines = [line.strip() for line in token.content.splitlines()]
             code = [line for line in lines if line and not line.startswith("#")]
-            if 0 < len(code) <= 2 and sum(map(len, code)) <= _SHORT_CODE:
-                yield "code", depth, " ".join(f"`{line}`" for line in code)
+            short = 0 < len(code) <= 2 and sum(map(len, code)) <= _SHORT_CODE
+            yield "code", depth, " ".join(f"`{line}`" for line in code) if short else _LEFT_OUT
         elif token.type == "inline":
             for part_role, inner, raw in _parts(role, token.content):
                 if text := _plain(raw):

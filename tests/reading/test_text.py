@@ -83,3 +83,12 @@ def test_marks_go_and_code_stays_as_written(ending):
 @pytest.mark.parametrize("message", ["", "\n\n", "**", "- ", "|", "```", "A" + "\ufe0f"])
 def test_no_statement_is_empty(message):
     assert all(statement.text for statement in read_statements(message))
+
+
+def test_a_lead_in_to_a_long_block_of_code_is_not_read_with_what_follows():
+    code = "```json\n{\n  1,\n  2\n}\n```"
+
+    statements = read_statements(f"It now holds:\n\n{code}\n\nThe rest is as it was.\n\n{code}")
+
+    assert [each.text for each in statements] == ["It now holds: …", "The rest is as it was."]
+    assert not statements[0].leads_in
