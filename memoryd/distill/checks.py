@@ -9,8 +9,9 @@ from typing import cast
 from memoryd.distill.prompts import NOTHING, Prompt, Row
 from memoryd.distill.worklog import as_text
 from memoryd.schemas.records import Line, LineKind
-from memoryd.text.identifiers import find_identifiers
+from memoryd.text.identifiers import find_identifiers, find_numbers, holds
 from memoryd.text.quoting import OPENING
+from memoryd.text.terms import index_terms, query_terms
 from memoryd.text.tokens import CHARS_PER_TOKEN, count_tokens
 
 _LINE = re.compile(
@@ -18,9 +19,6 @@ _LINE = re.compile(
     r"(?P<kind>[a-z]{1,12})[*`]{0,2}:\*{0,2} ?(?P<text>.+)",
     re.IGNORECASE,
 )
-_NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)*")
-# A word's first letters, so that its ending may change, or a character of a script without spaces.
-_STEM = re.compile(r"[\u3040-\u9fff]|(?<![^\W\u3040-\u9fff])[^\W\u3040-\u9fff]{3,5}")
 _LONGEST_LINE = 600
 _LEAST_SUPPORT = 0.5
 _ECHO_WORDS = 8
@@ -149,27 +147,14 @@ def without_thinking(reply: str) -> str:
 
 def invented_in(text: str, source: str) -> list[str]:
     """The names and numbers of the text that the source lacks."""
-    numbers = set(_NUMBER.findall(source))
-    names = [name for name in find_identifiers(text) if not _holds(source, name)]
-    return names + [number for number in _NUMBER.findall(text) if number not in numbers]
+    names = [*find_identifiers(text), *find_numbers(text)]
+    return [name for name in names if not holds(source, name)]
 
 
 def support(text: str, source: str) -> float:
     """The share of the text's words that are in the source."""
-    said = _stems(text)
-    return len(said & _stems(source)) / max(len(said), 1)
-
-
-def _stems(text: str) -> set[str]:
-    return set(_STEM.findall(text.lower()))
-
-
-def _holds(text: str, name: str) -> bool:
-    """Whether the name is there whole: 2.1 is not in 2.10, nor in 2.1.3."""
-    if name not in text:
-        return False
-    whole = rf"(?<!\w)(?<!\d\.){re.escape(name)}(?!\w|\.\d)"
-    return re.search(whole, text, re.ASCII) is not None
+    said = set(query_terms(text))
+    return len(said.intersection(index_terms(source))) / max(len(said), 1)
 
 
 def _within_budget(
@@ -178,7 +163,7 @@ def _within_budget(
     """Return the model's lines to keep and the draft's to restore. The draft's have priority."""
     names = {line: set(find_identifiers(line.text)) for line in draft}
     wanted = set[str]().union(*names.values())
-    held = {line: {name for name in wanted if _holds(line.text, name)} for line in kept}
+    held = {line: {name for name in wanted if holds(line.text, name)} for line in kept}
     # Last, and so first to go, are those that hold the fewest of the names for their length.
     kept = sorted(kept, key=lambda line: (-len(held[line]) / len(line.text), -line.score))
     while kept:

@@ -10,6 +10,7 @@ from memoryd.text.tokens import CHARS_PER_TOKEN
 
 _MEMORY_CHARS = 400
 _FRAME_CHARS = 256
+_VERDICT_TOKENS = 8
 
 _CONFLICTS = """Each numbered case has two notes on one software project.
 Write one line for each case, and nothing else:
@@ -22,24 +23,19 @@ _MARKS = str.maketrans(dict.fromkeys("-*•`[].:)", " "))
 
 
 def about_conflicts(pairs: Sequence[tuple[str, str]], size: int) -> tuple[Question, int]:
-    cases = [
-        "\n  ".join(f"note: {without_middle(t, _MEMORY_CHARS)}" for t in pair) for pair in pairs
-    ]
-    return _question(_CONFLICTS, cases, size, 8)
-
-
-def _question(task: str, cases: Sequence[str], size: int, each: int) -> tuple[Question, int]:
+    """A question of about `size` tokens, and how many of the pairs it holds."""
     # Bytes, since other scripts take more tokens for each character.
-    room = size * CHARS_PER_TOKEN - len(task) - _FRAME_CHARS
+    room = size * CHARS_PER_TOKEN - len(_CONFLICTS) - _FRAME_CHARS
     rows: list[str] = []
-    for number, case in enumerate(cases, 1):
+    for number, pair in enumerate(pairs, 1):
+        case = "\n  ".join(f"note: {without_middle(text, _MEMORY_CHARS)}" for text in pair)
         room -= len((row := f"{number} {case}").encode()) + 1
         if rows and room < 0:
             break
         rows.append(row)
     body = wrap(defuse("\n".join(rows)))
-    asked = min(max(each * len(rows), 128), size // 3)
-    return Question(task, f"{body}\n{_CUE}", asked), len(rows)
+    asked = min(max(_VERDICT_TOKENS * len(rows), 128), size // 3)
+    return Question(_CONFLICTS, f"{body}\n{_CUE}", asked), len(rows)
 
 
 def read_verdicts(reply: str, words: Sequence[str], *, cut_short: bool) -> dict[int, str]:

@@ -15,7 +15,6 @@ from memoryd.notes.evidence import (
     code_in,
     covered,
     covering,
-    holds,
     names_in,
     terms_of,
 )
@@ -24,7 +23,7 @@ from memoryd.notes.rules.marks import is_passing
 from memoryd.reading.sentences import sentences
 from memoryd.schemas.records import Memory, NoteKind
 from memoryd.schemas.requests import Proposal
-from memoryd.text.identifiers import find_identifiers
+from memoryd.text.identifiers import find_identifiers, holds
 
 LONGEST_NOTE = 600
 LONGEST_RULE = 300

@@ -1,6 +1,5 @@
 """A session's record as evidence: which turns say what, and whose words they are."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -11,13 +10,12 @@ from memoryd.reading.paths import file_name
 from memoryd.reading.programs import job_of
 from memoryd.reading.typed import question_and_words
 from memoryd.schemas.records import Turn
-from memoryd.text.identifiers import find_identifiers
+from memoryd.text.identifiers import find_identifiers, find_numbers, holds
 from memoryd.text.terms import index_terms, query_terms
 
 _READ_CHARS = 20_000
 # A whole file has the words of any note, so only the start of an edit speaks for one.
 _EDIT_CHARS = 1500
-_NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)*")
 
 
 class Voice(Enum):
@@ -121,21 +119,12 @@ def names_in(text: str) -> list[str]:
         span for span in code_in(text) if job_of(span.split()).purpose not in (None, "look")
     ]
     words = [span for span in code_in(text) if span.isidentifier()]
-    return list(dict.fromkeys([*commands, *words, *find_identifiers(text), *_NUMBER.findall(text)]))
+    return list(dict.fromkeys([*commands, *words, *find_identifiers(text), *find_numbers(text)]))
 
 
 def code_in(text: str) -> list[str]:
     """What stands between backticks."""
     return [span.strip() for span in text.split("`")[1::2] if span.strip()]
-
-
-def holds(text: str, name: str) -> bool:
-    """Whether the name is there whole: 2.1 is not in 2.10, nor in 2.1.3."""
-    if name not in text:
-        return False
-    before, after = (r"(?<!\d)", r"(?!\d)") if _NUMBER.fullmatch(name) else (r"(?<!\w)", r"(?!\w)")
-    before = before if name[0].isalnum() or name[0] == "_" else ""
-    return re.search(rf"{before}(?<!\d\.){re.escape(name)}{after}(?!\.\d)", text, re.A) is not None
 
 
 def _sources(event: Message | Action, exchange: Exchange) -> Iterator[Source]:

@@ -10,6 +10,7 @@ _LONGEST = 300
 _RUN = re.compile(
     r"https?://[!#-&*-;=?-Z_a-z~]+|(?:[A-Z]:(?=\\))?[-+./0-9@A-Z\\_a-z~À-ÖØ-öø-ԯ]{2,}"
 )
+_NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)*")
 _WHOLE = re.compile(
     r"""
       https?://.+
@@ -43,6 +44,19 @@ def find_identifiers(text: str) -> list[str]:
     runs = dict.fromkeys(_RUN.findall(" ".join(words)))
     names = (_identifier(run) for run in runs if len(run) <= _LONGEST)
     return list(dict.fromkeys(filter(None, names)))
+
+
+def find_numbers(text: str) -> list[str]:
+    return _NUMBER.findall(text)
+
+
+def holds(text: str, name: str) -> bool:
+    """Whether the name is there whole: 2.1 is not in 2.10, nor in 2.1.3."""
+    if name not in text:
+        return False
+    before, after = (r"(?<!\d)", r"(?!\d)") if _NUMBER.fullmatch(name) else (r"(?<!\w)", r"(?!\w)")
+    before = before if name[0].isalnum() or name[0] == "_" else ""
+    return re.search(rf"{before}(?<!\d\.){re.escape(name)}{after}(?!\.\d)", text, re.A) is not None
 
 
 def is_identifier(word: str) -> bool:
