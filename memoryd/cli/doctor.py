@@ -14,6 +14,10 @@ commands = typer.Typer()
 @commands.command()
 def doctor(
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+    multilingual: Annotated[
+        bool,
+        typer.Option("--multilingual", help="Download a multilingual model and change to it."),
+    ] = False,
 ) -> None:
     """Check the store, indexes, model, disk, permissions and agents, and say how to fix them.
 
@@ -23,6 +27,9 @@ def doctor(
     from memoryd.doctor.checks import run_checks
 
     configure_command_logging()
+    if multilingual:
+        _use_multilingual_model()
+        return
     findings = []
     for finding in run_checks():
         findings.append(finding)
@@ -34,3 +41,12 @@ def doctor(
     if as_json:
         output.say_json({"ok": healthy, "findings": [finding._asdict() for finding in findings]})
     raise typer.Exit(0 if healthy else 1)
+
+
+def _use_multilingual_model() -> None:
+    from memoryd.config.home import Home
+    from memoryd.doctor import language
+
+    language.use_model(Home.locate(), language.MULTILINGUAL_MODEL)
+    output.say(f"embedding.model is now {language.MULTILINGUAL_MODEL}.")
+    output.say("Restart the daemon. It embeds everything again, and keywords find it meanwhile.")

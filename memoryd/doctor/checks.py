@@ -19,7 +19,7 @@ from memoryd.connect import setup
 from memoryd.connect.agents import load_connector
 from memoryd.connect.programs import Programs
 from memoryd.doctor.capture import missed_session
-from memoryd.doctor.language import share_not_english
+from memoryd.doctor.language import MULTILINGUAL_MODEL, share_not_english
 from memoryd.models import hub
 from memoryd.models.base import EXPORTS, folder_of
 from memoryd.models.embedder import load_embedder
@@ -39,7 +39,6 @@ TIMEOUT_SECONDS = 15
 RESTORE = "stop the daemon and run `memoryd restore`"
 MODEL_FIX = "check embedding.model, and that this machine can download it"
 ENGLISH_MODEL = EmbeddingSettings().model.split("/")[-1]
-MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 LANGUAGE_SAMPLE = 2000
 MUCH_NOT_ENGLISH = 0.25
 
@@ -217,7 +216,7 @@ def _language(home: Home, settings: Settings) -> Iterator[Finding]:
         return
     if share >= MUCH_NOT_ENGLISH:
         detail = f"about {share:.0%} of recent prose is not English, and is found only by keyword"
-        fix = f"set embedding.model to a multilingual model, such as {MULTILINGUAL_MODEL}"
+        fix = f"run `memoryd doctor --multilingual`, which changes to {MULTILINGUAL_MODEL}"
         yield Finding("language", "warning", detail, fix)
 
 

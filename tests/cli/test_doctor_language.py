@@ -3,7 +3,11 @@ import asyncio
 import pytest
 
 from memoryd.config.home import Home
+from memoryd.config.settings import load_settings
 from memoryd.doctor.checks import run_checks
+from memoryd.doctor.language import use_model
+from memoryd.schemas.errors import ModelUnavailableError
+from memoryd.schemas.settings import Settings
 from tests.support.service import serve, turn
 
 ENGLISH = [
@@ -30,3 +34,19 @@ def test_a_multilingual_model_is_suggested_when_much_is_not_english(said, sugges
     asyncio.run(fill())
     fixes = [finding.fix for finding in run_checks() if finding.check == "language"]
     assert ["multilingual-MiniLM" in fix for fix in fixes] == [True] * suggested
+
+
+@pytest.mark.parametrize("section", ["", '[embedding]\nmodel = "other"\n'])
+def test_a_model_is_named_in_the_settings_only_if_it_loads(section, tmp_path):
+    home, before = Home.locate(), f"# Mine\n[recall]\nfloor = 0.2\n{section}"
+    home.create()
+    home.config_file.write_text(before)
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(ModelUnavailableError, match="nothing was changed"):
+        use_model(home, str(tmp_path / "empty"))
+    assert home.config_file.read_text() == before
+
+    use_model(home, model := Settings().embedding.model)
+    assert f'model = "{model}"' in home.config_file.read_text()
+    assert home.config_file.read_text().startswith("# Mine")
+    assert load_settings(home).recall.floor == 0.2
