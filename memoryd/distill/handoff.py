@@ -1,20 +1,21 @@
 """Putting together what a session passes on, and giving its quotations as lines."""
 
-from collections.abc import Iterable, Sequence
-from itertools import groupby, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 from memoryd.distill.classifier import Classifier
 from memoryd.distill.commands import commands_of
 from memoryd.distill.proofs import edited_files, proofs_of
 from memoryd.distill.quoting import quotes_of
-from memoryd.reading.exchanges import Reading
+from memoryd.reading.exchanges import Message, Reading
 from memoryd.reading.sentences import shorten, word_count
-from memoryd.reading.statements import COLONS
+from memoryd.reading.statements import COLONS, read_statements
 from memoryd.schemas.records import Command, Handoff, ProofKind, Quote, Session, Speaker, ToldKind
 
 _TITLE_CHARS = 90
 _TITLE_WORDS = 4
+_TITLE_PROMPTS = 5
 _FULL_STOPS = (".", "。", "!", "！", "?", "？", "…", ";")
 _QUOTED: dict[Speaker, ToldKind] = {
     "user": "asked",
@@ -48,7 +49,7 @@ def write_handoff(session: Session, reading: Reading, model: Classifier | None =
         session_id=session.id,
         ended_at=session.last_at,
         branch=next(filter(None, branches), None),
-        title=_title(quotes),
+        title=_title(reading, quotes),
         quotes=quotes,
         proofs=proofs,
         commands=commands_of(reading),
@@ -56,17 +57,28 @@ def write_handoff(session: Session, reading: Reading, model: Classifier | None =
     )
 
 
-def _title(quotes: Sequence[Quote]) -> str:
-    """The request that matters most, or for want of one what the agent said."""
-    whole = [
-        q
-        for q in quotes
-        if word_count(q.text) >= _TITLE_WORDS and (q.speaker == "user" or not q.needs)
-    ] or quotes
-    asked = [quote for quote in whole if quote.speaker == "user" and not quote.question]
-    # A prompt's first sentence says what the others are about.
-    best = max(asked or whole, key=lambda quote: quote.score / (1 + quote.place), default=None)
-    return shorten(best.text.rstrip(".:"), _TITLE_CHARS) if best else ""
+def _title(reading: Reading, quotes: Sequence[Quote]) -> str:
+    """The first request that reads as a sentence, or for want of one the best such quote."""
+    prompts = [exchange.prompt for exchange in reading.exchanges[:_TITLE_PROMPTS]]
+    asked = (text for prompt in prompts if prompt for text in _openings(prompt))
+    said = (q.text for q in sorted(quotes, key=lambda q: (bool(q.needs), -q.score / (1 + q.place))))
+    return shorten(next(filter(_is_sentence, chain(asked, said)), "").rstrip(".:"), _TITLE_CHARS)
+
+
+def _openings(prompt: Message) -> Iterator[str]:
+    """What the person typed. A document that they only handed over goes by its heading."""
+    yield from (statement.text for statement in prompt.statements)
+    if prompt.turn.author in ("person", "paste"):
+        yield from (s.text for s in read_statements(prompt.turn.text)[:3] if s.role == "heading")
+
+
+def _is_sentence(text: str) -> bool:
+    """Whether it has a subject, and is mostly words: not "go ahead", and not a piece of code."""
+    words = [word.strip(".,:;!?") for word in text.split()]
+    plain = sum(word.replace("'", "").isalpha() for word in words)
+    is_code = text.count("(") > text.count(")") or "(" in "".join(words[:1])[1:]
+    is_prose = 2 * plain >= len(words) or word_count(text) > 2 * len(words)
+    return is_prose and not is_code and word_count(text) >= _TITLE_WORDS
 
 
 def with_needs(quote: Quote, quotes: Iterable[Quote]) -> list[Quote]:
