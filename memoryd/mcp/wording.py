@@ -14,6 +14,7 @@ from memoryd.schemas.replies import (
     Sessions,
     Shown,
 )
+from memoryd.text.marks import ending, origin
 from memoryd.text.quoting import defuse, one_line, wrap
 
 # Well within what clients accept from one call.
@@ -50,8 +51,8 @@ def proposed(reply: Proposed, subjects: list[str]) -> str:
 
 def recalled(reply: Recalled, *, with_project: bool) -> str:
     hits = [_hit(hit, with_project) for hit in reply.hits]
-    found = wrap(defuse("\n".join(hits))) or "Nothing found."
-    return f"{found}\n{reply.notice}" if reply.notice else found
+    found = "\n".join(filter(None, [reply.remark, wrap(defuse("\n".join(hits)))]))
+    return "\n".join(filter(None, [found or "Nothing found.", reply.notice]))
 
 
 def sessions(reply: Sessions, *, with_project: bool) -> str:
@@ -96,6 +97,10 @@ def _hit(hit: Hit, with_project: bool) -> str:
     notes = [hit.label, f"{hit.at.astimezone():%Y-%m-%d}"]
     if with_project:
         notes.append(f"project {one_line(hit.project, NEIGHBOUR_CHARS)}")
+    if hit.sources:
+        notes.append(origin(hit.writer, hit.sources))
+    if hit.ended:
+        notes.append(f"no longer stands: {ending(hit.ended, hit.ended_by)}")
     if hit.newer:
         notes.append(f"may be outdated by {' '.join(hit.newer)}")
     if hit.doubted:

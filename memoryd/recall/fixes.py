@@ -1,6 +1,5 @@
 """Answering "how did we fix it?": what ended a failure, and which attempts did not."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,30 +7,19 @@ from typing import NamedTuple
 from memoryd.distill.classifier import classifier
 from memoryd.reading.exchanges import Action, Message, Reading, read_session
 from memoryd.reading.fixes import Fix, find_fixes
-from memoryd.recall.questions import subject_of
+from memoryd.recall.questions import has_phrase, subject_of
 from memoryd.schemas.records import Turn
 from memoryd.text.failures import error_lines
-from memoryd.text.terms import index_terms, query_terms
+from memoryd.text.terms import index_terms
 
-_ASKS_FIX = re.compile(
-    r"\b(?:fix(?:e[sd]|ing)?|(?:re)?solv(?:e[sd]?|ing)|(?:re)?solution|work(?:ed)? ?around|cured?"
-    r"|remed(?:y|ied)|repair(?:ed)?|sort(?:ed)? out|dealt? with|g[eo]t (?:past|around|rid of)"
-    r"|(?:go|went) away|worked|(?:finally|eventually|in the end)"
-    r"|(?:make|made|g[eo]t) .{1,40} (?:pass|work|green)(?:ing)?)\b",
-    re.IGNORECASE,
-)
-_FIX_WORDS = frozenset(
-    query_terms(
-        "solve resolve solution resolution workaround around cure remedy repair sort deal dealt"
-        " get past rid went away finally eventually end made pass green bug failure warning"
-    )
-)
 _LEAST_SHARE = 0.6
 _READ_CHARS = 4000
 _BRIEF_CHARS = 400
 _FEWEST_WORDS = 6
 _MOST_CHANGES = 2
-_COMPLAINT = 0.5
+_COMPLAINT = 0.35
+_REASONS = """because, since, cause, reason, due to, so that, turn out,
+which is why, issue is, issue was, problem is, problem was, bug is, bug was, culprit"""
 
 
 class Answer(NamedTuple):
@@ -41,15 +29,6 @@ class Answer(NamedTuple):
     """What the agent said of it, and what it changed last."""
     abandoned: range
     """The ids of the turns after the first failure and before the last."""
-
-
-def fix_subject(query: str) -> frozenset[str]:
-    """Return the terms of the failure whose fix the query asks for, if it asks for one."""
-    if not _ASKS_FIX.search(query):
-        return frozenset()
-    # In "how did we fix the build?", the everyday word is all the subject that there is.
-    plain = frozenset(query_terms(query)) & frozenset(query_terms("build test lint"))
-    return subject_of(query) - _FIX_WORDS or plain
 
 
 def find_fix(turns: Sequence[Turn], subject: frozenset[str]) -> tuple[float, Answer] | None:
@@ -65,6 +44,11 @@ def find_fix(turns: Sequence[Turn], subject: frozenset[str]) -> tuple[float, Ans
     if best is None and (last := _last_attempt(reading, subject)):
         return _LEAST_SHARE / 2, last
     return best
+
+
+def explains(text: str) -> bool:
+    """Whether the text gives a reason for something."""
+    return has_phrase(text, _REASONS)
 
 
 def _of_run(fix: Fix, reading: Reading) -> Answer | None:
@@ -115,24 +99,28 @@ def _after_complaints(reading: Reading) -> Iterator[Answer]:
     """Yield an answer for each complaint: the first reply to it that drew no other."""
     first: Turn | None = None
     for exchange, after in pairwise([*reading.exchanges, None]):
-        if not (exchange and (complaint := _complaint(exchange.prompt))):
+        if not (exchange and exchange.prompt):
             first = None
             continue
+        prompt, complains = exchange.prompt.turn, _complaint(exchange.prompt)
         # "Still broken" goes on with the last complaint, and one with a new subject does not.
-        if first is None or not _goes_on(first, complaint):
-            first = complaint
-        again = _complaint(after.prompt) if after else None
-        if exchange.closing and exchange.edits and not (again and _goes_on(first, again)):
-            yield Answer(_start(first), [exchange.closing.turn], range(first.id + 1, complaint.id))
+        if first is None or not (complains and _goes_on(first, prompt)):
+            first = prompt
+        if (again := _complaint(after.prompt) if after else None) and _goes_on(first, again):
+            continue
+        reply = exchange.closing.turn if exchange.closing else None
+        if complains and reply and (exchange.edits or explains(_start(reply))):
+            yield Answer(_start(first), [reply], range(first.id + 1, prompt.id))
+        first = first if complains else None
 
 
 def _complaint(prompt: Message | None) -> Turn | None:
     """The prompt, if it says that something does not work, or shows its error."""
     if prompt is None:
         return None
-    judge = classifier("prompt_kinds").judge
-    worded = (judge(each.text)["complaint"] > _COMPLAINT for each in prompt.statements[:2])
-    return prompt.turn if error_lines(_start(prompt.turn)) or any(worded) else None
+    odds = (classifier("prompt_kinds").judge(each.text) for each in prompt.statements[:2])
+    worded = any(each["complaint"] > _COMPLAINT for each in odds)
+    return prompt.turn if worded or error_lines(_start(prompt.turn)) else None
 
 
 def _goes_on(complaint: Turn, later: Turn) -> bool:

@@ -1,44 +1,56 @@
-"""The passages that lead a recall because the question asks for them, whatever their words.
-
-A handoff's line is given as the passage that it quotes, so each hit is verbatim and can be shown.
-"""
+"""The hits that lead a recall because the question asks for them, whatever their words."""
 
 import asyncio
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from itertools import zip_longest
+from typing import NamedTuple
 
 from memoryd.distill.commands import standing_commands
-from memoryd.distill.handoff import Told, told, told_command
+from memoryd.distill.handoff import Told, told
 from memoryd.recall.candidates import names_file
 from memoryd.recall.fixes import find_fix
-from memoryd.recall.wants import Want
-from memoryd.schemas.records import Handoff, Kind, Memory, MemoryType, Passage, Turn
+from memoryd.recall.questions import Question
+from memoryd.schemas.records import Command, Handoff, Memory, NoteKind, Passage, Ref, Session, Turn
 from memoryd.store.search import Probe
 from memoryd.store.tables import Tables
 from memoryd.text.periods import Period
 from memoryd.text.terms import index_terms, query_terms
 
-MOST_LEADS = 8
 _MOST_COMMANDS = 3
+_MOST_BESIDE_SEARCH = 8
 _EARLIER_SESSIONS = 3
 _SESSIONS_READ = 40
 _SESSIONS_IN_PERIOD = 400
-_MEMORIES_READ = 200
+_NOTES_READ = 200
 # Where a fix is looked for: around this many of the best hits, this far back and this far on.
 _PLACES = 4
 _TURNS_BEFORE = 40
 _TURNS_AFTER = 120
 _STORY_CHARS = 1200
+_OUTCOME_CHARS = 400
 _LABELS = {"left": "open work", "asked": "request", "reported": "outcome"}
+_ALWAYS = Period(-math.inf, math.inf)
+
+
+class Item(NamedTuple):
+    """A note, or what a handoff says of a turn."""
+
+    ref: Ref
+    text: str
+    label: str | None = None
 
 
 class Lead(NamedTuple):
     passage: Passage
-    label: str | None
+    label: str | None = None
     """What it is to the question, where its own label does not say."""
+
+
+# Gives what a project's last sessions were in the middle of.
+LooseEnds = Callable[[int], Awaitable[list[Item]]]
 
 
 @dataclass(frozen=True)
@@ -46,26 +58,37 @@ class LeadFinder:
     tables: Tables
     scope: Probe
     file: str | None
+    loose_ends: LooseEnds | None = None
 
-    async def wanted(self, want: Want, period: Period | None) -> list[Lead]:
-        """Return the handoffs' lines, the commands or the memories that the query wants."""
-        match want.topic:
+    async def wanted(
+        self, question: Question, period: Period | None, limit: int
+    ) -> tuple[list[Lead], str | None]:
+        """Return what the question's topic asks for, and a remark if there is more, or none."""
+        room = limit if question.is_bare else min(limit, _MOST_BESIDE_SEARCH)
+        match question.topic:
             case "recap":
-                leads = await self._quoted(await self._recap(want, period))
-            case "left":
-                leads = await self._open_work(want)
-            case "traps":
-                leads = await self._memories("error", want, period)
-            case "decisions":
-                leads = await self._memories("decision", want, period)
+                items, count = await self._recap(question, period, room)
+            case "open" | "trap" | "decision":
+                items = await self._notes(question.topic, period)
+                items += await self._loose_ends() if question.topic == "open" else []
+                items = _about(question, items, or_all=question.sure)
+                count = len(items)
             case _:
-                leads = await self._quoted(await self._commands(want))
-        return leads[:MOST_LEADS]
+                items, count = await self._commands(question), 0
+        # With a subject, the words around a quotation may be the answer.
+        quoted = question.is_bare or question.topic != "recap"
+        leads = (await self.leads(items[: 2 * room], quoted=quoted))[:room]
+        if question.is_bare and question.topic == "open" and not items:
+            return leads, "No open work is on record."
+        if question.is_bare and count > room and len(leads) == room:
+            things = "sessions" if question.topic == "recap" else "notes"
+            return leads, f"These are the latest {room} of {count} {things}."
+        return leads, None
 
     async def fixed(
         self, subject: frozenset[str], ranked: list[Passage]
-    ) -> tuple[list[Lead], list[Passage]]:
-        """Return what ended the failure, and the ranking with the abandoned attempts last."""
+    ) -> tuple[list[Lead], set[Ref]]:
+        """Return what ended the failure, and the turns of the attempts that did not."""
         found, read = [], set[int]()
         for passage in [p for p in ranked if p.ref.kind == "turn"][:_PLACES]:
             if passage.ref.id not in read:
@@ -74,114 +97,29 @@ class LeadFinder:
                 if fix := await asyncio.to_thread(find_fix, turns, subject):
                     found.append((fix[0], fix[1].worked[0].at, fix[1], {t.id for t in turns}))
         if not found:
-            return [], ranked
+            return [], set()
         *_, best, near = max(found, key=lambda entry: entry[:2])
-        quotes = [
-            (turn.id, f"{best.problem} {best.worked[-1].text}", "fix") for turn in best.worked
-        ]
-        tried = near.intersection(best.abandoned)
-        last = sorted(ranked, key=lambda p: p.ref.kind == "turn" and p.ref.id in tried)
-        return await self._passages(quotes), last
+        about = f"{best.problem} {best.worked[-1].text}"
+        leads = await self.leads([Item(Ref("turn", turn.id), about, "fix") for turn in best.worked])
+        return leads, {Ref("turn", turn) for turn in near.intersection(best.abandoned)}
 
-    async def _around(self, turn_id: int) -> list[Turn]:
-        for turn in await self.tables.turns.get([turn_id]):
-            before, _ = await self.tables.turns.around(turn, _TURNS_BEFORE)
-            after = await self.tables.turns.after(turn.session_id, turn.id, _TURNS_AFTER)
-            return [*before, turn, *after]
-        return []
-
-    async def _handoffs(self, limit: int, until: float = math.inf) -> list[list[Handoff]]:
-        """Each project's, newest first."""
-        if self.scope.sessions is None:
-            until = min(until, self.scope.until or math.inf)
-            newest = self.tables.sessions.newest
-            sessions = await newest(self.scope.projects, limit, top_level=True, until=until)
-        else:
-            sessions = await self.tables.sessions.get(self.scope.sessions)
-        projects = {session.id: session.project_id for session in sessions}
-        grouped = defaultdict(list)
-        for handoff in await self.tables.handoffs.get(list(projects)):
-            grouped[projects[handoff.session_id]].append(handoff)
-        return list(grouped.values())
-
-    async def _recap(self, want: Want, period: Period | None) -> list[Told]:
-        """Tell of the last session, or of each session in the period."""
-        if self.scope.since is not None and not period:
-            period = Period(self.scope.since, math.inf)
-        since, until = period or (-math.inf, math.inf)
-        groups = await self._handoffs(_SESSIONS_IN_PERIOD if period else _SESSIONS_READ, until)
-        handoffs = sorted((h for group in groups for h in group), key=lambda h: -h.ended_at)
-        stories = [(h, [n for n in _story(h) if since <= n.at < until]) for h in handoffs]
-        narrowed = [(h, _about(want, notes, or_all=False)) for h, notes in stories]
-        if any(notes for _, notes in narrowed) or not want.sure:
-            stories = narrowed
-        stories = [(handoff, notes) for handoff, notes in stories if notes]
-        if period:  # The main thing of each session, before a second of any.
-            ranks = [(rank, note) for _, notes in stories for rank, note in enumerate(notes)]
-            return [note for _, note in sorted(ranks, key=lambda entry: entry[0])]
-        # A session that still runs is most likely the asker's own, so the one before it is meant.
-        ended = next((notes for handoff, notes in stories[:3] if handoff.final), [])
-        running = [notes[0] for handoff, notes in stories[:1] if not handoff.final]
-        earlier = [notes[0] for _, notes in stories[: 1 + _EARLIER_SESSIONS]]
-        return [*ended[:1], *running, *ended[1:], *earlier]
-
-    async def _commands(self, want: Want) -> list[Told]:
-        groups = await self._handoffs(_SESSIONS_READ)
-        commands = [command for group in groups for command in standing_commands(group)]
-        notes = list(map(told_command, commands))
-        named = _about(want, notes, or_all=False) if want.subject else []
-        fitting = [told_command(c) for c in commands if c.purpose == want.topic and want.sure]
-        return (named or fitting)[:_MOST_COMMANDS]
-
-    async def _open_work(self, want: Want) -> list[Lead]:
-        """A session's open work becomes memories when it ends, and they close when it is done."""
-        running = [h for group in await self._handoffs(_PLACES) for h in group if not h.final]
-        notes = [note for handoff in running for note in told(handoff, 0) if note.kind == "left"]
-        quoted = await self._quoted(_about(want, notes, or_all=want.sure))
-        return quoted + await self._memories("reflection", want, None)
-
-    async def _memories(self, kind: MemoryType, want: Want, period: Period | None) -> list[Lead]:
-        if self.scope.sessions is not None:
-            return []
-        since, until = period or (-math.inf, math.inf)
-        listed = self.tables.memories.listed
-        memories = [
-            memory
-            for memory in await listed(self.scope.projects, "all", None, _MEMORIES_READ, [kind])
-            if _stands(memory) and since <= memory.at < until
-        ]
-        memories.sort(key=lambda memory: (not memory.pinned, -memory.importance, -memory.at))
-        chosen = _about(want, memories, or_all=want.sure)[:MOST_LEADS]
-        return await self._passages([(m.id, m.text, None) for m in chosen], "memory")
-
-    async def _quoted(self, notes: Sequence[Told]) -> list[Lead]:
-        return await self._passages(
-            (
-                note.turns[-1],
-                note.text,
-                _LABELS.get(note.kind, note.kind),
-            )
-            for note in notes[: 2 * MOST_LEADS]
-            if note.turns
-        )
-
-    async def _passages(
-        self, quotes: Iterable[tuple[int, str, str | None]], kind: Kind = "turn"
-    ) -> list[Lead]:
-        """For each item's id, text and label: the item's passage that has most of the text."""
-        quotes, passages = list(quotes), self.tables.passages
-        by_item = defaultdict(list)
-        for passage in await passages.get(await passages.of_items(kind, [q[0] for q in quotes])):
-            if self._admits(passage):
-                by_item[passage.ref.id].append(passage)
+    async def leads(self, items: Sequence[Item], *, quoted: bool = False) -> list[Lead]:
+        """Each item's passage that has most of its text. If `quoted`, a turn gives only that."""
+        passages, by_item = self.tables.passages, defaultdict(list)
+        for kind in {item.ref.kind for item in items}:
+            ids = await passages.of_items(kind, [i.ref.id for i in items if i.ref.kind == kind])
+            for passage in filter(self.admits, await passages.get(ids)):
+                by_item[passage.ref].append(passage)
         leads: dict[int, Lead] = {}
-        for item_id, text, label in quotes:
-            if by_item[item_id]:
-                best = _most_like(by_item[item_id], text)
-                leads.setdefault(best.id, Lead(_from_commit(best, text, label), label))
+        for ref, text, label in (item for item in items if by_item[item.ref]):
+            best = _most_like(by_item[ref], text)
+            if ref.kind == "turn" and (quoted or label == "commit"):
+                best = replace(best, text=text)
+            leads.setdefault(best.id, Lead(best, label))
         return list(leads.values())
 
-    def _admits(self, passage: Passage) -> bool:
+    def admits(self, passage: Passage) -> bool:
+        """Whether the passage is of the kind, time and file that the request asks for."""
         scope = self.scope
         return (
             (scope.categories is None or passage.category in scope.categories)
@@ -190,43 +128,129 @@ class LeadFinder:
             and names_file(passage, self.file)
         )
 
+    async def _around(self, turn_id: int) -> list[Turn]:
+        for turn in await self.tables.turns.get([turn_id]):
+            before, _ = await self.tables.turns.around(turn, _TURNS_BEFORE)
+            after = await self.tables.turns.after(turn.session_id, turn.id, _TURNS_AFTER)
+            return [*before, turn, *after]
+        return []
 
-def with_leads(leads: Sequence[Lead], ranked: list[Passage]) -> list[Passage]:
-    """Put the leads first. A memory that was the best hit stays second: it may correct them."""
-    first = [lead.passage for lead in leads]
-    taken = {passage.id for passage in first}
-    rest = [passage for passage in ranked if passage.id not in taken]
-    stays = int(bool(rest) and rest[0] is ranked[0] and rest[0].ref.kind == "memory")
-    return [*first[:1], *rest[:stays], *first[1:], *rest[stays:]]
+    async def _sessions(
+        self, limit: int, period: Period = _ALWAYS
+    ) -> list[tuple[Session, Handoff]]:
+        """Newest first."""
+        if self.scope.sessions is None:
+            until = min(period.until, self.scope.until or math.inf)
+            newest = self.tables.sessions.newest
+            sessions = await newest(self.scope.projects, limit, top_level=True, until=until)
+        else:
+            sessions = await self.tables.sessions.get(self.scope.sessions)
+        by_id = {session.id: session for session in sessions if session.last_at >= period.since}
+        handoffs = sorted(await self.tables.handoffs.get(list(by_id)), key=lambda h: -h.ended_at)
+        return [(by_id[handoff.session_id], handoff) for handoff in handoffs]
+
+    async def _recap(
+        self, question: Question, period: Period | None, room: int
+    ) -> tuple[list[Item], int]:
+        """Tell of the last session, or of each in the period, and count the latter."""
+        if self.scope.since is not None and not period:
+            period = Period(self.scope.since, math.inf)
+        read, within = (_SESSIONS_IN_PERIOD, period) if period else (_SESSIONS_READ, _ALWAYS)
+        sessions, done = await self._sessions(read, within), defaultdict(list)
+        for note in await self.tables.notes.done_in([session.id for session, _ in sessions]):
+            done[note.session_id].append(note)
+        chars = _OUTCOME_CHARS if period and not question.narrowed_to else _STORY_CHARS
+        stories = [(h.final, _story(s, h, done[s.id], within, chars)) for s, h in sessions]
+        narrowed = [(final, _about(question, story, or_all=False)) for final, story in stories]
+        if any(story for _, story in narrowed) or not question.sure:
+            stories = narrowed
+        stories = [(final, story) for final, story in stories if story]
+        if period:  # The main thing of each session has a place before a second of any.
+            rounds = zip_longest(*(story for _, story in stories))
+            placed = [item for items in rounds for item in items if item][:room]
+            return [i for _, story in stories for i in story if i in placed], len(stories)
+        # A session that still runs is most likely the asker's own, so the one before it is meant.
+        ended = next((story for final, story in stories[:3] if final), [])
+        running = [story[0] for final, story in stories[:1] if not final]
+        earlier = [story[0] for _, story in stories[: 1 + _EARLIER_SESSIONS]]
+        return [*ended[:1], *running, *ended[1:], *earlier], 0
+
+    async def _commands(self, question: Question) -> list[Item]:
+        projects = defaultdict(list)
+        for session, handoff in await self._sessions(_SESSIONS_READ):
+            projects[session.project_id].append(handoff)
+        commands = [command for group in projects.values() for command in standing_commands(group)]
+        noted = await self._notes("command", None)
+        items = [*noted, *map(_ran, commands)]
+        if question.narrowed_to and (named := _about(question, items, or_all=False)):
+            return named[:_MOST_COMMANDS]
+        fitting = [c for c in commands if c.purpose == question.topic]
+        verb, quoted = str(question.topic), [f"`{command.text}`" for command in fitting]
+        noted = [
+            note
+            for note in noted
+            if note.text.lower().startswith(verb) or any(each in note.text for each in quoted)
+        ]
+        unnoted = (c for c in fitting if not any(f"`{c.text}`" in note.text for note in noted))
+        items = [*noted[: _MOST_COMMANDS - 1], *map(_ran, unnoted)]
+        return items[:_MOST_COMMANDS] if question.sure else []
+
+    async def _loose_ends(self) -> list[Item]:
+        if not self.loose_ends:
+            return []
+        sessions = [session for session, _ in await self._sessions(_SESSIONS_READ)]
+        projects = dict.fromkeys(session.project_id for session in sessions)
+        ends = [end for project in projects for end in await self.loose_ends(project)]
+        owners = await self.tables.sessions.owners([end.ref.id for end in ends])
+        return [end for end in ends if owners.get(end.ref.id) in {s.id for s in sessions}]
+
+    async def _notes(self, kind: NoteKind, period: Period | None) -> list[Item]:
+        scope, (since, until) = self.scope, period or _ALWAYS
+        notes = await self.tables.notes.standing(scope.projects, kind, since, until, _NOTES_READ)
+        return [
+            _noted(n) for n in notes if scope.sessions is None or n.session_id in scope.sessions
+        ]
 
 
-Worded = TypeVar("Worded", Told, Memory)
-
-
-def _about(want: Want, items: Sequence[Worded], *, or_all: bool) -> list[Worded]:
-    """The items that have every term of the subject."""
-    found = [item for item in items if want.subject.issubset(index_terms(item.text))]
+def _about(question: Question, items: Sequence[Item], *, or_all: bool) -> list[Item]:
+    """The items that have every term by which the topic is narrowed."""
+    found = [item for item in items if question.narrowed_to.issubset(index_terms(item.text))]
     return found or (list(items) if or_all else [])
 
 
-def _story(handoff: Handoff) -> list[Told]:
-    """What a session did, the most telling first. Its request stands in if nothing came of it."""
-    lines = told(handoff, _STORY_CHARS)
-    asked, done, commits, left = (
-        [line for line in lines if line.kind == kind]
-        for kind in ("asked", "reported", "commit", "left")
-    )
-    commits.reverse()
-    story = [*done[:3], *commits[:2], *left[:1], *done[3:], *commits[2:]]
-    return story if done or commits else [*asked[:1], *story]
+def _story(
+    session: Session, handoff: Handoff, notes: Sequence[Memory], period: Period, chars: int
+) -> list[Item]:
+    """What a session did then, the most telling first. It is quoted where no note stands for it."""
+    since, until = period
+    noted = [_noted(note) for note in notes if since <= note.at < until]
+    noted_to = session.noted_to if noted else 0
+    quotes = [q for q in handoff.quotes if since <= q.at < until and q.turn > noted_to]
+
+    def lines(kind: str, *speakers: str) -> list[Item]:
+        theirs = replace(handoff, quotes=tuple(q for q in quotes if q.speaker in speakers))
+        return _items(t for t in told(theirs, chars) if t.kind == kind and since <= t.at < until)
+
+    done, commits = noted + lines("reported", "agent", "summary"), lines("commit")[::-1]
+    asked = lines("asked", "user", "sender")[:1]
+    return [*done[:1], *asked, *done[1:3], *commits[:2], *lines("left")[:1], *done[3:]]
 
 
-def _stands(memory: Memory) -> bool:
-    """An old trap or decision still holds, but open work that has been archived is stale."""
-    if memory.type != "reflection":
-        return not memory.doubted
-    is_open = memory.reflection_kind == "derive" and memory.closed_at is None
-    return is_open and memory.state != "archived" and not memory.doubted
+def _noted(note: Memory) -> Item:
+    return Item(Ref("memory", note.id), note.text)
+
+
+def _ran(command: Command) -> Item:
+    place = f" in {command.folder}/" if command.folder else ""
+    return Item(Ref("turn", command.turns[0]), command.text, f"command{place}")
+
+
+def _items(lines: Iterable[Told]) -> list[Item]:
+    return [
+        Item(Ref("turn", line.turns[-1]), line.text, _LABELS.get(line.kind, line.kind))
+        for line in lines
+        if line.turns
+    ]
 
 
 def _most_like(passages: list[Passage], text: str) -> Passage:
@@ -236,12 +260,3 @@ def _most_like(passages: list[Passage], text: str) -> Passage:
         passages,
         key=lambda p: len(terms.intersection(index_terms(p.text))) / (1.5 if p.start else 1),
     )
-
-
-def _from_commit(passage: Passage, text: str, label: str | None) -> Passage:
-    """Leave out what a commit's hooks printed before it."""
-    if label != "commit" or (at := passage.text.find(text.partition(" ")[0])) < 0:
-        return passage
-    start = passage.text.rfind("\n", 0, at) + 1
-    line = passage.text[start:].partition("\n")[0]
-    return replace(passage, start=passage.start + start, text=line)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from memoryd.models.embedder import Reranker
 from memoryd.recall.candidates import names_file
-from memoryd.recall.questions import names_only_a_time
+from memoryd.recall.questions import subject_of
 from memoryd.recall.signals import Evidence, Signals, score_candidates, score_passages
 from memoryd.schemas.records import Category, Passage, Ref
 from memoryd.schemas.requests import Recall
@@ -226,4 +226,4 @@ def _asks_about_a_stored_time(evidence: Evidence) -> bool:
     period, at = evidence.query.period, evidence.pool.at
     if not period or not ((period.since <= at) & (at < period.until)).any():
         return False
-    return names_only_a_time(evidence.query.text)
+    return not subject_of(evidence.query.text)

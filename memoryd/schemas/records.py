@@ -172,7 +172,7 @@ class Memory:
     replaces: int | None = None
     superseded_by: int | None = None
     closed_at: float | None = None  # When it was completed, overtaken, retired or let lapse.
-    written_by: Writer | None = None  # Set for a note that has passed the checker.
+    written_by: Writer | None = None  # Set for a checked note, and any that ended as a note.
     note_kind: NoteKind | None = None  # Set for the kinds that have no type of their own.
     branch: str | None = None
     paths: str = ""  # The files that it is about, one to a line.

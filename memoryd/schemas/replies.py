@@ -68,12 +68,22 @@ class Hit(Reply):
     """Newer memories that may conflict with this one, or that correct a value in this turn."""
     doubted: bool = False
     """Someone said that this memory is wrong."""
+    ended: Literal["closed", "replaced", "abandoned"] | None = None
+    """A note was closed or replaced. A turn was an attempt that its problem outlasted."""
+    ended_by: str | None = None
+    """The note that stands in its place, or the turn that ended the problem."""
+    writer: records.Writer | None = None
+    """Who wrote this memory."""
+    sources: list[str] = []
+    """The first few turns that this memory rests on."""
 
 
 class Recalled(Reply):
     hits: list[Hit]
     notice: str | None = None
     """Why the search was less than complete, if it was."""
+    remark: str | None = None
+    """What to know before reading the hits, such as that none answers the question."""
 
 
 class BriefingLine(Reply):

@@ -120,6 +120,8 @@ async def change_note(
     now, text = runtime.clock(), _clean(runtime, request.text)
     async with runtime.store.write() as tables:
         old = await _standing(grant, tables, request.id) if request.action != "add" else None
+        if old:
+            await tables.memories.keep_findable(old)
         if request.action == "close" and old:
             await tables.memories.close(old.id, now)
             note_id = old.id

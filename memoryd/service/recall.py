@@ -3,11 +3,15 @@
 import math
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from memoryd.briefing.context import build_briefing
+from memoryd.briefing.open_work import loose_ends
+from memoryd.briefing.recent import recent_sessions
 from memoryd.briefing.scope import Scope
 from memoryd.git.state import COMMAND_SECONDS
 from memoryd.recall.candidates import scope_of
+from memoryd.recall.leads import Item
 from memoryd.recall.search import Searcher
 from memoryd.schemas import replies
 from memoryd.schemas.errors import NotFoundError, StoreError
@@ -21,6 +25,7 @@ from memoryd.service.surroundings import find_checkout, in_its_place, read_repos
 from memoryd.service.views import Views, briefing_view
 from memoryd.store.tables import Tables
 from memoryd.store.tables.memories import LARGEST_ID
+from memoryd.store.tables.projects import GLOBAL_ID
 from memoryd.store.tables.usage import Reason
 from memoryd.text.times import moment, read_zone
 
@@ -34,9 +39,8 @@ async def recall(runtime: Runtime, grant: Grant, request: Recall) -> replies.Rec
     if not request.query.strip():
         return replies.Recalled(hits=[])
     timeout = MODEL_WAIT_SECONDS if runtime.mode == "daemon" else None
-    searcher = Searcher(
-        runtime.store, runtime.embedder, runtime.reranker, runtime.settings, timeout
-    )
+    models, loose = (runtime.embedder, runtime.reranker), partial(_loose_ends, runtime)
+    searcher = Searcher(runtime.store, *models, runtime.settings, timeout, loose)
     with runtime.cpu.query():
         projects = await lookup.visible_from(runtime, grant, request.project)
         sessions = (
@@ -44,6 +48,13 @@ async def recall(runtime: Runtime, grant: Grant, request: Recall) -> replies.Rec
         )
         scope = scope_of(request, projects, sessions, runtime.clock())
         return await searcher.recall(request, scope, runtime.clock())
+
+
+async def _loose_ends(runtime: Runtime, project_id: int) -> list[Item]:
+    """What the project's briefing gives as open, beside its notes."""
+    scope = Scope((project_id, GLOBAL_ID), None, 0, runtime.clock())
+    lines = loose_ends(await recent_sessions(runtime.store.read, scope))
+    return [Item(line.ref, line.text, "open work") for line in lines if line.ref]
 
 
 async def context(runtime: Runtime, grant: Grant, request: Context) -> replies.ContextText:
@@ -100,7 +111,8 @@ async def find_session(
     if name == LATEST:
         return next(iter(await sessions.newest(projects, 1, top_level=True, until=until)), None)
     name = lookup.redact_key(name)
-    if not (found := await sessions.named(name, projects)):
+    found = await sessions.named(name, projects) or await sessions.titled(name, projects)
+    if not found:
         raise NotFoundError(f"this project has no session {name}: see `memoryd sessions`")
     return found[0]
 

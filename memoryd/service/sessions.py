@@ -2,12 +2,12 @@
 
 import math
 
-from memoryd.recall.questions import names_only_a_time
+from memoryd.recall.questions import subject_of
 from memoryd.schemas import replies
 from memoryd.schemas.records import Session
 from memoryd.schemas.requests import ListSessions, Recall
 from memoryd.service.grants import Grant
-from memoryd.service.lookup import check_size, visible_from
+from memoryd.service.lookup import check_size, redact_key, visible_from
 from memoryd.service.recall import recall
 from memoryd.service.runtime import Runtime
 from memoryd.service.views import Views
@@ -19,13 +19,15 @@ HITS_READ = 300
 
 
 async def list_sessions(runtime: Runtime, grant: Grant, request: ListSessions) -> replies.Sessions:
-    """List sessions, newest first, or those that a query is about, the best match first."""
+    """List sessions, newest first, or those that a query names or is about, the best first."""
     tables = runtime.store.read
     projects = await visible_from(runtime, grant, request.project)
     query = (request.query or "").strip()
     check_size(runtime, "the query", query, "query_bytes")
     period = find_period(query, runtime.clock(), read_zone(request.timezone))
-    if query and not (period and names_only_a_time(query)):
+    if query and (named := await tables.sessions.named(redact_key(query), projects)):
+        sessions = named[: request.limit]
+    elif query and (not period or subject_of(query)):
         sessions = await _about(runtime, grant, request)
     else:
         since, until = period or (-math.inf, math.inf)

@@ -103,19 +103,19 @@ def _word_terms(word: str) -> tuple[str, ...]:
 def _expand(word: str) -> tuple[str, ...]:
     """The word itself, and its parts if it is `parseConfig` or `parse_config`."""
     if word.isalpha() and word.islower() and word.isascii():
-        return (_term(word),)
+        return (stem(word),)
     parts = _PART.findall(word) if word.isascii() else word.split("_")
     whole = word.replace("_", "") or word
     if "." in word:
         parts = []
-    return tuple(dict.fromkeys(_term(piece) for piece in (whole, *parts) if piece))
+    return tuple(dict.fromkeys(stem(piece) for piece in (whole, *parts) if piece))
 
 
 @lru_cache(maxsize=20_000)
-def _term(word: str) -> str:
+def stem(word: str) -> str:
     word = word.casefold()
     stemmer = _stemmers.russian if _CYRILLIC.match(word) else _stemmers.english
-    stem: str = stemmer.stemWord(word) or word
-    if not stem.isalnum():
-        stem = _PUNCTUATION.sub(lambda mark: f"_{ord(mark[0]):x}", stem)
-    return stem[:LONGEST_TERM]
+    term: str = stemmer.stemWord(word) or word
+    if not term.isalnum():
+        term = _PUNCTUATION.sub(lambda mark: f"_{ord(mark[0]):x}", term)
+    return term[:LONGEST_TERM]

@@ -131,6 +131,7 @@ class Writing:
         if verdict.renews:
             return await self._renew(verdict.renews, verdict.at)
         if verdict.kind is None and old:
+            await self.tables.memories.keep_findable(old)
             await self.tables.memories.close(old.id, verdict.at)
             await self._record("close", old.id)
             return Outcome("closed", old.id)
@@ -149,6 +150,7 @@ class Writing:
         else:
             outcome = await self._store(note, checked.turns)
         if old and outcome.note_id and outcome.note_id != old.id:
+            await self.tables.memories.keep_findable(old)
             await self.tables.memories.supersede(old.id, outcome.note_id)
             action: ChangeAction = "supersede" if outcome.result == "known" else "replace"
             await self._record(action, outcome.note_id, old.id)

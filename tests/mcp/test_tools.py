@@ -21,7 +21,7 @@ from tests.support.sessions import ask, say
 
 TOOLS = {
     *("remember", "check_memory", "recall", "show", "context"),
-    *("forget", "feedback", "sessions", "confirm"),
+    *("forget", "feedback", "sessions", "confirm", "note"),
 }
 FACT = "The staging database listens on port 5433."
 
@@ -249,4 +249,4 @@ async def test_a_session_is_shown_with_its_outcome_before_its_commands(tmp_path)
     async with serve(tmp_path) as memory, in_process(memory) as client:
         await shop.fill(memory)
         shown = await use(client, "show", id=shop.SESSIONS[-1][0])
-    assert shown.index("\noutcome: ") < shown.index("\ncommand: ")
+    assert shown.index("\nreported: ") < shown.index("\ncommand: ")

@@ -46,7 +46,9 @@ async def test_focus_is_ordered_by_summed_weight_and_drops_what_is_negligible(me
     for _ in range(2):
         await derive(memoryd, "Upgrade the mail library", 2)
     await derive(memoryd, "Water the plants", 10)
-    assert block(await memoryd.context(), "derived-focus") == [
+    *given, faded = block(await memoryd.context(), "derived-focus")
+    assert "`memoryd notes`" in faded
+    assert given == [
         "Upgrade the mail library",
         "Finish the refund form",
         "Rename the orders table",
@@ -69,7 +71,7 @@ async def test_a_corrected_value_is_marked_where_a_turn_still_gives_it(memoryd):
             f"timeout is 30 s{older}",
         ]
         quoted = [line for line in context.split("\n") if "upload timeout" in line]
-        assert {line[-16:] for line in quoted} == {"[outdated by m3]"}
+        assert {"[outdated by m3]" in line for line in quoted} == {True}
 
 
 async def test_recalled_text_is_not_captured_again(memoryd):

@@ -23,7 +23,7 @@ from memoryd.text.passages import cut_passages, turn_category
 from memoryd.text.redaction import redact
 from memoryd.workers.dedup.settling import revive
 
-_UNSEARCHED = ("duplicate", "superseded", "hidden", "suggested")
+_UNSEARCHED = ("duplicate", "hidden", "suggested")
 _NOT_LABELS = {"text", "role", "form", "type", "source", "state", "kind", "reflection_kind"}
 
 
@@ -60,7 +60,7 @@ def _incoming(runtime: Runtime, number: int, line: Mapping[str, Any]) -> Incomin
 def with_passages(kind: RowKind, values: dict[str, Any]) -> Incoming:
     if kind == "turn" and values["text"] != retention.NOTE:
         category = turn_category(values["role"], values["form"], values["failed"])
-    elif kind == "memory" and values["state"] not in _UNSEARCHED and not _has_lapsed(values):
+    elif kind == "memory" and _is_searched(values):
         category = Category[values["type"].upper()]
     elif kind == "distillation":
         lines = tuple(Line(*line) for line in values["lines"])
@@ -72,8 +72,11 @@ def with_passages(kind: RowKind, values: dict[str, Any]) -> Incoming:
     return Incoming(kind, values, category, cut_passages(values["text"], category))
 
 
-def _has_lapsed(memory: Mapping[str, Any]) -> bool:
-    return memory["reflection_kind"] == "inherit" and memory["closed_at"] is not None
+def _is_searched(memory: Mapping[str, Any]) -> bool:
+    if memory["state"] == "superseded":
+        return bool(memory.get("written_by"))
+    has_lapsed = memory["reflection_kind"] == "inherit" and memory["closed_at"] is not None
+    return memory["state"] not in _UNSEARCHED and not has_lapsed
 
 
 async def load_rows(

@@ -6,8 +6,12 @@ FROM turns t JOIN sessions s ON s.id = t.session_id WHERE t.id IN (:ids) ORDER B
 -- name: memory_page
 SELECT id, text, at, coalesce(session_id, 0) AS session_id, project_id, '' AS speaker, type
 FROM memories
-WHERE id IN (:ids) AND state IN ('pending', 'active', 'fading', 'archived') 
-    AND (closed_at IS NULL OR (state = 'archived' AND coalesce(reflection_kind, '') <> 'inherit'))
+WHERE id IN (:ids) AND (
+    (state = 'superseded' AND written_by IS NOT NULL) OR (
+        state IN ('pending', 'active', 'fading', 'archived')
+        AND (closed_at IS NULL OR (state = 'archived' AND coalesce(reflection_kind, '') <> 'inherit'))
+    )
+)
 ORDER BY id;
 
 -- name: distillation_page

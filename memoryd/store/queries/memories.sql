@@ -108,6 +108,9 @@ UPDATE memories SET state = 'superseded', superseded_by = :by WHERE id = :id;
 -- name: close
 UPDATE memories SET state = 'superseded', closed_at = :at WHERE id = :id;
 
+-- name: set_writer
+UPDATE memories SET written_by = :writer WHERE id = :id;
+
 -- name: hide
 UPDATE memories SET state = 'hidden' WHERE id = :id;
 

@@ -10,6 +10,21 @@ WHERE project_id = :project_id AND note_kind = :kind AND at <= :until AND doubte
 )
 ORDER BY at DESC, id DESC LIMIT :limit;
 
+-- name: done_in
+SELECT * FROM memories
+WHERE session_id IN (:sessions) AND note_kind || '' = 'done' AND doubted = 0
+    AND state || '' IN ('pending', 'active', 'fading', 'archived')
+ORDER BY id;
+
+-- name: standing
+-- Newest first, however old.
+SELECT * FROM memories
+WHERE (:everywhere = 1 OR project_id IN (:projects))
+    AND coalesce(note_kind, reflection_kind, type) = :stored_as AND doubted = 0
+    AND state IN ('pending', 'active', 'fading', 'archived') AND closed_at IS NULL
+    AND at BETWEEN :since AND :until
+ORDER BY pinned DESC, at DESC, id DESC LIMIT :limit;
+
 -- name: listed
 SELECT * FROM memories
 WHERE project_id IN (:projects) AND id < :before

@@ -25,6 +25,14 @@ SELECT * FROM sessions
 WHERE name = :name AND turns > 0 AND (:everywhere = 1 OR project_id IN (:projects))
 ORDER BY last_at DESC, id DESC;
 
+-- name: titled
+SELECT * FROM sessions s
+WHERE (:everywhere = 1 OR project_id IN (:projects)) AND EXISTS (
+    SELECT 1 FROM turns WHERE session_id = s.id AND speaker = :speaker AND author = 'harness'
+        AND lower(text) = lower(:text)
+)
+ORDER BY last_at DESC, id DESC;
+
 -- name: beginning
 SELECT DISTINCT name FROM sessions
 WHERE substr(name, 1, CAST(:length AS INTEGER)) IN (:starts) AND turns > 0

@@ -63,7 +63,7 @@ class Memories(ItemTable):
         if source_id:
             key = {"project_id": stored.project_id, "source_id": source_id}
             await self._db.run("memories.add_key", id=stored.id, **key)
-        await self.index(stored, cuts)
+        await self._index(stored, cuts)
         return stored
 
     async def written(self, projects: Sequence[int]) -> list[Written]:
@@ -121,6 +121,11 @@ class Memories(ItemTable):
         await self._db.run("memories.mark", id=memory_id, pinned=pinned, doubted=doubted)
 
     async def index(self, memory: Memory, cuts: Sequence[Cut]) -> None:
+        """Give a stored memory these passages, in place of any that it has."""
+        await self._passages.remove("memory", [memory.id])
+        await self._index(memory, cuts)
+
+    async def _index(self, memory: Memory, cuts: Sequence[Cut]) -> None:
         place = (memory.project_id, memory.session_id or 0, memory.at)
         ref = Ref("memory", memory.id)
         await self._passages.add([Indexed(ref, memory.category, cuts, *place)])
@@ -155,11 +160,19 @@ class Memories(ItemTable):
 
     async def supersede(self, memory_id: int, by: int) -> None:
         await self._db.run("memories.supersede", id=memory_id, by=by)
-        await self._passages.remove("memory", [memory_id])
+        await self._leave_search(memory_id)
 
     async def close(self, memory_id: int, at: float) -> None:
         await self._db.run("memories.close", id=memory_id, at=at)
-        await self._passages.remove("memory", [memory_id])
+        await self._leave_search(memory_id)
+
+    async def keep_findable(self, note: Memory) -> None:
+        """Call this before a note is closed or replaced, so that recall still finds it."""
+        await self._db.run("memories.set_writer", id=note.id, writer=note.writer)
+
+    async def _leave_search(self, memory_id: int) -> None:
+        if not any(note.written_by for note in await self.get([memory_id])):
+            await self._passages.remove("memory", [memory_id])
 
     async def hide(self, memory_id: int) -> None:
         await self._db.run("memories.hide", id=memory_id)

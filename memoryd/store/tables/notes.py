@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memoryd.schemas.records import DAY, Memory, NoteKind
-from memoryd.store.sql import Table
+from memoryd.store.sql import Table, in_projects
 from memoryd.store.tables.bans import Bans
 from memoryd.store.tables.memories import LARGEST_ID
+
+_STORED_AS = {"open": "derive", "trap": "error", "rule": "inherit"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,18 @@ class Notes(Table):
         """The newest that stood at `until`, of a kind that has no type of its own."""
         scope = {"project_id": project_id, "kind": kind, "until": until, "limit": limit}
         return await self._records(Memory, "notes.of_kind", past=until < math.inf, **scope)
+
+    async def done_in(self, sessions: Sequence[int]) -> list[Memory]:
+        """What the sessions did, in the order in which it was noted."""
+        return await self._records(Memory, "notes.done_in", sessions=sessions)
+
+    async def standing(
+        self, projects: Sequence[int] | None, kind: NoteKind, since: float, until: float, limit: int
+    ) -> list[Memory]:
+        """Those that nothing has ended, the pinned and then the newest first."""
+        scope = {"since": since, "until": until, "limit": limit, **in_projects(projects)}
+        stored_as = _STORED_AS.get(kind, kind)
+        return await self._records(Memory, "notes.standing", stored_as=stored_as, **scope)
 
     async def listed(
         self, projects: Sequence[int], limit: int, *, ended: bool = False, before: int | None = None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from memoryd.schemas.records import Category, Cut, Kind, Passage, Ref
 from memoryd.store.search import Floats
-from memoryd.store.sql import Connection, Table
+from memoryd.store.sql import Connection, Table, in_projects
 
 
 class Indexed(NamedTuple):
@@ -75,6 +75,13 @@ class Passages(Table):
             for row in await self._db.run("passages.get", ids=ids)
         }
         return [found[passage_id] for passage_id in ids if passage_id in found]
+
+    async def with_prefix(
+        self, prefix: str, projects: Sequence[int] | None, limit: int
+    ) -> list[Passage]:
+        """The last stored passages with a term that begins with these letters and digits."""
+        scope = {"prefix": prefix, "limit": limit, **in_projects(projects)}
+        return await self.get(await self._column("id", "passages.with_prefix", **scope))
 
     async def prose(self, limit: int) -> list[Passage]:
         """The last stored passages of messages and memories."""

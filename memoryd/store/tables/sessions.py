@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from memoryd.schemas.errors import InvalidInputError
-from memoryd.schemas.records import Session
+from memoryd.schemas.records import TITLE_OPENING, TITLE_SPEAKER, Session
 from memoryd.store.sql import Table, in_projects
 
 _SHORT_ID = 8
@@ -72,6 +72,11 @@ class Sessions(Table):
         if len(names := [whole for whole in names if _is_short_for(name, whole)]) > 1:
             raise InvalidInputError(f"several sessions begin with {name}: give more of the id")
         return await self.named(names[0], projects) if names else []
+
+    async def titled(self, name: str, projects: Sequence[int] | None) -> list[Session]:
+        """The sessions to which the user gave this name, newest first. It reads every turn."""
+        title = {"speaker": TITLE_SPEAKER, "text": TITLE_OPENING + name}
+        return await self._records(Session, "sessions.titled", **title, **in_projects(projects))
 
     async def short_ids(self, names: Sequence[str]) -> dict[str, str]:
         """For each id, the shortest form that means no other. One that a person chose is whole."""

@@ -12,3 +12,9 @@ INSERT INTO passages (
 
 -- name: set_vector
 UPDATE vectors SET model = :model, vector = :vector::halfvec WHERE passage_id = :id;
+
+-- name: with_prefix
+SELECT id FROM passages
+WHERE terms @@ (:prefix::text || chr(58) || '*')::tsquery
+    AND (:everywhere = 1 OR project_id IN (:projects))
+ORDER BY id DESC LIMIT :limit;
