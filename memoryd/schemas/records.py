@@ -211,6 +211,7 @@ class Change:
     turn_id: int | None = None
     was_pinned: bool = False
     was_doubted: bool = False
+    machine: str | None = None  # The other machine on which it was made.
 
     @property
     def ref(self) -> Ref:

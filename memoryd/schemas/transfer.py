@@ -58,6 +58,7 @@ class Session(Stored):
     filed_by: Hash = 0
     noted_to: Count = 0
     asked_to: Count = 0
+    left_to: Count = 0
     former_keys: bool = True
     """An export that does not say comes from format 1 or 2."""
 
@@ -112,6 +113,9 @@ class Memory(Stored):
     note_kind: records.NoteKind | None = None
     branch: Text | None = None
     paths: Text = ""
+    revision: Annotated[int, Field(ge=-1, lt=2**62)] = 0
+    unpins: Count = 0
+    undoubts: Count = 0
     demoted_at: Time | None = None
     announced: bool = False
 
@@ -151,6 +155,7 @@ class Change(Stored):
     turn_id: Id | None = None
     was_pinned: bool = False
     was_doubted: bool = False
+    machine: Text | None = None
 
 
 class Ban(Stored):

@@ -1,6 +1,10 @@
 -- name: add
-INSERT INTO changes (at, writer, action, memory_id, old_id, turn_id, was_pinned, was_doubted)
-VALUES (:at, :writer, :action, :memory_id, :old_id, :turn_id, :was_pinned, :was_doubted);
+INSERT INTO changes (
+    at, writer, action, memory_id, old_id, undone_at, turn_id, was_pinned, was_doubted, machine
+) VALUES (
+    :at, :writer, :action, :memory_id, :old_id, :undone_at, :turn_id, :was_pinned, :was_doubted,
+    :machine
+);
 
 -- name: get
 SELECT * FROM changes WHERE id = :id;

@@ -1,7 +1,7 @@
 -- name: sessions
 -- Notes are written in order, so a session waits while an earlier one is still being read.
 SELECT id, project_id, last_at AS at FROM sessions s
-WHERE asked_to < handed_to AND noted_to < handed_to AND handoff_due IS NULL
+WHERE asked_to < handed_to AND noted_to < handed_to AND left_to < handed_to AND handoff_due IS NULL
     AND NOT EXISTS (
         SELECT 1 FROM sessions e
         WHERE e.handoff_due IS NOT NULL AND e.last_at < s.last_at AND e.project_id + 0 = s.project_id

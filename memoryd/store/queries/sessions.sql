@@ -7,6 +7,9 @@ SELECT * FROM sessions
 WHERE name = :name AND agent = :agent AND (agent <> '' OR project_id = :project_id)
 ORDER BY id;
 
+-- name: called
+SELECT * FROM sessions WHERE name = :name AND agent = :agent;
+
 -- name: add
 INSERT INTO sessions (project_id, agent, name, parent, filed_by)
 VALUES (:project_id, :agent, :name, :parent, :filed_by) RETURNING *;

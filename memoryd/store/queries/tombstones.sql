@@ -21,7 +21,9 @@ WHERE t.session_id IN (:sessions);
 SELECT 'name:' || name AS key FROM projects WHERE id = :id
 UNION
 SELECT key FROM project_keys
-WHERE project_id = :id AND (substr(key, 1, 5) = 'name:' OR substr(key, 1, 7) = 'remote:');
+WHERE project_id = :id AND (substr(key, 1, 5) = 'name:' OR substr(key, 1, 7) = 'remote:')
+UNION
+SELECT 'identity:' || identity FROM project_identities WHERE project_id = :id;
 
 -- name: distillations
 SELECT id, session_id, text FROM distillations WHERE id IN (:ids) ORDER BY id;

@@ -99,11 +99,11 @@ INSERT INTO project_keys (key, project_id) VALUES (:key, :project_id) ON CONFLIC
 INSERT INTO sessions (
     id, project_id, agent, name, parent, started_at, last_at, quiet_since, turns, waiting_tokens,
     distilled_to, sealed_to, revision, under_pressure, filed_by, branch, folder, former_keys,
-    noted_to, asked_to
+    noted_to, asked_to, left_to
 ) VALUES (
     :id, :project_id, :agent, :name, :parent, :started_at, :last_at, :quiet_since, :turns,
     :waiting_tokens, :distilled_to, :sealed_to, :revision, :under_pressure, :filed_by,
-    :branch, :folder, :former_keys, :noted_to, :asked_to
+    :branch, :folder, :former_keys, :noted_to, :asked_to, :left_to
 ) ON CONFLICT DO NOTHING;
 
 -- name: write_turn
@@ -125,11 +125,11 @@ VALUES (:session_id, :source_id, :route, :fingerprint) ON CONFLICT DO NOTHING;
 INSERT INTO memories (
     id, project_id, session_id, type, reflection_kind, source, state, importance, at, pinned,
     doubted, fallback, similarity, closed_at, normal_hash, signature_hash, text, judged,
-    written_by, note_kind, branch, paths, demoted_at, announced
+    written_by, note_kind, branch, paths, revision, unpins, undoubts, demoted_at, announced
 ) VALUES (
     :id, :project_id, :session_id, :type, :reflection_kind, :source, :state, :importance, :at,
     :pinned, :doubted, :fallback, :similarity, :closed_at, :normal_hash, :signature_hash, :text,
-    :judged, :written_by, :note_kind, :branch, :paths, :demoted_at, :announced
+    :judged, :written_by, :note_kind, :branch, :paths, :revision, :unpins, :undoubts, :demoted_at, :announced
 ) ON CONFLICT DO NOTHING;
 
 -- name: write_memory_link
@@ -157,10 +157,10 @@ SELECT id, :first_id FROM memories WHERE id = :memory_id ON CONFLICT DO NOTHING;
 
 -- name: write_change
 INSERT INTO changes (
-    at, writer, action, memory_id, old_id, undone_at, turn_id, was_pinned, was_doubted
+    at, writer, action, memory_id, old_id, undone_at, turn_id, was_pinned, was_doubted, machine
 )
 SELECT :at, :writer, :action, memory_id, (SELECT id FROM memories WHERE id = :old_id), :undone_at,
-    turn_id, :was_pinned, :was_doubted
+    turn_id, :was_pinned, :was_doubted, :machine
 FROM (
     SELECT (SELECT id FROM memories WHERE id = :memory_id) AS memory_id,
         (SELECT id FROM turns WHERE id = :turn_id) AS turn_id

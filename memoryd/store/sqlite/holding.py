@@ -20,6 +20,8 @@ _KINDS = ("turns", "memories", "distillations", "masked", "redacted")
 
 def find(backup: Path, sought: Sought) -> Deletion | None:
     """What the backup holds of it, or None. One that cannot be read is assumed to hold some."""
+    if sought.elsewhere:
+        return Deletion(elsewhere=True)
     log = backup.with_name(f"{backup.name}-wal")  # A store that a restore replaced may have one.
     # Unless it is immutable, even a reader leaves log files beside it.
     options = "" if log.is_file() and log.stat().st_size else "&immutable=1"
@@ -42,7 +44,8 @@ def note_of(backup: Path) -> Path:
 def read_note(backup: Path) -> Deletion:
     try:
         noted = json.loads(note_of(backup).read_bytes())
-        return Deletion([], *(noted.get(kind, []) for kind in _KINDS))
+        ids = {kind: noted.get(kind, []) for kind in _KINDS}
+        return Deletion(**ids, elsewhere=noted.get("elsewhere", False))
     except (OSError, ValueError, KeyError):
         return Deletion()
 
@@ -50,8 +53,9 @@ def read_note(backup: Path) -> Deletion:
 def add_to_note(backup: Path, found: Deletion) -> None:
     noted = read_note(backup)
     ids = {kind: sorted({*getattr(noted, kind), *getattr(found, kind)}) for kind in _KINDS}
+    elsewhere = noted.elsewhere or found.elsewhere
     with suppress(OSError):  # A folder that cannot be written to must not stop the forget.
-        write_private(note_of(backup), json.dumps(ids))
+        write_private(note_of(backup), json.dumps({**ids, "elsewhere": elsewhere}))
 
 
 def _with_text(db: sqlite3.Connection, text: str) -> Deletion:

@@ -10,14 +10,17 @@ from memoryd.store.tables.distillations import Distillations
 from memoryd.store.tables.forgetting import Forgetting
 from memoryd.store.tables.gateway import Edits, Marks
 from memoryd.store.tables.handoffs import Handoffs
+from memoryd.store.tables.identities import Identities
 from memoryd.store.tables.judging import Judging
 from memoryd.store.tables.memories import Memories
 from memoryd.store.tables.notes import Notes
+from memoryd.store.tables.parcels import Parcels
 from memoryd.store.tables.passages import Passages
 from memoryd.store.tables.projects import Projects
 from memoryd.store.tables.rules import Rules
 from memoryd.store.tables.secrets import Secrets
 from memoryd.store.tables.sessions import Sessions
+from memoryd.store.tables.sync import Sync
 from memoryd.store.tables.tokens import Tokens
 from memoryd.store.tables.tombstones import Tombstones
 from memoryd.store.tables.transfer import Transfer
@@ -53,4 +56,7 @@ class Tables:
         self.spend = Spend(connection)
         self.tokens = Tokens(connection)
         self.transfer = Transfer(connection, self.passages)
+        self.identities = Identities(connection)
+        self.parcels = Parcels(connection)
+        self.sync = Sync(connection)
         self.workers = Workers(connection)

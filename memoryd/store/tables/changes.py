@@ -1,6 +1,7 @@
 """The record of every change to what agents are told."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from memoryd.schemas.records import Change, ChangeAction, Memory, Writer
 from memoryd.store.sql import Table, as_parameters, in_projects
@@ -20,8 +21,8 @@ class Changes(Table):
         old_id: int | None = None,
     ) -> None:
         """Record a change to a memory, which is given as it was before."""
-        marks = {"was_pinned": memory.pinned, "was_doubted": memory.doubted}
-        await self.add(Change(0, at, writer, action, memory.id, old_id, None, None, **marks))
+        change = Change(0, at, writer, action, memory.id, old_id)
+        await self.add(replace(change, was_pinned=memory.pinned, was_doubted=memory.doubted))
 
     async def get(self, change_id: int) -> Change | None:
         return next(iter(await self._records(Change, "changes.get", id=change_id)), None)

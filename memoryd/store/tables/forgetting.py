@@ -33,6 +33,8 @@ class Deletion:
     """Turns that stay, without their secrets and the banned strings."""
     redacted: list[int] = field(default_factory=list)
     """Memories that stay, without their secrets."""
+    elsewhere: bool = False
+    """In a backup, also whatever the store's losses stand for. See `Sought.elsewhere`."""
 
 
 @dataclass
@@ -49,6 +51,8 @@ class Sought:
 
     text: str | None = None
     secrets: bool = False
+    elsewhere: bool = False
+    """Another machine forgot it. Only its losses tell what it was, so any backup may hold it."""
     project: str | None = None
     sessions: list[tuple[int, str, str, str]] = field(default_factory=list)
     """The project, the agent and the name."""
@@ -100,6 +104,9 @@ class Forgetting(ItemTable):
 
     async def losses(self) -> Losses:
         return Losses(await Tombstones(self._db).listed(), await Bans(self._db).listed())
+
+    async def any_losses(self) -> bool:
+        return await Tombstones(self._db).any() or bool(await Bans(self._db).listed())
 
     async def labels_holding(self, string: str) -> list[str]:
         """The kinds of name that hold a string."""

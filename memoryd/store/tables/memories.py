@@ -18,6 +18,10 @@ from memoryd.text.passages import cut_passages
 LARGEST_ID = 2**63 - 1
 # A memory's key that begins like this says that a file holds it. It ends in a space and the path.
 IN_FILE = "in-file:"
+# These tie rules to the block in a repository's file. See `service/team_rules.py`.
+FROM_BLOCK, IN_BLOCK, LEFT_BLOCK = "from-block:", "in-block:", "left-block:"
+# Keys that say how this machine's files were last found, and so are not sent to another.
+LOCAL_KEYS = (IN_FILE, IN_BLOCK, LEFT_BLOCK)
 SUGGESTIONS_LAPSE_AFTER = 30 * DAY
 
 
@@ -282,5 +286,7 @@ class Memories(ItemTable):
         )
 
     async def remove(self, ids: Sequence[int]) -> None:
+        """Those that other stores know leave their identities as tombstones."""
+        await self._db.run("identities.bury", ids=ids)
         await self._passages.remove("memory", ids)
         await self._db.run("memories.remove", ids=ids)

@@ -1,6 +1,7 @@
 """Projects, and how one is recognised by its name or by where it lives."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -42,11 +43,22 @@ class Projects(Table):
         """Find the project or add it, and note any new place where it lives."""
         project = await self.find(ref)
         if project is None:
-            name = ref if isinstance(ref, str) else await self._free_name(ref.name)
-            [project] = await self._records(Project, "projects.add", name=name)
+            project = await self.add(ref if isinstance(ref, str) else ref.name)
         if isinstance(ref, ProjectIdentity):
             await self._add_keys(project, list(ref.keys))
         return project
+
+    async def add(self, name: str) -> Project:
+        """If the name is taken, it gets a number."""
+        [project] = await self._records(Project, "projects.add", name=await self._free_name(name))
+        return project
+
+    async def add_free_keys(self, project: Project, keys: Sequence[str]) -> None:
+        """Add those that would not draw another project's work to this one."""
+        rows = await self._db.run("projects.sharing_keys", keys=keys)
+        taken = {row["key"] for row in rows if not row["key"].startswith("history:")}
+        names = {_alias(name) for name in of_kind(keys, "name") if await self.named(name)}
+        await self._add_keys(project, [key for key in keys if key not in taken | names])
 
     async def rename(self, project: Project, name: str) -> None:
         """The old name stays as an alias, so that clients which still use it are not split off."""
@@ -67,6 +79,7 @@ class Projects(Table):
         keys = await self.keys_of(project.id)
         for table in ("sessions", "memories", "memory_keys", "passages"):
             await self._db.run(f"projects.move_{table}", id=project.id, into=into.id)
+        await self._db.run("identities.absorb", id=project.id, into=into.id)
         await self._db.run("projects.drop_keys", id=project.id)
         await self._db.run("projects.drop", id=project.id)
         await self._add_keys(into, [*keys, _alias(project.name)])

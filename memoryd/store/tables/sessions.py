@@ -37,6 +37,10 @@ class Sessions(Table):
         identity = {"project_id": project_id, "agent": agent, "name": name}
         return await self._records(Session, "sessions.known_as", **identity)
 
+    async def called(self, agent: str, name: str) -> list[Session]:
+        """The agent's sessions of this name in every project."""
+        return await self._records(Session, "sessions.called", agent=agent, name=name)
+
     async def add(
         self, project_id: int, agent: str, name: str, parent: str | None, filed_by: int = 0
     ) -> Session:

@@ -7,11 +7,12 @@ text and no row's id, and is never deleted, so two stores' tombstones merge by u
 |---|---|
 | A turn | Its session and source id. Its fingerprint too, since each route gives it another id |
 | A memory | Its project, text and time. A rule, or one from a file, also by its wording alone |
+| A memory that was sent to another store | Also each of its identities, with the time 0 |
 | A distillation | Its session and text |
 | A token | The digest of its secret |
 
-A project is known by each name that it has had, and by its remotes. Changing any of this would
-bring back what users have forgotten.
+A project is known by each name that it has had, its remotes and its identities. Changing any of
+this would bring back what users have forgotten.
 """
 
 import asyncio
@@ -110,10 +111,9 @@ class Tombstones(Table):
         if kind == "distillation":
             known = await self._of_distillations(ids)
         else:
-            known = {
-                m.id: _as_stated(names, m) + (_as_worded(names, m) if m.source == "import" else [])
-                for m, names in await self._with_names(ids)
-            }
+            known = {m.id: _of_memory(names, m) for m, names in await self._with_names(ids)}
+            for row in await self._db.run("identities.of_memories", ids=list(known)):
+                known[row["memory_id"]].append(row["identity"])
         return [number for number, digests in known.items() if any(d in times for d in digests)]
 
     async def any(self) -> bool:
@@ -121,10 +121,21 @@ class Tombstones(Table):
 
     async def barred_turns(self, session: Session, arriving: Sequence[Delivered]) -> set[str]:
         """The source ids of those that were forgotten, whether or not this store had them."""
-        places = await self._places(session)
-        turns = [_of_turn(session, places, each) for each in arriving]
-        times = await self._times([d for turn in turns for d in (*turn.by_id, *turn.by_print)])
+        return await self.barred_in(
+            session.agent, session.name, await self._places(session), arriving
+        )
+
+    async def barred_in(
+        self, agent: str, name: str, places: Collection[str], arriving: Sequence[Delivered]
+    ) -> set[str]:
+        """The same, for a session that need not be stored here."""
+        turns = [_of_turn(agent, name, places, each) for each in arriving]
+        times = await self.times([d for turn in turns for d in (*turn.by_id, *turn.by_print)])
         return {a.source_id for a, turn in zip(arriving, turns, strict=True) if turn.buried(times)}
+
+    async def stand_for(self, memory: Memory, project_names: Collection[str]) -> bool:
+        """Whether a memory that need not be stored here was forgotten."""
+        return bool(await self.times(_of_memory(project_names, memory)))
 
     async def bars(self, memory: Memory) -> bool:
         """Whether a memory from a file, or from turns, was forgotten and not said again since."""
@@ -133,15 +144,15 @@ class Tombstones(Table):
         names = await self._project_names(memory.project_id)
         if memory.source == "import":
             digests = _as_stated(names, memory) + _under_any_heading(names, memory)
-            return bool(await self._times(digests))
-        times = await self._times(_as_worded(names, memory))
+            return bool(await self.times(digests))
+        times = await self.times(_as_worded(names, memory))
         return any(memory.at < at for at in times.values())
 
     async def was_rule(self, project_id: int, text: str) -> bool:
         """Whether the project had a rule in these words, and forgot it."""
-        return bool(await self._times(_as_rule(await self._project_names(project_id), text)))
+        return bool(await self.times(_as_rule(await self._project_names(project_id), text)))
 
-    async def _times(self, digests: Sequence[int]) -> Times:
+    async def times(self, digests: Sequence[int]) -> Times:
         rows = await self._db.run("tombstones.among", digests=digests)
         return {row["digest"]: row["at"] for row in rows}
 
@@ -168,7 +179,8 @@ class Tombstones(Table):
 
         def of_row(row: Row) -> _TurnDigests:
             turn = Delivered(row["source_id"], row["fingerprint"], row["at"])
-            return _of_turn(*sessions[row["session_id"]], turn)
+            session, places = sessions[row["session_id"]]
+            return _of_turn(session.agent, session.name, places, turn)
 
         return await asyncio.to_thread(list, map(of_row, rows))
 
@@ -184,13 +196,17 @@ class Tombstones(Table):
         return known
 
 
-def _of_turn(session: Session, places: Collection[str], turn: Delivered) -> _TurnDigests:
-    agent, name = session.agent, session.name
+def _of_turn(agent: str, name: str, places: Collection[str], turn: Delivered) -> _TurnDigests:
     # A fork repeats its parent's turns in another session, under their UUIDs.
     within = "" if agent and _UUID.match(turn.source_id) else name
     by_id = [_digest("turn", place, agent, within, turn.source_id) for place in places]
     by_print = [_digest("print", place, agent, name, turn.fingerprint) for place in places]
     return _TurnDigests(by_id, [] if turn.fingerprint is None else by_print, turn.at)
+
+
+def _of_memory(projects: Collection[str], memory: Memory) -> list[int]:
+    worded = _as_worded(projects, memory) if memory.source == "import" else []
+    return _as_stated(projects, memory) + worded
 
 
 def _as_stated(projects: Collection[str], memory: Memory) -> list[int]:
