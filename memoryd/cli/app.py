@@ -29,6 +29,7 @@ GROUPS = (
     "connect",
     "uninstall",
     "transfer",
+    "sync",
     "workers",
     "doctor",
     "backups",

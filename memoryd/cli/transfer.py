@@ -151,6 +151,10 @@ async def _import(
         if store:
             load = partial(connection.call, operations.LOAD)
             report = await export_file.load_export(store, load, limits, dry_run=dry_run)
+            if report is None:
+                from memoryd.service.transfer.merge import merge_export
+
+                report = await merge_export(store, connection.call, limits, dry_run=dry_run)
             return report, connection.to_daemon
         sizes = {file: _size(file) for file in files}
         with output.progress() as bar:

@@ -8,6 +8,7 @@ import typer
 from memoryd.cli import output
 from memoryd.cli.common import Json, call, open_connection
 from memoryd.cli.output import count
+from memoryd.cli.sync import print_machines
 from memoryd.config.lock import RETRY_SECONDS
 from memoryd.schemas import operations
 from memoryd.schemas.errors import MemorydError
@@ -59,6 +60,7 @@ def status(as_json: Json = False) -> None:
     for node in reply.nodes:
         roles = " and ".join(role for role in ("api", "workers") if getattr(node, role))
         output.say(f"Node:   {node.host}, pid {node.pid} ({roles})")
+    print_machines(reply.machines)
     output.say()
     _print_workers(reply)
 

@@ -37,6 +37,10 @@ class Home:
         return self.folder / "token"
 
     @property
+    def sync_key_file(self) -> Path:
+        return self.folder / "sync.key"
+
+    @property
     def lock_file(self) -> Path:
         return self.folder / "lock"
 
@@ -47,6 +51,10 @@ class Home:
     @property
     def database(self) -> Path:
         return self.folder / "memory.db"
+
+    def resolve(self, path: str) -> Path:
+        """A path from the settings. A relative one starts at the home."""
+        return (self.folder / os.path.expanduser(path)).resolve()  # noqa: PTH111 - Path's can raise.
 
     def create(self) -> None:
         try:

@@ -32,6 +32,7 @@ from memoryd.service.grants import OWNER
 from memoryd.service.hooks.spooled import poll_spool
 from memoryd.service.retention import apply_retention
 from memoryd.service.runtime import Mode, Runtime
+from memoryd.service.sync import keep_in_sync
 from memoryd.service.table import Caller
 from memoryd.store.opening import database_file, open_store
 from memoryd.store.search import Probe
@@ -101,6 +102,8 @@ async def open_service(
                 tasks.keep("live capture", runtime.watcher.run)
             tasks.keep("forget", partial(finish_forgetting, runtime))
             tasks.keep("backups", partial(keep_backed_up, runtime))
+            if settings.sync.folder:
+                tasks.keep("sync", partial(keep_in_sync, runtime))
             tasks.keep("spool", partial(poll_spool, runtime))
             tasks.keep("watchdog", notify.feed_watchdog)
         yield runtime

@@ -27,6 +27,9 @@ LIVE = {
     "recall",
     "reflection",
     "reranker.candidates",
+    "sync.every_seconds",
+    "sync.keep_local",
+    "sync.tool_output",
     "workers.backoff_seconds",
     "workers.max_attempts",
 }

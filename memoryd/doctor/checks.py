@@ -15,6 +15,7 @@ from memoryd.client.connection import connect, upgrade_store
 from memoryd.config.home import Home
 from memoryd.config.lock import find_holder
 from memoryd.config.settings import load_settings
+from memoryd.config.sync_key import current_key
 from memoryd.connect import setup
 from memoryd.connect.agents import load_connector
 from memoryd.connect.programs import Programs
@@ -26,10 +27,11 @@ from memoryd.models.embedder import load_embedder
 from memoryd.models.server import ServerEmbedder
 from memoryd.schemas import operations
 from memoryd.schemas.errors import MemorydError
-from memoryd.schemas.replies import Status
+from memoryd.schemas.replies import MachineStatus, Status
 from memoryd.schemas.requests import Nothing
 from memoryd.schemas.settings import MIB, EmbeddingSettings, Settings
 from memoryd.service.loss import find_loss
+from memoryd.service.sync import machines
 from memoryd.store.opening import database_file, open_store
 from memoryd.store.protocol import Damage
 from memoryd.store.sqlite.connection import DAMAGE_ADVICE
@@ -77,6 +79,7 @@ def run_checks() -> Iterator[Finding]:
         yield from _catch_errors("store", _store(home, settings))
         yield from _secrets(home, settings)
         yield from _language(home, settings)
+        yield from _catch_errors("sync", _sync(home, settings))
     if status:
         yield _served_model(status)
     elif not remote:
@@ -119,6 +122,7 @@ def _daemon(status: Status) -> Iterator[Finding]:
 
 def _permissions(home: Home, settings: Settings, database: Path | None) -> Iterator[Finding]:
     paths = [home.folder, home.spool, home.token_file, home.daemon_file, home.lock_file]
+    paths.append(home.sync_key_file)
     if settings.mqtt.url or settings.llm.api_key or settings.embedding.api_key:
         # It may hold their passwords.
         paths.append(home.config_file)
@@ -218,6 +222,35 @@ def _language(home: Home, settings: Settings) -> Iterator[Finding]:
         detail = f"about {share:.0%} of recent prose is not English, and is found only by keyword"
         fix = f"run `memoryd doctor --multilingual`, which changes to {MULTILINGUAL_MODEL}"
         yield Finding("language", "warning", detail, fix)
+
+
+def _sync(home: Home, settings: Settings) -> Iterator[Finding]:
+    async def read() -> list[MachineStatus]:
+        async with open_store(home, settings, time.time, writes=False) as store:
+            return await machines(store.read)
+
+    try:
+        others = asyncio.run(read())
+    except MemorydError:  # The check of the store has reported it.
+        return
+    if settings.sync.folder:
+        folder = home.resolve(settings.sync.folder)
+        if not folder.is_dir():
+            fix = "mount it, or run `memoryd sync` to make it"
+            yield Finding("sync", "problem", f"the folder {folder} is not there", fix)
+        elif not others:
+            fix = "run `memoryd sync` on the other, and see that the folder is shared"
+            yield Finding("sync", "warning", f"no other machine has used {folder}", fix)
+        else:
+            sealed = "encrypted" if current_key(home) else "not encrypted"
+            yield Finding("sync", "ok", f"{folder} is {sealed}")
+    for each in others:
+        heard = f"{each.name} was last heard from {each.last_heard.astimezone():%Y-%m-%d %H:%M}"
+        if each.problem:
+            fix = "let the folder finish copying; delete a file that stays damaged"
+            yield Finding("sync", "warning", f"{heard}, and {each.problem}", fix)
+        else:
+            yield Finding("sync", "ok", heard)
 
 
 def _served_model(status: Status) -> Finding:

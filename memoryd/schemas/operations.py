@@ -99,6 +99,8 @@ RETRY = Operation("retry", "/api/workers/retry", requests.Retry, replies.Retried
 WAIT = Operation("wait", "/api/wait", requests.Wait, replies.Waited)
 EXPORT = Operation("export", "/api/export", requests.Export, replies.ExportPage, writes=False)
 LOAD = Operation("load", "/api/load", requests.Load, replies.Loaded)
+MERGE = Operation("merge", "/api/merge", requests.Merge, replies.Merged)
+SYNC = Operation("sync", "/api/sync", requests.Sync, replies.Synced)
 BACKUP = Operation("backup", "/api/backup", requests.Upkeep, replies.BackedUp)
 REDACT = Operation("redact", "/api/redact", requests.Redact, replies.Redacted)
 REINDEX = Operation("reindex", "/api/reindex", requests.Upkeep, replies.Reindexed)

@@ -289,6 +289,8 @@ class ChangeView(Reply):
     replaced: str | None
     """The other memory: the one that it replaced, was kept beside, or was parted from."""
     undone: bool
+    machine: str | None = None
+    """The other machine on which it was made."""
 
 
 class ChangeEntry(ChangeView):
@@ -577,6 +579,30 @@ class Retried(Reply):
 class Loaded(Reply):
     lines: int
     """How many lines of the export the store now has."""
+    in_use: bool = False
+    """The store holds other data, so the export is to be merged instead."""
+
+
+class Merged(Reply):
+    turns: int
+    memories: int
+    waiting: bool
+    """Whether some of the parcel needs another, and so is to be sent again after that."""
+
+
+class Synced(Reply):
+    folder: str
+    encrypted: bool
+    turns_received: int
+    memories_received: int
+    turns_sent: int
+    memories_sent: int
+    """New ones, and those about which something has changed."""
+    rewritten: int
+    """Files out of which something forgotten was taken."""
+    left: list[str]
+    """Each file that is left for later, and why."""
+    machines: list[MachineStatus]
 
 
 class ExportPage(Reply):

@@ -502,6 +502,25 @@ class Load(Request):
     lines: list[dict[str, Any]] = Field(default=[], max_length=10_000)
 
 
+class Merge(Request):
+    timeout: ClassVar[float] = 86_400  # What it forgets is looked for in the whole store.
+
+    parcel: dict[str, Any]
+    dry_run: bool = False
+
+
+class Sync(Request):
+    timeout: ClassVar[float] = 86_400
+    model_config = ConfigDict(extra="forbid")  # A misspelt `keep_local` must not send a project.
+
+    folder: Name | None = None
+    """On the daemon's machine. By default, `sync.folder`."""
+    keep_local: tuple[Name, ...] = ()
+    """Projects that are not sent, besides those in `sync.keep_local`."""
+    tool_output: bool = True
+    """False keeps the results of tool calls back, whatever `sync.tool_output` says."""
+
+
 class Nothing(Request):
     pass
 

@@ -89,6 +89,19 @@ class CaptureSettings(Section):
     """Projects of which no turn is stored, by name or by a folder above. `*` is a wildcard."""
 
 
+class SyncSettings(Section):
+    folder: str = ""
+    """A folder that your machines share. If it is set, the daemon syncs through it."""
+    every_seconds: float = Field(default=30, gt=0)
+    """How often the daemon does that."""
+    name: str = Field(default="", max_length=200)
+    """What your other machines call this one. By default, its host name."""
+    keep_local: Names = ()
+    """Projects of which nothing is sent, by name or by a folder above. `*` is a wildcard."""
+    tool_output: bool = True
+    """Whether the results of tool calls are sent."""
+
+
 class BusSettings(Section):
     enabled: bool = True
     """Whether events wake the workers. Without them, polling does."""
@@ -357,6 +370,7 @@ class Settings(Section):
     store: StoreSettings = StoreSettings()
     backup: BackupSettings = BackupSettings()
     capture: CaptureSettings = CaptureSettings()
+    sync: SyncSettings = SyncSettings()
     bus: BusSettings = BusSettings()
     workers: WorkerSettings = WorkerSettings()
     embedding: EmbeddingSettings = EmbeddingSettings()

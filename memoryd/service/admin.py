@@ -16,6 +16,7 @@ from memoryd.service.hooks.spooled import finish_captures
 from memoryd.service.loss import find_loss
 from memoryd.service.notes_cost import week
 from memoryd.service.runtime import Runtime
+from memoryd.service.sync import machines
 
 SET_ASIDE_SHOWN = 100
 # Counting a backlog costs something, so `wait` does it at most and at least this often.
@@ -46,6 +47,7 @@ async def status(runtime: Runtime, grant: Grant, request: Nothing) -> Status:
         workers=await runtime.supervisor.statuses(),
         failed_tasks=runtime.tasks.failures(),
         nodes=await runtime.supervisor.nodes(),
+        machines=await machines(tables),
         counts=await tables.projects.counts(),
         model=runtime.embedder.status,
         llm=await runtime.observer.status(),

@@ -14,7 +14,7 @@ async def withdraw(tables: Tables, session: Session, mentions: Sequence[Mention]
     """Mark the turns as taken back, and return their ids."""
     ids = await tables.deliveries.stored_as(session, mentions)
     if await tables.turns.withdraw(ids):
-        await _read_again(tables, session)
+        await read_again(tables, session)
     return ids
 
 
@@ -45,7 +45,7 @@ async def reattribute(
             ids = await tables.forgetting.turns_of([session.id])
             changed += await tables.turns.disown(ids, "agent")
         if changed:
-            await _read_again(tables, session)
+            await read_again(tables, session)
     return changed
 
 
@@ -64,7 +64,7 @@ async def unlearn(runtime: Runtime, turns: Sequence[int]) -> None:
     await delete(runtime.store, Deletion(memories=baseless))
 
 
-async def _read_again(tables: Tables, session: Session) -> None:
+async def read_again(tables: Tables, session: Session) -> None:
     await tables.distillations.remove(await tables.distillations.of_sessions([session.id]))
     await tables.handoffs.restart([session.id])
     await tables.sessions.restart(session.id)

@@ -74,6 +74,7 @@ class Runtime(Resources):
     side_requests: Counter[str] = field(default_factory=Counter)
     spool_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     scrub_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    sync_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     prepared: TTLCache[object, asyncio.Task[Briefing]] = field(
         default_factory=lambda: TTLCache(64, 900)
     )

@@ -32,6 +32,8 @@ async def redact(runtime: Runtime, grant: Grant, request: Redact) -> Redacted:
         reply = reply.model_copy(update={"backups": list(map(str, backups))})
         if request.dry_run:
             return reply
+        async with store.write() as tables:
+            await tables.sync.notice("secrets")
         await delete(store, Deletion(distillations=distillations, masked=turns, redacted=memories))
         if reply.edits:
             async with store.write() as tables:

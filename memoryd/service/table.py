@@ -25,6 +25,7 @@ from memoryd.service import (
     rules,
     secrets,
     sessions,
+    sync,
     tokens,
     turns,
 )
@@ -81,6 +82,8 @@ FUNCTIONS: dict[Operation[Any, Any], Callable[[Runtime, Grant, Any], Awaitable[A
     operations.WAIT: admin.wait,
     operations.EXPORT: export.export,
     operations.LOAD: load.load,
+    operations.MERGE: sync.merge,
+    operations.SYNC: sync.sync,
     operations.BACKUP: backups.backup,
     operations.REDACT: secrets.redact,
     operations.REINDEX: reindex.reindex,

@@ -226,6 +226,7 @@ def change_view(change: Change) -> replies.ChangeView:
         id=str(change.ref),
         replaced=_memory_id(change.old_id) if change.old_id else None,
         undone=change.undone_at is not None,
+        machine=change.machine,
     )
 
 

@@ -25,7 +25,7 @@ KINDS = ("project", "project_key", "session", "turn", "memory", "access")
 # Each operation that is open to named tokens is tried below. A new one belongs in one of these.
 OWNERS = {"create_token", "tokens", "revoke_token", "rename_project", "merge_projects", "pause"}
 OWNERS |= {"resume", "retry", "wait", "export", "load", "backup", "reindex", "redact"}
-OWNERS |= {"estimate"}
+OWNERS |= {"estimate", "sync", "merge"}
 BY_ID = {
     "show": {},
     "check_memory": {},

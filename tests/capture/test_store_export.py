@@ -65,8 +65,7 @@ async def test_an_interrupted_import_ends_with_the_same_store(tmp_path, monkeypa
         assert await export(new) == lines
         found = [[hit.id for hit in await app.recall("API port")] for app in (old, new)]
         assert found[0] == found[1] != []
-        with pytest.raises(InvalidInputError, match="holds other data"):
-            await load(old, lines)
+        assert await load(old, lines) is None
 
 
 async def test_an_export_taken_during_writes_loses_no_later_turn(tmp_path):

@@ -14,7 +14,7 @@ from memoryd.schemas.errors import MemorydError, NotFoundError, StoreError
 from memoryd.schemas.events import ItemsForgotten
 from memoryd.schemas.replies import Forgotten
 from memoryd.schemas.requests import Forget
-from memoryd.service.forget.carrying import note_losses
+from memoryd.service.forget.carrying import carry_over, note_losses
 from memoryd.service.forget.deleting import delete
 from memoryd.service.forget.planning import plan, sought
 from memoryd.service.forget.report import report
@@ -138,6 +138,8 @@ async def scrub_backups(runtime: Runtime) -> Scrubbed:
 
 async def _scrub_backup(runtime: Runtime, file: Path) -> None:
     async with runtime.store.rewriting(file) as (backup, deletion):
+        if deletion.elsewhere:
+            await carry_over(backup, await runtime.store.read.forgetting.losses())
         # Masking reads the bans from the store that it works on.
         await note_losses(backup, Losses(bans=await runtime.store.read.bans.listed()))
         await delete(backup, deletion)

@@ -7,7 +7,7 @@ from memoryd.service.forget.deleting import delete, split
 from memoryd.store.protocol import Store
 from memoryd.store.tables import Tables
 from memoryd.store.tables.forgetting import Deletion, Losses
-from memoryd.store.tables.tombstones import Times
+from memoryd.store.tables.tombstones import Times, Tombstone
 from memoryd.text.masking import Ban, mask
 
 TOMBSTONES_IN_A_WRITE = 5000
@@ -29,17 +29,23 @@ async def carry_over(store: Store, losses: Losses) -> None:
     Those that the store already has are passed over, since it may have been told the same anew.
     The others are recorded last, so a run that is killed can be repeated.
     """
+    own = await store.read.forgetting.losses()
+    await carry_bans(store, list(set(losses.bans) - set(own.bans)))
+    await carry_tombstones(store, sorted(set(losses.tombstones) - set(own.tombstones)))
+
+
+async def carry_bans(store: Store, bans: list[Ban]) -> None:
     tables = store.read
-    own = await tables.forgetting.losses()
-    bans = list(set(losses.bans) - set(own.bans))
-    tombstones = sorted(set(losses.tombstones) - set(own.tombstones))
-    times = dict(tombstones)
     if bans:
         await note_losses(store, Losses(bans=bans))  # Masking reads them from the store.
         memories = await tables.forgetting.wordings(await _holding(tables, "memory", bans))
         distillations = await _holding(tables, "distillation", bans)
         masked = await _holding(tables, "turn", bans)
         await delete(store, Deletion([], [], memories, distillations, masked))
+
+
+async def carry_tombstones(store: Store, tombstones: list[Tombstone]) -> None:
+    tables, times = store.read, dict(tombstones)
     if not times:
         return
     async with store.write() as writing:

@@ -55,14 +55,18 @@ async def load_export(
     limits: Limits,
     *,
     dry_run: bool,
-) -> ImportReport:
-    """Check the whole file, then send it in batches. An interrupted load resumes."""
+) -> ImportReport | None:
+    """Check the whole file, then send it in batches. An interrupted load resumes.
+
+    Returns None, and sends nothing, if the store is in use.
+    """
     digest = await asyncio.to_thread(_check, file, limits)
-    done = (await send(Load(digest=digest))).lines
-    report = ImportReport(files=1)
-    lines = _lines(file, limits)
+    if (so_far := await send(Load(digest=digest))).in_use:
+        return None
+    done, report = so_far.lines, ImportReport(files=1)
+    lines = read_lines(file, limits)
     report.known += sum(line["kind"] in ("turn", "memory") for line in islice(lines, done))
-    for batch in _batches(lines, min(BATCH_BYTES, limits.request_bytes // 2)):
+    for batch in in_batches(lines, min(BATCH_BYTES, limits.request_bytes // 2)):
         if not dry_run:
             await send(Load(digest=digest, after=done, lines=batch))
         done += len(batch)
@@ -75,7 +79,7 @@ def _check(file: Path, limits: Limits) -> str:
     """Validate every line. Returns a digest that ignores the encoding and line ends."""
     digest, whole = hashlib.sha256(), False
     try:
-        for number, line in enumerate(_lines(file, limits), 1):
+        for number, line in enumerate(read_lines(file, limits), 1):
             kind, values = parse_line(line, number)
             whole = kind == "end" and values["lines"] == number - 1
             if kind == "end" and not whole:
@@ -88,7 +92,7 @@ def _check(file: Path, limits: Limits) -> str:
     return digest.hexdigest()
 
 
-def _lines(file: Path, limits: Limits) -> Iterator[Line]:
+def read_lines(file: Path, limits: Limits) -> Iterator[Line]:
     for number, value in read_records(file, limits):
         if not isinstance(value, dict):
             cause = value if isinstance(value, Exception) else "not a JSON object"
@@ -96,7 +100,7 @@ def _lines(file: Path, limits: Limits) -> Iterator[Line]:
         yield value
 
 
-def _batches(lines: Iterator[Line], max_bytes: int) -> Iterator[list[Line]]:
+def in_batches(lines: Iterator[Line], max_bytes: int = BATCH_BYTES) -> Iterator[list[Line]]:
     batch: list[Line] = []
     total = 0
     for line in lines:

@@ -29,6 +29,9 @@ _NOT_LABELS = {"text", "role", "form", "type", "source", "state", "kind", "refle
 
 async def load(runtime: Runtime, grant: Grant, request: Load) -> Loaded:
     """With no lines, this only says how far the store has come with that export."""
+    transfer = runtime.store.read.transfer
+    if not (request.lines or await transfer.progress(request.digest)) and await transfer.occupied():
+        return Loaded(lines=0, in_use=True)
     numbered = list(enumerate(request.lines, request.after + 1))
     rows = await runtime.cpu.map(lambda pair: _incoming(runtime, *pair), numbered)
     after = request.after
@@ -43,18 +46,22 @@ async def load(runtime: Runtime, grant: Grant, request: Load) -> Loaded:
 
 def _incoming(runtime: Runtime, number: int, line: Mapping[str, Any]) -> Incoming:
     kind, values = parse_line(line, number)
+    redact_labels(values)
+    if kind == "turn":
+        values["text"] = fit_turn(clean(values["text"]), runtime.settings.limits.turn_bytes)
+    elif kind == "memory":
+        check_size(runtime, f"the memory on line {number}", values["text"], "memory_bytes")
+        values["text"] = clean(values["text"])
+    elif kind == "distillation":
+        values["lines"] = [(k, clean(text), *rest) for k, text, *rest in values["lines"]]
+        values["ledger"] = {redact(name): weight for name, weight in values["ledger"].items()}
+    return with_passages(kind, values)
+
+
+def redact_labels(values: dict[str, Any]) -> None:
     for name, value in values.items():
         if isinstance(value, str) and name not in _NOT_LABELS:
             values[name] = redact_key(value)
-    if kind == "turn":
-        values["text"] = fit_turn(_clean(values["text"]), runtime.settings.limits.turn_bytes)
-    elif kind == "memory":
-        check_size(runtime, f"the memory on line {number}", values["text"], "memory_bytes")
-        values["text"] = _clean(values["text"])
-    elif kind == "distillation":
-        values["lines"] = [(k, _clean(text), *rest) for k, text, *rest in values["lines"]]
-        values["ledger"] = {redact(name): weight for name, weight in values["ledger"].items()}
-    return with_passages(kind, values)
 
 
 def with_passages(kind: RowKind, values: dict[str, Any]) -> Incoming:
@@ -86,8 +93,7 @@ async def load_rows(
     progress = await tables.transfer.progress(digest)
     if progress is None and await tables.transfer.occupied():
         raise InvalidInputError(
-            "this store holds other data, and an export loads only into an empty one:"
-            " set MEMORYD_HOME to a new folder"
+            "this store holds other data: `memoryd import` merges an export into such a one"
         )
     done = progress.lines if progress else 0
     if after > done:
@@ -105,7 +111,7 @@ async def load_rows(
     return done + len(rows), released
 
 
-def _clean(text: str) -> str:
+def clean(text: str) -> str:
     """Text that has been through a door before comes out as it went in."""
     stripped = strip_harness(text, "tool")
     return redact(text if stripped.strip() == text.strip() else stripped)

@@ -1,0 +1,70 @@
+"""Merging an export into a store that is in use, on the caller's side.
+
+The export is loaded into a scratch store, which then tells the real one all that it holds, as
+another machine would.
+"""
+
+from collections.abc import AsyncIterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from memoryd.capture.importer import ImportReport, ServiceCall
+from memoryd.schemas import operations
+from memoryd.schemas.parcels import Parcel
+from memoryd.schemas.requests import Merge
+from memoryd.schemas.settings import Limits, SyncSettings
+from memoryd.schemas.transfer import parse_line
+from memoryd.service.sync.packing import Packer
+from memoryd.service.transfer import file as export_file
+from memoryd.service.transfer.load import load_rows, redact_labels
+from memoryd.store.protocol import Store
+from memoryd.store.sqlite.store import open_sqlite
+from memoryd.store.tables.transfer import Incoming
+
+SENDER = "an export"
+
+
+async def merge_export(
+    file: Path, call: ServiceCall, limits: Limits, *, dry_run: bool
+) -> ImportReport:
+    """`load_export` has checked the file."""
+    report = ImportReport(files=1)
+
+    async def must_wait(parcel: Parcel) -> bool:
+        request = Merge(parcel=parcel.model_dump(mode="json"), dry_run=dry_run)
+        merged = await call(operations.MERGE, request)
+        report.stored += merged.turns
+        report.memories += merged.memories
+        return merged.waiting and not dry_run
+
+    with TemporaryDirectory(prefix="memoryd-export-") as scratch:
+        async with open_sqlite(Path(scratch, "export.db"), writes=True) as store:
+            items = await _load(file, limits, store)
+            waiting = [parcel async for parcel in _parcels(store) if await must_wait(parcel)]
+    for parcel in waiting:  # All that it links to is there by now.
+        await must_wait(parcel)
+    report.known = items - report.stored - report.memories
+    return report
+
+
+async def _load(file: Path, limits: Limits, store: Store) -> int:
+    """Returns the number of turns and memories. Nothing is indexed, and work logs are left out."""
+    done = items = 0
+    for lines in export_file.in_batches(export_file.read_lines(file, limits)):
+        rows = []
+        for number, line in enumerate(lines, done + 1):
+            kind, values = parse_line(line, number)
+            rows.append(Incoming("directive" if kind == "distillation" else kind, values))
+            redact_labels(values)
+            items += kind in ("turn", "memory")
+        async with store.write() as tables:
+            done, _ = await load_rows(tables, SENDER, done, rows)
+    return items
+
+
+async def _parcels(store: Store) -> AsyncIterator[Parcel]:
+    packer = Packer(store, SyncSettings(), SENDER)
+    async for packed in packer.losses():
+        yield packed.parcel
+    async for packed in packer.parcels(await store.read.sync.outbox()):
+        yield packed.parcel
