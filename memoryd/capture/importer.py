@@ -112,6 +112,10 @@ async def import_all(
         read_whole = remarks == len(report.warnings) + len(report.unreadable)
         if read_whole and memory_files.is_markdown(file) and not (dry_run or file in exports):
             report.retired += await retire_the_rest(file, memories, call)
+            if block := await asyncio.to_thread(memory_files.read_block, file, limits, project):
+                followed = await call(operations.FOLLOW_RULES, block)
+                report.memories += followed.added
+                report.retired += followed.retired
         report.files += 1
         on_progress(file)
     for file in stores:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -14,9 +15,11 @@ from memoryd.capture.formats import lancedb, markdown_export, notes, rules
 from memoryd.capture.projects import identify, is_excluded
 from memoryd.capture.records import decode_text, read_records
 from memoryd.capture.transcripts import Unreadable, is_sidecar, is_written_history
+from memoryd.git.identity import own_root
 from memoryd.schemas.errors import InvalidInputError, LimitError
-from memoryd.schemas.requests import ProjectRef, Remember
+from memoryd.schemas.requests import FollowRules, ProjectRef, Remember
 from memoryd.schemas.settings import KIB, Limits
+from memoryd.text import rules_block
 from memoryd.text.private import across_lines
 
 NOT_NAMED = "an export is imported only when it is named"
@@ -138,6 +141,20 @@ def read_markdown(
         return
     home = beside.project if beside else identify(file.absolute().parent)
     yield from _as_memories(file, entries, home, project)
+
+
+def read_block(file: Path, limits: Limits, project: str | None) -> FollowRules | None:
+    """The block that `rules --write` keeps in a file, if it has a whole one."""
+    try:
+        text = across_lines(_read_text(file, limits))[0]
+    except (OSError, InvalidInputError, LimitError):
+        return None  # Reading its memories reports why.
+    if rules_block.END not in text.partition(rules_block.BEGIN)[2] or notes.is_note(file):
+        return None
+    folder = file.absolute().parent.resolve()
+    within = os.path.relpath(folder / file.name, own_root(str(folder)) or folder)
+    lines = rules_block.lines_in(text)
+    return FollowRules(project=project or identify(folder), file=within, lines=lines)
 
 
 def _as_memories(

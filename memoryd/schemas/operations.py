@@ -58,6 +58,9 @@ SESSION = _query("session", "/api/session", requests.ShowSession, replies.Sessio
 DECIDE = _change("decide", "/api/rules/decide", requests.Decide, replies.MemoryView)
 CONFIRM = _change("confirm", "/api/rules/confirm", requests.Confirm, replies.MemoryView)
 MERGE_RULES = _query("merge_rules", "/api/rules/block", requests.MergeRules, replies.RulesBlock)
+FOLLOW_RULES = _change(
+    "follow_rules", "/api/rules/follow", requests.FollowRules, replies.RulesFollowed
+)
 FILE_HOLDS = _change("file_holds", "/api/memories/file", requests.FileHolds, replies.Retired)
 NOTES = _query("notes", "/api/notes/list", requests.ListNotes, replies.Notes)
 PROPOSE = _change("propose", "/api/notes/propose", requests.Propose, replies.Proposed)

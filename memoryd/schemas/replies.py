@@ -605,6 +605,11 @@ class Synced(Reply):
     machines: list[MachineStatus]
 
 
+class RulesFollowed(Reply):
+    added: int = 0
+    retired: int = 0
+
+
 class ExportPage(Reply):
     rows: list[dict[str, Any]]
     next: Export | None

@@ -265,6 +265,14 @@ class MergeRules(Request):
     """Those that the block has now."""
 
 
+class FollowRules(Request):
+    project: ProjectRef
+    file: Name
+    """Its path within the repository."""
+    lines: list[Text]
+    """Those of its block of rules."""
+
+
 class FileHolds(Request):
     project: ProjectRef
     file: Name

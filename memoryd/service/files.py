@@ -10,7 +10,7 @@ from memoryd.service.grants import Grant
 from memoryd.service.runtime import Runtime
 from memoryd.store.sql import digest
 from memoryd.store.tables import Tables
-from memoryd.store.tables.memories import IN_FILE
+from memoryd.store.tables.memories import FROM_BLOCK, IN_FILE, LEFT_BLOCK
 from memoryd.text.rules_block import as_item, as_rule
 from memoryd.workers.dedup.settling import revive
 
@@ -56,8 +56,12 @@ async def merge_rules(runtime: Runtime, grant: Grant, request: MergeRules) -> Ru
     if (project := await lookup.find_project(runtime, grant, request.project)) is None:
         return RulesBlock(lines=request.lines, added=0, removed=0)
     rules = await tables.memories.rules(project.id)
-    own = [as_item(rule.text) for rule in rules if _is_in_force(rule)]
-    ended = {as_item(rule.text) for rule in rules if _has_ended(rule)}
+    # What only a block said comes and goes with that block, as on another branch.
+    theirs = set((await tables.memories.keys(project.id, FROM_BLOCK)).values())
+    theirs -= {rule.duplicate_of for rule in rules if rule.id not in theirs}
+    left = set((await tables.memories.keys(project.id, LEFT_BLOCK)).values())
+    own = [as_item(rule.text) for rule in rules if _is_in_force(rule) and rule.id not in theirs]
+    ended = {as_item(rule.text) for rule in rules if _has_ended(rule) and rule.id not in left}
     kept = [
         line
         for line in dict.fromkeys(request.lines)

@@ -26,6 +26,7 @@ from memoryd.service import (
     secrets,
     sessions,
     sync,
+    team_rules,
     tokens,
     turns,
 )
@@ -53,6 +54,7 @@ FUNCTIONS: dict[Operation[Any, Any], Callable[[Runtime, Grant, Any], Awaitable[A
     operations.DECIDE: rules.decide,
     operations.CONFIRM: rules.confirm,
     operations.MERGE_RULES: files.merge_rules,
+    operations.FOLLOW_RULES: team_rules.follow_rules,
     operations.FILE_HOLDS: files.file_holds,
     operations.NOTES: notes.list_notes,
     operations.PROPOSE: notes.propose,

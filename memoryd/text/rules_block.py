@@ -28,6 +28,10 @@ def lines_in(text: str) -> list[str]:
     ]
 
 
+def is_cut_short(text: str) -> bool:
+    return BEGIN in text and END not in text.partition(BEGIN)[2]
+
+
 def with_block(text: str, lines: Iterable[str]) -> str:
     """Put the lines in place of the text's block, or after the text if it has none."""
     block = "\n".join([BEGIN, HEADING, "", *lines, END])

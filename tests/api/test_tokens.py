@@ -55,6 +55,7 @@ BY_PROJECT = {
     "add_memories": lambda p: {"memories": [{"project": p, "text": "Tabs are four wide."}]},
     "add_turns": lambda p: {"turns": [turn("new", "Hello there.", project=p)]},
     "merge_rules": lambda p: {"project": p},
+    "follow_rules": lambda p: {"project": p, "file": "AGENTS.md", "lines": ["- Be brief."]},
     "file_holds": lambda p: {"project": p, "file": "/AGENTS.md", "source_ids": []},
     "forget": lambda p: {"project": p, "dry_run": True},
 }

@@ -17,6 +17,7 @@ from memoryd.service.hooks.storing import capture, project_of, store_event, writ
 from memoryd.service.lookup import excluded, find_project, for_grant, redact_key
 from memoryd.service.loss import find_loss
 from memoryd.service.runtime import Runtime
+from memoryd.service.team_rules import follow_folder
 
 GIVEN_KEPT_FOR = 90 * DAY
 OCCASIONS: dict[str, Occasion] = {
@@ -60,6 +61,8 @@ async def _handle(runtime: Runtime, grant: Grant, hook: Hook) -> HookOutput:
         await prepare_for_compaction(runtime, grant, reader, hook)
     if why is None:
         return HookOutput()
+    if why == "start" and event.cwd and not (hook.root or grant.limited):
+        await write_aside(runtime, follow_folder(runtime, grant, project, event.cwd))
     told, noticed = await _answer(runtime, grant, hook, project, why)
     await write_aside(runtime, _note_given(runtime, grant, hook, why, told))
     notices = [await _loss(runtime, grant, why), noticed.for_person]
