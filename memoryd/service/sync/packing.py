@@ -119,7 +119,8 @@ class Packer:
                 record = await self._project(project.id)
                 if not await tables.sync.known(said := [facts.of_record(record)]):
                     yield _Item(record, said)
-        for ids in split(changed["session"]):
+        judged = [session.id for session in await tables.sessions.of_turns(changed["turn"])]
+        for ids in split(sorted({*changed["session"], *judged})):
             for session in await tables.sessions.get(ids):
                 async for item in self._stretches(session):
                     yield item

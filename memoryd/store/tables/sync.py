@@ -7,7 +7,7 @@ from typing import Literal
 from memoryd.store.sql import Table, as_parameters
 
 # `losses` and `secrets` have no item: they say that the folder's files are to be sifted.
-NoticeKind = Literal["project", "session", "memory", "losses", "secrets"]
+NoticeKind = Literal["project", "session", "turn", "memory", "losses", "secrets"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -98,18 +98,11 @@ WHEN (new.kind = 'memory' AND new.reason IN ('opened', 'confirmed'))
 EXECUTE FUNCTION give_notice('memory', 'item_id');
 CREATE TRIGGER change_made AFTER INSERT OR UPDATE OF undone_at ON changes FOR EACH ROW
 WHEN (new.memory_id IS NOT NULL) EXECUTE FUNCTION give_notice('memory', 'memory_id');
+CREATE TRIGGER turn_judged AFTER INSERT OR UPDATE OF undone_at ON changes FOR EACH ROW
+WHEN (new.turn_id IS NOT NULL) EXECUTE FUNCTION give_notice('turn', 'turn_id');
 CREATE TRIGGER ban_added AFTER INSERT ON bans FOR EACH ROW
 EXECUTE FUNCTION give_notice('losses');
 CREATE TRIGGER tombstone_added AFTER INSERT ON tombstones FOR EACH ROW
 EXECUTE FUNCTION give_notice('losses');
 CREATE TRIGGER tombstone_renewed AFTER UPDATE ON tombstones FOR EACH ROW
 EXECUTE FUNCTION give_notice('losses');
-
-CREATE FUNCTION give_notice_of_turn() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    INSERT INTO sync_outbox (kind, item_id) SELECT 'session', session_id FROM turns WHERE id = new.turn_id
-    ON CONFLICT (kind, item_id) DO UPDATE SET serial = sync_outbox.serial + 1;
-    RETURN NULL;
-END $$;
-CREATE TRIGGER turn_judged AFTER INSERT OR UPDATE OF undone_at ON changes FOR EACH ROW
-WHEN (new.turn_id IS NOT NULL) EXECUTE FUNCTION give_notice_of_turn();

@@ -104,11 +104,11 @@ WHEN new.kind = 'memory' AND new.reason IN ('opened', 'confirmed') BEGIN
 END;
 CREATE TRIGGER change_added AFTER INSERT ON changes BEGIN
     INSERT INTO sync_notices SELECT 'memory', new.memory_id WHERE new.memory_id IS NOT NULL;
-    INSERT INTO sync_notices SELECT 'session', session_id FROM turns WHERE id = new.turn_id;
+    INSERT INTO sync_notices SELECT 'turn', new.turn_id WHERE new.turn_id IS NOT NULL;
 END;
 CREATE TRIGGER change_undone AFTER UPDATE OF undone_at ON changes BEGIN
     INSERT INTO sync_notices SELECT 'memory', new.memory_id WHERE new.memory_id IS NOT NULL;
-    INSERT INTO sync_notices SELECT 'session', session_id FROM turns WHERE id = new.turn_id;
+    INSERT INTO sync_notices SELECT 'turn', new.turn_id WHERE new.turn_id IS NOT NULL;
 END;
 CREATE TRIGGER ban_added AFTER INSERT ON bans BEGIN
     INSERT INTO sync_notices VALUES ('losses', 0);
