@@ -1,13 +1,14 @@
 """Putting together what a session passes on, and giving its quotations as lines."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 from memoryd.distill.classifier import Classifier
 from memoryd.distill.commands import commands_of
-from memoryd.distill.proofs import edited_files, proofs_of
-from memoryd.distill.quoting import quotes_of
+from memoryd.distill.proofs import MOST_COMMITS, MOST_FILES, edited_files, proofs_of
+from memoryd.distill.quoting import KEPT_CHARS, quotes_of
 from memoryd.reading.exchanges import Message, Reading
 from memoryd.reading.sentences import shorten, word_count
 from memoryd.reading.statements import COLONS, read_statements
@@ -54,6 +55,40 @@ def write_handoff(session: Session, reading: Reading, model: Classifier | None =
         proofs=proofs,
         commands=commands_of(reading),
         files=edited_files(reading),
+    )
+
+
+def extend_handoff(earlier: Handoff, session: Session, recent: Reading, since: int) -> Handoff:
+    """Bring a running session's handoff up to date from its last turns alone.
+
+    Quotes from before the turn `since` keep their scores. Work that is left is stated only as far
+    as the last turns prove it.
+    """
+    latest = write_handoff(session, recent)
+    quotes = [quote for quote in earlier.quotes if quote.turn < since]
+    quotes += [quote for quote in latest.quotes if quote.turn >= since]
+    kept = (quote for each in best_quotations(quotes, KEPT_CHARS) for quote in each.quotes)
+    quotes = sorted(kept, key=lambda quote: (quote.turn, quote.place))
+
+    first = recent.events[0].turn.id if recent.events else since
+    commits = [proof for proof in earlier.proved("commit") if proof.turns[-1] < first]
+    # Changes to single steps cannot be followed without the plan that they change.
+    whole_plan = any(action.call.kind == "plan" for action in recent.actions)
+    proofs = (
+        *[*commits, *latest.proved("commit")][-MOST_COMMITS:],
+        *(latest.proved("files") or earlier.proved("files")),
+        *latest.proved("failing"),
+        *(latest.proved("plan") if whole_plan else ()),
+    )
+    commands = {(each.folder, each.job): each for each in (*earlier.commands, *latest.commands)}
+    return replace(
+        latest,
+        branch=latest.branch or earlier.branch,
+        title=earlier.title or latest.title,
+        quotes=tuple(quotes),
+        proofs=proofs,
+        commands=tuple(commands.values()),
+        files=tuple(dict.fromkeys([*latest.files, *earlier.files]))[:MOST_FILES],
     )
 
 

@@ -23,7 +23,7 @@ LONGEST_QUOTE = 500
 # The labels say what is needed, not what makes sense alone, as a remark in mid-work seldom does.
 IN_PASSING = 0.6
 # A briefing never has room for more of one session.
-_KEPT_CHARS = 9000
+KEPT_CHARS = 9000
 _MOST_STATEMENTS = 80
 _WHOLE_PROMPT = 320
 _FEWEST_TERMS = 2
@@ -63,7 +63,7 @@ def quotes_of(reading: Reading, model: Classifier | None = None) -> tuple[Quote,
         for c in candidates(reading)
     ]
     kept: dict[tuple[int, int], Quote] = {}
-    room = _KEPT_CHARS
+    room = KEPT_CHARS
     for score, candidate in sorted(scored, key=lambda pair: -pair[0]):
         if (room := room - len(candidate.statement.text)) < 0:
             break

@@ -5,17 +5,21 @@ It calls no model, so nothing keeps the next session waiting for it.
 
 from dataclasses import replace
 
-from memoryd.distill.handoff import write_handoff
+from memoryd.distill.handoff import extend_handoff, write_handoff
 from memoryd.distill.proofs import cures
-from memoryd.reading.exchanges import read_session
+from memoryd.reading.exchanges import clipped, read_session
 from memoryd.schemas.events import HandoffWritten, ItemsForgotten
 from memoryd.schemas.records import Item, Session
+from memoryd.store.tables.handoffs import Progress
+from memoryd.store.tables.memories import LARGEST_ID
 from memoryd.workers.harvest import gather, store_harvest
 from memoryd.workers.noting import catch_up
 from memoryd.workers.window import WINDOW_TURNS, read_window
 from memoryd.workers.worker import SESSION_LANES, WHOLE, Lane, Worker
 
 MOST_COUNTED = 100_000
+# While a longer session runs, only so many of its turns are read each time that the agent stops.
+RECENT_TURNS = 200
 
 
 class HandoffWorker(Worker):
@@ -34,16 +38,42 @@ class HandoffWorker(Worker):
 
     async def work(self, items: list[Item]) -> None:
         for session in await self._resources.store.read.sessions.get([i.id for i in items]):
-            await self._hand_off(session)
+            progress = await self._resources.store.read.handoffs.progress(session.id)
+            if not await self._extend(session, progress):
+                await self._hand_off(session, progress)
 
     async def _due(self, lane: Lane, limit: int) -> list[int]:
         now, idle = self._resources.clock(), self._resources.settings.distillation.idle_seconds
         handoffs = self._resources.store.read.handoffs
         return await handoffs.due(now, idle, limit, lane=lane.number, lanes=lane.of)
 
-    async def _hand_off(self, session: Session) -> None:
+    async def _extend(self, session: Session, progress: Progress) -> bool:
+        """Add a long, running session's news to its handoff. False if it must be read whole."""
         resources, cpu = self._resources, self._resources.cpu
-        progress = await resources.store.read.handoffs.progress(session.id)
+        idle, tables = resources.settings.distillation.idle_seconds, resources.store.read
+        if session.turns <= RECENT_TURNS or abs(resources.clock() - progress.quiet_since) >= idle:
+            return False
+        stored = await tables.handoffs.get([session.id])
+        # A held note is checked against all that the session did.
+        if not stored or await tables.notes.held(session.id):
+            return False
+        turns = await tables.turns.before(session.id, LARGEST_ID, RECENT_TURNS)
+        if not turns or progress.handed_to < turns[0].id:
+            return False
+        # The first of these turns are read for what they tell of the later ones.
+        since = min(turns[len(turns) // 2].id, progress.handed_to + 1)
+        reading = await cpu.run(lambda: read_session(list(map(clipped, turns)), session.folder))
+        handoff = await cpu.run(lambda: extend_handoff(stored[0], session, reading, since))
+        await catch_up(resources, session, reading, ended=False)
+        read = replace(progress, handed_to=turns[-1].id)
+        async with resources.store.write() as tables:
+            if await tables.handoffs.advance(session, read, progress.quiet_since + idle):
+                await tables.handoffs.save(handoff)
+        resources.publish(HandoffWritten(len(turns)))
+        return True
+
+    async def _hand_off(self, session: Session, progress: Progress) -> None:
+        resources, cpu = self._resources, self._resources.cpu
         # A subagent reports to its parent, whose handoff speaks for both.
         turns = [] if session.parent else await read_window(resources, session, progress.settled_to)
         # A longer session is read in windows that overlap by half, and told by the last.

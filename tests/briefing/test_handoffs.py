@@ -1,11 +1,17 @@
 """What a session passes on to the next."""
 
 import re
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import pytest
 
+from memoryd.distill.handoff import write_handoff
+from memoryd.reading.exchanges import read_session
+from memoryd.schemas.events import HandoffWritten
 from memoryd.schemas.records import DAY
+from memoryd.workers import handoff
 from tests.support.service import serve, turn
 from tests.support.sessions import agent, ask, block, edit, run, say, send
 
@@ -37,6 +43,34 @@ async def test_the_next_session_learns_what_was_done_and_how_to_test(each_store,
     assert "`uv run pytest -q`" in block(context, "commands")
     assert f'Agent: "{OUTCOME}"' in sessions
     assert await memoryd.context() == context
+
+
+async def test_a_long_running_session_is_told_from_its_last_turns_and_whole_at_its_end(
+    memoryd, monkeypatch
+):
+    monkeypatch.setattr(handoff, "RECENT_TURNS", 12)
+    last = "Downloads now resume from the last whole block, in `src/download.py`."
+    looking = [each for n in range(9) for each in run(f"ls src/part_{n}", "a.py")]
+    more = ("Make downloads resume after a dropped connection too", *edit("src/download.py"))
+    tables, numbers = memoryd.runtime.store.read, count()
+
+    async def stop_after(*said):
+        said = [(each, {}) if isinstance(each, str) else each for each in said]
+        await memoryd.add(*(turn(next(numbers), t, agent="claude-code", **f) for t, f in said))
+        await send(memoryd, "Stop")
+        await memoryd.until(lambda status: not status.workers["handoff"].backlog)
+
+    await stop_after(*WORK, *looking)
+    with memoryd.runtime.bus.subscribe(HandoffWritten) as events:
+        await stop_after(*more, agent(last))
+        assert await anext(events) == HandoffWritten(12)
+    context = await memoryd.context()
+    assert all(fact in context for fact in (OUTCOME, "4f2a9c1", "uv run pytest -q", last))
+
+    await memoryd.wait()
+    [session] = await tables.sessions.get([1])
+    whole = write_handoff(session, read_session(await tables.turns.after(1, 0, 100)))
+    assert await tables.handoffs.get([1]) == [replace(whole, final=True)]
 
 
 @pytest.mark.parametrize("event", ["SessionEnd", "Stop"])
