@@ -30,7 +30,7 @@ from memoryd.store.sqlite.store import open_sqlite
 # The data has no uses, no memories, no questions about what is recent and few identifiers, so
 # cognitive, tier, recency and identifier are set by judgement.
 FITTED = (
-    *("similarity", "bm25", "neighbours", "window", "episode", "session"),
+    *("similarity", "bm25", "neighbours", "window", "episode"),
     *("speaker", "role", "date", "length", "opening", "reply", "answer"),
     *("coverage", "feedback", "novelty"),
 )

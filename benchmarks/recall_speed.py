@@ -33,7 +33,7 @@ from benchmarks.targets import Target, conclude
 from memoryd.daemon.assembly import open_service
 from memoryd.models.embedder import Embedder, load_embedder
 from memoryd.schemas import operations
-from memoryd.schemas.requests import Recall, Wait
+from memoryd.schemas.requests import ChooseWorker, Nothing, Recall
 from memoryd.schemas.settings import Settings
 from memoryd.service.grants import OWNER
 from memoryd.service.table import Caller
@@ -55,7 +55,7 @@ async def our_side(corpus: Corpus) -> AsyncIterator[Side]:
     """On a copy, so that no run leaves anything for the next."""
     with TemporaryDirectory(prefix="memoryd-benchmark-") as folder:
         home = locate_home(shutil.copytree(corpus.home, Path(folder, "home")))
-        async with open_service(home, Settings(), mode="daemon") as runtime:
+        async with open_service(home, Settings(backup={"every_hours": 0}), mode="daemon") as runtime:
             service = Caller(runtime, OWNER)
 
             async def recall(query: str, project: str | None) -> int:
@@ -66,8 +66,9 @@ async def our_side(corpus: Corpus) -> AsyncIterator[Side]:
                     sys.exit(recalled.notice)
                 return len(recalled.hits)
 
-            await service.call(operations.RECALL, Recall(query="Is the model loaded?"))
-            await service.call(operations.WAIT, Wait(timeout=600))
+            for worker in (await service.call(operations.STATUS, Nothing())).workers:
+                await service.call(operations.PAUSE, ChooseWorker(worker=worker))
+            await runtime.embedder.get(timeout=None)
             yield recall
 
 

@@ -49,7 +49,7 @@ def _path(file: str) -> str:
 
 
 REACH = 2
-_SIZE = 60
+_SIZE = 50
 _SECOND_SIZE = 15
 _COLUMNS = ("ids", "item_ids", "categories", "sessions", "positions", "at", "lengths")
 

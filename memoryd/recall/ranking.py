@@ -96,7 +96,8 @@ class ScoreTable:
         """Return the passage's score by signal, or nothing if it was not a candidate."""
         if (row := self._row_of.get(passage.id)) is None:
             return {}
-        return {name: round(values.item(row), 4) for name, values in self._signals.items()}
+        parts = np.array([values.item(row) for values in self._signals.values()])
+        return dict(zip(self._signals, parts.round(4).tolist(), strict=True))
 
 
 async def shortlist(

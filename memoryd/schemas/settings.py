@@ -248,7 +248,7 @@ class RecallSettings(Section):
     """The weight of the query's other words being in the two passages on each side."""
     episode: float = Field(default=2.2, ge=0)
     """The weight of being near the best matches in a session."""
-    session: float = Field(default=0.4, ge=0)
+    session: float = Field(default=0.0, ge=0)
     """The weight of how well the whole session matches."""
     opening: float = Field(default=0.8, ge=0)
     """The weight of opening a session."""

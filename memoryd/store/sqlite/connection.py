@@ -7,7 +7,7 @@ same moment, so there is never a second writer.
 import asyncio
 import json
 import sqlite3
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence, Sized
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +25,14 @@ STATEMENTS = {
     for name, text in load_statements(package).items()
 }
 BUSY_SECONDS = 10.0
+# These read a few rows by an index, in less time than it takes to hand them to a thread.
+_LOOK_UPS = frozenset(
+    {
+        *("projects.named", "projects.sharing_keys"),
+        *("passages.get", "accesses.uses", "briefing.corrections"),
+    }
+)
+_MOST_LOOKED_UP = 64
 _PLAIN_TYPES = frozenset({str, int, float, bool, type(None)})
 # Older releases of SQLite leave this index out of `PRAGMA integrity_check`.
 CHECK_TERMS = "INSERT INTO passage_terms (passage_terms) VALUES ('integrity-check')"
@@ -78,6 +86,14 @@ async def connect(stack: AsyncExitStack, path: Path, *, writes: bool) -> aiosqli
     return db
 
 
+def connect_here(stack: AsyncExitStack, path: Path) -> sqlite3.Connection:
+    """A read-only connection for this thread. In WAL mode, a writer does not hold it up."""
+    db = sqlite3.connect(read_only_uri(path), uri=True, isolation_level=None, timeout=BUSY_SECONDS)
+    stack.callback(db.close)
+    db.row_factory = sqlite3.Row
+    return db
+
+
 class SqliteConnection:
     """Runs each statement on the least busy of its connections."""
 
@@ -117,6 +133,23 @@ class SqliteConnection:
                 yield db
         finally:
             self._busy[db] -= 1
+
+
+class Readers(SqliteConnection):
+    """Also has a connection on the event loop, for the small look-ups that every search makes."""
+
+    def __init__(
+        self, path: Path, connections: Sequence[aiosqlite.Connection], at_hand: sqlite3.Connection
+    ) -> None:
+        super().__init__(path, connections)
+        self._at_hand = at_hand
+
+    async def run(self, statement: str, /, **parameters: object) -> Sequence[Row]:
+        ids = parameters.get("ids")
+        if statement not in _LOOK_UPS or (isinstance(ids, Sized) and len(ids) > _MOST_LOOKED_UP):
+            return await super().run(statement, **parameters)
+        with store_errors(self._path):
+            return self._at_hand.execute(STATEMENTS[statement], _adapt(parameters)).fetchall()
 
 
 def _adapt(parameters: Mapping[str, object]) -> Mapping[str, object]:

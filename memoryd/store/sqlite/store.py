@@ -18,7 +18,14 @@ from memoryd.store.protocol import Damage, Reason
 from memoryd.store.search import Pool, Probe
 from memoryd.store.sqlite import journal, room
 from memoryd.store.sqlite.backup import Backups
-from memoryd.store.sqlite.connection import SqliteConnection, Writer, connect, store_errors
+from memoryd.store.sqlite.connection import (
+    Readers,
+    SqliteConnection,
+    Writer,
+    connect,
+    connect_here,
+    store_errors,
+)
 from memoryd.store.sqlite.index.search import Index
 from memoryd.store.sqlite.integrity import find_damage, repair_indexes
 from memoryd.store.sqlite.migrate import MIGRATIONS, migrate, schema_version
@@ -45,12 +52,12 @@ class SqliteStore:
     def __init__(
         self,
         path: Path,
-        readers: list[aiosqlite.Connection],
+        readers: Readers,
         writer: aiosqlite.Connection | None,
         backups: Backups | None,
     ) -> None:
         self.path = path
-        self.read = Tables(SqliteConnection(path, readers))
+        self.read = Tables(readers)
         self._writer = Writer(path, writer) if writer else None
         self._writes = SqliteConnection(path, [writer] if writer else [])
         self._tables = Tables(self._writes)
@@ -219,7 +226,8 @@ async def open_sqlite(
             if backups and 0 < version < len(MIGRATIONS):
                 await asyncio.to_thread(backups.make, path, "upgrade", clock())
             writer = await _open_writer(stack, path, version) if writes else None
-            readers = [await connect(stack, path, writes=False) for _ in range(READERS)]
+            threads = [await connect(stack, path, writes=False) for _ in range(READERS)]
+            readers = Readers(path, threads, connect_here(stack, path))
         if writer and backups:  # A backup that is being rewritten needs no reserve.
             room.refill_reserve(path)
         store = SqliteStore(path, readers, writer, backups)

@@ -250,7 +250,8 @@ class Index:
         if vector is None or not self._vectors:
             return np.full(len(slots), np.nan, np.float32), None
         rows = self._catalogue.vector_rows.values[slots]
-        similarity, vectors = self._vectors.cosines(vector, rows), self._vectors.take(rows)
+        vectors = self._vectors.take(rows)
+        similarity = self._vectors.cosines(vector, rows, vectors)
         similarity[rows == NONE], vectors[rows == NONE] = np.nan, 0
         return similarity, vectors
 

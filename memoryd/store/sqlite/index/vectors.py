@@ -120,11 +120,14 @@ class Vectors:
     def take(self, rows: Ints) -> Bytes:
         return self._matrix.values.take(rows, axis=0)
 
-    def cosines(self, vector: Floats, rows: Ints) -> Floats:
+    def cosines(self, vector: Floats, rows: Ints, taken: Bytes | None = None) -> Floats:
+        """`taken` is the rows' vectors, if the caller has them."""
         if not len(rows):
             return np.empty(0, np.float32)
         query = quantise(vector)
-        dots = np.asarray(numkong.dot(self.take(rows), query), np.float32)
+        dots = np.asarray(
+            numkong.dot(self.take(rows) if taken is None else taken, query), np.float32
+        )
         norm = max(float(np.linalg.norm(query.astype(np.float32))), 1)
         cosines: Floats = dots.reshape(-1) * self._scales.values[rows] / norm
         return cosines
@@ -156,7 +159,7 @@ def _shortlist(vector: Floats, subset: Subset, count: int) -> Ints:
     farthest = np.iinfo(kind).max
     distances[subset.outside] = farthest
     # The cut is read off a sample, which costs far less than sorting.
-    length = max(12 * count, int(8 * subset.size**0.5))
+    length = max(12 * count, int(5 * subset.size**0.5))
     within = np.cumsum(np.bincount(distances[::_SAMPLE_STEP]))
     cut = min(int(np.searchsorted(within, length / _SAMPLE_STEP)), farthest - 1)
     places = np.flatnonzero(distances <= cut)
