@@ -12,8 +12,9 @@ import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from statistics import mean, median
 from tempfile import TemporaryDirectory
@@ -25,8 +26,8 @@ from benchmarks.hook import HOOK
 from benchmarks.targets import Target, conclude
 
 PAUSE_SECONDS = 1.0
-IDLE_STARTS = 20
-SECOND_IMPORT_MEGABYTES = 40
+STARTS = 20
+SECONDS_BETWEEN_STARTS = 5
 PLAIN_MEGABYTES = 20
 
 
@@ -38,8 +39,8 @@ class Start(NamedTuple):
 
 
 @contextmanager
-def warm_daemon() -> Iterator[Daemon]:
-    with start_daemon() as daemon:
+def warm_daemon(home: Path | None = None) -> Iterator[Daemon]:
+    with start_daemon(home) as daemon:
         daemon.api("memories", {"project": "warm-up", "text": "The model is loaded."})
         daemon.wait()
         yield daemon
@@ -111,20 +112,32 @@ def seconds_until(conditions: dict[str, Callable[[], bool]]) -> Iterator[Target]
             sys.exit(f"ten minutes were not enough for {' and '.join(conditions)}")
 
 
-def starts_during(job: Future[object], daemon: Daemon, history: History) -> Iterator[Start]:
-    while not job.done():
+def starts_until(done: Callable[[], bool], daemon: Daemon, history: History) -> Iterator[Start]:
+    while not done():
         yield start_session(daemon, history)
-        time.sleep(PAUSE_SECONDS)
-    job.result()
+        time.sleep(SECONDS_BETWEEN_STARTS)
 
 
-def briefed(when: str, starts: Sequence[Start]) -> Target:
+def briefed(when: str, starts: Sequence[Start]) -> Iterator[Target]:
+    if not starts:  # A small history is stored before the first of them.
+        return
     seconds = [start.seconds for start in starts]
     print(f"{len(starts)} starts {when}: median {median(seconds):.2f} s, most {max(seconds):.2f} s")
-    return Target(f"share briefed {when}", mean(s.briefed for s in starts), "at least", 1)
+    yield Target(f"share briefed {when}", mean(s.briefed for s in starts), "at least", 1)
 
 
-def first_import(daemon: Daemon, history: History, plain: float) -> Iterator[Target]:
+def some_starts(daemon: Daemon, history: History) -> list[Start]:
+    return list(islice(starts_until(lambda: False, daemon, history), STARTS))
+
+
+def memory(when: str, daemon: Daemon) -> Target:
+    daemon.api("recall", {"query": LAST_WORD})  # The index in memory grows when it is searched.
+    peak = daemon.rss_mib(peak=True) * 2**20 / MEGABYTE
+    return Target(f"the daemon's peak MB {when}", peak, "at most", 400)
+
+
+def first_import(daemon: Daemon, history: History, plain: float | None) -> Iterator[Target]:
+    """Without the plain script's cost, it does not wait for the workers."""
     size, started, before = history.megabytes(), time.monotonic(), daemon.cpu_seconds()
     with ThreadPoolExecutor(1) as thread:
         job = thread.submit(run_import, daemon, history)
@@ -135,33 +148,33 @@ def first_import(daemon: Daemon, history: History, plain: float) -> Iterator[Tar
                 "its keyword search": lambda: is_searchable(daemon, history),
             }
         )
+        yield from briefed("during the import", list(starts_until(job.done, daemon, history)))
         command_seconds, command_peak = job.result()
+    yield Target("the command's peak MB", command_peak, "at most", 400)
+    yield memory("once all is stored", daemon)
+    status = daemon.api("status")
+    print(f"{status['counts']}, for {daemon.cpu_seconds() - before + command_seconds:.0f} CPU s")
+    for name, worker in status["workers"].items():
+        print(f"  {name}: backlog {worker['backlog']}, seconds left {worker['seconds_left']}")
+    yield from briefed("while the workers catch up", some_starts(daemon, history))
+    if plain is None:
+        return
     daemon.wait()
     _say("the workers done", started)
     cost = (daemon.cpu_seconds() - before + command_seconds) / size
     print(f"CPU seconds a megabyte: {cost:.3f}, and {plain:.4f} for the plain script")
     yield Target("CPU over the plain script's", cost / plain, "at most", 35)
-    daemon.api("recall", {"query": LAST_WORD})  # The index in memory grows when it is searched.
-    peak = daemon.rss_mib(peak=True) * 2**20 / MEGABYTE
-    yield Target("the daemon's peak MB", peak, "at most", 400)
-    yield Target("the command's peak MB", command_peak, "at most", 400)
+    yield memory("at the end", daemon)
+    yield from briefed("when idle", some_starts(daemon, history))
 
 
-def hooks(daemon: Daemon, history: History, more: History) -> Iterator[Target]:
-    yield briefed("when idle", [start_session(daemon, history) for _ in range(IDLE_STARTS)])
-    with ThreadPoolExecutor(1) as thread:
-        job: Future[object] = thread.submit(lambda: (run_import(daemon, more), daemon.wait()))
-        yield briefed("during another import", list(starts_during(job, daemon, history)))
-
-
-def a_year(transcripts: Path, megabytes: float) -> list[Target]:
+def a_year(transcripts: Path, megabytes: float, home: Path | None, wait: bool) -> Iterator[Target]:
     with TemporaryDirectory(prefix="memoryd-benchmark-") as name:
         history = write_history(transcripts, Path(name, "year"), megabytes)
-        extra = min(megabytes / 2, SECOND_IMPORT_MEGABYTES)
-        more = write_history(transcripts, Path(name, "more"), extra)
-        plain = min(plain_cost(history.files(), Path(name, f"{n}.db")) for n in range(3))
-        with warm_daemon() as daemon:
-            return [*first_import(daemon, history, plain), *hooks(daemon, history, more)]
+        costs = (plain_cost(history.files(), Path(name, f"{n}.db")) for n in range(3))
+        plain = min(costs) if wait else None
+        with warm_daemon(home) as daemon:
+            yield from first_import(daemon, history, plain)
 
 
 def _say(what: str, started: float) -> None:
@@ -195,12 +208,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder that has transcripts/")
     parser.add_argument("--megabytes", type=float, default=1000, help="the size of the history")
+    parser.add_argument("--home", type=Path, help="a new folder, to keep the store in")
+    parser.add_argument("--no-wait", action="store_true", help="end before the workers are done")
     parser.add_argument("--backlog", action="store_true")
     options = parser.parse_args()
     if options.backlog:
         ratio = session_cost(3000) / session_cost(300)
         conclude([Target("a session's cost among 3,000, over 300", ratio, "at most", 1.2)])
-    conclude(a_year(options.data / "transcripts", options.megabytes))
+    transcripts = options.data / "transcripts"
+    conclude(a_year(transcripts, options.megabytes, options.home, not options.no_wait))
 
 
 if __name__ == "__main__":

@@ -55,7 +55,9 @@ async def our_side(corpus: Corpus) -> AsyncIterator[Side]:
     """On a copy, so that no run leaves anything for the next."""
     with TemporaryDirectory(prefix="memoryd-benchmark-") as folder:
         home = locate_home(shutil.copytree(corpus.home, Path(folder, "home")))
-        async with open_service(home, Settings(backup={"every_hours": 0}), mode="daemon") as runtime:
+        async with open_service(
+            home, Settings(backup={"every_hours": 0}), mode="daemon"
+        ) as runtime:
             service = Caller(runtime, OWNER)
 
             async def recall(query: str, project: str | None) -> int:

@@ -17,9 +17,11 @@ class Target(NamedTuple):
 
 
 def conclude(targets: Iterable[Target]) -> NoReturn:
-    """Print them all, and exit 1 if any is missed."""
-    targets = list(targets)
+    """Print each as it comes, and exit 1 if any is missed."""
+    missed = False
     for target in targets:
         name, figure, bound, limit = target
-        print(f"{'met  ' if target.met else 'SHORT'} {name}: {figure:.4g} ({bound} {limit:g})")
-    sys.exit(not all(target.met for target in targets))
+        verdict = "met  " if target.met else "SHORT"
+        print(f"{verdict} {name}: {figure:.4g} ({bound} {limit:g})", flush=True)
+        missed |= not target.met
+    sys.exit(missed)
