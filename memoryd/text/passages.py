@@ -1,10 +1,11 @@
 """Cutting text into passages, labelling them, and choosing which of them to embed."""
 
 from collections.abc import Iterator
+from string import punctuation
 
-from memoryd.schemas.records import Category, Cut, Form, Passage, Role
+from memoryd.schemas.records import DAY, Category, Cut, Form, Passage, Role
 from memoryd.text.failures import error_lines
-from memoryd.text.terms import index_terms
+from memoryd.text.terms import STOP_WORDS, index_terms
 
 PASSAGE_CHARS = 480
 # From the best place to end a passage to the worst.
@@ -14,6 +15,14 @@ _BREAKS = ("\n\n", "\n", ". ", "。", "; ", ", ", " ")
 # the work log's quotations were found as well without one, so only prose and failures get it.
 _PROSE_VECTORS = 40
 _ERROR_VECTORS = 2
+
+# The model's time goes by the token. What agents wrote long ago is the bulk of an import, and its
+# gist has under half the tokens.
+_WHOLE_FOR = 14 * DAY
+_TYPED_CHARS = 2 * PASSAGE_CHARS
+_GIST_WORDS = 32
+_LONGEST_WITH_DIGITS = 6  # As in `utf8` and `sha256`. What is longer is a hash or an id.
+_MARKS_TO_SPACES = str.maketrans(punctuation, " " * len(punctuation))
 
 
 def turn_category(role: Role, form: Form, failed: bool) -> Category:
@@ -47,9 +56,34 @@ def _carries_meaning(passage: str, category: Category, position: int, embedded: 
     return category.kind != "turn" or embedded < _PROSE_VECTORS
 
 
-def meaning_of(passage: Passage) -> str:
+def meaning_of(passage: Passage, now: float) -> str:
     """Return the text that stands for a passage when it is embedded."""
-    return f"{passage.speaker}: {passage.text}" if passage.speaker else passage.text
+    text = passage.text
+    if now - passage.at > _WHOLE_FOR and _is_bulk(passage):
+        text = _gist(text) or text
+    return f"{passage.speaker}: {text}" if passage.speaker else text
+
+
+def _is_bulk(passage: Passage) -> bool:
+    """Whether it is an agent's, or so far into a prompt that it was most likely pasted."""
+    if passage.category is Category.USER:
+        return passage.start > _TYPED_CHARS
+    return passage.ref.kind == "turn"
+
+
+def _gist(text: str) -> str:
+    """The first words that tell its subject, each once. Keywords find the numbers and names."""
+    words: dict[str, str] = {}
+    for word in text.translate(_MARKS_TO_SPACES).split():
+        if _tells_subject(word):
+            words.setdefault(word.lower(), word)
+    return " ".join(list(words.values())[:_GIST_WORDS])
+
+
+def _tells_subject(word: str) -> bool:
+    if word.isalpha() or not word.isascii():
+        return word.lower() not in STOP_WORDS
+    return not word.isdigit() and len(word) <= _LONGEST_WITH_DIGITS
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:

@@ -106,7 +106,8 @@ class EncodingWorker(Worker):
         if embedder is None:
             raise ModelUnavailableError("the embedding model is not loaded")
         passages = await self._resources.store.read.passages.get(ids)
-        vectors = await self._vectors(embedder, [meaning_of(passage) for passage in passages])
+        now = self._resources.clock()
+        vectors = await self._vectors(embedder, [meaning_of(passage, now) for passage in passages])
         by_passage = {p.id: vector for p, vector in zip(passages, vectors, strict=True)}
         async with self._resources.store.write(derived=True) as tables:
             await tables.passages.set_vectors(self._resources.embedder.tag, by_passage)

@@ -13,6 +13,29 @@ async def test_what_is_acknowledged_is_found_by_keyword_with_encoding_paused(tmp
         assert "means a retry" not in await app.context()
 
 
+async def test_what_an_agent_wrote_long_ago_is_embedded_by_its_gist(tmp_path, monkeypatch):
+    said = "The `retry_limit` of 5 in 9f3c2a71 is why the utf8 retry gave up."
+    old = {"at": "2025-01-01T00:00:00Z", "session": "old"}
+    async with serve(tmp_path) as app:
+        embedder, embedded = await app.runtime.embedder.get(None), []
+        embed = embedder.embed
+        monkeypatch.setattr(embedder, "embed", lambda t, **k: embedded.extend(t) or embed(t, **k))
+        await app.add(
+            turn("prompt", f"Old prompt. {said}", **old),
+            turn("reply", f"Old reply. {said}", "assistant", **old),
+            turn("chinese", "端口改成了8080。", "assistant", **old),
+            turn("numbers", "1 + 2", "assistant", **old),
+            turn("new", f"New reply. {said}", "assistant"),
+        )
+        await app.wait()
+        assert set(embedded) >= {
+            *(f"Old prompt. {said}", f"New reply. {said}", "端口改成了8080。", "1 + 2"),
+            "Old reply retry limit utf8 gave up",
+        }
+        found = await app.recall("What made it stop trying again?", session="old")
+        assert next(hit for hit in found if hit.source_id == "reply").signals["similarity"] > 0
+
+
 async def test_prose_and_failures_are_embedded_and_the_rest_is_found_by_keyword(tmp_path):
     async with serve(tmp_path) as app:
         await app.call("pause", worker="encoding")
