@@ -6,6 +6,7 @@ With --backlog, instead: whether a long backlog slows the workers.
 import argparse
 import json
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -21,13 +22,13 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from benchmarks.daemon import COMMAND, Daemon, start_daemon
-from benchmarks.history import FIRST_WORD, LAST_WORD, MEGABYTE, History, write_history
+from benchmarks.history import FIRST_WORD, LAST_WORD, MEGABYTE, History, load_history
 from benchmarks.hook import HOOK
 from benchmarks.targets import Target, conclude
 
-PAUSE_SECONDS = 1.0
-STARTS = 20
-SECONDS_BETWEEN_STARTS = 5
+PAUSE_SECONDS = 3.0
+STARTS = 10
+SECONDS_BETWEEN_STARTS = 10
 PLAIN_MEGABYTES = 20
 
 
@@ -92,24 +93,33 @@ def start_session(daemon: Daemon, history: History) -> Start:
     return Start(time.monotonic() - started, LAST_WORD in done.stdout)
 
 
-def is_searchable(daemon: Daemon, history: History) -> bool:
-    """Whether the newest project can be searched back to its first session."""
+def ask(daemon: Daemon, history: History, route: str, **fields: object) -> str:
+    """The reply about the newest project, or nothing before that is known."""
     project = Path(history.newest_project).name
     if project not in [each["name"] for each in daemon.api("projects")["projects"]]:
-        return False
-    hits = daemon.api("recall", {"query": FIRST_WORD, "project": project})["hits"]
-    return any(FIRST_WORD in hit["text"] for hit in hits)
+        return ""
+    return json.dumps(daemon.api(route, fields | {"project": project}))
 
 
-def seconds_until(conditions: dict[str, Callable[[], bool]]) -> Iterator[Target]:
-    started = time.monotonic()
+def has_briefing(daemon: Daemon, history: History) -> bool:
+    return LAST_WORD in ask(daemon, history, "context", budget=2500)
+
+
+def is_searchable(daemon: Daemon, history: History) -> bool:
+    """Whether the newest project can be searched back to its first session."""
+    return f"{FIRST_WORD} exporter" in ask(daemon, history, "recall", query=FIRST_WORD)
+
+
+def seconds_until(daemon: Daemon, conditions: dict[str, Callable[[], bool]]) -> Iterator[Target]:
+    started, before = time.monotonic(), daemon.cpu_seconds()
     while conditions:
         time.sleep(PAUSE_SECONDS)
         for name in [name for name, holds in conditions.items() if holds()]:
             del conditions[name]
+            print(f"the daemon's CPU seconds to {name}: {daemon.cpu_seconds() - before:.0f}")
             yield Target(f"seconds to {name}", time.monotonic() - started, "at most", 60)
-        if time.monotonic() - started > 600:
-            sys.exit(f"ten minutes were not enough for {' and '.join(conditions)}")
+        if time.monotonic() - started > 1200:
+            sys.exit(f"twenty minutes were not enough for {' and '.join(conditions)}")
 
 
 def starts_until(done: Callable[[], bool], daemon: Daemon, history: History) -> Iterator[Start]:
@@ -143,10 +153,11 @@ def first_import(daemon: Daemon, history: History, plain: float | None) -> Itera
         job = thread.submit(run_import, daemon, history)
         job.add_done_callback(lambda _: _say(f"{size:.0f} MB stored", started))
         yield from seconds_until(
+            daemon,
             {
-                "the newest project's briefing": lambda: start_session(daemon, history).briefed,
+                "the newest project's briefing": lambda: has_briefing(daemon, history),
                 "its keyword search": lambda: is_searchable(daemon, history),
-            }
+            },
         )
         yield from briefed("during the import", list(starts_until(job.done, daemon, history)))
         command_seconds, command_peak = job.result()
@@ -168,12 +179,14 @@ def first_import(daemon: Daemon, history: History, plain: float | None) -> Itera
     yield from briefed("when idle", some_starts(daemon, history))
 
 
-def a_year(transcripts: Path, megabytes: float, home: Path | None, wait: bool) -> Iterator[Target]:
+def a_year(transcripts: Path, megabytes: float, cache: Path | None, wait: bool) -> Iterator[Target]:
     with TemporaryDirectory(prefix="memoryd-benchmark-") as name:
-        history = write_history(transcripts, Path(name, "year"), megabytes)
+        folder = (cache or Path(name)) / f"history-{megabytes:g}"
+        history = load_history(transcripts, folder / "year", megabytes)
         costs = (plain_cost(history.files(), Path(name, f"{n}.db")) for n in range(3))
         plain = min(costs) if wait else None
-        with warm_daemon(home) as daemon:
+        shutil.rmtree(folder / "home", ignore_errors=True)
+        with warm_daemon(folder / "home") as daemon:
             yield from first_import(daemon, history, plain)
 
 
@@ -208,7 +221,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder that has transcripts/")
     parser.add_argument("--megabytes", type=float, default=1000, help="the size of the history")
-    parser.add_argument("--home", type=Path, help="a new folder, to keep the store in")
+    parser.add_argument("--cache", type=Path, help="keeps the history, and the last run's store")
     parser.add_argument("--no-wait", action="store_true", help="end before the workers are done")
     parser.add_argument("--backlog", action="store_true")
     options = parser.parse_args()
@@ -216,7 +229,7 @@ def main() -> None:
         ratio = session_cost(3000) / session_cost(300)
         conclude([Target("a session's cost among 3,000, over 300", ratio, "at most", 1.2)])
     transcripts = options.data / "transcripts"
-    conclude(a_year(transcripts, options.megabytes, options.home, not options.no_wait))
+    conclude(a_year(transcripts, options.megabytes, options.cache, not options.no_wait))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ smaller than that of a real year.
 import json
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,7 +39,16 @@ class History:
         return sum(file.stat().st_size for file in self.files()) / MEGABYTE
 
 
-def write_history(transcripts: Path, folder: Path, megabytes: float) -> History:
+def load_history(transcripts: Path, folder: Path, megabytes: float) -> History:
+    """Write it, unless `folder` has it."""
+    if not (finished := folder.with_suffix(".finished")).exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        _write_history(transcripts, folder, megabytes)
+        finished.touch()
+    return History(folder, f"/projects/{folder.name}-0")
+
+
+def _write_history(transcripts: Path, folder: Path, megabytes: float) -> None:
     """The projects take turns, session by session, and are named after `folder`."""
     sources = _sources(transcripts, megabytes)
     last_of_newest = (len(sources) - 1) // PROJECTS * PROJECTS
@@ -52,7 +62,6 @@ def write_history(transcripts: Path, folder: Path, megabytes: float) -> History:
                 session.say("user", f"Make the {word} exporter write its report as CSV.", ended)
                 session.say("assistant", f"The {word} exporter now writes `report.csv`.", ended)
         os.utime(session.file, (ended.timestamp(),) * 2)
-    return History(folder, f"/projects/{folder.name}-0")
 
 
 def _sources(transcripts: Path, megabytes: float) -> Sequence[Path]:
