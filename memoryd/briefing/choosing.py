@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from heapq import heapify, heappop, heappush
 from itertools import accumulate
 from operator import mul
@@ -26,19 +27,28 @@ _LINE_CHARS = len('- Agent: "" (t12345)\n')
 _HEADING_CHARS = 60
 
 
+@lru_cache(maxsize=2048)  # Each quote is compared many times, and again in the next briefing.
+def _terms(text: str) -> frozenset[str]:
+    return frozenset(query_terms(text))
+
+
+def _shared(terms: frozenset[str], others: Iterable[frozenset[str]]) -> float:
+    """The largest share of the terms that one of the others has."""
+    return max(map(len, map(terms.intersection, others)), default=0) / max(len(terms), 1)
+
+
 class Said:
     """Keeps a text from saying one thing twice."""
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
-        self._said = [set(query_terms(text)) for text in texts]
+        self._said = list(map(_terms, texts))
 
     def repeats(self, text: str) -> float:
         """The largest share of the text's terms that one earlier text has."""
-        terms = set(query_terms(text))
-        return max((len(terms & said) for said in self._said), default=0) / max(len(terms), 1)
+        return _shared(_terms(text), self._said)
 
     def add(self, text: str) -> None:
-        self._said.append(set(query_terms(text)))
+        self._said.append(_terms(text))
 
     def is_news(self, text: str) -> bool:
         """Whether the text adds to what was said. If so, it counts as said from now on."""
@@ -94,10 +104,14 @@ def _brevity(quote: Quote) -> float:
 
 def _turns_it(quote: Quote, chosen: Iterable[Quote]) -> bool:
     """Whether it is the later word on what a chosen quote says, and may have changed that."""
-    like = Said([quote.text])
-    rivals = [each for each in chosen if like.repeats(each.text) >= REPEATS / 2]
-    adds = Said(each.text for each in rivals).repeats(quote.text) < 1
-    return adds and bool(rivals) and all(each.at < quote.at for each in rivals)
+    terms, rivals = _terms(quote.text), []
+    for each in chosen:
+        theirs = _terms(each.text)
+        if len(theirs & terms) / max(len(theirs), 1) >= REPEATS / 2:
+            if each.at >= quote.at:
+                return False
+            rivals.append(theirs)
+    return bool(rivals) and _shared(terms, rivals) < 1
 
 
 def _size(handoff: Handoff) -> float:
