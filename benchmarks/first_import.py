@@ -1,5 +1,6 @@
 """What importing a year's history costs, how soon it is of use, and whether hooks keep time.
 
+With --hooks, instead: whether hooks keep time on the store that the last run left in the cache.
 With --backlog, instead: whether a long backlog slows the workers.
 """
 
@@ -29,6 +30,7 @@ from benchmarks.targets import Target, conclude
 PAUSE_SECONDS = 3.0
 STARTS = 10
 SECONDS_BETWEEN_STARTS = 10
+SECOND_IMPORT_MEGABYTES = 30
 PLAIN_MEGABYTES = 20
 
 
@@ -122,10 +124,15 @@ def seconds_until(daemon: Daemon, conditions: dict[str, Callable[[], bool]]) -> 
             sys.exit(f"twenty minutes were not enough for {' and '.join(conditions)}")
 
 
-def starts_until(done: Callable[[], bool], daemon: Daemon, history: History) -> Iterator[Start]:
+def starts_until(
+    done: Callable[[], bool],
+    daemon: Daemon,
+    history: History,
+    pause: float = SECONDS_BETWEEN_STARTS,
+) -> Iterator[Start]:
     while not done():
         yield start_session(daemon, history)
-        time.sleep(SECONDS_BETWEEN_STARTS)
+        time.sleep(pause)
 
 
 def briefed(when: str, starts: Sequence[Start]) -> Iterator[Target]:
@@ -190,6 +197,32 @@ def a_year(transcripts: Path, megabytes: float, cache: Path | None, wait: bool) 
             yield from first_import(daemon, history, plain)
 
 
+def hooks(transcripts: Path, megabytes: float, cache: Path) -> Iterator[Target]:
+    folder = cache / f"history-{megabytes:g}"
+    if not (folder / "home").exists():
+        sys.exit(f"{folder} has no store: run once without --hooks")
+    history = load_history(transcripts, folder / "year", megabytes)
+    with TemporaryDirectory(prefix="memoryd-benchmark-") as name, ThreadPoolExecutor(1) as thread:
+        more = load_history(transcripts, Path(name, "more"), SECOND_IMPORT_MEGABYTES)
+        with start_daemon(folder / "home") as daemon:
+            status = daemon.api("status")
+            for worker in status["workers"]:
+                daemon.api("workers/pause", {"worker": worker})
+            daemon.settle(3)  # A daemon that has just started may be making a backup.
+            before = daemon.cpu_seconds()
+            starts = [start_session(daemon, history) for _ in range(STARTS)]
+            cost = (daemon.cpu_seconds() - before) / STARTS
+            print(f"{status['counts']['turns']:,} turns: {cost:.3f} CPU seconds for each start")
+            yield from briefed("when idle", starts)
+            for worker in status["workers"]:
+                daemon.api("workers/resume", {"worker": worker})
+            job = thread.submit(run_import, daemon, more)
+            starts = list(starts_until(job.done, daemon, history, pause=1))
+            job.result()
+            yield from briefed("during another import", starts)
+            yield memory("in all that", daemon)
+
+
 def _say(what: str, started: float) -> None:
     print(f"{what} after {time.monotonic() - started:.0f} s", flush=True)
 
@@ -223,12 +256,17 @@ def main() -> None:
     parser.add_argument("--megabytes", type=float, default=1000, help="the size of the history")
     parser.add_argument("--cache", type=Path, help="keeps the history, and the last run's store")
     parser.add_argument("--no-wait", action="store_true", help="end before the workers are done")
+    parser.add_argument("--hooks", action="store_true")
     parser.add_argument("--backlog", action="store_true")
     options = parser.parse_args()
     if options.backlog:
         ratio = session_cost(3000) / session_cost(300)
         conclude([Target("a session's cost among 3,000, over 300", ratio, "at most", 1.2)])
     transcripts = options.data / "transcripts"
+    if options.hooks:
+        if not options.cache:
+            parser.error("--hooks needs --cache")
+        conclude(hooks(transcripts, options.megabytes, options.cache))
     conclude(a_year(transcripts, options.megabytes, options.cache, not options.no_wait))
 
 
