@@ -1,6 +1,7 @@
 """Commands for the daemon: run, stop, logs and ui."""
 
 import asyncio
+import html
 import os
 import signal
 import sys
@@ -16,7 +17,7 @@ import typer
 from memoryd.cli import log_file, output
 from memoryd.cli.common import announce_wait, local_home, open_connection
 from memoryd.client.connection import HttpConnection
-from memoryd.config.home import Home
+from memoryd.config.home import Home, write_private
 from memoryd.config.lock import RETRY_SECONDS, find_holder
 from memoryd.config.settings import load_settings
 from memoryd.dashboard.signin import CODE_SECONDS, INVITE, Invite
@@ -136,11 +137,24 @@ def ui(
 ) -> None:
     """Open the dashboard in a browser, signed in."""
     link = asyncio.run(_link())
-    if not only_print and webbrowser.open(link):
-        output.note("Opened the dashboard. If you do not see it, run `memoryd ui --print`.")
-    else:
-        output.say(link)
-        output.note(f"This link signs in one browser, within {CODE_SECONDS} seconds.")
+    opened = not only_print and webbrowser.open(page_leading_to(link).as_uri())
+    if opened:  # A sandboxed browser may be unable to read the page.
+        output.note("Opened the dashboard. If you do not see it, use this:")
+    output.say(link)
+    output.note(f"This link signs in one browser, within {CODE_SECONDS} seconds.")
+
+
+def page_leading_to(link: str) -> Path:
+    """Every user of the machine can read a browser's arguments, so the link goes in a file."""
+    home = Home.locate()
+    home.create()
+    page = f'<!doctype html><meta http-equiv="refresh" content="0; url={html.escape(link)}">\n'
+    try:
+        write_private(home.sign_in_file, page)
+    except OSError as error:
+        cause = f"cannot write {home.sign_in_file}: {error.strerror}"
+        raise MemorydError(f"{cause}. `memoryd ui --print` needs no file") from error
+    return home.sign_in_file
 
 
 async def _link() -> str:

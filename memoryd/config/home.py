@@ -41,6 +41,10 @@ class Home:
         return self.folder / "sync.key"
 
     @property
+    def sign_in_file(self) -> Path:
+        return self.folder / "sign-in.html"
+
+    @property
     def lock_file(self) -> Path:
         return self.folder / "lock"
 

@@ -207,8 +207,6 @@ class Supervisor:
         backlogs = {name: await runner.worker.backlog() for name, runner in self._runners.items()}
         stored = await self._resources.store.read.workers.states()
         states = await self._dispatcher.states()
-        workers = [runner.worker for runner in self._runners.values()]
-        timed = {worker.name: worker.poll_seconds for worker in workers if not worker.wakes_on}
         now = time.monotonic()
         left = {
             name: pace.seconds_left(0 if stored[name].paused else backlogs[name], now)
@@ -221,7 +219,6 @@ class Supervisor:
                 set_aside=stored[name].set_aside,
                 last_run=moment(at) if (at := stored[name].last_run) else None,
                 last_error=self._runners[name].crash or stored[name].last_error,
-                interval_seconds=timed.get(name),
                 seconds_left=left[name] if states[name] == "running" else None,
             )
             for name in get_args(WorkerName)
@@ -232,9 +229,14 @@ class Supervisor:
         return await self._dispatcher.nodes()
 
     async def sample_backlog(self) -> None:
+        """Also wakes whoever has work. Or what an import leaves to decay would wait an hour."""
         with suppress(StoreError):  # The workers meet the same error, and report it.
-            backlog = sum(worker.backlog for worker in (await self.statuses()).values())
+            statuses = await self.statuses()
+            backlog = sum(worker.backlog for worker in statuses.values())
             self.samples.append((self._resources.clock(), backlog))
+            for name, worker in statuses.items():
+                if worker.backlog and worker.state == "running":
+                    self.wake(name)
 
     def _batch_done(self) -> None:
         self.note_progress()

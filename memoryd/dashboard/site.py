@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
@@ -11,7 +11,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from memoryd.dashboard.actions import ACTIONS
-from memoryd.dashboard.pages import FRAGMENTS, PAGES
+from memoryd.dashboard.pages import FRAGMENTS, PAGES, POSTED
 from memoryd.dashboard.rendering import HEADERS, Page, Visit, link, render
 from memoryd.dashboard.signin import INVITE, PREFIX, BrowserSession, SignIns, same_secret
 from memoryd.schemas import operations
@@ -20,8 +20,10 @@ from memoryd.schemas.records import GLOBAL_PROJECT
 from memoryd.service.grants import Admit
 from memoryd.service.runtime import Runtime
 from memoryd.service.table import Caller
+from memoryd.text.times import local_zone, read_zone
 
 COOKIE = "memoryd"
+ZONE_COOKIE = "zone"
 HOME = "project"
 MOST_FIELDS = 16
 MOST_UNSAVED_BYTES = 256 * 1024
@@ -54,6 +56,9 @@ class Dashboard:
         if not (session and await self._admit(session.token)):
             return await _signed_out(http)
         response = _redirect(session.path)
+        if "text/html" in http.headers.get("accept", ""):
+            # A browser that comes from a file would not send a strict cookie after a redirect.
+            response = render("entering", {"path": session.path})
         response.set_cookie(
             COOKIE,
             session.cookie,
@@ -70,11 +75,16 @@ class Dashboard:
             return await _signed_out(http)
         caller = Caller(self._runtime, grant)
         name = http.path_params["name"] or HOME
+        timezone = _timezone(http)
         frame: Page = {
             "page": name,
+            "timezone": timezone or local_zone(),
+            "zone": read_zone(timezone),
+            "is_owner": not grant.limited,
             "form": {"form_secret": session.form_secret, "actions": session.actions},
             "can_write": not grant.read_only,
             "connected": None if grant.limited else self._connected,
+            "fields": {},
             "back": None,
             "done": None,
             "project": None,
@@ -84,9 +94,13 @@ class Dashboard:
         try:
             if http.method != "POST":
                 fields = _fields(http.scope["query_string"])
-                return await self._show(session, name, Visit(caller, fields), frame)
+                return await self._show(session, name, Visit(caller, fields, timezone), frame)
             fields = await asyncio.to_thread(_fields, await http.body())
-            return await self._act(session, name, Visit(caller, fields), frame)
+            # To SameSite, a page on another port of this machine is the same site.
+            if not same_secret(fields.get("form_secret", ""), session.form_secret):
+                raise ForbiddenError("this form did not come from the dashboard")
+            answer = self._show if name in POSTED else self._act
+            return await answer(session, name, Visit(caller, fields, timezone), frame)
         except MemorydError as error:
             frame["back"] = _own_page(fields.get("back"))
             return _problem(str(error), error.status, frame, fields.get("text"))
@@ -99,7 +113,7 @@ class Dashboard:
         fields = visit.fields
         if name not in FRAGMENTS:
             frame["projects"] = names = await _projects(visit)
-            frame["project"] = fields.get("project") or next(iter(names), None)
+            frame["project"] = _as_listed(fields.get("project"), names)
             frame["done"], session.unsaid = session.unsaid, None
             visit = replace(visit, project=frame["project"])
         frame |= {
@@ -107,12 +121,17 @@ class Dashboard:
             "here": link(name, **fields),
             "back": _own_page(fields.get("back")),
         }
-        return await asyncio.to_thread(render, name, frame | await PAGES[name](visit))
+        try:
+            values = await PAGES[name](visit)
+        except NotFoundError:
+            if not frame["done"]:
+                raise
+            session.unsaid = frame["done"]  # What was done has taken this page away.
+            still_there = frame["project"] if frame["project"] in frame["projects"] else None
+            return _redirect(session.path + link(HOME, project=still_there))
+        return await asyncio.to_thread(render, name, frame | values)
 
     async def _act(self, session: BrowserSession, name: str, visit: Visit, frame: Page) -> Response:
-        # To SameSite, a page on another port of this machine is the same site.
-        if not same_secret(visit.fields.get("form_secret", ""), session.form_secret):
-            raise ForbiddenError("this form did not come from the dashboard")
         if name == "leave":
             self._sign_ins.end(session)
             response = _redirect(PREFIX)
@@ -120,6 +139,8 @@ class Dashboard:
             return response
         if name not in ACTIONS:
             raise NotFoundError("there is no such action")
+        if not frame["can_write"]:
+            raise ForbiddenError("this token can only read")
         form = hash((name, *visit.fields.items()))
         async with session.acting:  # The second click of two gets the answer to the first.
             if session.last is None or session.last[0] != form:
@@ -134,6 +155,22 @@ async def _projects(visit: Visit) -> list[str]:
     projects = (await visit.call(operations.PROJECTS)).projects
     projects.sort(key=lambda project: -project.last_at.timestamp() if project.last_at else 0)
     return sorted((project.name for project in projects), key=lambda name: name == GLOBAL_PROJECT)
+
+
+def _as_listed(asked: str | None, names: list[str]) -> str | None:
+    """The project that was asked for, in whatever capitals, or else the first."""
+    if asked in names:
+        return asked
+    return next((name for name in names if not asked or name.lower() == asked.lower()), asked)
+
+
+def _timezone(http: Request) -> str | None:
+    """The one that the browser's script has named, if this machine knows it."""
+    name = unquote(http.cookies.get(ZONE_COOKIE, ""))
+    try:
+        return name if name and read_zone(name) else None
+    except InvalidInputError:
+        return None
 
 
 def _own_page(address: str | None) -> str | None:

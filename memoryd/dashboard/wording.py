@@ -1,23 +1,72 @@
-"""The templates' filters, which put the service's terms and stored text as a person reads them."""
+"""The one place where the service's terms become the words that a person reads."""
 
-import re
-from collections.abc import Callable, Collection, Mapping
-from datetime import datetime
-from itertools import groupby
-from typing import Any
+import math
+from collections import defaultdict
+from collections.abc import Mapping
 
-from markupsafe import Markup
+from memoryd.schemas.records import GLOBAL_PROJECT, ChangeAction, WorkerName, Writer
+from memoryd.schemas.replies import ChangeEntry, MemoryView, TurnView
 
-from memoryd.text.terms import query_terms
-
+# The briefing's blocks, in the order of the project page.
+STATE_OF_THE_WORK = {
+    "derived-focus": "Open work",
+    "repository": "The repository now",
+    "recent-sessions": "Recent work",
+}
+STANDING_NOTES = {
+    "inherited-rules": "Rules",
+    "traps": "Traps",
+    "decisions": "Decisions",
+    "key-memories": "Worth knowing",
+    "user-remarks": "Things you said",
+    "commands": "Commands",
+    "central-files": "Central files",
+}
+WRITERS: dict[Writer, str] = {
+    "person": "a person",
+    "agent": "the agent",
+    "chat model": "the chat model",
+    "memoryd": "memoryd",
+}
+WORKERS: dict[WorkerName, str] = {
+    "encoding": "Indexing for search",
+    "distillation": "Writing work logs",
+    "consolidation": "Shortening old work logs",
+    "decay": "Ageing memories",
+    "handoff": "Reading sessions for the briefing",
+    "learning": "Looking for rules",
+    "judging": "Asking the chat model",
+}
 _LABELS = {
     "reflection:Inherit": "rule",
     "reflection:Derive": "open work",
+    "open": "open work",
+    "done": "finished work",
+    "file": "central file",
     "error": "trap",
     "assistant": "agent",
     "segment": "work log",
     "meta": "work log",
     "distillations": "parts of the work log",
+}
+_DEEDS: dict[ChangeAction, str] = {
+    "add": "added this {}",
+    "replace": "reworded this {}",
+    "supersede": "replaced this {}",
+    "resolve": "settled a conflict",
+    "keep_both": "kept both of two that may conflict",
+    "unmerge": "parted two that were merged",
+    "close": "closed this {}",
+    "reopen": "restored this {}",
+    "hide": "hid this {}",
+    "unhide": "brought back this {}",
+    "accept": "made this a rule",
+    "dismiss": "dismissed this suggestion",
+    "demote": "turned this rule into a suggestion",
+    "pin": "pinned this {}",
+    "unpin": "unpinned this {}",
+    "doubt": "marked this {} wrong",
+    "trust": "marked this {} right",
 }
 # What it means that a signal counts for a hit.
 _REASONS = {
@@ -41,92 +90,83 @@ _REASONS = {
     "novelty": "brings up something new",
     "reranker": "favoured by the reranker",
 }
+# These weigh on every hit alike, or override the others, so they are no reason by themselves.
+_OTHER_SIGNALS = {
+    "role": "its kind of text",
+    "length": "its length",
+    "asked": "answers this kind of question",
+}
 _MOST_REASONS = 3
 # A signal with less than this share of the strongest is not worth a mention.
 _LEAST_SHARE = 0.25
-_WORD = re.compile(r"\d+(?:\.\d+)+|\w+")
-_MARKDOWN = re.compile(
-    r"(?<!`)`(?P<code>[^`\n]{1,300})`(?!`)"
-    r"|(?<![\w*])\*\*(?P<bold>[\w`][^*\n]{0,300})(?<![\s/])\*\*"
-    r"|(?<![\w\])])\[(?P<name>[^\[\]\n]{1,200})\]\((?P<target>[^\s()]{1,500})\)"
-)
+
+
+def label(name: str) -> str:
+    return _LABELS.get(name, name)
+
+
+def kind(item: MemoryView | TurnView) -> str:
+    if isinstance(item, TurnView):
+        return "turn"
+    return "suggestion" if item.suggestion else label(item.note or item.type)
+
+
+def standing(memory: MemoryView) -> str:
+    """What decides which controls a memory has. Its age does not."""
+    if memory.state == "duplicate":
+        return "merged"
+    if memory.superseded_by:
+        return "replaced"
+    if memory.state == "superseded":
+        return "retired" if memory.note == "rule" else "closed"
+    if memory.state == "hidden":
+        return "dismissed" if memory.suggestion else "hidden"
+    return "suggested" if memory.suggestion else "current"
+
+
+def condition(memory: MemoryView) -> str:
+    """All that a control relies on. Its form carries this, so that an old page is noticed."""
+    marks = {"pinned": memory.pinned, "marked wrong": memory.doubted}
+    return " and ".join([standing(memory), *(mark for mark in marks if marks[mark])])
+
+
+def reach(memory: MemoryView) -> str:
+    """What follows a control's verb."""
+    return " everywhere" if memory.project == GLOBAL_PROJECT else ""
+
+
+def deed(change: ChangeEntry) -> str:
+    if change.action == "close" and kind(change.item) == "rule":
+        return "retired this rule"
+    return _DEEDS[change.action].format(kind(change.item))
 
 
 def why(signals: Mapping[str, float]) -> str:
     """The chief reasons for a hit's rank, the strongest first."""
     if "asked" in signals:  # It leads whatever its words, so the other signals explain nothing.
         return "Put first, as the answer to this kind of question"
-    told = {name: part for name, part in signals.items() if name in _REASONS and part > 0}
+    told = explained({name: part for name, part in signals.items() if name in _REASONS})
     least = _LEAST_SHARE * max(told.values(), default=0)
-    names = sorted((name for name in told if told[name] >= least), key=lambda name: -told[name])
-    reasons = list(dict.fromkeys(_REASONS[name] for name in names))[:_MOST_REASONS]
-    return ", ".join(reasons).capitalize() or "No close match of its own"
+    reasons = sorted((r for r in told if told[r] > max(least, 0)), key=lambda r: -told[r])
+    return ", ".join(reasons[:_MOST_REASONS]).capitalize() or "No close match of its own"
 
 
-def highlight(text: str, query: str) -> Markup:
-    """Mark the words that share a search term with the query."""
-    wanted, marked = set(query_terms(query)), set[int]()
-    for word in _WORD.finditer(text):
-        if shared := wanted.intersection(query_terms(word[0])):
-            marked.update(_places(word, shared))
-    return Markup().join(
-        Markup("<mark>{}</mark>" if is_marked else "{}").format("".join(text[n] for n in places))
-        for is_marked, places in groupby(range(len(text)), marked.__contains__)
-    )
+def explained(signals: Mapping[str, float]) -> dict[str, float]:
+    """The parts of a score, by what they mean."""
+    parts: dict[str, float] = defaultdict(float)
+    for name, part in signals.items():
+        parts[(_REASONS | _OTHER_SIGNALS).get(name, name)] += part
+    return parts
 
 
-def _places(word: re.Match[str], terms: set[str]) -> Collection[int]:
-    """In a script without spaces a word is a whole phrase, so only its terms are marked."""
-    whole = range(*word.span())
-    terms = {term for term in terms if term.isalpha() and not term.islower()}  # It has no case.
-    starts = ((n, term) for term in terms for n in whole if word.string.startswith(term, n))
-    return {n + k for n, term in starts for k in range(len(term))} or whole
-
-
-def prose(text: str) -> Markup:
-    """Show Markdown's code and bold as such, and a link by its name, leading nowhere."""
-    pieces, end = [], 0
-    for found in _MARKDOWN.finditer(text):
-        if found["code"]:
-            marked = Markup("<code>{}</code>").format(found["code"])
-        elif found["bold"]:
-            marked = Markup("<b>{}</b>").format(prose(found["bold"]))
-        else:
-            marked = Markup('<abbr title="{}">{}</abbr>').format(
-                found["target"], prose(found["name"])
-            )
-        pieces += [text[end : found.start()], marked]
-        end = found.end()
-    return Markup().join([*pieces, text[end:]])
-
-
-def _day(moment: datetime) -> str:
-    local = moment.astimezone()
-    return f"{local:%a} {local.day} {local:%b %Y}"
-
-
-def _counted(number: int, noun: str, plural: str = "") -> str:
+def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     unit, size = next(
         (unit, size)
         for unit, size in (("hour", 3600), ("minute", 60), ("second", 1))
         if seconds >= size or size == 1
     )
-    return _counted(-int(-seconds // size), unit)
-
-
-FILTERS: dict[str, Callable[..., Any]] = {
-    "label": lambda label: _LABELS.get(label, label),
-    "why": why,
-    "highlight": highlight,
-    "prose": prose,
-    "number": "{:,}".format,
-    "counted": _counted,
-    "duration": _duration,
-    "day": _day,
-    "time": lambda moment: f"{moment.astimezone():%H:%M}",
-    "when": lambda moment: f"{moment.astimezone():%Y-%m-%d %H:%M}",
-}
+    return counted(math.ceil(seconds / size), unit)

@@ -76,6 +76,7 @@ GROWTH = _query("growth", "/api/growth", requests.Nothing, replies.Growth)
 FEEDBACK = _change("feedback", "/api/feedback", requests.Feedback, replies.Shown)
 RECALL = _query("recall", "/api/recall", requests.Recall, replies.Recalled)
 CONTEXT = _query("context", "/api/context", requests.Context, replies.ContextText)
+PREVIEW = _query("preview", "/api/context/preview", requests.Preview, replies.Previewed)
 # Opening an item counts as using it, which is a write.
 SHOW = Operation("show", "/api/show", requests.Show, replies.Shown, access="read")
 HOOK = Operation("hook", "/api/hook", requests.Hook, replies.HookOutput, access="read")

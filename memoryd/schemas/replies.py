@@ -67,7 +67,7 @@ class Hit(Reply):
     newer: list[str] = []
     """Newer memories that may conflict with this one, or that correct a value in this turn."""
     doubted: bool = False
-    """Someone said that this memory is wrong."""
+    """Someone said that this memory or turn is wrong."""
     ended: Literal["closed", "replaced", "abandoned"] | None = None
     """A note was closed or replaced. A turn was an attempt that its problem outlasted."""
     ended_by: str | None = None
@@ -99,6 +99,12 @@ class ContextText(Reply):
     text: str
     blocks: dict[str, list[BriefingLine]] = {}
     """The lines of the text, by the tag of their block."""
+
+
+class Previewed(ContextText):
+    agent: str
+    folder: str | None
+    """Where the session is taken to start, if the project has a folder on the daemon's machine."""
 
 
 class TurnView(Reply):
@@ -218,6 +224,8 @@ class Forgotten(Reply):
     """For a text, the turns that stay with `[FORGOTTEN]` in its place."""
     holders: list[Holder] = []
     """In a dry run for a text, every item that holds it."""
+    titles: list[str] = []
+    """For a text, the titles of sessions that hold it, masked."""
     also_in: list[str] = []
     """For an id, up to 20 other turns and memories that hold the same text. They stay."""
     restored: list[str] = []
@@ -427,6 +435,8 @@ class Timeline(Reply):
 
 class DayCount(Reply):
     day: date
+    first_at: datetime
+    last_at: datetime
     turns: int
     memories: int
 
@@ -466,8 +476,6 @@ class WorkerStatus(Reply):
     set_aside: int
     last_run: datetime | None
     last_error: str | None
-    interval_seconds: float | None = None
-    """Set for a worker that runs on a timer alone, so that its backlog waits up to this long."""
     seconds_left: float | None = None
     """An estimate, once the backlog has been seen to shrink."""
 

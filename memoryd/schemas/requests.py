@@ -172,6 +172,14 @@ class Context(Request):
     """The state of the caller's checkout. By default, the daemon looks for one on its machine."""
 
 
+class Preview(Request):
+    project: ProjectRef
+    agent: AgentName | None = None
+    """By default, the one that last worked on the project."""
+    timezone: Name | None = None
+    """Of the dates in the text. By default the daemon's, as for a hook."""
+
+
 class Show(Request):
     id: Name
     revive: bool = True

@@ -219,7 +219,7 @@ class DecaySettings(Section):
     archived_days: float = Field(default=180, gt=0)
     """The same for being archived."""
     interval_seconds: float = Field(default=3600, gt=0)
-    """How often decay runs."""
+    """How often decay runs while nothing else is stored."""
 
 
 class RetentionSettings(Section):

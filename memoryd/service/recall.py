@@ -47,7 +47,15 @@ async def recall(runtime: Runtime, grant: Grant, request: Recall) -> replies.Rec
             await _family(runtime, grant, request.session, projects) if request.session else None
         )
         scope = scope_of(request, projects, sessions, runtime.clock())
-        return await searcher.recall(request, scope, runtime.clock())
+        found = await searcher.recall(request, scope, runtime.clock())
+    return await _with_doubted_turns(runtime.store.read, found)
+
+
+async def _with_doubted_turns(tables: Tables, found: replies.Recalled) -> replies.Recalled:
+    turns = [parse_id(hit.id).id for hit in found.hits if hit.kind == "turn"]
+    wrong = {f"t{turn}" for turn in await tables.accesses.doubted_turns(turns)} if turns else ()
+    hits = [h.model_copy(update={"doubted": True}) if h.id in wrong else h for h in found.hits]
+    return found.model_copy(update={"hits": hits})
 
 
 async def _loose_ends(runtime: Runtime, project_id: int) -> list[Item]:
@@ -177,6 +185,15 @@ async def growth(runtime: Runtime, grant: Grant, request: Nothing) -> replies.Gr
     await runtime.supervisor.sample_backlog()
     samples = () if grant.limited else runtime.supervisor.samples
     return replies.Growth(
-        days=[replies.DayCount(day=moment(at).date(), turns=t, memories=m) for at, t, m in days],
+        days=[
+            replies.DayCount(
+                day=moment(first).date(),
+                first_at=moment(first),
+                last_at=moment(last),
+                turns=turns,
+                memories=memories,
+            )
+            for first, last, turns, memories in days
+        ],
         backlog=[replies.BacklogSample(at=moment(at), backlog=n) for at, n in samples],
     )

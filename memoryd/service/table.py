@@ -31,7 +31,7 @@ from memoryd.service import (
     turns,
 )
 from memoryd.service.grants import Grant
-from memoryd.service.hooks import events
+from memoryd.service.hooks import events, previewing
 from memoryd.service.runtime import Result, Runtime
 from memoryd.service.transfer import export, load
 
@@ -63,6 +63,7 @@ FUNCTIONS: dict[Operation[Any, Any], Callable[[Runtime, Grant, Any], Awaitable[A
     operations.CHANGES: changes.list_changes,
     operations.UNDO_CHANGE: changes.undo_change,
     operations.ESTIMATE: notes_cost.estimate,
+    operations.PREVIEW: previewing.preview,
     operations.GROWTH: recall.growth,
     operations.RECALL: recall.recall,
     operations.CONTEXT: recall.context,

@@ -43,6 +43,7 @@ BY_ID = {
 BY_PROJECT = {
     "recall": lambda p: {"project": p, "query": "deploys"},
     "context": lambda p: {"project": p},
+    "preview": lambda p: {"project": p},
     "memories": lambda p: {"project": p},
     "changes": lambda p: {"project": p},
     "notes": lambda p: {"project": p},
@@ -228,7 +229,7 @@ async def test_a_read_only_token_stores_nothing(site):
         "sessions",
         "timeline",
     }
-    reading |= {"history", "session", "changes", "notes"}
+    reading |= {"history", "session", "changes", "notes", "preview"}
     assert statuses == {name: 200 if name in reading else 403 for name in statuses}
     assert SHOP in await site.hook(token, "SessionStart")
     await site.hook(token, "UserPromptSubmit", prompt="Rename the basket module.")

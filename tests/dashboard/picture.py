@@ -14,7 +14,10 @@ async def take(folder):
     window = {"viewport": {"width": 1280, "height": 1040}, "device_scale_factor": 1.25}
     async with open_site(folder) as site, open_page(**window) as page:
         await shop.fill(site.memory)
+        await shop.hook(site.memory, "SessionStart")
         await page.goto(await site.link())
+        await page.locator("#recent-sessions summary", has_text="idempotent").click()
+        await page.locator("mark").first.wait_for()
         await page.screenshot(path=PICTURE)
 
 

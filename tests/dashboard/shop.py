@@ -10,6 +10,7 @@ from tests.support.service import turn
 RULE = "Always keep money in integer cents, never in floats."
 SUGGESTION = "We write one migration per pull request in this repo."
 OPEN_WORK = "Refunds of part of an order still round each line separately."
+DONE = "Invoice totals are right: `invoice_total` now rounds VAT once per invoice, not per line."
 OLDER = "The staging database listens on port 5432."
 NEWER = "The staging database listens on port 6543."
 
@@ -59,7 +60,7 @@ SESSIONS = [
                 "[invoice-rounding 4f2a9c1] Round VAT once per invoice",
             ),
             "Fixed the totals: `invoice_total` rounded VAT on every line, and now rounds it once "
-            "per invoice.",
+            "per invoice. " + OPEN_WORK,
         ],
     ),
 ]
@@ -87,7 +88,7 @@ def turns_of(session, branch, steps, start, first=0):
 
 
 async def fill(memory):
-    """Three sessions, a rule, a suggestion, open work, a trap and a conflict."""
+    """Three sessions, the last with its agent's notes. A rule, a suggestion, a trap, a conflict."""
     now = memory.clock.now
     for age, (session, branch, steps) in zip((4, 1.1, 0.9), SESSIONS, strict=True):
         await memory.add(*turns_of(session, branch, steps, now - age * DAY))
@@ -96,19 +97,21 @@ async def fill(memory):
     trap = "The tests hang unless Redis is up: run `docker compose up -d redis` first."
     for age, text, fields in [
         (9, RULE, {"reflection_kind": "inherit"}),
-        (0.8, OPEN_WORK, {"reflection_kind": "derive"}),
         (4, trap, {"type": "error"}),
         (20, OLDER, {}),
         (2, NEWER, {}),
     ]:
         await memory.remember(text, at=datetime.fromtimestamp(now - age * DAY, UTC), **fields)
+    notes = [{"kind": "done", "text": DONE}, {"kind": "open", "text": OPEN_WORK}]
+    proposed = await memory.call("propose", project="shop", proposals=notes)
+    assert [outcome.result for outcome in proposed.outcomes] == ["added", "added"]
     await memory.wait()
 
 
-async def hook(memory, name, session="new", **fields):
+async def hook(memory, name, session="new", agent="claude-code", **fields):
     """What the hook adds to the agent's context."""
     event = {"hook_event_name": name, "session_id": session, "cwd": "/gone/shop"} | fields
-    reply = await memory.call("hook", id=uuid.uuid4().hex, event=event)
+    reply = await memory.call("hook", agent=agent, id=uuid.uuid4().hex, event=event)
     return (
         json.loads(reply.output or "{}").get("hookSpecificOutput", {}).get("additionalContext", "")
     )

@@ -1,6 +1,8 @@
 """The real app on a port, and a browser for it."""
 
 import asyncio
+import html
+import re
 import shutil
 import socket
 from contextlib import asynccontextmanager
@@ -48,6 +50,46 @@ async def open_site(folder, **options):
             finally:
                 server.should_exit = True
                 await serving
+
+
+async def sign_in(site, token=None):
+    """The session's path, and the secret that its forms carry."""
+    page = await site.http.get(await site.link(token), follow_redirects=True)
+    secret = re.search(r'name="form_secret" value="(.+?)"', page.text)[1]
+    return page.url.path, {"form_secret": secret}
+
+
+class Visitor:
+    """Reads pages and presses their buttons, as a browser without scripts would."""
+
+    def __init__(self, http, path):
+        self._http, self._path = http, path
+
+    async def open(self, address):
+        page = await self._http.get(self._path + address)
+        assert page.status_code == 200, page.text
+        return page.text
+
+    async def press(self, page, name, **typed):
+        """The page that follows."""
+        action, fields = buttons(page)[name]
+        sent = self._http.post(self._path + action, data=fields | typed, follow_redirects=True)
+        return (await sent).text
+
+
+def buttons(page):
+    """The action and the fields of each form that posts, by its button's name."""
+    found = {}
+    for action, form in re.findall(r'method="post" action="(\w+)">(.*?)</form>', page, re.S):
+        label, text = re.search(r'<button[^>]*?(?: aria-label="(.*?)")?>(.*?)<', form).groups()
+        fields = re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', form)
+        found[label or text] = action, {name: html.unescape(value) for name, value in fields}
+    return found
+
+
+def words(page):
+    """What a reader sees of some HTML."""
+    return " ".join(html.unescape(re.sub("<[^>]*>", "", page)).split())
 
 
 @asynccontextmanager

@@ -8,7 +8,6 @@ import subprocess
 
 import httpx2
 
-from memoryd.briefing.page import cited
 from memoryd.config.home import Home
 from memoryd.config.token import rotate_token
 from memoryd.connect.agents import load_connector
@@ -18,18 +17,12 @@ from memoryd.dashboard.actions import ACTIONS
 from memoryd.dashboard.pages import PAGES
 from memoryd.dashboard.signin import CODE_SECONDS, SESSION_SECONDS, SignIns
 from tests.dashboard import shop
+from tests.dashboard.sites import sign_in
 from tests.support.requiring import require
 from tests.support.service import Clock, turn, work_log
 
 # It stands for a public address.
 PUBLIC = "127.0.0.2"
-
-
-async def sign_in(site, token=None):
-    """The session's path, and the secret that its forms carry."""
-    page = await site.http.get(await site.link(token), follow_redirects=True)
-    secret = re.search(r'name="form_secret" value="(.+?)"', page.text)[1]
-    return page.url.path, {"form_secret": secret}
 
 
 async def test_a_code_buys_one_cookie_that_opens_only_the_dashboard(site):
@@ -107,6 +100,7 @@ async def test_an_empty_store_has_pages_and_bad_input_names_its_cause(site):
         "search?query=x",
         "sessions",
         "memories",
+        "changes",
         "context",
     ):
         assert (await site.http.get(path + name)).status_code == 200
@@ -118,6 +112,9 @@ async def test_an_empty_store_has_pages_and_bad_input_names_its_cause(site):
         ("session?session=gone", 404, "no session gone"),
         ("sources?ids=x", 400, "an id is"),
         ("context?budget=lots", 400, "budget:"),
+        ("context?agent=hal", 400, "agent:"),
+        ("changes?before=x", 400, "before:"),
+        ("string?string=ab", 400, "at least 3 characters"),
         ("memories?view=%ff", 400, "view:"),
         ("search?" + "a=b&" * 20, 400, "at most 16 fields"),
     ]:
@@ -151,9 +148,12 @@ async def test_a_form_that_is_sent_twice_acts_once(site):
     await site.memory.remember("The logo is teal.")
     path, form = await sign_in(site)
     for action, fields in [
-        ("edit", {"id": "m1", "text": "The logo is plum.", "back": "item?id=m1"}),
+        (
+            "edit",
+            {"id": "m1", "seen": "current", "text": "The logo is plum.", "back": "item?id=m1"},
+        ),
         ("add", {"project": "shop", "text": "Tabs are four wide."}),
-        ("forget", {"id": "m3"}),
+        ("forget", {"id": "m3", "seen": "1 m3"}),
     ]:
         twice = [site.http.post(path + action, data=form | fields) for _ in range(2)]
         first, second = await asyncio.gather(*twice)
@@ -170,7 +170,8 @@ async def crawl(http, path):
         assert page.status_code == 200, address
         pages[address] = page.text
         links = re.findall(r'(?:href|data-fetch)="([a-z][^"#]*)', page.text)
-        waiting |= set(map(html.unescape, links)) - set(pages)
+        # A page is the same whatever is marked in it.
+        waiting |= {html.unescape(link).partition("&mark=")[0] for link in links} - set(pages)
         # Forgetting names where it came from, so there would be no end of these.
         waiting = {each for each in waiting if "back=" not in each or address == "project"}
     return pages
@@ -181,14 +182,15 @@ async def test_every_link_leads_to_a_page_on_each_store(each_store, site):
     await shop.hook(site.memory, "SessionStart", shop.SESSIONS[-1][0])
     path, form = await sign_in(site)
     pages = await crawl(site.http, path)
-    assert {address.partition("?")[0] for address in pages} == set(PAGES) - {"forget"}
+    reached = {address.partition("?")[0] for address in pages}
+    assert reached == set(PAGES) - {"forget", "string", "search"}
     assert each_store in (await site.memory.call("status")).store.lower()
     assert "<mark>VAT</mark>" in (await site.http.get(path + "search?query=vat")).text
     end = await site.http.get(path + "timeline?project=shop&session=latest&before=end")
     assert "Fixed the totals" in end.text
 
     [rule] = (await site.memory.call("memories", view="rules")).memories
-    retired = await site.http.post(path + "dismiss", data=form | {"id": rule.id})
+    retired = await site.http.post(path + "dismiss", data=form | {"id": rule.id, "seen": "current"})
     assert "Retired" in (await site.http.get(retired.headers["location"])).text
     assert shop.RULE not in await site.memory.context()
 
@@ -196,7 +198,8 @@ async def test_every_link_leads_to_a_page_on_each_store(each_store, site):
 async def test_a_turn_that_is_marked_wrong_is_quoted_no_more(each_store, site):
     memory, claim = site.memory, "idempotent"
     await shop.fill(memory)
-    [source] = {str(ref) for ref, text in cited(await memory.context()) if claim in text}
+    lines = (await memory.call("context", project="shop")).blocks["recent-sessions"]
+    [source] = {line.source for line in lines if claim in line.text}
     path, form = await sign_in(site)
 
     async def told(session):
@@ -204,11 +207,11 @@ async def test_a_turn_that_is_marked_wrong_is_quoted_no_more(each_store, site):
         added = await shop.hook(memory, "UserPromptSubmit", session, prompt=prompt)
         return claim in await memory.context(), f"({source}, " in added
 
-    await site.http.post(path + "feedback", data=form | {"id": source, "verdict": "wrong"})
+    await site.http.post(path + "doubt", data=form | {"id": source})
     assert await told("second") == (False, False)
     assert "uv run ruff check" in await memory.context()  # The same session ran that.
-    assert source in [hit.id for hit in await memory.recall(claim, kinds=["turn"])]
-    await site.http.post(path + "feedback", data=form | {"id": source, "verdict": "helpful"})
+    assert source in [hit.id for hit in await memory.recall(claim, kinds=["turn"]) if hit.doubted]
+    await site.http.post(path + "trust", data=form | {"id": source})
     assert await told("third") == (True, True)
 
 
@@ -248,8 +251,8 @@ async def test_a_read_only_token_reads_its_project_and_is_offered_no_change(site
     assert not re.search('vault|href="forget|id="agents"', everything)
 
     fields = {"id": "m1", "other": "m2", "text": "No.", "project": "shop"}
-    fields |= {"worker": "decay", "verdict": "wrong"}
-    for action in ACTIONS:
+    fields |= {"worker": "decay", "string": "integer cents"}
+    for action in (*ACTIONS, "string"):
         assert (await site.http.post(path + action, data=form | fields)).status_code == 403
     assert [await memory.rows(kind) for kind in ("memory", "access")] == before
 
@@ -297,7 +300,19 @@ def test_the_command_signs_in_over_tls_and_connected_agents_are_named(cli, start
         assert "Secure" in page.history[0].headers["set-cookie"]
         assert re.search("Connected: .*codex", page.text)
         form = dict(re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', page.text))
-        form |= {"project": "shop", "text": "The logo is teal."}
+        form |= {"project": "shop", "text": "The logo is teal.", "back": "project"}
         added = http.post(page.url.join("add"), data=form, headers={"Origin": url})
         assert (added.url.scheme, added.status_code) == ("https", 200)
         assert "<h1><bdi>shop</bdi></h1>" in added.text
+
+
+def test_a_browser_is_given_a_private_file_and_not_the_link(daemon, tmp_path):
+    browser, given = tmp_path / "browser", tmp_path / "arguments"
+    browser.write_text(f'#!/bin/sh\necho "$@" > "{given}"\n')
+    browser.chmod(0o700)
+    link = daemon.cli("ui", BROWSER=browser).stdout.strip()
+    file = Home.locate().sign_in_file
+    assert given.read_text().strip() == file.as_uri()
+    assert "code=" in link
+    assert link in file.read_text()
+    assert file.stat().st_mode & 0o077 == 0

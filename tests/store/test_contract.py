@@ -192,7 +192,8 @@ async def test_a_nul_stops_neither_a_write_nor_a_search(app):
 async def test_the_last_moment_of_a_day_is_counted_in_it(store, tmp_path):
     async with serve(tmp_path, mode="write") as app:
         await app.add(turn(1, "late", at=20_000 * DAY - 0.25), turn(2, "early", at=20_000 * DAY))
-    assert await store.read.projects.growth(None) == [(19_999 * DAY, 1, 0), (20_000 * DAY, 1, 0)]
+    late, early = 20_000 * DAY - 0.25, 20_000 * DAY
+    assert await store.read.projects.growth(None) == [(late, late, 1, 0), (early, early, 1, 0)]
 
 
 async def test_reindexing_a_sound_store_corrects_nothing(app):

@@ -53,7 +53,8 @@ async def report(grant: Grant, tables: Tables, request: Forget, deletion: Deleti
         warning = None
         if labels := await tables.forgetting.labels_holding(request.text):
             warning = f"Names and paths are kept, and these kinds hold it: {', '.join(labels)}."
-        return reply.model_copy(update={"holders": holders, "warning": warning})
+        titles = await _titles(tables, request.text, deletion)
+        return reply.model_copy(update={"holders": holders, "titles": titles, "warning": warning})
     return reply
 
 
@@ -68,6 +69,12 @@ async def _also_in(grant: Grant, tables: Tables, text: str, deletion: Deletion) 
         found = await tables.forgetting.holding(kind, text, grant.projects, IDS_SHOWN + len(ids))
         others += _first_ids(kind, [n for n in found if n not in ids])
     return others[:IDS_SHOWN]
+
+
+async def _titles(tables: Tables, text: str, deletion: Deletion) -> list[str]:
+    bans = [masking.ban(each) for each in masking.spellings(text)]
+    titles = [session.title for session in await Views(tables).sessions(deletion.sessions)]
+    return [masked for title in titles if (masked := masking.mask(title, bans)) != title]
 
 
 async def _holders(tables: Tables, text: str, deletion: Deletion) -> list[Holder]:

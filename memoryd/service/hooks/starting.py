@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import replace
+from datetime import tzinfo
 
 from memoryd.agents import AGENTS, USUAL_CONTEXT_SIZE, Agent
 from memoryd.briefing.context import build_briefing
@@ -29,10 +30,12 @@ PREPARED_WAIT_SECONDS = 0.3
 PREPARING = "history for a compaction"
 
 
-async def for_start(runtime: Runtime, grant: Grant, reader: Reader, hook: Hook) -> Briefing:
+async def for_start(
+    runtime: Runtime, grant: Grant, reader: Reader, hook: Hook, zone: tzinfo | None = None
+) -> Briefing:
     """The project's briefing and, after a compaction, the session's own history."""
     scope, source, own = (
-        await _scope(runtime, grant, reader, hook),
+        replace(await _scope(runtime, grant, reader, hook), zone=zone),
         hook.event.source,
         reader.session,
     )

@@ -120,7 +120,9 @@ LEFT JOIN (
 ) s ON s.project_id = p.id
 LEFT JOIN (
     SELECT project_id, count(*) AS memories, max(at) AS at FROM memories
-    WHERE state NOT IN ('duplicate', 'superseded', 'hidden', 'suggested') GROUP BY project_id
+    WHERE state NOT IN ('duplicate', 'superseded', 'hidden', 'suggested')
+        AND (state <> 'archived' OR closed_at IS NULL OR coalesce(reflection_kind, '') <> 'inherit')
+    GROUP BY project_id
 ) m ON m.project_id = p.id
 ORDER BY p.name;
 
@@ -128,6 +130,7 @@ ORDER BY p.name;
 -- SQLite's cast truncates and PostgreSQL's rounds, so a second is taken off where it rounded up.
 SELECT (CAST(at AS BIGINT) - CASE WHEN CAST(at AS BIGINT) > at THEN 1 ELSE 0 END) / 86400
         AS day_number,
+    min(at) AS first_at, max(at) AS last_at,
     CAST(sum(turns) AS BIGINT) AS turns, CAST(sum(memories) AS BIGINT) AS memories
 FROM (
     SELECT t.at, 1 AS turns, 0 AS memories
@@ -136,6 +139,7 @@ FROM (
     UNION ALL
     SELECT at, 0, 1 FROM memories
     WHERE state NOT IN ('duplicate', 'superseded', 'hidden', 'suggested')
+        AND (state <> 'archived' OR closed_at IS NULL OR coalesce(reflection_kind, '') <> 'inherit')
         AND (:everywhere = 1 OR project_id IN (:projects))
 ) added
 GROUP BY day_number ORDER BY day_number;
@@ -144,9 +148,13 @@ GROUP BY day_number ORDER BY day_number;
 SELECT * FROM project_keys ORDER BY key;
 
 -- name: counts
+-- Here and above, a suggestion is no memory, and stays none when it lapses and is archived.
 SELECT
     (SELECT CAST(coalesce(sum(turns), 0) AS BIGINT) FROM sessions) AS turns,
-    (SELECT count(*) FROM memories WHERE state NOT IN ('duplicate', 'superseded', 'hidden', 'suggested')) AS memories,
+    (SELECT count(*) FROM memories
+        WHERE state NOT IN ('duplicate', 'superseded', 'hidden', 'suggested')
+            AND (state <> 'archived' OR closed_at IS NULL OR coalesce(reflection_kind, '') <> 'inherit')
+    ) AS memories,
     (SELECT count(*) FROM distillations) AS distillations,
     (SELECT count(*) FROM sessions WHERE turns > 0) AS sessions,
     (SELECT count(*) FROM projects WHERE name <> 'global') AS projects;
@@ -156,7 +164,9 @@ WITH own AS (SELECT id, turns FROM sessions WHERE project_id IN (:projects))
 SELECT
     (SELECT CAST(coalesce(sum(turns), 0) AS BIGINT) FROM own) AS turns,
     (SELECT count(*) FROM memories
-        WHERE state NOT IN ('duplicate', 'superseded', 'hidden', 'suggested') AND project_id IN (:projects)) AS memories,
+        WHERE state NOT IN ('duplicate', 'superseded', 'hidden', 'suggested') AND project_id IN (:projects)
+            AND (state <> 'archived' OR closed_at IS NULL OR coalesce(reflection_kind, '') <> 'inherit')
+    ) AS memories,
     (SELECT count(*) FROM distillations d JOIN own ON own.id = d.session_id) AS distillations,
     (SELECT count(*) FROM own WHERE turns > 0) AS sessions,
     (SELECT count(*) FROM projects WHERE name <> 'global' AND id IN (:projects)) AS projects;

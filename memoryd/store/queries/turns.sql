@@ -69,6 +69,9 @@ SELECT s.id, (
 ) AS text
 FROM sessions s WHERE s.id IN (:sessions);
 
+-- name: last_file
+SELECT file FROM turns WHERE session_id = :session_id AND file IS NOT NULL ORDER BY id DESC LIMIT 1;
+
 -- name: titles
 SELECT session_id, text FROM turns
 WHERE session_id IN (:sessions) AND speaker = :speaker AND author = 'harness' ORDER BY id;

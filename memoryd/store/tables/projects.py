@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from memoryd.schemas.records import DAY, GLOBAL_PROJECT, Project, Session
+from memoryd.schemas.records import GLOBAL_PROJECT, Project, Session
 from memoryd.schemas.replies import Counts
 from memoryd.schemas.requests import ProjectIdentity, ProjectRef
 from memoryd.store.project_keys import of_kind, recognise
@@ -121,10 +121,10 @@ class Projects(Table):
             keys[row["project_id"]].append(row["key"])
         return keys
 
-    async def growth(self, projects: tuple[int, ...] | None) -> list[tuple[float, int, int]]:
-        """The start of each day on which anything happened, with its turns and memories."""
+    async def growth(self, projects: tuple[int, ...] | None) -> list[tuple[float, float, int, int]]:
+        """For each day on which anything happened: its first and last time, turns and memories."""
         rows = await self._db.run("projects.growth", **in_projects(projects))
-        return [(row["day_number"] * DAY, row["turns"], row["memories"]) for row in rows]
+        return [(row["first_at"], row["last_at"], row["turns"], row["memories"]) for row in rows]
 
     async def counts(self) -> Counts:
         [row] = await self._db.run("projects.counts")

@@ -109,6 +109,11 @@ class Turns(ItemTable):
         rows = await self._db.run("turns.openings", sessions=sessions)
         return {row["id"]: row["text"] or "" for row in rows}
 
+    async def last_file(self, session_id: int) -> str | None:
+        """The transcript that a session was last read from."""
+        rows = await self._db.run("turns.last_file", session_id=session_id)
+        return rows[0]["file"] if rows else None
+
     async def titles(self, sessions: Sequence[int]) -> dict[int, str]:
         """The last name that the user gave each session, where they gave one."""
         rows = await self._db.run("turns.titles", sessions=sessions, speaker=TITLE_SPEAKER)
