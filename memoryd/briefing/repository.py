@@ -54,6 +54,11 @@ class Checkout:
         branch, session_id = recent.handoff.branch, recent.session.id
         return session_id not in self._recent or self._branches.is_here(branch, session_id)
 
+    def may_quote(self, text: str, session: Session) -> bool:
+        """Whether a session's work is here, and its words are news to the reader."""
+        here = self._branches.is_here(session.branch, session.id)
+        return (here or not self._is_its(session.project_id)) and not says(self._scope.loaded, text)
+
     async def memories(self, memories: Sequence[Memory]) -> list[Memory]:
         """Those that apply here and are news to the reader, each with what became of its files."""
         scope = self._scope

@@ -27,6 +27,7 @@ KEPT_CHARS = 9000
 _MOST_STATEMENTS = 80
 _WHOLE_PROMPT = 320
 _FEWEST_TERMS = 2
+_FEW_FILES = 4
 _COUNTS = (1, 2, 3, 5, 9, 17, 33)
 _SHARES = (0.01, 0.2, 0.4, 0.6, 0.8)
 _ODDS = (0.05, 0.2, 0.5, 0.8)
@@ -47,6 +48,8 @@ class Candidate:
     place: int
     speaker: Speaker
     cues: list[str]
+    exchange: int
+    files: tuple[str, ...]
     in_passing: bool
     """The agent said it in the middle of work that it later reported on."""
 
@@ -92,6 +95,9 @@ def _quote(candidate: Candidate, place: int, score: float) -> Quote:
         goes_on=any(after.depth > 0 for after in statements[place + 1 : place + 2]),
         to_do=bool(_TO_DO.search(statement.text)),
         question=question,
+        exchange=candidate.exchange,
+        files=candidate.files,
+        in_passing=candidate.in_passing,
     )
 
 
@@ -119,7 +125,8 @@ def candidates(reading: Reading) -> Iterator[Candidate]:
     """Every statement that says something, with its cues."""
     session = _Session(reading)
     for number, exchange in enumerate(reading.exchanges):
-        around = session.exchange_cues(number)
+        around, files = session.exchange_cues(number), session.few_files(number)
+        opening = (exchange.prompt or exchange.events[0]).turn.id
         for message in exchange.messages:
             speaker = _speaker(message)
             kind = "closing" if message is exchange.closing else speaker
@@ -129,9 +136,8 @@ def candidates(reading: Reading) -> Iterator[Candidate]:
                 if len(terms) >= _FEWEST_TERMS and statement.role != "code":
                     own = [*_own_cues(message, place), *session.term_cues(terms, message, number)]
                     cues = [*own, *(f"{kind} {cue}" for cue in ("", *own, *setting))]
-                    yield Candidate(
-                        message, place, speaker, cues, kind == "agent" and bool(exchange.closing)
-                    )
+                    in_passing = kind == "agent" and bool(exchange.closing)
+                    yield Candidate(message, place, speaker, cues, opening, files, in_passing)
 
 
 def _speaker(message: Message) -> Speaker:
@@ -201,6 +207,10 @@ class _Session:
         if statement.text not in self._terms:
             self._terms[statement.text] = frozenset(query_terms(statement.text[:LONGEST_QUOTE]))
         return self._terms[statement.text]
+
+    def few_files(self, number: int) -> tuple[str, ...]:
+        files = self._files[number]
+        return tuple(sorted(files)) if len(files) <= _FEW_FILES else ()
 
     def exchange_cues(self, number: int) -> list[str]:
         exchange, files = self._exchanges[number], self._files[number]

@@ -77,6 +77,12 @@ def error_reports(errors: Sequence[str]) -> list[str]:
     return [report, *(other for other in others if _NAMED_ERROR.search(other))]
 
 
+def named_error(line: str) -> str:
+    """A line from its `Error:` or the like on, if it has one with a message."""
+    named = _NAMED_ERROR.search(line)
+    return line[named.start() :] if named else ""
+
+
 def tally_in(output: str) -> str:
     """The last line that counts tests or errors."""
     lines = reversed(content(output[-_TAIL:]))

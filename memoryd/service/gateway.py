@@ -12,7 +12,8 @@ from memoryd.schemas.errors import StoreError
 from memoryd.schemas.records import DAY, Ref, Session
 from memoryd.schemas.requests import Context, ProjectRef
 from memoryd.service.grants import Grant
-from memoryd.service.hooks.hints import Reader, for_prompt
+from memoryd.service.hooks.hints import for_prompt
+from memoryd.service.hooks.readers import Reader
 from memoryd.service.lookup import find_project, for_grant, known_sessions, redact_key, visible_from
 from memoryd.service.recall import context
 from memoryd.service.runtime import Runtime

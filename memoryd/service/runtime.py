@@ -14,6 +14,7 @@ from memoryd.capture.watcher import Watcher
 from memoryd.config.home import Home
 from memoryd.schemas.records import DAY, Item, WorkerName
 from memoryd.schemas.replies import MqttStatus, NodeStatus, TaskFailure, WorkerStatus
+from memoryd.schemas.repository import Repository
 from memoryd.schemas.requests import ProjectRef
 from memoryd.workers.worker import Resources
 
@@ -79,6 +80,8 @@ class Runtime(Resources):
         default_factory=lambda: TTLCache(64, 900)
     )
     """Histories that were written while their sessions were being compacted."""
+    repositories: TTLCache[object, Repository] = field(default_factory=lambda: TTLCache(32, DAY))
+    """Each session's repository, as git last told of it."""
     transcripts: TTLCache[Path, ProjectRef] = field(default_factory=lambda: TTLCache(64, DAY))
     """Those that hooks have lately named, each with its project."""
     stopping: bool = False

@@ -228,3 +228,51 @@ async def test_what_an_instruction_file_imports_is_not_repeated(app, repo, tmp_p
     Repository(tmp_path).write({"sessions/memory/MEMORY.md": f"- {facts[1]}\n"})
     told = await start(app, repo, event={"transcript_path": f"{tmp_path}/sessions/s.jsonl"})
     assert [fact for fact in facts if fact in told] == facts[2:]
+
+
+QUEUE = "We decided to queue mail in Redis, because the SMTP relay drops bursts."
+ABOUT_MAIL = {"hook_event_name": "UserPromptSubmit", "prompt": "why is mail queued in Redis?"}
+
+
+def editing(path):
+    return {"hook_event_name": "PreToolUse", "tool_name": "Edit", "tool_input": {"file_path": path}}
+
+
+@pytest.mark.parametrize("notes", [[], [("decision", QUEUE, "mail.py")]], ids=["quoted", "noted"])
+async def test_an_abandoned_branch_gives_no_hint(app, repo, notes):
+    repo.git("switch", "-c", "spike")
+    await work(app, repo, "spike", {"mail.py": "queue = 1\n"}, QUEUE, notes=notes)
+    await app.wait()
+    events = ABOUT_MAIL, editing(f"{repo}/mail.py")
+    for event in events:
+        assert QUEUE in await start(app, repo, event=event)
+    repo.git("switch", "main")
+    repo.git("branch", "-D", "spike")
+    for event in events:
+        assert await start(app, repo, event=event) == ""
+
+    # Another machine sends its repository only when the session starts.
+    session, elsewhere = {"session_id": "far"}, {"root": str(repo)}
+    await start(app, repo, event=session, repository=read_state(str(repo), 60), **elsewhere)
+    assert await start(app, repo, event=ABOUT_MAIL | session, **elsewhere) == ""
+    assert QUEUE in await start(app, repo, event=ABOUT_MAIL, **elsewhere)
+
+
+async def test_a_hint_follows_its_file_through_a_rename(app, repo):
+    await work(app, repo, "tax", {"tax.py": "vat = 20\n"})
+    repo.git("mv", "cart.py", "basket.py")
+    repo.now = app.clock() + 60
+    repo.commit("Rename the cart")
+    await start(app, repo, event=(session := {"session_id": "next"}))
+    await app.remember("Totals in cart.py are whole cents.", identify(repo.path), type="decision")
+    await app.wait()
+    told = await start(app, repo, event=editing(f"{repo}/basket.py") | session)
+    assert "whole cents. [cart.py is now basket.py]" in told
+
+
+async def test_what_the_agent_loads_is_no_hint(app, repo):
+    await app.remember(QUEUE, identify(repo.path))
+    await app.wait()
+    assert QUEUE in await start(app, repo, event=ABOUT_MAIL)
+    repo.write({"CLAUDE.md": f"- {QUEUE}\n"})
+    assert await start(app, repo, event=ABOUT_MAIL) == ""

@@ -49,8 +49,8 @@ def directly(trial):
 
     trial.add_old_session(FACT)
     (request,), _ = trial.session(QUESTION, "That is the one.")
-    additions = [block for block in request.recalled if RULE not in block]
-    yield "a prompt brings what bears on it", any(HOST in block for block in additions)
+    hints = [block for block in request.recalled if RULE not in block]
+    yield "a prompt brings what bears on it", any(HOST in block for block in hints)
     trial.settle()
     yield from _stored_once(trial)
 
@@ -61,7 +61,7 @@ def _working_session(trial):
     (agent.project / "report.sh").write_text("seq -f 'row %g of the monthly report' 3000\n")
 
     def learn_then_fail():
-        # These come after the briefing, so that only an addition can bring them.
+        # These come after the briefing, so that only a hint can bring them.
         trial.remember(f"`sh check.sh` failed with {ERROR}. Fixed by `{FIX}`.", type="error")
         trial.remember(f"{FILE} keeps amounts in {FILES_PAST}, as floats drift.", type="decision")
         return agent.shell("sh check.sh")

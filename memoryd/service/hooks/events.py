@@ -10,8 +10,10 @@ from memoryd.schemas.replies import HookOutput
 from memoryd.schemas.requests import Hook, ProjectRef
 from memoryd.service.grants import Grant
 from memoryd.service.hooks.asking import reminder
-from memoryd.service.hooks.hints import Reader, for_failure, for_file, for_prompt
+from memoryd.service.hooks.cures import causes_in, for_failure
+from memoryd.service.hooks.hints import for_file, for_prompt
 from memoryd.service.hooks.offering import Noticed, announce_demotions, notice
+from memoryd.service.hooks.readers import Reader
 from memoryd.service.hooks.starting import for_start, prepare_for_compaction
 from memoryd.service.hooks.storing import capture, project_of, store_event, write_aside
 from memoryd.service.lookup import excluded, find_project, for_grant, redact_key
@@ -71,7 +73,7 @@ async def _handle(runtime: Runtime, grant: Grant, hook: Hook) -> HookOutput:
     if added := "\n".join(filter(None, [told.text, noticed.for_agent])):
         specific = {"hookEventName": event.hook_event_name, "additionalContext": added}
         output["hookSpecificOutput"] = specific
-    return HookOutput(output=json.dumps(output) if output else "")
+    return HookOutput(output=json.dumps(output, ensure_ascii=False) if output else "")
 
 
 async def _loss(runtime: Runtime, grant: Grant, why: Occasion) -> str | None:
@@ -86,7 +88,7 @@ async def _answer(
     runtime: Runtime, grant: Grant, hook: Hook, project: ProjectRef, why: Occasion
 ) -> tuple[Briefing, Noticed]:
     if why == "failure":
-        return await for_failure(runtime, grant, Reader(project, None), hook.event), Noticed()
+        return await _cure(runtime, grant, hook, project), Noticed()
     reader = await _reader(runtime, grant, hook, project)
     if why == "file":
         return await for_file(runtime, grant, reader, hook.event), Noticed()
@@ -99,12 +101,20 @@ async def _answer(
     return await for_start(runtime, grant, reader, hook), noticed
 
 
+async def _cure(runtime: Runtime, grant: Grant, hook: Hook, project: ProjectRef) -> Briefing:
+    if not (causes := await asyncio.to_thread(causes_in, hook.event)):
+        return Briefing()
+    # The session may itself have found the cure, since its transcript was last read.
+    await write_aside(runtime, capture(runtime, grant, hook, project))
+    return await for_failure(runtime, grant, await _reader(runtime, grant, hook, project), causes)
+
+
 async def _reader(runtime: Runtime, grant: Grant, hook: Hook, project: ProjectRef) -> Reader:
     tables = runtime.store.read
     sessions = await tables.sessions.known_as(0, hook.agent, redact_key(hook.event.session_id))
     own = next((session for session in sessions if grant.covers(session.project_id)), None)
     given = await tables.given.visible(_name(grant, hook))
-    return Reader(project, own, frozenset(line.ref for line in given))
+    return Reader(project, own, frozenset(line.ref for line in given), tuple(given), hook)
 
 
 async def _note_given(

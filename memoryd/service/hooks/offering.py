@@ -10,7 +10,7 @@ from memoryd.reading.typed import own_sentences
 from memoryd.schemas.records import Memory
 from memoryd.schemas.requests import Hook
 from memoryd.service.grants import Grant
-from memoryd.service.hooks.hints import Reader
+from memoryd.service.hooks.readers import Reader
 from memoryd.service.hooks.storing import typed_prompt, write_aside
 from memoryd.service.lookup import redact_key, visible_from
 from memoryd.service.runtime import Runtime

@@ -9,16 +9,13 @@ from memoryd.agents import AGENTS, USUAL_CONTEXT_SIZE, Agent
 from memoryd.briefing.context import build_briefing
 from memoryd.briefing.page import Briefing
 from memoryd.briefing.scope import Scope
-from memoryd.hook import GIT_SHARE, TIMEOUT_SECONDS
 from memoryd.schemas.records import Session
 from memoryd.schemas.requests import Hook
 from memoryd.service.grants import Grant
 from memoryd.service.hooks.asking import REQUEST, may_ask
-from memoryd.service.hooks.hints import Reader
-from memoryd.service.hooks.instructions import loaded_lines
+from memoryd.service.hooks.readers import Reader, placed
 from memoryd.service.lookup import visible_from
 from memoryd.service.runtime import Runtime
-from memoryd.service.surroundings import in_its_place, read_repository
 from memoryd.text.tokens import CHARS_PER_TOKEN
 
 BUDGET = USUAL_CONTEXT_SIZE // CHARS_PER_TOKEN
@@ -86,16 +83,7 @@ async def _scope(runtime: Runtime, grant: Grant, reader: Reader, hook: Hook) -> 
     budget = agent.context_size // CHARS_PER_TOKEN
     scope = Scope(projects, None, budget, runtime.clock(), within=grant.projects)
     scope = replace(scope, request=REQUEST if may_ask(runtime, grant) else "")
-    repository, event = hook.repository, hook.event
-    if event.cwd and not (hook.root or grant.limited):  # Or its files are on another machine.
-        # A subagent is told nothing that depends on branches or commits.
-        wait = 0 if event.agent_id else hook.seconds or TIMEOUT_SECONDS
-        repository, loaded = await asyncio.gather(
-            read_repository(runtime, scope, event.cwd, wait * GIT_SHARE),
-            asyncio.to_thread(loaded_lines, agent, event),
-        )
-        scope = replace(scope, loaded=loaded)
-    return await in_its_place(runtime, grant, scope, reader.project, repository)
+    return await placed(runtime, grant, reader, scope)
 
 
 async def _await_handoffs(runtime: Runtime, scope: Scope) -> None:

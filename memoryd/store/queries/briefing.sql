@@ -62,9 +62,16 @@ SELECT * FROM (
 -- name: naming
 SELECT * FROM memories
 WHERE project_id IN (:projects) AND type IN ('decision', 'error')
-    AND state || '' IN ('active', 'fading') AND doubted = 0
+    AND state || '' IN ('active', 'fading') AND doubted = 0 AND closed_at IS NULL
     AND replace(text || paths, :name, '') <> text || paths
 ORDER BY pinned DESC, importance DESC, at DESC LIMIT :limit;
+
+-- name: overtaken
+SELECT DISTINCT session_id FROM memories
+WHERE session_id IN (:sessions) AND written_by IS NOT NULL AND (
+    doubted = 1 OR state || '' IN ('superseded', 'hidden')
+    OR (closed_at IS NOT NULL AND coalesce(reflection_kind, '') <> 'inherit')
+);
 
 -- name: settled_keys
 -- Those of memories that were forgotten, or are anything but a suggestion.

@@ -59,6 +59,14 @@ SELECT h.* FROM sessions s JOIN handoffs h ON h.session_id = s.id
 WHERE s.project_id = :project_id AND s.started_at <= :until
 ORDER BY s.last_at DESC, s.id DESC LIMIT :limit;
 
+-- name: naming
+SELECT h.* FROM (
+    SELECT id, last_at FROM sessions WHERE project_id = :project_id
+    ORDER BY last_at DESC LIMIT :among
+) s JOIN handoffs h ON h.session_id = s.id
+WHERE replace(h.files, :name, '') <> h.files
+ORDER BY s.last_at DESC, s.id DESC LIMIT :limit;
+
 -- name: sessions_after
 SELECT * FROM sessions WHERE project_id = :project_id AND last_at > :since AND parent IS NULL
 ORDER BY last_at, id LIMIT :limit;

@@ -1,4 +1,4 @@
-"""The reads behind a briefing and a hook's additions. Each has a limit, and an index to use."""
+"""The reads behind a briefing and a hint. Each has a limit, and an index to use."""
 
 import heapq
 import math
@@ -64,6 +64,10 @@ class Briefing(Table):
         """The decisions and traps whose text holds `name`."""
         scope = {"projects": projects, "name": name, "limit": limit}
         return await self._records(Memory, "briefing.naming", **scope)
+
+    async def overtaken(self, sessions: Sequence[int]) -> set[int]:
+        """Those of the sessions of which a writer's note was closed, replaced or found wrong."""
+        return set(await self._column("session_id", "briefing.overtaken", sessions=sessions))
 
     async def settled_keys(self, projects: Sequence[int], keys: Sequence[str]) -> set[str]:
         """Those of the keys under which a memory was stored that is no mere suggestion."""

@@ -12,6 +12,7 @@ from memoryd.store.sql import Row, Table, as_parameters, in_projects
 # Turns come in bursts, so a handoff waits for more, and a long task is not read at every call.
 FIRST_AFTER_SECONDS = 2
 AGAIN_AFTER_SECONDS = 20
+_SEARCHED = 1000
 _LISTS = ("quotes", "proofs", "commands", "files")
 
 
@@ -90,6 +91,11 @@ class Handoffs(Table):
         """Those of the project's newest sessions that had begun by `until`."""
         scope = {"project_id": project_id, "limit": limit, "until": until}
         return list(map(_decode, await self._db.run("handoffs.newest", **scope)))
+
+    async def naming(self, project_id: int, name: str, limit: int) -> list[Handoff]:
+        """Those of the project's newest sessions that edited a file whose path holds `name`."""
+        scope = {"project_id": project_id, "name": name, "limit": limit, "among": _SEARCHED}
+        return list(map(_decode, await self._db.run("handoffs.naming", **scope)))
 
 
 def _encode(value: object) -> str:

@@ -1,10 +1,10 @@
-"""What is given after the start, and to whom."""
+"""Hints, and what else is given after the start."""
 
 import pytest
 
 from memoryd.schemas.records import DAY
 from memoryd.text.rules_block import with_block
-from tests.support.service import serve
+from tests.support.service import serve, turn
 from tests.support.sessions import agent, ask, block, edit, run, say, send
 
 RULE = "Never push to main."
@@ -107,3 +107,75 @@ async def test_a_fact_that_the_person_stated_answers_a_question(memoryd):
     await say(memoryd, "other", fact, agent("Noted."))
     question = "Which host is the staging database for the billing service on?"
     assert fact in await ask(memoryd, question)
+
+
+@pytest.mark.parametrize(
+    ("asked", "answer", "again", "other"),
+    [
+        (
+            "Почему тесты оплаты зависают?",
+            "Тесты оплаты зависают, потому что заглушка банка не закрывает соединение.",
+            "Тесты оплаты снова зависают, почему?",
+            "Поменяй шрифт в шапке сайта.",
+        ),
+        (
+            "图片上传为什么很慢？",
+            "图片上传很慢是因为每张图都同步生成了缩略图。",
+            "图片上传怎么又很慢了？",
+            "给登录页面加一个验证码。",
+        ),
+    ],
+    ids=["Russian", "Chinese"],
+)
+async def test_a_prompt_in_any_language_gets_its_subject(memoryd, asked, answer, again, other):
+    await say(memoryd, "other", asked, agent(answer))
+    assert await ask(memoryd, other) == ""
+    assert answer in await ask(memoryd, again)
+
+
+async def test_what_was_given_is_not_given_again(memoryd):
+    assert REASON in await ask(memoryd, "why did we drop puppeteer?")
+    assert await ask(memoryd, "remind me why we dropped puppeteer") == ""
+    assert REASON in await send(memoryd, "SessionStart", session_id="s2", source="startup")
+    assert await ask(memoryd, "why did we drop puppeteer?", session_id="s2") == ""
+
+
+def missing(module, test, line):
+    return (
+        f"Exit code 1\nERROR collecting tests/{test}.py\ntests/{test}.py:{line}: in <module>\n"
+        f"E   ModuleNotFoundError: No module named '{module}'\n1 error in 0.{line}s"
+    )
+
+
+@pytest.mark.parametrize("ended", [True, False])
+async def test_a_failure_gets_its_cure_once_wherever_it_recurs(memoryd, ended):
+    def failing(error):
+        command = {"tool_name": "Bash", "tool_input": {"command": "pytest"}}
+        return send(memoryd, "PostToolUseFailure", error=error, **command)
+
+    failure = run("pytest", missing("barcodes", "test_labels", 3), failed=True)
+    for text, fields in (
+        ("run the tests", {}),
+        *failure,
+        *run("PYTHONPATH=lib pytest", "9 passed"),
+    ):
+        memoryd.clock.now += 10
+        await memoryd.add(turn(memoryd.clock.now, text, session="cured", **fields))
+    if ended:
+        await memoryd.wait()
+
+    assert await failing(missing("yaml", "test_labels", 3)) == ""
+    assert "PYTHONPATH=lib pytest" in await failing(missing("barcodes", "test_parcels", 41))
+    assert await failing(missing("barcodes", "test_parcels", 41)) == ""
+
+
+async def test_a_failure_with_no_proved_cure_gets_what_the_agent_made_of_it(memoryd):
+    error = "Exit code 1\nError: listen EADDRINUSE: address already in use :::4100"
+    cause = "The preview fails with EADDRINUSE because Storybook already holds port 4100."
+    failure = run("npm run preview", error, failed=True)
+    await say(memoryd, "other", "show me the new page", *failure, agent(cause))
+    assert (
+        await send(memoryd, "PostToolUseFailure", error=error.replace("EADDRINUSE", "EPERM")) == ""
+    )
+    assert cause in await send(memoryd, "PostToolUseFailure", error=error)
+    assert await send(memoryd, "PostToolUseFailure", error=error) == ""
