@@ -89,7 +89,7 @@ def _data(home: Home) -> list[Path]:
 
     logs = sorted(home.log_file.parent.glob(f"{home.log_file.name}*"))
     own = [home.config_file, home.token_file, home.daemon_file, home.lock_file]
-    own += [home.sync_key_file, home.sign_in_file]
+    own += [home.sync_id_file, home.sync_key_file, home.sign_in_file]
     own += [home.folder / name for name in _IN_THE_HOME]
     store = files_of_store(home, load_settings(home))
     return [path for path in (*store, *own, *logs) if path.exists()]

@@ -37,6 +37,10 @@ class Home:
         return self.folder / "token"
 
     @property
+    def sync_id_file(self) -> Path:
+        return self.folder / "sync.id"
+
+    @property
     def sync_key_file(self) -> Path:
         return self.folder / "sync.key"
 

@@ -330,6 +330,22 @@ async def test_an_export_merges_into_a_store_in_use(mixed, tmp_path):
     assert await contents(desktop) == before
 
 
+async def test_a_machine_is_known_by_its_home_and_not_by_its_name(tmp_path, shared):
+    async def heard_by(home, name):
+        async with serve(tmp_path / home, mode="write", sync={"name": name}) as app:
+            await app.add(turn(name, VAULT, session=home))
+            return [each.name for each in (await app.call("sync", folder=str(shared))).machines]
+
+    shared.mkdir()
+    assert await heard_by("first", "at home") == await heard_by("first", "at work") == []
+    shutil.copytree(tmp_path / "first", tmp_path / "copy")
+    await heard_by("copy", "at work")
+    assert await heard_by("first", "at work") == ["at work"]
+    shutil.rmtree(shared)
+    shared.mkdir()
+    assert await heard_by("first", "at work") == []
+
+
 async def test_the_daemon_syncs_by_itself(pair, tmp_path, shared):
     laptop, _ = pair
     sync = {"folder": str(shared), "every_seconds": 0.05, "name": "server"}

@@ -6,11 +6,11 @@ when they are needed, since every command loads the service.
 """
 
 import asyncio
-import hashlib
 import socket
 from contextlib import suppress
 from pathlib import Path
 
+from memoryd.config.sync_id import machine_id
 from memoryd.config.sync_key import current_key
 from memoryd.schemas.errors import InvalidInputError, MemorydError, ModelUnavailableError
 from memoryd.schemas.replies import MachineStatus, Merged, Synced
@@ -37,7 +37,6 @@ async def sync(runtime: Runtime, grant: Grant, request: Sync) -> Synced:
     if not (chosen := request.folder or own.folder):
         raise InvalidInputError("name a folder, or set sync.folder")
     path = runtime.home.resolve(chosen)
-    machine = hashlib.sha256(f"{name} {runtime.home.folder}".encode(errors="replace")).hexdigest()
     # The command may have read newer settings than the daemon has. The stricter ones hold.
     stricter = {
         "keep_local": tuple({*own.keep_local, *request.keep_local}),
@@ -46,10 +45,9 @@ async def sync(runtime: Runtime, grant: Grant, request: Sync) -> Synced:
     await finish_captures(runtime)
     async with runtime.sync_lock:
         key = await asyncio.to_thread(current_key, runtime.home)
-        done = Round(
-            runtime, Folder(path, machine[:16], key), own.model_copy(update=stricter), name
-        )
         try:
+            folder = Folder(path, await asyncio.to_thread(machine_id, runtime.home), key)
+            done = Round(runtime, folder, own.model_copy(update=stricter), name)
             await done.run()
         except OSError as error:
             place = Path(error.filename or path)

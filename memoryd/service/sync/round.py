@@ -73,7 +73,7 @@ class Round:
         elif lost:
             async with self.runtime.store.write() as writing:
                 await writing.sync.drop_files([file.name for file in lost])
-        await self._note_machines()
+        await self._note_machines(listing)
         await self._write()
         for name in (file.name for file in lost if owner(file.name) == self.folder.machine):
             if self.left.pop(name, None):  # It was damaged, and what it held is written again.
@@ -152,11 +152,15 @@ class Round:
                 await tables.sync.notice("losses")
         return waiting
 
-    async def _note_machines(self) -> None:
+    async def _note_machines(self, listing: dict[str, SeenFile]) -> None:
         now = self.runtime.clock()
         known = {each.id: each for each in await self.runtime.store.read.sync.machines()}
         problems = {owner(name): f"{name} {why}" for name, why in sorted(self.left.items())[::-1]}
-        for each in {*known, *self._heard, *problems} - {self.folder.machine}:
+        present = set(map(owner, listing)) - {self.folder.machine}
+        if gone := list(known.keys() - present):
+            async with self.runtime.store.write() as tables:
+                await tables.sync.drop_machines(gone)
+        for each in present:
             machine = replace(
                 known.get(each) or Machine(each, each, now), problem=problems.get(each)
             )

@@ -46,5 +46,8 @@ SELECT * FROM sync_machines ORDER BY heard_at DESC, id;
 INSERT INTO sync_machines (id, name, heard_at, problem) VALUES (:id, :name, :heard_at, :problem)
 ON CONFLICT (id) DO UPDATE SET name = :name, heard_at = :heard_at, problem = :problem;
 
+-- name: drop_machines
+DELETE FROM sync_machines WHERE id IN (:ids);
+
 -- name: loading
 SELECT 1 AS found FROM loads WHERE holding <> '';

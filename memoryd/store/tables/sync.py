@@ -77,6 +77,9 @@ class Sync(Table):
     async def save_machine(self, machine: Machine) -> None:
         await self._db.run("sync.save_machine", **as_parameters(machine))
 
+    async def drop_machines(self, ids: Sequence[str]) -> None:
+        await self._db.run("sync.drop_machines", ids=ids)
+
     async def loading(self) -> bool:
         """Whether an export is half loaded."""
         return bool(await self._db.run("sync.loading"))
