@@ -76,6 +76,7 @@ class Runtime(Resources):
     spool_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     scrub_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     sync_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    sync_due: asyncio.Event = field(default_factory=asyncio.Event)
     prepared: TTLCache[object, asyncio.Task[Briefing]] = field(
         default_factory=lambda: TTLCache(64, 900)
     )

@@ -27,7 +27,7 @@ from tests.support.machines import (
 )
 from tests.support.repositories import Repository
 from tests.support.service import files_holding, serve, turn
-from tests.support.sessions import block, run, say
+from tests.support.sessions import block, run, say, send
 
 PORT = "The API listens on port 4100."
 VAULT = "The vault is behind the zebra painting."
@@ -356,4 +356,16 @@ async def test_the_daemon_syncs_by_itself(pair, tmp_path, shared):
         await server.add(turn(2, PORT))
         async with asyncio.timeout(30):
             while not (await laptop.call("sync")).turns_received:  # noqa: ASYNC110
+                await asyncio.sleep(0.02)
+
+
+async def test_the_end_of_a_session_does_not_wait_for_the_next_round(tmp_path, shared):
+    shared.mkdir()
+    async with serve(tmp_path / "home", sync={"folder": str(shared), "every_seconds": 999}) as app:
+        await app.call("sync")
+        await app.call("sync")  # By now the daemon has made its first.
+        await app.add(turn(1, VAULT))
+        await send(app, "SessionEnd", cwd=str(tmp_path))
+        async with asyncio.timeout(30):
+            while VAULT not in said_in(shared):  # noqa: ASYNC110
                 await asyncio.sleep(0.02)

@@ -58,6 +58,8 @@ async def _handle(runtime: Runtime, grant: Grant, hook: Hook) -> HookOutput:
         return HookOutput()
     if why not in ("file", "failure"):
         await store_event(runtime, grant, hook, project)
+    if event.hook_event_name == "SessionEnd":
+        runtime.sync_due.set()  # The laptop may be closed before the next round.
     if event.hook_event_name == "PreCompact" and not event.agent_id:
         reader = await _reader(runtime, grant, hook, project)
         await prepare_for_compaction(runtime, grant, reader, hook)

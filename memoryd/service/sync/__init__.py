@@ -69,8 +69,10 @@ async def sync(runtime: Runtime, grant: Grant, request: Sync) -> Synced:
 
 async def keep_in_sync(runtime: Runtime) -> None:
     while True:
+        runtime.sync_due.clear()
         await sync(runtime, OWNER, Sync())
-        await asyncio.sleep(runtime.settings.sync.every_seconds)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(runtime.sync_due.wait(), runtime.settings.sync.every_seconds)
 
 
 async def merge(runtime: Runtime, grant: Grant, request: Merge) -> Merged:

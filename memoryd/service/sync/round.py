@@ -63,6 +63,9 @@ class Round:
         before = await tables.sync.files()
         if not await tables.sync.known([self._terms]):
             await self._start_over()
+        elif _is_all_read(listing, before) and not await tables.sync.outbox():
+            await self._note_machines(listing)
+            return
         await self._read(listing, before)
         seen = await tables.sync.files()
         self._check_key(readable=any(name in listing and name not in self.left for name in seen))
@@ -261,6 +264,12 @@ class Round:
 
 def _is_same(file: SeenFile, other: SeenFile | None) -> bool:
     return other is not None and (file.size, file.modified) == (other.size, other.modified)
+
+
+def _is_all_read(listing: dict[str, SeenFile], seen: dict[str, SeenFile]) -> bool:
+    return listing.keys() == seen.keys() and all(
+        _is_same(file, listing[name]) and not file.waiting for name, file in seen.items()
+    )
 
 
 def _unclaimed(parcel: Parcel) -> Parcel:
