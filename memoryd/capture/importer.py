@@ -50,6 +50,8 @@ class ImportReport(BaseModel):
     """Stored from files that hold memories. Those already known count among `known`."""
     retired: int = 0
     """Memories that their rules file no longer holds."""
+    forgotten: int = 0
+    """Turns and memories here that a merged export's store had forgotten."""
     warnings: list[str] = []
 
 

@@ -70,6 +70,9 @@ def print_machines(machines: Sequence[MachineStatus], *, problems: bool = True) 
 def _print(reply: Synced) -> None:
     received = _items(reply.turns_received, reply.memories_received)
     output.say(f"Received {received}. Sent {_items(reply.turns_sent, reply.memories_sent)}.")
+    if reply.forgotten:
+        items = count(reply.forgotten, "item")
+        output.say(f"Forgot what another machine had forgotten, in {items}.")
     if reply.rewritten:
         output.say(f"Took what was forgotten out of {count(reply.rewritten, 'file')}.")
     for reason in reply.left:

@@ -195,6 +195,9 @@ def _print_report(report: "ImportReport", dry_run: bool) -> None:
     if report.retired:
         retired = count(report.retired, "memory", "memories")
         output.say(f"Retired {retired} that the files no longer hold.")
+    if report.forgotten:
+        items = count(report.forgotten, "item")
+        output.say(f"Forgot what the export's store had forgotten, in {items}.")
     if report.excluded:
         output.say(f"Left out {count(report.excluded, 'turn')}, as capture.exclude asks.", "dim")
     if report.skipped_files:

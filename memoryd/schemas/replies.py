@@ -594,6 +594,8 @@ class Loaded(Reply):
 class Merged(Reply):
     turns: int
     memories: int
+    forgotten: int
+    """Turns and memories here that the export's store had forgotten, in whole or in part."""
     waiting: bool
     """Whether some of the parcel needs another, and so is to be sent again after that."""
 
@@ -606,6 +608,8 @@ class Synced(Reply):
     turns_sent: int
     memories_sent: int
     """New ones, and those about which something has changed."""
+    forgotten: int
+    """Turns and memories here that another machine had forgotten, in whole or in part."""
     rewritten: int
     """Files out of which something forgotten was taken."""
     left: list[str]

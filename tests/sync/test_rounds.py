@@ -219,6 +219,7 @@ async def test_forgetting_reaches_every_store_backup_and_file(tmp_path, shared, 
             await desktop.call("forget", **request)
         await desktop.call("sync")
         assert "zebra" not in said_in(shared)
+        assert (await laptop.call("sync")).forgotten == 2
 
         shutil.copytree(tmp_path / "old copy", shared, dirs_exist_ok=True)
         await late.call("sync", folder=str(tmp_path / "old copy"))

@@ -34,29 +34,35 @@ async def carry_over(store: Store, losses: Losses) -> None:
     await carry_tombstones(store, sorted(set(losses.tombstones) - set(own.tombstones)))
 
 
-async def carry_bans(store: Store, bans: list[Ban]) -> None:
+async def carry_bans(store: Store, bans: list[Ban]) -> int:
+    """Returns how many turns and memories held one."""
+    if not bans:
+        return 0
     tables = store.read
-    if bans:
-        await note_losses(store, Losses(bans=bans))  # Masking reads them from the store.
-        memories = await tables.forgetting.wordings(await _holding(tables, "memory", bans))
-        distillations = await _holding(tables, "distillation", bans)
-        masked = await _holding(tables, "turn", bans)
-        await delete(store, Deletion([], [], memories, distillations, masked))
+    await note_losses(store, Losses(bans=bans))  # Masking reads them from the store.
+    memories = await tables.forgetting.wordings(await _holding(tables, "memory", bans))
+    distillations = await _holding(tables, "distillation", bans)
+    masked = await _holding(tables, "turn", bans)
+    await delete(store, Deletion([], [], memories, distillations, masked))
+    return len(masked) + len(memories)
 
 
-async def carry_tombstones(store: Store, tombstones: list[Tombstone]) -> None:
+async def carry_tombstones(store: Store, tombstones: list[Tombstone]) -> int:
+    """Returns how many turns and memories they stood for."""
     tables, times = store.read, dict(tombstones)
     if not times:
-        return
+        return 0
     async with store.write() as writing:
         for name, digest in (await writing.tombstones.for_tokens()).items():
             if digest in times:
                 await writing.tokens.remove(name)
-    await delete(store, Deletion(turns=await _buried(tables, "turn", times)))
+    turns = await _buried(tables, "turn", times)
+    await delete(store, Deletion(turns=turns))
     memories = await _buried(tables, "memory", times)
     distillations = await _buried(tables, "distillation", times)
     await delete(store, Deletion(memories=memories, distillations=distillations), for_good=True)
     await note_losses(store, Losses(tombstones=tombstones))
+    return len(turns) + len(memories)
 
 
 async def _buried(tables: Tables, kind: Kind, times: Times) -> list[int]:

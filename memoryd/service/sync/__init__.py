@@ -61,6 +61,7 @@ async def sync(runtime: Runtime, grant: Grant, request: Sync) -> Synced:
         memories_received=done.received.memories,
         turns_sent=done.sent.turns,
         memories_sent=done.sent.memories,
+        forgotten=done.forgotten,
         rewritten=done.rewritten,
         left=[f"{file} {why}" for file, why in sorted(done.left.items())],
         machines=await machines(runtime.store.read),
@@ -87,12 +88,13 @@ async def merge(runtime: Runtime, grant: Grant, request: Merge) -> Merged:
         raise InvalidInputError("that is not a parcel that this memoryd can merge") from None
     for memory in parcel.memories:
         check_size(runtime, "a memory of the export", memory.text, "memory_bytes")
-    if not request.dry_run:
-        await take_losses(runtime, [parcel])
+    forgotten = 0 if request.dry_run else await take_losses(runtime, [parcel])
     done = await merge_parcel(runtime, parcel, _machine_name(runtime), dry_run=request.dry_run)
     if runtime.mode != "daemon" and not request.dry_run:
         await _settle_pending(runtime)
-    return Merged(turns=done.turns, memories=done.memories, waiting=done.waiting)
+    return Merged(
+        turns=done.turns, memories=done.memories, forgotten=forgotten, waiting=done.waiting
+    )
 
 
 async def machines(tables: Tables) -> list[MachineStatus]:

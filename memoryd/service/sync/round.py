@@ -48,6 +48,7 @@ class Round:
     """This machine's."""
     received: Tally = field(default_factory=Tally)
     sent: Tally = field(default_factory=Tally)
+    forgotten: int = 0
     rewritten: int = 0
     left: dict[str, str] = field(default_factory=dict)
     """Why each file is left for later."""
@@ -118,7 +119,8 @@ class Round:
         due.sort(key=in_order)
         # Losses are taken together, since the store is searched for them.
         losses = {n: b for n in due if n.endswith(LOSSES) and (b := await self._open(n))}
-        await take_losses(self.runtime, [p for bundle in losses.values() for p in bundle.parcels])
+        parcels = [parcel for bundle in losses.values() for parcel in bundle.parcels]
+        self.forgotten += await take_losses(self.runtime, parcels)
         replaced: list[str] = []
         while due:
             waiting, received = [], replace(self.received)

@@ -29,8 +29,11 @@ from memoryd.text.masking import FORGOTTEN, Ban, mask
 from memoryd.text.redaction import redact
 
 
-async def take_losses(runtime: Runtime, parcels: Sequence[Parcel]) -> None:
-    """Forget in the store and its backups what another machine has forgotten."""
+async def take_losses(runtime: Runtime, parcels: Sequence[Parcel]) -> int:
+    """Forget in the store and its backups what another machine has forgotten.
+
+    Returns how many of the store's turns and memories that deleted or masked.
+    """
     store = runtime.store
     bans = list({Ban(**ban.model_dump()) for parcel in parcels for ban in parcel.bans})
     theirs = dict(sorted((t.digest, t.at) for parcel in parcels for t in parcel.tombstones))
@@ -39,16 +42,16 @@ async def take_losses(runtime: Runtime, parcels: Sequence[Parcel]) -> None:
         Tombstone(each, at) for each, at in theirs.items() if each not in ours or at > ours[each]
     ]
     if not (bans or new):
-        return
+        return 0
     is_news = any(each.at for each in new) or bool(set(bans) - set(await store.read.bans.listed()))
     deletions = await store.read.forgetting.deletions()
     async with store.forgetting(Sought(elsewhere=is_news), dry_run=False):
-        await carry_bans(store, bans)
-        await carry_tombstones(store, new)
-    if deleted := await store.read.forgetting.deletions() - deletions:
-        runtime.publish(ItemsForgotten(deleted))
+        forgotten = await carry_bans(store, bans) + await carry_tombstones(store, new)
+    if await store.read.forgetting.deletions() > deletions:
+        runtime.publish(ItemsForgotten(forgotten))
         await scrub(runtime)
     await scrub_backups(runtime)
+    return forgotten
 
 
 async def sift(tables: Tables, parcel: Parcel, *, secrets: bool = False) -> Parcel:

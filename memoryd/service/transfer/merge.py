@@ -35,6 +35,7 @@ async def merge_export(
         merged = await call(operations.MERGE, request)
         report.stored += merged.turns
         report.memories += merged.memories
+        report.forgotten += merged.forgotten
         return merged.waiting and not dry_run
 
     with TemporaryDirectory(prefix="memoryd-export-") as scratch:
