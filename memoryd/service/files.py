@@ -8,9 +8,10 @@ from memoryd.schemas.requests import FileHolds, MergeRules
 from memoryd.service import lookup
 from memoryd.service.grants import Grant
 from memoryd.service.runtime import Runtime
+from memoryd.service.team_rules import left_with_its_line
 from memoryd.store.sql import digest
 from memoryd.store.tables import Tables
-from memoryd.store.tables.memories import FROM_BLOCK, IN_FILE, LEFT_BLOCK
+from memoryd.store.tables.memories import FROM_BLOCK, IN_FILE
 from memoryd.text.rules_block import as_item, as_rule
 from memoryd.workers.dedup.settling import revive
 
@@ -59,7 +60,7 @@ async def merge_rules(runtime: Runtime, grant: Grant, request: MergeRules) -> Ru
     # What only a block said comes and goes with that block, as on another branch.
     theirs = set((await tables.memories.keys(project.id, FROM_BLOCK)).values())
     theirs -= {rule.duplicate_of for rule in rules if rule.id not in theirs}
-    left = set((await tables.memories.keys(project.id, LEFT_BLOCK)).values())
+    left = {rule.id for rule in rules if await left_with_its_line(tables, rule)}
     own = [as_item(rule.text) for rule in rules if _is_in_force(rule) and rule.id not in theirs]
     ended = {as_item(rule.text) for rule in rules if _has_ended(rule) and rule.id not in left}
     kept = [

@@ -6,7 +6,7 @@ Three kinds of key tie a project's memories to blocks:
 |---|---|
 | `FROM_BLOCK` and a line | This rule was made from that line |
 | `IN_BLOCK`, a file and a line | That file had the line when it was last read here |
-| `LEFT_BLOCK` and a rule's id | The rule ended because its line went, and returns with it |
+| `LEFT_BLOCK`, a rule and a time | The rule ended then because its line went, and returns with it |
 """
 
 import asyncio
@@ -57,7 +57,9 @@ async def follow_rules(runtime: Runtime, grant: Grant, request: FollowRules) -> 
     now = {f"{prefix}{digest(line):x}": line for line in items[:MOST_RULES]}
     known = await lookup.find_project(runtime, grant, request.project)
     before = await runtime.store.read.memories.keys(known.id, prefix) if known else {}
-    if now.keys() == before.keys() or (known and known.id == GLOBAL_ID):
+    # Another checkout, perhaps on another machine, lacked these lines.
+    returning = await _left_among(runtime.store.read, before)
+    if (now.keys() == before.keys() and not returning) or (known and known.id == GLOBAL_ID):
         return RulesFollowed()
     added = retired = 0
     async with runtime.store.write() as tables:
@@ -67,7 +69,7 @@ async def follow_rules(runtime: Runtime, grant: Grant, request: FollowRules) -> 
             rule for rule in await tables.memories.rules(project.id) if not is_suggestion(rule)
         ]
         worded = {rules_block.as_item(rule.text): rule for rule in rules}
-        for key in (key for key in now if key not in before):
+        for key in (key for key in now if key not in before or key in returning):
             rule, is_new = await _take_up(runtime, tables, project.id, now[key], worded)
             await tables.forgetting.bar(rule, [key])
             added += is_new
@@ -93,10 +95,7 @@ async def _take_up(
     made = await tables.memories.known_as(project_id, key)
     if rule := next(iter(await tables.memories.get([made or 0])), worded.get(line)):
         original = await _original(tables, rule)
-        if not await tables.memories.known_as(project_id, left := f"{LEFT_BLOCK}{original.id}"):
-            return rule, False
-        await tables.memories.drop_keys(project_id, [left])
-        if original.state != "superseded" or original.superseded_by:
+        if not await left_with_its_line(tables, original):
             return rule, False
         await tables.memories.unshelve(original.id)
         await revive(tables, original)
@@ -125,13 +124,29 @@ async def _let_go(tables: Tables, rule: Memory, now: float) -> bool:
         return False
     await tables.memories.close(rule.id, now)
     await tables.changes.record(now, "memoryd", "close", rule)
-    await tables.forgetting.bar(rule, [f"{LEFT_BLOCK}{rule.id}"])
+    await tables.forgetting.bar(rule, [_left_key(replace(rule, closed_at=now))])
     return True
 
 
+async def left_with_its_line(tables: Tables, rule: Memory) -> bool:
+    """Whether a rule has ended only because its line went, and not by anyone's decision."""
+    is_closed = rule.state == "superseded" and not rule.superseded_by
+    return is_closed and bool(await tables.memories.known_as(rule.project_id, _left_key(rule)))
+
+
+def _left_key(rule: Memory) -> str:
+    """It is the same on every machine, and a later retirement does not match it."""
+    return f"{LEFT_BLOCK}{digest(f'{rule.text} {rule.closed_at or 0:f}'):x}"
+
+
+async def _left_among(tables: Tables, keys: dict[str, int]) -> set[str]:
+    rules = await tables.memories.get(list(keys.values()))
+    left = {r.id for r in rules if await left_with_its_line(tables, await _original(tables, r))}
+    return {key for key, rule_id in keys.items() if rule_id in left}
+
+
 async def _original(tables: Tables, rule: Memory) -> Memory:
-    [original] = await tables.memories.get([rule.duplicate_of or rule.id])
-    return original
+    return (await tables.memories.get([rule.duplicate_of]))[0] if rule.duplicate_of else rule
 
 
 def _blocks(folder: str) -> dict[str, list[str]]:

@@ -7,7 +7,7 @@ from memoryd.capture.projects import identify
 from memoryd.schemas.settings import Limits
 from memoryd.service.hooks.storing import WRITES
 from memoryd.text.rules_block import END, with_block
-from tests.support.machines import machines, memory_id, standing
+from tests.support.machines import exchange, machines, memory_id, standing
 from tests.support.repositories import Repository
 from tests.support.sessions import send
 
@@ -80,3 +80,26 @@ async def test_a_block_that_is_cut_short_retires_nothing(app, pull):
     await pull(MAIN, cut=END)
     assert MAIN in await standing(app)
     assert TESTS in await standing(app)
+
+
+async def test_a_line_that_one_machine_lacks_stays_in_the_others_block(tmp_path, shop):
+    async def follow(app, *rules):
+        lines = [f"- {rule}" for rule in rules]
+        await app.call("follow_rules", project=identify(shop.path), file="AGENTS.md", lines=lines)
+
+    async with machines(tmp_path) as (laptop, desktop):
+        await follow(laptop, MAIN)
+        await exchange(laptop, desktop)
+        await follow(desktop, MAIN)
+        await follow(laptop)  # It is on an older branch.
+        await exchange(laptop, desktop)
+        assert await standing(desktop) == []
+        assert await written(desktop, shop, MAIN) == [MAIN]
+        await follow(desktop, MAIN)
+        await exchange(desktop, laptop)
+        assert await standing(laptop) == await standing(desktop) == [MAIN]
+        laptop.clock.now += 1
+        await laptop.call("decide", id="m1", verdict="dismiss")
+        await exchange(laptop, desktop)
+        await follow(desktop, MAIN)
+        assert await standing(desktop) == await written(desktop, shop, MAIN) == []

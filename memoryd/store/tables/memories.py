@@ -21,7 +21,7 @@ IN_FILE = "in-file:"
 # These tie rules to the block in a repository's file. See `service/team_rules.py`.
 FROM_BLOCK, IN_BLOCK, LEFT_BLOCK = "from-block:", "in-block:", "left-block:"
 # Keys that say how this machine's files were last found, and so are not sent to another.
-LOCAL_KEYS = (IN_FILE, IN_BLOCK, LEFT_BLOCK)
+LOCAL_KEYS = (IN_FILE, IN_BLOCK)
 SUGGESTIONS_LAPSE_AFTER = 30 * DAY
 
 
