@@ -13,6 +13,7 @@ from memoryd.schemas.settings import Limits
 from memoryd.service.sync import round as rounds
 from memoryd.service.transfer import file as export_file
 from memoryd.service.transfer.merge import merge_export
+from tests.capture.test_store_export import export, load
 from tests.notes.test_agent import REDIS
 from tests.notes.test_chat_model import NOTES
 from tests.support.chat import chat_server
@@ -345,6 +346,31 @@ async def test_a_machine_is_known_by_its_home_and_not_by_its_name(tmp_path, shar
     shutil.rmtree(shared)
     shared.mkdir()
     assert await heard_by("first", "at work") == []
+
+
+@pytest.mark.parametrize("how", ["export", "backup"])
+async def test_a_store_that_was_moved_or_restored_goes_on_syncing(tmp_path, shared, how):
+    async with machines(tmp_path) as (laptop, desktop):
+        await laptop.add(turn(1, VAULT))
+        await laptop.remember(PORT)
+        await exchange(laptop, desktop)
+        await laptop.call("rename_project", project="shop", name="store")
+        await laptop.call("pin", id="m1")
+        await laptop.call("sync")
+        lines, backup = await export(laptop), await laptop.call("backup")
+        await laptop.call("pin", id="m1", pinned=False)
+        await laptop.call("forget", id="t1")
+        await laptop.add(turn(2, "Said since.", project="store"))
+        await exchange(laptop, desktop)
+        expected = await contents(desktop)
+        (tmp_path / "new").mkdir()
+        if how == "backup":
+            shutil.copy(backup.file, tmp_path / "new" / "memory.db")
+        async with serve(tmp_path / "new", mode="write", sync={"folder": str(shared)}) as new:
+            if how == "export":
+                await load(new, lines)
+            assert (await exchange(new, desktop)).left == []
+            assert await contents(new) == await contents(desktop) == expected
 
 
 async def test_the_daemon_syncs_by_itself(pair, tmp_path, shared):
