@@ -9,8 +9,11 @@ import statistics
 import tempfile
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+
+import structlog
 
 from benchmarks.targets import Target, conclude
 from memoryd.config.home import Home
@@ -23,7 +26,7 @@ from memoryd.service.table import Caller
 
 SMALL = 1000
 SESSION_TURNS = 100
-REPEATS = 9
+REPEATS = 15
 
 
 @asynccontextmanager
@@ -61,36 +64,54 @@ async def exchange(sender: Caller, receiver: Caller, expected: int) -> float:
     return time.process_time() - started
 
 
-async def measure(turns: int) -> tuple[float, float]:
-    """The medians of a round with nothing new, and of one with a new session."""
-    sessions, idle, busy = turns // SESSION_TURNS, [], []
-    with tempfile.TemporaryDirectory() as root:
-        async with machine(Path(root), "laptop") as laptop, machine(Path(root), "desk") as desk:
-            for number in range(sessions):
-                await add_session(laptop, number)
-            first = await exchange(laptop, desk, sessions * SESSION_TURNS)
-            for number in range(sessions, sessions + REPEATS):
-                await add_session(laptop, number)
-                busy.append(await exchange(laptop, desk, SESSION_TURNS))
-                idle.append(await exchange(laptop, desk, 0))
-    nothing, session = statistics.median(idle), statistics.median(busy)
-    print(
-        f"{turns:,} turns: the first round {first:.1f} s, nothing new {nothing * 1000:.1f} ms,"
-        f" a new session {session * 1000:.0f} ms",
-        flush=True,
-    )
-    return nothing, session
+@dataclass
+class Pair:
+    laptop: Caller
+    desktop: Caller
+    sessions: int
+    idle: list[float] = field(default_factory=list)
+    busy: list[float] = field(default_factory=list)
+
+
+async def filled(stack: AsyncExitStack, turns: int) -> Pair:
+    root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    laptop = await stack.enter_async_context(machine(root, "laptop"))
+    desktop = await stack.enter_async_context(machine(root, "desktop"))
+    sessions = turns // SESSION_TURNS
+    for number in range(sessions):
+        await add_session(laptop, number)
+    first = await exchange(laptop, desktop, sessions * SESSION_TURNS)
+    print(f"{turns:,} turns: the first round {first:.1f} s", flush=True)
+    return Pair(laptop, desktop, sessions)
+
+
+async def measure(turns: int) -> list[Target]:
+    """Rounds with the two sizes are interleaved, so that other load weighs on both alike."""
+    async with AsyncExitStack() as stack:
+        small, large = await filled(stack, SMALL), await filled(stack, turns)
+        for repeat in range(REPEATS):
+            for pair in (small, large):
+                await add_session(pair.laptop, pair.sessions + repeat)
+                pair.busy.append(await exchange(pair.laptop, pair.desktop, SESSION_TURNS))
+                pair.idle.append(await exchange(pair.laptop, pair.desktop, 0))
+    return [
+        compared("nothing new", small.idle, large.idle),
+        compared("a new session", small.busy, large.busy),
+    ]
+
+
+def compared(name: str, small: list[float], large: list[float]) -> Target:
+    little, big = statistics.median(small), statistics.median(large)
+    print(f"{name}: {little * 1000:.1f} ms with the small store, {big * 1000:.1f} with the large")
+    return Target(f"{name}, large store over small", big / little, "at most", 1.5)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=100_000, help="in the large store")
     turns = parser.parse_args().turns
-    small, large = (asyncio.run(measure(size)) for size in (SMALL, turns))
-    conclude(
-        Target(f"{name}, large store over small", big / little, "at most", 1.5)
-        for name, little, big in zip(("nothing new", "a new session"), small, large, strict=True)
-    )
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("error"))
+    conclude(asyncio.run(measure(turns)))
 
 
 if __name__ == "__main__":
