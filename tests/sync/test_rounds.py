@@ -272,6 +272,22 @@ async def test_what_a_folder_loses_is_written_again(pair, shared):
     assert said_in(shared).count(VAULT) == 1
 
 
+async def test_turns_that_are_written_again_keep_their_order(pair, shared, tmp_path):
+    laptop, desktop = pair
+    for number in (1, 2, 3):
+        await laptop.add(turn(number, f"Step {number}."))
+        await laptop.call("sync")
+    first, middle, last = files(shared)
+    first.unlink()
+    last.unlink()
+    await laptop.call("sync")
+    late = middle.rename(tmp_path / "on its way")
+    await desktop.call("sync")
+    late.rename(middle)
+    await desktop.call("sync")
+    assert await desktop.rows("turn", "text") == ["Step 1.", "Step 2.", "Step 3."]
+
+
 async def test_small_files_are_joined(pair, shared, monkeypatch):
     monkeypatch.setattr(rounds, "MOST_SMALL_FILES", 3)
     laptop, desktop = pair

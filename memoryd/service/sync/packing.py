@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 from memoryd.capture.projects import is_excluded
@@ -198,10 +199,10 @@ class Packer:
         said = [facts.of_turn(session.id, t.source_id, t.author, t.withdrawn) for t in labels]
         twins = {facts.of_twin(session.id, each.source_id): each for each in _twins(labels, keys)}
         known = await tables.sync.known([*said, *twins])
-        new = [label for label, fact in zip(labels, said, strict=True) if fact not in known]
+        new = {label.id for label, fact in zip(labels, said, strict=True) if fact not in known}
         before = dict(zip((t.id for t in labels), [None, *map(_delivery, labels)], strict=False))
         repeats = _repeats(stored, keys)
-        for part in split(new, TURNS_READ):
+        for part in _runs(labels, new):
             by_id = {label.id: label for label in part}
             for turns in batches(await tables.turns.get(list(by_id)), lambda turn: len(turn.text)):
                 records = tuple(_turn(turn, by_id[turn.id], repeats[turn.id]) for turn in turns)
@@ -355,6 +356,13 @@ def _turn(turn: Turn, label: TurnLabel, repeat: int) -> TurnRecord:
         withdrawn=turn.withdrawn,
         declined=turn.declined,
     )
+
+
+def _runs(turns: Sequence[TurnLabel], chosen: set[int]) -> Iterator[list[TurnLabel]]:
+    """The chosen turns in unbroken runs, so that each run waits for the turn before it."""
+    for is_chosen, run in groupby(turns, lambda turn: turn.id in chosen):
+        if is_chosen:
+            yield from split(list(run), TURNS_READ)
 
 
 def _last_up_to(turns: Sequence[TurnLabel], turn_id: int) -> Delivery | None:
