@@ -166,7 +166,8 @@ async def _judge(visit: Visit, verdict: str) -> MemoryView | TurnView:
 async def _changed(visit: Visit, verb: str, item: MemoryView | TurnView) -> Done:
     where = reach(item) if isinstance(item, MemoryView) else ""
     waiting = f" {_WAITING}" if _is_waiting(item) else ""
-    notice = f"{verb}{where}: {_quote(item.text)}{waiting}"
+    what = "" if isinstance(item, MemoryView) else "the turn that begins "
+    notice = f"{verb}{where}: {what}{_quote(item.text)}{waiting}"
     return Done(notice, undo=await _last_change(visit, item.id))
 
 

@@ -118,7 +118,7 @@ class Dashboard:
             visit = replace(visit, project=frame["project"])
         frame |= {
             "fields": fields,
-            "here": link(name, **fields),
+            "here": HOME if name in POSTED else link(name, **fields),
             "back": _own_page(fields.get("back")),
         }
         try:

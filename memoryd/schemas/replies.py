@@ -384,6 +384,8 @@ class GivenLine(Reply):
     text: str
     why: Occasion
     at: datetime
+    doubted: bool = False
+    """It quotes a turn that is now marked wrong."""
 
 
 class SessionReport(Reply):

@@ -1,6 +1,7 @@
 """One session as a person would ask about it: what it passed on, and what it was given."""
 
 import math
+from collections.abc import Container
 
 from memoryd.distill.handoff import told
 from memoryd.schemas.errors import NotFoundError
@@ -32,10 +33,11 @@ async def show_session(runtime: Runtime, grant: Grant, request: ShowSession) -> 
         given += await tables.given.to_session(
             f"{for_grant(each, 0)} {name}" if each.limited else name
         )
+    doubted = await tables.accesses.doubted_turns([g.turn_id for g in given if g.turn_id])
     return SessionReport(
         session=(await Views(tables).sessions([session]))[0],
         handoff=next(map(_handoff_view, await tables.handoffs.get([session.id])), None),
-        given=[_given_view(line) for line in sorted(given, key=lambda line: line.at)],
+        given=[_given_view(line, doubted) for line in sorted(given, key=lambda line: line.at)],
     )
 
 
@@ -52,5 +54,11 @@ def _handoff_view(handoff: Handoff) -> HandoffView:
     return HandoffView(title=handoff.title, branch=handoff.branch, final=handoff.final, lines=lines)
 
 
-def _given_view(line: Given) -> GivenLine:
-    return GivenLine(id=str(line.ref), text=line.text, why=line.why, at=moment(line.at))
+def _given_view(line: Given, doubted: Container[int]) -> GivenLine:
+    return GivenLine(
+        id=str(line.ref),
+        text=line.text,
+        why=line.why,
+        at=moment(line.at),
+        doubted=line.turn_id in doubted,
+    )

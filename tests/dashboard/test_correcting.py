@@ -46,6 +46,15 @@ async def test_every_line_of_the_briefing_can_be_removed_and_brought_back(site, 
         assert line in await told(memory)
 
 
+async def test_a_turn_that_a_session_was_given_shows_that_it_is_marked_wrong(site, visitor):
+    await shop.fill(site.memory)
+    await shop.hook(site.memory, "SessionStart", shop.SESSIONS[-1][0])
+    page = await visitor.open("session?session=latest")
+    name = next(name.split()[-1] for name in buttons(page) if name.startswith("Mark wrong t"))
+    after = buttons(await visitor.press(page, f"Mark wrong {name}"))
+    assert [button for button in after if button.endswith(f" {name}")] == [f"Mark right {name}"]
+
+
 async def test_a_dismissed_suggestion_comes_back_only_as_a_suggestion(site, visitor):
     await shop.fill(site.memory)
     name = await id_of(site.memory, shop.SUGGESTION)
