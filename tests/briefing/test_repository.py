@@ -88,8 +88,9 @@ async def test_only_the_work_of_merged_branches_is_given(app, repo):
         "dropped": False,
         "ongoing": False,
     }.items():
-        said = [f"The {name} way", f"Finish the {name} docs", f"Edited {name}.py"]
-        assert [each in told for each in said] == [given] * 3
+        said = [f"The {name} way", f"Finish the {name} docs"]
+        assert [each in told for each in said] == [given] * 2
+    assert "Edited rebased.py" in told  # Files are listed only for the last session that is here.
     assert "Branch dropped was deleted unmerged" in told
     assert "Branch ongoing is not merged here. Its last session is ongoing" in told
     assert "A title from the pull request (#4) (dev, " in told
