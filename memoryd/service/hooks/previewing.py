@@ -8,7 +8,7 @@ from memoryd.schemas.records import Project, Session
 from memoryd.schemas.replies import Previewed
 from memoryd.schemas.requests import Hook, HookEvent, Preview, ProjectRef
 from memoryd.service.grants import Grant
-from memoryd.service.hooks.hints import Reader
+from memoryd.service.hooks.readers import Reader
 from memoryd.service.hooks.starting import for_start
 from memoryd.service.lookup import excluded, find_project
 from memoryd.service.runtime import Runtime
@@ -40,7 +40,8 @@ async def preview(runtime: Runtime, grant: Grant, request: Preview) -> Previewed
         transcript_path=await tables.turns.last_file(last.id) if last else None,
     )
     hook = Hook(agent=agent, id="new", event=event, seconds=SECONDS)
-    told = await for_start(runtime, grant, Reader(ref, None), hook, read_zone(request.timezone))
+    reader = Reader(ref, None, hook=hook)
+    told = await for_start(runtime, grant, reader, hook, read_zone(request.timezone))
     return Previewed(**dict(briefing_view(told)), agent=agent, folder=folder)
 
 
