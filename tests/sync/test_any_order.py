@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 
 from memoryd.schemas.errors import InvalidInputError, NotFoundError
+from memoryd.service import sync
 from tests.support.machines import NAMES, contents, files, machines, said_in
 from tests.support.service import turn
 
@@ -126,7 +127,11 @@ def texts(held):
 
 
 @pytest.mark.parametrize("seed", range(3))
-async def test_every_order_gives_one_memory(tmp_path, seed):
+async def test_every_order_gives_one_memory(tmp_path, monkeypatch, seed):
+    # The names of files decide the order in which they are copied and read.
+    names = random.Random(seed)
+    monkeypatch.setattr("secrets.token_hex", lambda size: names.randbytes(size).hex())
+    monkeypatch.setattr(sync, "machine_id", lambda home: f"{NAMES.index(home.folder.name):016}")
     async with machines(tmp_path, 3) as apps:
         world = World(seed, apps, tmp_path)
         for _ in range(STEPS):
