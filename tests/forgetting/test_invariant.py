@@ -201,9 +201,11 @@ class History:
                 assert words_in(line["text"]) <= words_in(cited), line["text"]
         sessions = [session["id"] for session in await self.app.rows("session", "stored")]
         for handoff in await self.app.runtime.store.read.handoffs.get(sessions):
-            for note in handoff.notes:
-                cited = [turns[turn] for turn in note.turns]
-                assert words_in(note.text) <= words_in(cited), note
+            for quote in handoff.quotes:
+                assert words_in(quote.text) <= words_in(turns[quote.turn]), quote
+            for proof in handoff.proofs:
+                cited = [turns[turn] for turn in proof.turns]
+                assert words_in(proof.text) <= words_in(cited), proof
 
 
 def words_in(value):
