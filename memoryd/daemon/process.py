@@ -27,6 +27,7 @@ from memoryd.config.log import configure_daemon_logging
 from memoryd.config.token import Address, current_token, read_address, write_address
 from memoryd.daemon import notify
 from memoryd.daemon.assembly import open_service
+from memoryd.daemon.heap import share_one_heap
 from memoryd.daemon.reload import Reloader
 from memoryd.schemas.errors import InvalidInputError, MemorydError
 from memoryd.schemas.settings import ServerSettings, Settings
@@ -123,6 +124,7 @@ def serve(
 
     `on_wait` is called if a command holds the lock.
     """
+    share_one_heap()
     on_terminal = os.isatty(2)
     if not on_terminal:
         signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Until there is something to reload.
