@@ -33,7 +33,7 @@ BATCH_TURNS = 500
 BATCH_CHARACTERS = 2 * MIB
 SCAN_SECONDS = 60
 # The watching thread wakes at each step, even if nothing has changed.
-STEP_MILLISECONDS = 1500
+STEP_MILLISECONDS = 2000
 # A file that is rewritten whole may hold half a reply, so it is read only once it is quiet.
 QUIET_SECONDS = 10
 TIMESTAMP_SLACK_SECONDS = 2

@@ -29,7 +29,7 @@ from memoryd.workers.worker import Resources, Worker
 # By name, each job and the seconds between its runs.
 Timers = Mapping[str, tuple[Job, float]]
 
-CLOCK_CHECK_SECONDS = 5.0
+CLOCK_CHECK_SECONDS = 30.0
 SLOWEST_POLL_SECONDS = 120.0
 
 SAMPLE_SECONDS = 30
