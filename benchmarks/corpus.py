@@ -1,6 +1,6 @@
 """Build a large home to time searches on. The same data and size always give the same corpus.
 
-A built home is reused: delete it after changing the store's format or how text is indexed.
+A built home is reused: delete it after changing how text is indexed.
 """
 
 import argparse
@@ -89,7 +89,13 @@ def load_corpus(data: Path, cache: Path, size: int) -> Corpus:
         unfinished.mkdir(parents=True)
         asyncio.run(_build(corpus, unfinished, *_real(data, cache)))
         unfinished.rename(corpus.home)
+    asyncio.run(_upgrade(corpus))
     return corpus
+
+
+async def _upgrade(corpus: Corpus) -> None:
+    async with open_sqlite(locate_home(corpus.home).database, writes=True):
+        pass
 
 
 def locate_home(folder: Path) -> Home:
