@@ -81,6 +81,7 @@ class ScoreTable:
     def __init__(self, ids: Ints, signals: Signals) -> None:
         self._row_of = {passage_id: row for row, passage_id in enumerate(ids.tolist())}
         self._signals = signals
+        self._rounded: NDArray[np.float64] | None = None
 
     def rows(self, passages: Sequence[Passage]) -> Ints:
         return np.array([self._row_of[passage.id] for passage in passages], np.int64)
@@ -88,6 +89,7 @@ class ScoreTable:
     def add(self, name: str, passages: Sequence[Passage], values: Floats) -> None:
         column = self._signals.setdefault(name, np.zeros(len(self._row_of), np.float32))
         column[self.rows(passages)] = values
+        self._rounded = None
 
     def scores(self) -> Floats:
         return sum(self._signals.values(), np.zeros(len(self._row_of), np.float32))
@@ -96,8 +98,10 @@ class ScoreTable:
         """Return the passage's score by signal, or nothing if it was not a candidate."""
         if (row := self._row_of.get(passage.id)) is None:
             return {}
-        parts = np.array([values.item(row) for values in self._signals.values()])
-        return dict(zip(self._signals, parts.round(4).tolist(), strict=True))
+        if self._rounded is None:
+            columns = np.array(list(self._signals.values()), np.float64)
+            self._rounded = columns.reshape(-1, len(self._row_of)).round(4)
+        return dict(zip(self._signals, self._rounded[:, row].tolist(), strict=True))
 
 
 async def shortlist(

@@ -28,8 +28,8 @@ BUSY_SECONDS = 10.0
 # These read a few rows by an index, in less time than it takes to hand them to a thread.
 _LOOK_UPS = frozenset(
     {
-        *("projects.named", "projects.sharing_keys"),
-        *("passages.get", "accesses.uses", "briefing.corrections"),
+        *("projects.named", "projects.sharing_keys", "passages.get", "memories.get"),
+        *("accesses.uses", "accesses.doubted_turns", "briefing.corrections"),
     }
 )
 _MOST_LOOKED_UP = 64
