@@ -31,7 +31,7 @@ from memoryd.store.sqlite.store import open_sqlite
 # cognitive, tier, recency and identifier are set by judgement.
 FITTED = (
     *("similarity", "bm25", "neighbours", "window", "episode"),
-    *("speaker", "role", "date", "length", "opening", "reply", "answer"),
+    *("speaker", "role", "date", "length", "opening", "answer"),
     *("coverage", "feedback", "novelty"),
 )
 FOLDS = 5

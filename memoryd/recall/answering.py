@@ -8,10 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from memoryd.recall.fixes import explains
 from memoryd.recall.leads import Lead, LeadFinder
 from memoryd.recall.query import Query
-from memoryd.recall.questions import Question, subject_of
+from memoryd.recall.questions import Question, explains, share_of, subject_of
 from memoryd.schemas.records import Category, Memory, Passage, Ref
 from memoryd.schemas.requests import Recall
 from memoryd.text.terms import index_terms
@@ -35,7 +34,7 @@ _TOOLS = (Category.CALL, Category.RESULT, Category.FAILURE)
 class Answer:
     ranked: list[Passage]
     leads: list[Lead] = field(default_factory=list)
-    abandoned: dict[Ref, Passage] = field(default_factory=dict)
+    abandoned: dict[Ref, Ref] = field(default_factory=dict)
     """The turns of attempts that failed, each with what ended the failure."""
     remark: str | None = None
 
@@ -47,7 +46,7 @@ async def answer(
     if question.subject and question.seeks in ("fix", "cause"):
         fix, tried = await finder.fixed(question.subject, ranked)
         own = (p.ref for p in ranked if p.category in (Category.ASSISTANT, Category.CALL))
-        found.abandoned = {ref: fix[0].passage for ref in own if fix and ref in tried}
+        found.abandoned = {ref: fix[0].passage.ref for ref in own if fix and ref in tried}
         if fix and question.seeks == "fix":
             found.leads = fix
             found.ranked.sort(key=lambda passage: passage.ref in tried)
@@ -61,7 +60,7 @@ async def answer(
     if question.topic and not found.leads:
         found.leads, found.remark = await finder.wanted(question, query.period, request.limit)
         if question.is_bare and (found.leads or found.remark):
-            found.ranked = _beside_leads(found, query, question, notes)
+            found.ranked = [p for p in found.ranked if _adds_to(question, query, p, notes)]
     if question.seeks and question.subject and not found.leads:
         _settle(found, question, notes)
     found.ranked = _with_leads(found.leads, found.ranked)
@@ -133,29 +132,20 @@ def _has_hash(text: str, given: str) -> bool:
     return any(each.startswith(given) or given.startswith(each) for each in hashes)
 
 
-def _beside_leads(
-    found: Answer, query: Query, question: Question, notes: Mapping[Ref, Memory]
-) -> list[Passage]:
-    """Drop what matched a question with no subject by chance, as `lastTime` and `[open]` do."""
+def _adds_to(
+    question: Question, query: Query, passage: Passage, notes: Mapping[Ref, Memory]
+) -> bool:
+    """Whether it did not match a question with no subject by chance, as `[open]` does."""
     if question.topic not in ("recap", "open"):
-        return [passage for passage in found.ranked if passage.category is not Category.RESULT]
-    kept, told = [], {lead.passage.session for lead in found.leads}
-    since, until = query.period or (0, 0)
-    for passage in found.ranked:
-        if note := notes.get(passage.ref):
-            if note.kind is None and (not query.period or since <= note.at < until):
-                kept.append(passage)
-        elif passage.category is Category.USER and passage.session not in told:
-            # A session that has only just begun has no handoff yet.
-            kept += [passage] if question.topic == "recap" and since <= passage.at < until else []
-            told.add(passage.session)
-    return kept
+        return passage.category is not Category.RESULT
+    note, period = notes.get(passage.ref), query.period
+    return bool(note and not note.kind and (not period or period.since <= note.at < period.until))
 
 
 def _settle(found: Answer, question: Question, notes: Mapping[Ref, Memory]) -> None:
     """Lead with the hit that settles the question, and put those that only ask it last."""
     subject, few = question.subject, found.ranked[:BEST_FEW]
-    shares = {p.id: len(subject.intersection(index_terms(p.text))) / len(subject) for p in few}
+    shares = {p.id: share_of(subject, p.text) for p in few}
     few.sort(key=lambda passage: _only_asks(passage, subject))
     said = [p for p in few if p.category not in _TOOLS and not _only_asks(p, subject)]
     least = max(_LEAST_SHARE, _OF_THE_FULLEST * max((shares[p.id] for p in said), default=0))

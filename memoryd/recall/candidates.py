@@ -56,7 +56,7 @@ _COLUMNS = ("ids", "item_ids", "categories", "sessions", "positions", "at", "len
 
 def first_probe(probe: Probe, limit: int, weights: RecallSettings) -> Probe:
     """Set how many matches the main search returns, and how many neighbours of each."""
-    reach = REACH if weights.neighbours or weights.window or weights.reply else 0
+    reach = REACH if weights.neighbours or weights.window else 0
     return replace(probe, size=max(_SIZE, 2 * limit), reach=reach, with_vectors=not weights.plain)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Literal
 
 from memoryd.recall import ranking
@@ -12,6 +13,7 @@ from memoryd.recall.leads import Item, Lead, LeadFinder
 from memoryd.schemas.records import GLOBAL_PROJECT, Memory, Passage, Ref
 from memoryd.schemas.replies import Hit
 from memoryd.store.tables.projects import GLOBAL_ID
+from memoryd.text.conflicts import singles_out
 from memoryd.text.passages import label
 from memoryd.text.times import moment
 
@@ -26,7 +28,7 @@ class Marker:
     finder: LeadFinder
     answer: Answer
     memories: dict[Ref, Memory] = field(default_factory=dict)
-    newer: dict[Ref, list[int]] = field(default_factory=dict)
+    newer: dict[Ref, list[Ref]] = field(default_factory=dict)
     """The memories by which a memory, or a value in a turn or a work log, may be outdated."""
     successors: dict[Ref, Ref] = field(default_factory=dict)
     """For each note that was replaced, the last of its replacements."""
@@ -34,50 +36,64 @@ class Marker:
     async def mark(self, passages: Sequence[Passage]) -> None:
         tables, scope = self.finder.tables, self.finder.scope
         until = math.inf if scope.until is None else scope.until
-        ids = [p.ref.id for p in passages if p.ref.kind == "memory" and p.ref not in self.memories]
-        for memory in await tables.memories.get(ids) if ids else []:
-            ref, last, seen = Ref("memory", memory.id), memory, {memory.id}
-            self.memories[ref] = memory
-            while last.superseded_by and last.superseded_by not in seen:
-                seen.add(last.superseded_by)
-                last = next(iter(await tables.memories.get([last.superseded_by])), last)
-                self.successors[ref] = Ref("memory", last.duplicate_of or last.id)
-        for memory_id, later in (await ranking.newer_memories(tables, ids, until)).items():
-            self.newer[Ref("memory", memory_id)] = later
+        if ids := [passage.ref.id for passage in passages if passage.ref.kind == "memory"]:
+            await self._mark_memories(ids, until)
         quoted = [passage for passage in passages if passage.ref.kind != "memory"]
         for name in {passage.project for passage in quoted}:
             if project := await self._project_id(name):
                 corrections = await find_corrections(tables, [project, GLOBAL_ID], until)
                 for passage in (each for each in quoted if each.project == name):
                     if by := corrections.of(passage.text):
-                        self.newer[passage.ref] = [by]
+                        self.newer[passage.ref] = [Ref("memory", by)]
+
+    async def _mark_memories(self, ids: Sequence[int], until: float) -> None:
+        table = self.finder.tables.memories
+        links = await table.conflicts(ids)
+        times = await table.stated_at([*links, *chain(*links.values())], until) if links else {}
+        newest_first = sorted(times, key=lambda key: (times[key], key), reverse=True)
+        for memory in await table.get(ids):
+            ref, last, seen = Ref("memory", memory.id), memory, {memory.id}
+            self.memories[ref] = memory
+            later = newest_first[: newest_first.index(ref.id)] if ref.id in times else []
+            self.newer[ref] = [Ref("memory", n) for n in later if n in links.get(ref.id, ())]
+            while last.superseded_by and last.superseded_by not in seen:
+                seen.add(last.superseded_by)
+                last = next(iter(await table.get([last.superseded_by])), last)
+                self.successors[ref] = Ref("memory", last.duplicate_of or last.id)
 
     def has_ended(self, passage: Passage) -> bool:
         memory = self.memories.get(passage.ref)
         return memory is not None and memory.state == "superseded"
 
     async def corrections_first(self, ranked: list[Passage], query: str) -> list[Passage]:
-        """Put each correction before what it corrects, fetching it if it did not match."""
+        """Put each correction before what it corrects, fetching it if it did not match.
+
+        A memory that only conflicts with newer ones stays ahead if the query singles it out.
+        """
         found = {passage.ref: passage for passage in reversed(ranked)}
-        newer = (Ref("memory", memory) for later in self.newer.values() for memory in later)
-        if self.finder.scope.sessions is None:
-            missing = sorted({*newer, *self.successors.values()} - set(found))
+        ends = self.successors | self.answer.abandoned
+        missing = sorted({*chain(*self.newer.values()), *ends.values()} - set(found))
+        if missing and self.finder.scope.sessions is None:
             leads = await self.finder.leads([Item(ref, "") for ref in missing])
             projects = {GLOBAL_PROJECT, *(passage.project for passage in ranked)}
             fetched = [lead.passage for lead in leads if lead.passage.project in projects]
-            await self.mark([passage for passage in fetched if passage.ref.kind == "memory"])
+            await self.mark(fetched)
             found |= {passage.ref: passage for passage in fetched}
         ordered: dict[int, Passage] = {}
-        for passage in ranked:
-            by = self.successors.get(passage.ref)
-            if passage.ref.kind != "memory" and passage.ref in self.newer:
-                by = Ref("memory", self.newer[passage.ref][0])
-            if correction := found.get(by) if by else self.answer.abandoned.get(passage.ref):
-                ordered.setdefault(correction.id, correction)
-            ordered.setdefault(passage.id, passage)
-        rivals = {ref.id: later for ref, later in self.newer.items() if ref.kind == "memory"}
-        ordered |= {p.id: p for p in found.values() if p.id not in ordered}
-        return ranking.newer_first(list(ordered.values()), rivals, query)
+        seen, waiting = set[Ref](), ranked[::-1]
+        while waiting:
+            passage, ref = waiting[-1], waiting[-1].ref
+            seen.add(ref)
+            later = [ends[ref]] if ref in ends else self.newer.get(ref, [])
+            due = [found[each] for each in later if each in found and each not in seen]
+            may_stay = ref.kind == "memory" and ref not in ends
+            if all(may_stay and singles_out(query, passage.text, rival.text) for rival in due):
+                ordered.setdefault(passage.id, passage)
+            if due:
+                waiting.append(due[0])
+            else:
+                waiting.pop()
+        return list(ordered.values())
 
     async def hits(self, chosen: list[Passage], parts: ranking.ScoreTable) -> list[Hit]:
         ids = [passage.ref.id for passage in chosen if passage.ref.kind == "memory"]
@@ -92,7 +108,7 @@ class Marker:
         ended: Literal["closed", "replaced", "abandoned"] | None = None
         by = self.successors.get(ref)
         if fix := self.answer.abandoned.get(ref):
-            ended, by = "abandoned", fix.ref
+            ended, by = "abandoned", fix
         elif self.has_ended(passage):
             ended = "replaced" if by else "closed"
         named = label(passage.category, passage.speaker, passage.detail)
@@ -111,7 +127,7 @@ class Marker:
             at=moment(passage.at),
             label=named,
             doubted=passage.doubted,
-            newer=[str(Ref("memory", memory_id)) for memory_id in self.newer.get(ref, [])],
+            newer=list(map(str, self.newer.get(ref, []))),
             ended=ended,
             ended_by=str(by) if by else None,
             writer=memory.writer if memory else None,

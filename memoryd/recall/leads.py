@@ -3,17 +3,17 @@
 import asyncio
 import math
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import NamedTuple
 
 from memoryd.distill.commands import standing_commands
-from memoryd.distill.handoff import Told, told
+from memoryd.distill.handoff import told
 from memoryd.recall.candidates import names_file
-from memoryd.recall.fixes import find_fix
+from memoryd.recall.fixes import find_repairs
 from memoryd.recall.questions import Question
-from memoryd.schemas.records import Command, Handoff, Memory, NoteKind, Passage, Ref, Session, Turn
+from memoryd.schemas.records import Command, Handoff, Memory, NoteKind, Passage, Ref, Session
 from memoryd.store.search import Probe
 from memoryd.store.tables import Tables
 from memoryd.text.periods import Period
@@ -67,17 +67,15 @@ class LeadFinder:
         room = limit if question.is_bare else min(limit, _MOST_BESIDE_SEARCH)
         match question.topic:
             case "recap":
-                items, count = await self._recap(question, period, room)
+                items, count = await self._recap(period, room) if question.sure else ([], 0)
             case "open" | "trap" | "decision":
                 items = await self._notes(question.topic, period)
                 items += await self._loose_ends() if question.topic == "open" else []
-                items = _about(question, items, or_all=question.sure)
+                items = _about(question, items) or (items if question.sure else [])
                 count = len(items)
             case _:
                 items, count = await self._commands(question), 0
-        # With a subject, the words around a quotation may be the answer.
-        quoted = question.is_bare or question.topic != "recap"
-        leads = (await self.leads(items[: 2 * room], quoted=quoted))[:room]
+        leads = (await self.leads(items[: 2 * room], quoted=True))[:room]
         if question.is_bare and question.topic == "open" and not items:
             return leads, "No open work is on record."
         if question.is_bare and count > room and len(leads) == room:
@@ -89,19 +87,21 @@ class LeadFinder:
         self, subject: frozenset[str], ranked: list[Passage]
     ) -> tuple[list[Lead], set[Ref]]:
         """Return what ended the failure, and the turns of the attempts that did not."""
-        found, read = [], set[int]()
-        for passage in [p for p in ranked if p.ref.kind == "turn"][:_PLACES]:
-            if passage.ref.id not in read:
-                turns = await self._around(passage.ref.id)
-                read.update(turn.id for turn in turns[:-_TURNS_BEFORE] or turns)
-                if fix := await asyncio.to_thread(find_fix, turns, subject):
-                    found.append((fix[0], fix[1].worked[0].at, fix[1], {t.id for t in turns}))
+        found, read, table = [], set[int](), self.tables.turns
+        for hit in [p.ref.id for p in ranked if p.ref.kind == "turn"][:_PLACES]:
+            for turn in await table.get([hit]) if hit not in read else []:
+                before, _ = await table.around(turn, _TURNS_BEFORE)
+                turns = [*before, turn, *await table.after(turn.session_id, hit, _TURNS_AFTER)]
+                ids = [each.id for each in turns]
+                read.update(ids[:-_TURNS_BEFORE] or ids)
+                repairs = await asyncio.to_thread(find_repairs, turns, subject)
+                found += [(share, repair.worked[0].at, repair, ids) for share, repair in repairs]
         if not found:
             return [], set()
         *_, best, near = max(found, key=lambda entry: entry[:2])
         about = f"{best.problem} {best.worked[-1].text}"
         leads = await self.leads([Item(Ref("turn", turn.id), about, "fix") for turn in best.worked])
-        return leads, {Ref("turn", turn) for turn in near.intersection(best.abandoned)}
+        return leads, {Ref("turn", turn) for turn in near if turn in best.abandoned}
 
     async def leads(self, items: Sequence[Item], *, quoted: bool = False) -> list[Lead]:
         """Each item's passage that has most of its text. If `quoted`, a turn gives only that."""
@@ -113,7 +113,7 @@ class LeadFinder:
         leads: dict[int, Lead] = {}
         for ref, text, label in (item for item in items if by_item[item.ref]):
             best = _most_like(by_item[ref], text)
-            if ref.kind == "turn" and (quoted or label == "commit"):
+            if ref.kind == "turn" and quoted:
                 best = replace(best, text=text)
             leads.setdefault(best.id, Lead(best, label))
         return list(leads.values())
@@ -127,13 +127,6 @@ class LeadFinder:
             and (scope.until is None or passage.at <= scope.until)
             and names_file(passage, self.file)
         )
-
-    async def _around(self, turn_id: int) -> list[Turn]:
-        for turn in await self.tables.turns.get([turn_id]):
-            before, _ = await self.tables.turns.around(turn, _TURNS_BEFORE)
-            after = await self.tables.turns.after(turn.session_id, turn.id, _TURNS_AFTER)
-            return [*before, turn, *after]
-        return []
 
     async def _sessions(
         self, limit: int, period: Period = _ALWAYS
@@ -149,9 +142,7 @@ class LeadFinder:
         handoffs = sorted(await self.tables.handoffs.get(list(by_id)), key=lambda h: -h.ended_at)
         return [(by_id[handoff.session_id], handoff) for handoff in handoffs]
 
-    async def _recap(
-        self, question: Question, period: Period | None, room: int
-    ) -> tuple[list[Item], int]:
+    async def _recap(self, period: Period | None, room: int) -> tuple[list[Item], int]:
         """Tell of the last session, or of each in the period, and count the latter."""
         if self.scope.since is not None and not period:
             period = Period(self.scope.since, math.inf)
@@ -159,11 +150,8 @@ class LeadFinder:
         sessions, done = await self._sessions(read, within), defaultdict(list)
         for note in await self.tables.notes.done_in([session.id for session, _ in sessions]):
             done[note.session_id].append(note)
-        chars = _OUTCOME_CHARS if period and not question.narrowed_to else _STORY_CHARS
+        chars = _OUTCOME_CHARS if period else _STORY_CHARS
         stories = [(h.final, _story(s, h, done[s.id], within, chars)) for s, h in sessions]
-        narrowed = [(final, _about(question, story, or_all=False)) for final, story in stories]
-        if any(story for _, story in narrowed) or not question.sure:
-            stories = narrowed
         stories = [(final, story) for final, story in stories if story]
         if period:  # The main thing of each session has a place before a second of any.
             rounds = zip_longest(*(story for _, story in stories))
@@ -181,8 +169,7 @@ class LeadFinder:
             projects[session.project_id].append(handoff)
         commands = [command for group in projects.values() for command in standing_commands(group)]
         noted = await self._notes("command", None)
-        items = [*noted, *map(_ran, commands)]
-        if question.narrowed_to and (named := _about(question, items, or_all=False)):
+        if question.narrowed_to and (named := _about(question, [*noted, *map(_ran, commands)])):
             return named[:_MOST_COMMANDS]
         fitting = [c for c in commands if c.purpose == question.topic]
         verb, quoted = str(question.topic), [f"`{command.text}`" for command in fitting]
@@ -212,10 +199,9 @@ class LeadFinder:
         ]
 
 
-def _about(question: Question, items: Sequence[Item], *, or_all: bool) -> list[Item]:
+def _about(question: Question, items: Sequence[Item]) -> list[Item]:
     """The items that have every term by which the topic is narrowed."""
-    found = [item for item in items if question.narrowed_to.issubset(index_terms(item.text))]
-    return found or (list(items) if or_all else [])
+    return [item for item in items if question.narrowed_to.issubset(index_terms(item.text))]
 
 
 def _story(
@@ -229,7 +215,11 @@ def _story(
 
     def lines(kind: str, *speakers: str) -> list[Item]:
         theirs = replace(handoff, quotes=tuple(q for q in quotes if q.speaker in speakers))
-        return _items(t for t in told(theirs, chars) if t.kind == kind and since <= t.at < until)
+        return [
+            Item(Ref("turn", line.turns[-1]), line.text, _LABELS.get(kind, kind))
+            for line in told(theirs, chars)
+            if line.kind == kind and line.turns and since <= line.at < until
+        ]
 
     done, commits = noted + lines("reported", "agent", "summary"), lines("commit")[::-1]
     asked = lines("asked", "user", "sender")[:1]
@@ -243,14 +233,6 @@ def _noted(note: Memory) -> Item:
 def _ran(command: Command) -> Item:
     place = f" in {command.folder}/" if command.folder else ""
     return Item(Ref("turn", command.turns[0]), command.text, f"command{place}")
-
-
-def _items(lines: Iterable[Told]) -> list[Item]:
-    return [
-        Item(Ref("turn", line.turns[-1]), line.text, _LABELS.get(line.kind, line.kind))
-        for line in lines
-        if line.turns
-    ]
 
 
 def _most_like(passages: list[Passage], text: str) -> Passage:

@@ -10,13 +10,11 @@ from functools import cache
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
-import numpy as np
-
 from memoryd.models.base import Vector
 from memoryd.models.embedder import Embedder
 from memoryd.schemas.errors import ModelUnavailableError
 from memoryd.text.periods import without_dates
-from memoryd.text.terms import STOP_WORDS, query_terms, stem
+from memoryd.text.terms import STOP_WORDS, index_terms, query_terms, stem
 
 # After the first four come the purposes of commands, and `command` for any.
 Topic = Literal[
@@ -102,13 +100,15 @@ _FILLER = frozenset(query_terms(" ".join(STOP_WORDS)))
 _ROUTINE = _FILLER | frozenset(query_terms(_ROUTINE_WORDS))
 _ANY_EVENT = _ROUTINE | frozenset(query_terms("happen discuss talk decide say said"))
 
-# Lists of phrases, for `has_phrase`. Their words are no part of a subject.
+# Lists of phrases, for `_has_phrase`. Their words are no part of a subject.
 _FIX = """fix, solve, resolve, solution, resolution, workaround, work around, cure, remedy, repair,
 sort out, deal with, dealt with, get past, got past, get around, got around, rid of, go away,
 went away, finally, eventually, in the end, what worked"""
 _CAUSE = "cause, root cause, culprit, go wrong, went wrong"
 _FAILURE = "fail, failure, break, broke, broken, crash, error, bug, warning"
 _CHOICE = "choose, chose, pick, go with, went with, reason, really"
+_REASONS = """because, since, cause, reason, due to, so that, turn out,
+which is why, issue is, issue was, problem is, problem was, bug is, bug was, culprit"""
 _HOW = "how to, how do, how can, how should, how is, how are, command"
 _PHRASING = frozenset(query_terms(f"{_FIX} {_CAUSE} {_CHOICE} bug failure warning made pass green"))
 
@@ -155,19 +155,37 @@ async def read_question(query: str, vector: Vector | None, embedder: Embedder | 
     # In "how did we fix the build?", the everyday word is all the subject that there is.
     subject = named - _PHRASING or frozenset(query_terms(query)) & {"build", "test", "lint"}
     question = Question(_sought(query), subject)
+    rest = named - _VOCABULARY
     # One word is a keyword, and many are about something in particular.
     if not 1 < len(query.split(maxsplit=_MOST_WORDS)) <= _MOST_WORDS:
         return question
-    closeness = await _closeness(query, vector, embedder)
-    best, rest = int(np.argmax(closeness)), named - _VOCABULARY
-    if (topic := _TOPICS[best]) and closeness[best] >= (_NEAR if rest else _FAINT):
-        if rest and await _is_wording(rest, query, vector, embedder):
-            rest = frozenset()
-        sure = not rest or closeness[best] >= _SAME
-        return question._replace(topic=topic, narrowed_to=rest, sure=sure)
-    if rest and has_phrase(query, _HOW):
+    if embedder is not None and vector is not None:
+        with suppress(ModelUnavailableError):
+            question = await _with_topic(question, query, rest, vector, embedder)
+    if not question.topic and rest and _has_phrase(query, _HOW):
         return question._replace(topic="command", narrowed_to=rest)
     return question
+
+
+async def _with_topic(
+    question: Question, query: str, rest: frozenset[str], vector: Vector, embedder: Embedder
+) -> Question:
+    """Give it the topic of the nearest example. `rest` are its terms that no example has."""
+    if embedder not in _vectors:
+        _vectors[embedder] = await asyncio.to_thread(embedder.embed, _QUESTIONS, query=True)
+    closeness = _vectors[embedder] @ vector
+    topic, nearest = _TOPICS[int(closeness.argmax())], float(closeness.max())
+    if not topic or nearest < (_NEAR if rest else _FAINT):
+        return question
+    if rest:
+        # A real subject pulls a query away from the examples, so it is far closer without it.
+        # A way of speaking does not, such as "hanging" in "what's left hanging?".
+        others = " ".join(word for word in query.split() if rest.isdisjoint(query_terms(word)))
+        [without] = await asyncio.to_thread(embedder.embed, [others or "?"], query=True)
+        pull = (_vectors[embedder] @ without).max() - nearest
+        if pull < _LEAST_PULL and without @ vector >= _MOSTLY_KEPT:
+            rest = frozenset()
+    return question._replace(topic=topic, narrowed_to=rest, sure=not rest or nearest >= _SAME)
 
 
 def is_routine(prompt: str) -> bool:
@@ -182,18 +200,28 @@ def subject_of(query: str) -> frozenset[str]:
     return frozenset(term for term in terms if not term.startswith("_"))
 
 
-def has_phrase(text: str, phrases: str) -> bool:
+def share_of(subject: frozenset[str], text: str) -> float:
+    """How much of the subject the text has, from 0 to 1."""
+    return len(subject.intersection(index_terms(text))) / len(subject)
+
+
+def explains(text: str) -> bool:
+    """Whether the text gives a reason for something."""
+    return _has_phrase(text, _REASONS)
+
+
+def _has_phrase(text: str, phrases: str) -> bool:
     """Whether the text has any of the phrases, which commas part, in any inflection."""
     said = _stems(text)
     return any(phrase in said for phrase in _phrases(phrases))
 
 
 def _sought(query: str) -> Sought | None:
-    why = has_phrase(query, "why, reason")
-    got_working = has_phrase(query, "make, made, get, got") and has_phrase(query, "pass, green")
-    if got_working or has_phrase(query, _FIX):
+    why = _has_phrase(query, "why, reason")
+    got_working = _has_phrase(query, "make, made, get, got") and _has_phrase(query, "pass, green")
+    if got_working or _has_phrase(query, _FIX):
         return "fix"
-    if has_phrase(query, _CAUSE) or (why and has_phrase(query, _FAILURE)):
+    if _has_phrase(query, _CAUSE) or (why and _has_phrase(query, _FAILURE)):
         return "cause"
     return "reason" if why else "answer" if _asks(query) else None
 
@@ -202,44 +230,10 @@ def _asks(text: str) -> bool:
     return bool(_QUESTION.search(" ".join(text.lower().replace("’", "'").split())))
 
 
-def _words(text: str) -> list[str]:
-    return _WORD.findall(text.lower())
-
-
 @cache
 def _phrases(phrases: str) -> list[str]:
     return [_stems(phrase) for phrase in phrases.split(",")]
 
 
 def _stems(text: str) -> str:
-    return f" {' '.join(map(stem, _words(text)))} "
-
-
-async def _is_wording(
-    subject: frozenset[str], query: str, vector: Vector | None, embedder: Embedder | None
-) -> bool:
-    """Whether unknown words are only a way of speaking, as "hanging" is in "what's left hanging?".
-
-    A real subject pulls a query away from the examples, so the query is far closer without it.
-    """
-    if embedder is None or vector is None or embedder not in _vectors:
-        return False
-    rest = " ".join(word for word in query.split() if subject.isdisjoint(query_terms(word)))
-    try:
-        [without] = await asyncio.to_thread(embedder.embed, [rest or "?"], query=True)
-    except ModelUnavailableError:
-        return False
-    pull = (_vectors[embedder] @ without).max() - (_vectors[embedder] @ vector).max()
-    return bool(pull < _LEAST_PULL and without @ vector >= _MOSTLY_KEPT)
-
-
-async def _closeness(query: str, vector: Vector | None, embedder: Embedder | None) -> list[float]:
-    """How like each example the query is: by meaning, or with no model by its words."""
-    if embedder is not None and vector is not None:
-        with suppress(ModelUnavailableError):
-            if embedder not in _vectors:
-                _vectors[embedder] = await asyncio.to_thread(embedder.embed, _QUESTIONS, query=True)
-            return list((_vectors[embedder] @ vector).tolist())
-    asked = set(_words(query))
-    examples = (set(_words(question)) for question in _QUESTIONS)
-    return [len(asked & words) / len(asked | words) for words in examples]
+    return f" {' '.join(map(stem, _WORD.findall(text.lower())))} "

@@ -1,10 +1,9 @@
-"""Putting candidates in order: by score, without near-copies, reranked, and newer before older.
+"""Putting candidates in order: by score, without near-copies, and reranked.
 
 The relevance floor returns nothing when nothing stored is about the query.
 """
 
 import asyncio
-import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -22,7 +21,6 @@ from memoryd.schemas.requests import Recall
 from memoryd.schemas.settings import RecallSettings
 from memoryd.store.search import Floats, Ints
 from memoryd.store.tables import Tables
-from memoryd.text.conflicts import singles_out
 
 _NUMBER = re.compile(r"\d+")
 _TOOL_OUTPUT = (Category.RESULT, Category.FAILURE)
@@ -148,52 +146,6 @@ async def rerank(reranker: Reranker, query: str, passages: list[Passage], scores
     # Scaled to the spread of the scores so far, since each model has a scale of its own.
     spread = max(float(scores.std()), 1e-3) / max(float(judged.std()), 1e-6)
     return np.asarray((judged - judged.min()) * spread, np.float32)
-
-
-async def newer_memories(
-    tables: Tables, ids: Sequence[int], until: float = math.inf
-) -> dict[int, list[int]]:
-    """Map each memory to the newer ones that conflict with it, newest first."""
-    links = await tables.memories.conflicts(ids) if ids else {}
-    if not links:
-        return {}
-    times = await tables.memories.stated_at(
-        [*links, *(o for os in links.values() for o in os)], until
-    )
-    order = {memory_id: (at, memory_id) for memory_id, at in times.items()}
-    return {
-        memory_id: sorted(
-            (other for other in others if other in order and order[other] > order[memory_id]),
-            key=order.__getitem__,
-            reverse=True,
-        )
-        for memory_id, others in links.items()
-        if memory_id in order
-    }
-
-
-def newer_first(
-    ranked: Sequence[Passage], newer: dict[int, list[int]], query: str
-) -> list[Passage]:
-    """Move each memory up to just before the first older one that it conflicts with.
-
-    If the query singles the older one out, the newer comes just after it instead.
-    """
-    memories = {p.ref.id: p for p in reversed(ranked) if p.ref.kind == "memory"}
-    ordered: dict[int, Passage] = {}
-    for passage in ranked:
-        waiting = [passage]
-        while waiting:
-            current = waiting[-1]
-            ahead = newer.get(current.ref.id, []) if current.ref.kind == "memory" else []
-            due = [memories[m] for m in ahead if m in memories and memories[m].id not in ordered]
-            if not due or all(singles_out(query, current.text, rival.text) for rival in due):
-                ordered.setdefault(current.id, current)
-            if due:
-                waiting.append(due[0])
-            else:
-                waiting.pop()
-    return list(ordered.values())
 
 
 def relevance(evidence: Evidence) -> Floats:

@@ -111,11 +111,6 @@ class Evidence:
         closeness: Floats = np.maximum(self.similarity - self._typical, 0)
         return closeness
 
-    @cached_property
-    def strength(self) -> Floats:
-        """A rough score from meaning and words alone."""
-        return 2 * self.closeness + self.bm25
-
     def rows_at(self, offset: int) -> Ints:
         """The row of the passage `offset` places on from each, or -1 if the pool lacks it."""
         if offset not in self._rows:
@@ -140,21 +135,11 @@ class Evidence:
         gained: Floats = (covered - self.matched) / max(float(covered.max()), 1e-9)
         return gained
 
-    def session(self) -> Floats:
-        """Score the passage's session, by its best similarity and the query terms in it."""
-        groups = np.where(self.in_turn, self.pool.sessions, -self.pool.ids)[self._order]
-        begins = np.append(True, groups[1:] != groups[:-1])
-        starts = np.flatnonzero(begins)
-        best = np.maximum.reduceat(self.closeness[self._order], starts)
-        terms = np.logical_or.reduceat(self.pool.matches[self._order], starts)
-        scores = np.empty(len(self.pool), np.float32)
-        scores[self._order] = (2 * best + _of_best(terms @ self.idf))[begins.cumsum() - 1]
-        return scores
-
     def episode(self) -> Floats:
         """Score how near the passage is to the best matches in its session."""
-        peaks = np.argsort(-self.strength)[:_EPISODE_PEAKS]
-        heights = np.exp(3 * (self.strength - self.strength.max()))
+        strength = 2 * self.closeness + self.bm25
+        peaks = np.argsort(-strength)[:_EPISODE_PEAKS]
+        heights = np.exp(3 * (strength - strength.max()))
         distances = np.minimum(np.abs(self._places[:, None] - self._places[peaks]), 500)
         near = np.exp(distances.astype(np.float32) / -_EPISODE_PASSAGES) @ heights[peaks]
         return np.where(self.in_turn, _of_best(near), heights)
@@ -235,7 +220,6 @@ _TIME = re.compile(
     r"|(?:last|next|this) (?:week|month|year|night|spring|summer|autumn|fall|winter|[a-z]{3,6}day))"
 )
 _NAME = re.compile(r' (?:(?<=[a-z] )[A-Z][a-z]|"\w)')
-_QUESTION = re.compile(r"\?(?!\S)|\uff1f")
 
 
 class Shortlist(NamedTuple):
@@ -261,20 +245,6 @@ def _verbatim(passages: Sequence[Passage], identifiers: Sequence[str]) -> Floats
 def _holds(text: str, name: str) -> bool:
     """Whether the text has the whole name: `--force` is not in `--force-with-lease`."""
     return name in text and bool(re.search(rf"(?<!\w){re.escape(name)}(?!-?\w)", text))
-
-
-def _reply(passages: Sequence[Passage], rows: Ints, evidence: Evidence) -> Floats:
-    """Move some of a matching question's score to the passage that follows it."""
-    asking = np.zeros(len(evidence.pool) + 1, np.float32)
-    asking[rows] = evidence.strength[rows] * [_asks(passage) for passage in passages]
-    return (asking[evidence.rows_at(-1)[rows]] - asking[rows] / 3).astype(np.float32)
-
-
-def _asks(passage: Passage) -> bool:
-    text = passage.text
-    if passage.category > Category.ASSISTANT or ("?" not in text and "\uff1f" not in text):
-        return False
-    return bool(_QUESTION.search(text))
 
 
 def _answer(passages: Sequence[Passage], query: str) -> Floats:
@@ -330,7 +300,6 @@ SIGNALS: dict[str, Signal] = {
     # Whoever gives a keyword or two wants the passage that has them, not the one beside it.
     "window": Signal(lambda e: e.window() if len(e.query.terms) > 2 else None),
     "episode": Signal(Evidence.episode),
-    "session": Signal(Evidence.session),
     "opening": Signal(_opening),
     "speaker": Signal(_speaker),
     "role": Signal(_role),
@@ -338,7 +307,6 @@ SIGNALS: dict[str, Signal] = {
     "date": Signal(_date),
     "cognitive": Signal(lambda s: s.uses / (s.uses + 2), Shortlist),
     "identifier": Signal(lambda s: _verbatim(s.passages, s.evidence.query.identifiers), Shortlist),
-    "reply": Signal(lambda s: _reply(s.passages, s.rows, s.evidence), Shortlist),
     "answer": Signal(lambda s: _answer(s.passages, s.evidence.query.text), Shortlist),
     "feedback": Signal(_feedback, Shortlist),
     "novelty": Signal(_novelty, Shortlist),

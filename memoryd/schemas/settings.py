@@ -248,8 +248,6 @@ class RecallSettings(Section):
     """The weight of the query's other words being in the two passages on each side."""
     episode: float = Field(default=2.2, ge=0)
     """The weight of being near the best matches in a session."""
-    session: float = Field(default=0.0, ge=0)
-    """The weight of how well the whole session matches."""
     opening: float = Field(default=0.8, ge=0)
     """The weight of opening a session."""
     speaker: float = Field(default=2.4, ge=0)
@@ -262,8 +260,6 @@ class RecallSettings(Section):
     """The weight of being from the time that the query names."""
     identifier: float = Field(default=4.0, ge=0)
     """The weight of holding the query's paths, flags and symbols letter for letter."""
-    reply: float = Field(default=0.7, ge=0)
-    """The weight of following a question that matches."""
     answer: float = Field(default=1.9, ge=0)
     """The weight of holding a time for "when", or a name for "where", "which" or "who"."""
     coverage: float = Field(default=1.9, ge=0)

@@ -147,8 +147,7 @@ async def test_a_fix_leads_however_few_hits_are_asked_for(memoryd):
     assert "EMPTY_BASKET" in hits[0].text
 
 
-async def test_a_fix_is_the_answer_that_ended_the_complaints_or_the_last_attempt(tmp_path):
-    piped = "mix credo | grep lib/"
+async def test_a_fix_is_the_answer_that_ended_the_complaints(tmp_path):
     complaints = (
         Transcript("avatar", "2026-05-04T09:00")
         .ask("The avatar upload is broken, it crashes every time")
@@ -159,20 +158,10 @@ async def test_a_fix_is_the_answer_that_ended_the_complaints_or_the_last_attempt
         .say("The bucket name had a typo, which I corrected.")
         .ask("Thanks, that works")
     )
-    hidden = (
-        Transcript("style", "2026-05-05T09:00")
-        .run(piped, "lib/pay.ex:4 nesting is too deep")
-        .say("To fix the credo issue I will rename the function.")
-        .edit("lib/pay.ex")
-        .run(piped, "lib/pay.ex:4 nesting is too deep")
-        .say("One more go: the inner case moves to a helper.")
-        .edit("lib/pay.ex")
-    )
     async with serve(tmp_path) as memoryd:
-        await memoryd.add(*complaints.turns, *hidden.turns)
+        await memoryd.add(*complaints.turns)
         await memoryd.wait()
         assert "typo" in (await memoryd.recall("how did we fix the avatar upload?"))[0].text
-        assert "helper" in (await memoryd.recall("what solved the credo issue?"))[0].text
 
 
 async def test_a_file_has_its_story(tmp_path, each_store):
