@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, groupby, pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from memoryd.distill.classifier import Classifier
@@ -94,10 +94,13 @@ def extend_handoff(earlier: Handoff, session: Session, recent: Reading, since: i
 
 def _title(reading: Reading, quotes: Sequence[Quote]) -> str:
     """The first request that reads as a sentence, or for want of one the best such quote."""
-    prompts = [exchange.prompt for exchange in reading.exchanges[:_TITLE_PROMPTS]]
-    asked = (text for prompt in prompts if prompt for text in _openings(prompt))
+    for exchange in reading.exchanges[:_TITLE_PROMPTS]:
+        if exchange.prompt and (asked := list(filter(_is_sentence, _openings(exchange.prompt)))):
+            # A short one, such as "An issue has been found.", seldom says what it is about.
+            count = 2 if 2 * len(asked[0]) < _TITLE_CHARS else 1
+            return shorten(" ".join(asked[:count]).rstrip(".:"), _TITLE_CHARS)
     said = (q.text for q in sorted(quotes, key=lambda q: (bool(q.needs), -q.score / (1 + q.place))))
-    return shorten(next(filter(_is_sentence, chain(asked, said)), "").rstrip(".:"), _TITLE_CHARS)
+    return shorten(next(filter(_is_sentence, said), "").rstrip(".:"), _TITLE_CHARS)
 
 
 def _openings(prompt: Message) -> Iterator[str]:

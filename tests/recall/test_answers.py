@@ -196,5 +196,9 @@ async def test_a_title_is_the_first_request_that_reads_as_one(memoryd):
     )
     plan = "Implement the following plan:\n\n# Retry the failed webhooks\n\nGo."
     await say(memoryd, "plan", plan, *edit("webhooks.py"))
-    titles = [session.title for session in (await memoryd.call("sessions")).sessions]
-    assert titles == ["Retry the failed webhooks", "Limit a slug to five words"]
+    await say(memoryd, "vague", "I found a bug. The badge counts twice.", *edit("badge.py"))
+    assert [session.title for session in (await memoryd.call("sessions")).sessions] == [
+        "I found a bug. The badge counts twice",
+        "Retry the failed webhooks",
+        "Limit a slug to five words",
+    ]
