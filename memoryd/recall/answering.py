@@ -156,8 +156,9 @@ def _settle(found: Answer, question: Question, notes: Mapping[Ref, Memory]) -> N
     reasons = [p for p in about if explains(p.text) or p.category is Category.DECISION]
     noted = [passage for passage in reasons if passage in best]
     if question.seeks == "cause":  # A session's last theory is the one that stood.
-        theories = (p for p in reasons if p.session == reasons[0].session)
-        best = noted or sorted(theories, key=lambda p: (p.category != Category.ASSISTANT, -p.at))
+        theories = [p for p in reasons if p.category is Category.ASSISTANT]
+        theories = [p for p in theories if p.session == theories[0].session]
+        best = noted or sorted(theories, key=lambda passage: -passage.ref.id)
     elif question.seeks == "reason":
         # The agent may well have given its reason in other words.
         stands = few and few[0].category is Category.ASSISTANT and shares[few[0].id] >= least
