@@ -19,7 +19,7 @@ from memoryd.models.loading import LazyModel
 from memoryd.recall.candidates import find_candidates, scope_of
 from memoryd.recall.query import read_query
 from memoryd.recall.search import Searcher
-from memoryd.recall.signals import Evidence, score_candidates, score_passages
+from memoryd.recall.signals import Evidence, Shortlist, score
 from memoryd.schemas.replies import Hit
 from memoryd.schemas.requests import Recall
 from memoryd.schemas.settings import RecallSettings, Settings
@@ -31,8 +31,7 @@ from memoryd.store.sqlite.store import open_sqlite
 # cognitive, tier, recency and identifier are set by judgement.
 FITTED = (
     *("similarity", "bm25", "neighbours", "window", "episode"),
-    *("speaker", "role", "date", "length", "opening", "answer"),
-    *("coverage", "feedback", "novelty"),
+    *("speaker", "role", "date", "length", "opening", "answer", "coverage"),
 )
 FOLDS = 5
 TARGETS = {"chat": 0.82, "coding": 0.85}
@@ -82,11 +81,9 @@ class Bench:
         scope = await self._scope(request)
         probe = replace(scope, terms=query.terms, vector=vector, model=self.embedder.tag)
         pool = await find_candidates(self.store, probe, query.period, request.limit, unit)
-        evidence, rows = Evidence(pool, query), np.arange(len(pool))
         passages = await self.store.read.passages.get(pool.ids.tolist())
-        signals = score_candidates(evidence, unit)
-        first = np.sum(list(score_candidates(evidence, DEFAULTS).values()), axis=0)
-        signals |= await score_passages(passages, rows, first, evidence, unit, self.store.read)
+        shortlist = Shortlist(query, passages, np.zeros(len(pool), np.int64))
+        signals = score(Evidence(pool, query), unit) | score(shortlist, unit)
         return Example(
             signals=np.column_stack([signals.get(name, np.zeros(len(pool))) for name in FITTED]),
             right=np.array([question.is_answered_by(passage) for passage in passages]),

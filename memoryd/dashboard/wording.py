@@ -73,7 +73,6 @@ _REASONS = {
     "similarity": "close in meaning",
     "bm25": "has your words",
     "coverage": "has your words",
-    "feedback": "like the other best matches",
     "identifier": "has the exact name",
     "recency": "recent",
     "cognitive": "often used",
@@ -85,7 +84,6 @@ _REASONS = {
     "date": "from the time you named",
     "opening": "opens its session",
     "answer": "has the kind of answer asked for",
-    "novelty": "brings up something new",
     "reranker": "favoured by the reranker",
 }
 # These weigh on every hit alike, or override the others, so they are no reason by themselves.

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from memoryd.models.embedder import Reranker
 from memoryd.recall.candidates import names_file
 from memoryd.recall.questions import subject_of
-from memoryd.recall.signals import Evidence, Signals, score_candidates, score_passages
+from memoryd.recall.signals import Evidence, Shortlist, Signals, score
 from memoryd.schemas.records import Category, Passage, Ref
 from memoryd.schemas.requests import Recall
 from memoryd.schemas.settings import RecallSettings
@@ -114,9 +114,8 @@ async def shortlist(
     It keeps `least` passages if that is more than the limit, and all it read if there is a budget.
     """
     ids = evidence.pool.ids
-    parts = ScoreTable(ids, score_candidates(evidence, weights))
-    first = parts.scores()
-    waiting = np.argsort(-first, kind="stable")
+    parts = ScoreTable(ids, score(evidence, weights))
+    waiting = np.argsort(-parts.scores(), kind="stable")
     if request.strict:
         waiting = waiting[is_clearly_relevant(evidence, weights.strict_floor)[waiting]]
     ranked: list[Passage] = []
@@ -126,9 +125,10 @@ async def shortlist(
         waiting, size = waiting[size:], size * 4
         if not (passages := [p for p in passages if names_file(p, request.file)]):
             continue
-        rows = parts.rows(passages)
-        signals = await score_passages(passages, rows, first[rows], evidence, weights, tables)
-        for name, values in signals.items():
+        rows, items = parts.rows(passages), [passage.ref.id for passage in passages]
+        used = await tables.accesses.uses(items) if weights.cognitive else {}
+        uses = np.array([used.get(passage.ref, 0) for passage in passages])
+        for name, values in score(Shortlist(evidence.query, passages, uses), weights).items():
             parts.add(name, passages, values)
         best = [passages[n] for n in np.argsort(-parts.scores()[rows], kind="stable").tolist()]
         kept = best if weights.plain or request.copies else filter(repeats.admit, best)

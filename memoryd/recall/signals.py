@@ -16,7 +16,6 @@ from memoryd.recall.query import Query
 from memoryd.schemas.records import DAY, Category, Passage
 from memoryd.schemas.settings import RecallSettings
 from memoryd.store.search import Flags, Floats, Ints, Pool, length_factor
-from memoryd.store.tables import Tables
 from memoryd.text.terms import STOP_WORDS, query_terms
 
 _WORD = re.compile(r"\w+")
@@ -38,8 +37,8 @@ class Evidence:
         self.in_turn: Flags = pool.categories < Category.SEGMENT
         self.unembedded: Flags = np.isnan(pool.similarity)
         similarity = pool.similarity
-        if self._voices is not None and pool.vector is not None:
-            similarity = self.directions(slice(None)) @ self._without_voices(pool.vector)
+        if pool.vectors is not None and pool.vector is not None and self.named_speakers:
+            similarity = self._without_voices(pool.vectors.astype(np.float32), pool.vector)
         # A passage without a vector is taken to be as close as a typical candidate.
         known = similarity[~self.unembedded]
         self._typical = float(known.mean()) if len(known) else 0.0
@@ -64,31 +63,18 @@ class Evidence:
         }
         return sorted(filter(places.get, places), key=lambda name: min(places[name]))
 
-    @cached_property
-    def _voices(self) -> Floats | None:
-        """The axes along which the speakers differ, if the query names one of them.
+    def _without_voices(self, vectors: Floats, query: Floats) -> Floats:
+        """Similarity, leaving out the axes along which the speakers differ.
 
         A name sways a vector more than a subject does, so that "Hi Ann!" is close to any question
-        about Ann. These axes are left out of similarity, and the signal `speaker` judges who spoke.
+        about Ann. The signal `speaker` judges who spoke.
         """
-        pool = self.pool
-        if pool.vectors is None or not self.named_speakers:
-            return None
-        names = np.array(pool.speaker_names)[pool.speakers]
+        names = np.array(self.pool.speaker_names)[self.pool.speakers]
         groups = [(names == name) & ~self.unembedded for name in np.unique(names) if name]
         if not (groups := [group for group in groups if group.sum() >= _ENOUGH_OF_A_SPEAKER]):
-            return None
-        sums = np.array(groups, np.float32) @ _unit(pool.vectors.astype(np.float32))
-        return np.linalg.qr(sums.T).Q.astype(np.float32)
-
-    def _without_voices(self, vectors: Floats) -> Floats:
-        voices = self._voices
-        return _unit(vectors if voices is None else vectors - vectors @ voices @ voices.T)
-
-    def directions(self, rows: Ints | slice) -> Floats:
-        """The unit vectors of the passages at `rows`, and all 0 for one that has no vector."""
-        assert self.pool.vectors is not None
-        return self._without_voices(self.pool.vectors[rows].astype(np.float32))
+            return self.pool.similarity
+        axes = np.linalg.qr((np.array(groups, np.float32) @ _unit(vectors)).T).Q
+        return _unit(vectors - vectors @ axes @ axes.T) @ _unit(query - query @ axes @ axes.T)
 
     @cached_property
     def idf(self) -> Floats:
@@ -225,12 +211,9 @@ _NAME = re.compile(r' (?:(?<=[a-z] )[A-Z][a-z]|"\w)')
 class Shortlist(NamedTuple):
     """The best candidates, whose text and use counts have been read from the store."""
 
-    evidence: Evidence
+    query: Query
     passages: Sequence[Passage]
-    rows: Ints  # Each passage's row in the pool.
     uses: Ints
-    scores: Floats  # By the signals that every candidate has.
-    directions: Floats | None  # Each passage's unit vector, if the pool has vectors.
 
 
 def _verbatim(passages: Sequence[Passage], identifiers: Sequence[str]) -> Floats | None:
@@ -257,33 +240,6 @@ def _answer(passages: Sequence[Passage], query: str) -> Floats:
     return dated if _ASKS_WHEN.match(query) else dated * np.float32(0.25)
 
 
-def _feedback(shortlist: Shortlist) -> Floats | None:
-    """Score likeness to the other best candidates, whose words may be ones that the query lacks."""
-    evidence, rows, vectors = shortlist.evidence, shortlist.rows, shortlist.directions
-    if vectors is None:
-        return None
-    shares = np.exp(shortlist.scores - shortlist.scores.max())
-    shares /= shares.sum()
-    likeness = (vectors @ (shares @ vectors) - shares) / (1.05 - shares)
-    return _from_mean(likeness, ~evidence.unembedded[rows])
-
-
-def _novelty(shortlist: Shortlist) -> Floats | None:
-    """Favour a passage that departs from the one before it: news, and not a remark on news."""
-    evidence, rows, vectors = shortlist.evidence, shortlist.rows, shortlist.directions
-    if vectors is None:
-        return None
-    before = evidence.rows_at(-1)[rows]
-    likeness = np.einsum("ij,ij->i", vectors, evidence.directions(before))
-    known = (before >= 0) & ~evidence.unembedded[rows] & ~evidence.unembedded[before]
-    return _from_mean(-likeness, known)
-
-
-def _from_mean(values: Floats, known: Flags) -> Floats | None:
-    """Centre the known values on 0, so that an unknown one is no merit and no fault."""
-    return np.where(known, values - values[known].mean(), 0) if known.any() else None
-
-
 class Signal(NamedTuple):
     measure: Callable[[Any], NDArray[Any] | None]
     given: type = Evidence  # Or Shortlist, if it is too costly to measure for every candidate.
@@ -306,34 +262,13 @@ SIGNALS: dict[str, Signal] = {
     "length": Signal(_length),
     "date": Signal(_date),
     "cognitive": Signal(lambda s: s.uses / (s.uses + 2), Shortlist),
-    "identifier": Signal(lambda s: _verbatim(s.passages, s.evidence.query.identifiers), Shortlist),
-    "answer": Signal(lambda s: _answer(s.passages, s.evidence.query.text), Shortlist),
-    "feedback": Signal(_feedback, Shortlist),
-    "novelty": Signal(_novelty, Shortlist),
+    "identifier": Signal(lambda s: _verbatim(s.passages, s.query.identifiers), Shortlist),
+    "answer": Signal(lambda s: _answer(s.passages, s.query.text), Shortlist),
 }
 
 
-def score_candidates(evidence: Evidence, weights: RecallSettings) -> Signals:
-    """Return the weighted values of each signal that takes `Evidence`, for every candidate."""
-    return _weigh(evidence, weights)
-
-
-async def score_passages(
-    passages: Sequence[Passage],
-    rows: Ints,
-    scores: Floats,
-    evidence: Evidence,
-    weights: RecallSettings,
-    tables: Tables,
-) -> Signals:
-    """Return the weighted values of the other signals, for the passages at `rows`."""
-    uses = await tables.accesses.uses([p.ref.id for p in passages]) if weights.cognitive else {}
-    counts = np.array([uses.get(passage.ref, 0) for passage in passages])
-    directions = None if evidence.pool.vectors is None else evidence.directions(rows)
-    return _weigh(Shortlist(evidence, passages, rows, counts, scores, directions), weights)
-
-
-def _weigh(given: Evidence | Shortlist, weights: RecallSettings) -> Signals:
+def score(given: Evidence | Shortlist, weights: RecallSettings) -> Signals:
+    """Return the weighted values of each signal that is measured on what is given."""
     return {
         name: (weight * values).astype(np.float32)
         for name, signal in SIGNALS.items()

@@ -242,15 +242,15 @@ class RecallSettings(Section):
     """The weight of having been used."""
     tier: float = Field(default=1.0, ge=0)
     """The weight of being a memory or a consolidated entry."""
-    neighbours: float = Field(default=4.1, ge=0)
+    neighbours: float = Field(default=5.5, ge=0)
     """The weight of closeness in meaning of the passages before and after."""
-    window: float = Field(default=2.2, ge=0)
+    window: float = Field(default=3.0, ge=0)
     """The weight of the query's other words being in the two passages on each side."""
     episode: float = Field(default=2.2, ge=0)
     """The weight of being near the best matches in a session."""
-    opening: float = Field(default=0.8, ge=0)
+    opening: float = Field(default=1.0, ge=0)
     """The weight of opening a session."""
-    speaker: float = Field(default=2.4, ge=0)
+    speaker: float = Field(default=3.0, ge=0)
     """The weight of being said by someone whom the query names."""
     role: float = Field(default=3.8, ge=0)
     """The weight of being prose rather than tool traffic, or the user's if the query asks."""
@@ -260,14 +260,10 @@ class RecallSettings(Section):
     """The weight of being from the time that the query names."""
     identifier: float = Field(default=4.0, ge=0)
     """The weight of holding the query's paths, flags and symbols letter for letter."""
-    answer: float = Field(default=1.9, ge=0)
+    answer: float = Field(default=2.3, ge=0)
     """The weight of holding a time for "when", or a name for "where", "which" or "who"."""
-    coverage: float = Field(default=1.9, ge=0)
+    coverage: float = Field(default=2.2, ge=0)
     """The weight of holding all of the query's words, whatever the passage's length."""
-    feedback: float = Field(default=2.0, ge=0)
-    """The weight of being close in meaning to the other best matches."""
-    novelty: float = Field(default=1.6, ge=0)
-    """The weight of departing in meaning from the passage before."""
     half_life_days: float = Field(default=30, gt=0)
     """The age at which recency halves."""
     floor: float = Field(default=0.28, ge=0, le=1)

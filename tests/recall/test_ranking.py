@@ -176,18 +176,3 @@ async def test_a_speakers_name_does_not_count_as_closeness_in_meaning(tmp_path):
     assert hits[0].source_id == "Ann3"
     # The plain cosine of each is above 0.3, for the name alone.
     assert abs(np.median([hit.signals["similarity"] for hit in hits])) < 0.1
-
-
-@pytest.mark.usefixtures("each_store")
-async def test_the_best_matches_lift_their_like_and_news_outranks_its_echo(tmp_path):
-    said = [
-        turn("before", "Lunch is at noon on the terrace."),
-        turn("news", "The release is late because the signing key expired."),
-        turn("echo", "So the signing key expired, and the release is late.", "assistant"),
-        *apart("Renew the signing certificate before it expires.", "The logo is now blue."),
-    ]
-    async with holding(tmp_path, said) as memory:
-        hits = await memory.recall("why is the release late", **TURNS)
-    signals = {hit.source_id: hit.signals for hit in hits}
-    assert signals["0"]["feedback"] > signals["1"]["feedback"] + 0.4
-    assert signals["news"]["novelty"] > 0 > signals["echo"]["novelty"]
