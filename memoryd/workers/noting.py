@@ -186,7 +186,9 @@ class Writing:
             await adoption.join(tables, restated, in_force[0])
             return Outcome("known", in_force[0].id)
         if checked.doubtful:
-            if not suggestions:
+            # Each suggestion costs the user's attention, so one prompt gives one at most.
+            of_prompt = (m for m in known if (m.session_id, m.at) == (rule.session_id, rule.at))
+            if not suggestions and not any(map(adoption.is_suggestion, of_prompt)):
                 doubted = replace(rule, state="suggested", importance=DOUBTFUL_RULE)
                 await tables.memories.add(doubted, [], checked.turns, new_key)
             return Outcome("suggested", reason="it may be only for this task, so the user decides")
