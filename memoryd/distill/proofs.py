@@ -44,7 +44,8 @@ def _commits(reading: Reading) -> list[Proof]:
         # A shell stays where it last went, which may be another repository.
         folder = next((s.folder for s in reversed(run.call.steps) if is_absolute(s.folder)), folder)
         if commit := run.commit:
-            away = is_outside(relative_to(reading.root, folder), reading.root)
+            # Where the session's folder is only a guess, nothing is known to lie outside it.
+            away = reading.folder and is_outside(relative_to(reading.root, folder), reading.root)
             text = f"{commit.hash} {commit.subject}" + (
                 f" (in {file_name(folder)}/)" if away else ""
             )

@@ -3,8 +3,10 @@
 A call is stored as its main argument, and then a `name: value` line for each of the others.
 """
 
+import json
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from memoryd.agents import Tool, tool_named
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 _READ_CHARS = 32_000
 _ARGUMENT = re.compile(r"^([a-z][a-zA-Z_]{0,30}): ", re.MULTILINE)
 _PATCHED = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)", re.MULTILINE)
+# A string in a script, with the name of the argument that it is given as.
+_STRING = re.compile(r'(?:(\w+)"?\s*:\s*)?("(?:[^"\\\n]|\\.)*+")(?!\s*:)')
 _EDITING = ("edit", "write", "patch", "delete")
 _REASONS = ("justification", "explanation", "instruction")
 _REASON_CHARS = 1000
@@ -55,6 +59,8 @@ def read_call(turn: Turn) -> Call:
     first_line = text.partition("\n")[0]
     if tool is None or text == turn.tool:  # Some histories record only the tool's name.
         return Call(turn, tool.kind if tool else None, "" if tool else first_line)
+    if tool.kind == "script" and (inner := _call_in_script(turn)):
+        return replace(inner, turn=turn)
     if tool.kind == "patch" or (tool.kind == "shell" and "apply_patch" in first_line):
         added = (line[1:].strip() for line in text.split("\n") if line.startswith("+"))
         paths = dict.fromkeys(map(str.strip, _PATCHED.findall(turn.text)))
@@ -70,6 +76,18 @@ def read_call(turn: Turn) -> Call:
     if tool.kind in ("plan", "step"):
         return Call(turn, tool.kind, plan=arguments.plan())
     return Call(turn, tool.kind, arguments.values("text")[0] if "text" in arguments else first_line)
+
+
+def _call_in_script(turn: Turn) -> Call | None:
+    """The patch or the commands of a script. Some versions of Codex record nothing else of them."""
+    strings: dict[str, list[str]] = {"": [], "cmd": [], "workdir": []}
+    for name, literal in _STRING.findall(turn.text[:_READ_CHARS]):
+        with suppress(ValueError):
+            strings.setdefault(name, []).append(json.loads(literal))
+    if patches := [text for text in strings[""] if text.startswith("*** Begin Patch")]:
+        return read_call(replace(turn, tool="apply_patch", text="\n".join(patches)))
+    script, folder = "\n".join(strings["cmd"]), "".join(strings["workdir"][:1])
+    return Call(turn, "shell", script, tuple(read_steps(script, folder))) if script else None
 
 
 def edited_paths(tool: str, call: str) -> tuple[str, ...]:

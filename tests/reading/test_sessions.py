@@ -35,6 +35,20 @@ def test_a_script_ends_where_the_next_argument_begins():
     assert call("Bash", {"command": script, "description": "Commit"}).subject == script
 
 
+def test_the_commands_and_the_patch_of_a_script_are_read():
+    ran = (
+        r'text(await tools.exec_command({cmd:"cd web\nnpm test -- \"a b\"","workdir":"/srv/shop"}))'
+    )
+    patched = r'const p = "*** Begin Patch\n*** Add File: a.py\n+x = 1"; await tools.apply_patch(p)'
+
+    [step] = [step for step in call("exec", ran).steps if step.job.purpose == "test"]
+    patch = call("exec", patched)
+
+    assert (step.text, step.folder) == ('npm test -- "a b"', "/srv/shop/web")
+    assert (patch.paths, patch.added) == (("a.py",), ("x = 1",))
+    assert call("exec", 'await tools.write_stdin({chars: "\\x03"})').kind == "script"
+
+
 def test_an_unknown_tool_keeps_its_subject():
     read = call("mcp__tickets__open", {"query": "late orders"})
 
