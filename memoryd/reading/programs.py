@@ -56,7 +56,7 @@ _TASK_OPTIONS = frozenset(
 )
 # These only start the program that does the job.
 _STARTERS = frozenset(
-    "bash bunx dotenv env npx pwsh py python python3 sh time timeout".split()  # noqa: SIM905
+    "bash bunx corepack dotenv env npx pwsh py python python3 sh time timeout".split()  # noqa: SIM905
 )
 _STARTS_ANOTHER = ("run", "run-script", "exec", "x", "workspace", "compose")
 # These also start a program of the project by its name alone.
@@ -100,6 +100,8 @@ def _job(words: Sequence[str]) -> Job:
     is_script = "/" in words[0] or words[0].endswith((".sh", ".ps1"))
     if program in _PROGRAMS and not (is_script and _PROGRAMS[program] == "look"):
         return Job((program,), _PROGRAMS[program], arguments)
+    if program == "node" and arguments[:1] in (("--run",), ("--test",)):
+        return _toolchain_job(program, arguments[0].lstrip("-"), arguments[1:])
     places = _positional(arguments)
     tasks = [arguments[place] for place in places]
     if program in _TASK_RUNNERS:

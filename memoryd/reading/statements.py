@@ -20,7 +20,7 @@ _TITLE_WORDS = 8
 # Only the block structure is parsed, so that the words stay exactly as they were written.
 _MARKDOWN = MarkdownIt("zero", {"maxNesting": 20}).enable(["fence", "heading", "hr", "list"])
 _MARKDOWN.disable("inline").parse("a\nb")  # The first parse builds tables, and is not thread-safe.
-_LOCAL_LINK = re.compile(r"\[([^][]{1,200})\]\((?!http)(?:[^()\s]|\([^()\s]{0,40}\)){1,300}\)")
+_LINK = re.compile(r"\[([^][]{1,200})\]\((?:[^()\s]|\([^()\s]{0,40}\)){1,300}\)")
 _DECORATION = re.compile(r"(`[^`]*`)|\*\*|[\u2600-\u27bf\U0001f300-\U0001faff]\ufe0f? ?")
 _OWN_BULLETS = ("• ", "✅", "❌", "✓")
 
@@ -122,8 +122,8 @@ def _parts(role: Role, paragraph: str) -> Iterator[tuple[Role, int, str]]:
             part = "heading", 0, line
         elif line.startswith(_OWN_BULLETS) and "\n" in paragraph:
             part = "item", 1, line.removeprefix("• ")
-        else:
-            held.append(line)
+        else:  # A directive, such as `::git-push{…}`, is for the agent's client to draw.
+            held += [] if line.startswith("::") and line.endswith("}") else [line]
             continue
         yield role, 0, " ".join(held)
         yield part
@@ -134,7 +134,7 @@ def _parts(role: Role, paragraph: str) -> Iterator[tuple[Role, int, str]]:
 def _plain(markdown: str) -> str:
     text = " ".join(markdown.split())
     if "](" in text:
-        text = _LOCAL_LINK.sub(r"\1", text)
+        text = _LINK.sub(r"\1", text)
     if "**" in text or not text.isascii():
         text = _DECORATION.sub(r"\1", text)
     return without_folders(text).strip(" |")  # A row's last cell may have held only a tick.

@@ -39,6 +39,10 @@ def test_a_step_knows_its_folder_and_whether_it_decides():
 @pytest.mark.parametrize(
     ("command", "purpose"),
     [
+        ("corepack pnpm run test", "test"),
+        ("node --run lint", "lint"),
+        ("node --test", "test"),
+        ("node --run deploy", None),
         ("CI=1 uv run python -m pytest -q", "test"),
         ("npm run test:unit", "test"),
         ("cargo clippy", "lint"),

@@ -92,3 +92,9 @@ def test_a_lead_in_to_a_long_block_of_code_is_not_read_with_what_follows():
 
     assert [each.text for each in statements] == ["It now holds: …", "The rest is as it was."]
     assert not statements[0].leads_in
+
+
+def test_a_link_gives_its_words_and_a_directive_to_the_client_nothing():
+    message = 'Opened [PR #12](https://example.com/pull/12).\n\n::git-push{branch="fix"}'
+
+    assert [each.text for each in read_statements(message)] == ["Opened PR #12."]
