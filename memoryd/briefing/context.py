@@ -47,6 +47,7 @@ MOST_OF_A_KIND = 8
 MOST_COMMANDS = 5
 MOST_CURES = 4
 MOST_REMARKS = 3
+REMARKS_READ = 30
 # How likely a suggestion must be to last, to be quoted unasked.
 LEAST_REMARK = 0.55
 # The most of the page that each block takes before the sessions have had theirs.
@@ -54,6 +55,7 @@ SHARES = {MEMORIES: 0.25, DECISIONS: 0.27, TRAPS: 0.17, COMMANDS: 0.1, FILES: 0.
 REPOSITORY_SHARE = 0.16
 OPEN_WORK_SHARE = 0.25
 PROOFS_SHARE = 0.14
+REMARKS_SHARE = 0.1
 # What notes of finished work take of it, when a later session is still to be quoted.
 DONE_SHARE = 0.25
 # A session's own history is what its reader needs most, so beside it the other blocks shrink.
@@ -114,12 +116,12 @@ async def _fill(page: Page, tables: Tables, scope: Scope, settings: Settings) ->
 
     story = Story(page, others, corrections)
     story.add_proofs(PROOFS_SHARE, noted_files=False)
+    page.add(REMARKS, await _remarks(tables, others, scope), REMARKS_SHARE)
     up_to_date = all(r.is_noted(q.turn) for r in others[:2] for q in r.handoff.quotes[-1:])
     done = await held(await _notes(tables, scope, "done", DONE_READ))
     story.add_notes(done, 1 if up_to_date else PROOFS_SHARE + DONE_SHARE)
     for tag in SHARES if up_to_date else ():
         page.add(tag, blocks[tag])
-    page.add(REMARKS, await _remarks(tables, others, scope), 0.1)
     story.add_quotations(to_dos(others))
     story.add_notes(done, 1)
     for tag in SHARES:
@@ -201,15 +203,23 @@ def command_entries(notes: Sequence[Memory], recent: Sequence[Recent]) -> list[E
 
 async def _remarks(tables: Tables, recent: Sequence[Recent], scope: Scope) -> list[Entry]:
     """What the person said that may last, as quotations. They must not look like rules."""
-    if not (sessions := [each.session.id for each in recent if not each.session.noted_to]):
+    if not (noted := {each.session.id: each.session.noted_to for each in recent}):
         return []
-    suggestions = await tables.rules.said_in(sessions, LEAST_REMARK, scope.until, MOST_REMARKS)
+    found = await tables.rules.said_in(list(noted), LEAST_REMARK, scope.until, REMARKS_READ)
+    # Where a writer has read the session, it alone says what may last.
+    suggestions = [m for m in found if m.written_by or not noted[m.session_id or 0]]
     said = Said()
     return [
-        [line(f'User: "{each.text}"', Ref("memory", each.id), each.at)]
+        [line(_remark(each), Ref("memory", each.id), each.at)]
         for each in suggestions
         if said.is_news(each.text)
-    ]
+    ][:MOST_REMARKS]
+
+
+def _remark(suggestion: Memory) -> str:
+    """A writer may have changed the words, so they are not given as a quotation."""
+    text = suggestion.text
+    return f"The user said, roughly: {text}" if suggestion.written_by else f'User: "{text}"'
 
 
 async def _add_history(

@@ -34,8 +34,8 @@ from memoryd.workers.dedup.settling import settle_at_once
 from memoryd.workers.worker import Resources
 
 NOTES_READ = 300
-# A rule that a writer doubts is about as likely to last as a remark that the briefing quotes.
-DOUBTFUL_RULE = 0.5
+# A rule that a writer doubts is likely enough to last for the briefing to give it as a remark.
+DOUBTFUL_RULE = 0.7
 _TYPES: dict[NoteKind, tuple[MemoryType, ReflectionKind | None]] = {
     "rule": ("reflection", "inherit"),
     "open": ("reflection", "derive"),
@@ -188,7 +188,9 @@ class Writing:
         if checked.doubtful:
             # Each suggestion costs the user's attention, so one prompt gives one at most.
             of_prompt = (m for m in known if (m.session_id, m.at) == (rule.session_id, rule.at))
-            if not suggestions and not any(map(adoption.is_suggestion, of_prompt)):
+            if suggestions:
+                await tables.rules.second(max(suggestions), self.writer, DOUBTFUL_RULE)
+            elif not any(map(adoption.is_suggestion, of_prompt)):
                 doubted = replace(rule, state="suggested", importance=DOUBTFUL_RULE)
                 await tables.memories.add(doubted, [], checked.turns, new_key)
             return Outcome("suggested", reason="it may be only for this task, so the user decides")

@@ -136,6 +136,18 @@ async def test_a_rule_must_be_said_to_last(memoryd, lasts, state):
     assert {row["state"] for row in rows if "unittest" in row["text"]} - {"duplicate"} == {state}
 
 
+async def test_a_rule_that_the_writer_doubts_is_a_remark_and_is_suggested_once(memoryd):
+    await say(
+        memoryd, "s1", "Add a chart. Keep the labels short. Make the bars blue.", agent("OK.")
+    )
+    await note(memoryd, {"kind": "rule", "text": "Keep the labels short."})
+    await note(memoryd, {"kind": "rule", "text": "Make the bars blue."})
+    context = await memoryd.context()
+    assert "The user said, roughly: Keep the labels short." in block(context, "user-remarks")
+    assert "<inherited-rules>" not in context
+    assert [row["text"] for row in await memoryd.rows("memory")] == ["Keep the labels short."]
+
+
 async def test_a_rule_cannot_be_turned_round(memoryd):
     await say(memoryd, "s1", "for this fix, do not push to main", agent("OK."))
     await note(memoryd, {"kind": "rule", "text": "Push to main for this fix.", "lasts": True})

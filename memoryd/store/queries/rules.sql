@@ -42,6 +42,10 @@ WHERE session_id IN (:sessions) AND reflection_kind || '' = 'inherit' AND at <= 
     AND (state = 'suggested' OR (state = 'archived' AND closed_at IS NOT NULL))
 ORDER BY importance DESC, at DESC LIMIT :limit;
 
+-- name: second
+UPDATE memories SET written_by = :writer, importance = :likelihood
+WHERE id = :id AND source = 'distillation';
+
 -- name: to_recheck
 SELECT id FROM memories m
 WHERE rechecked = 0 AND reflection_kind = 'inherit' AND source = 'distillation' AND state = 'active'

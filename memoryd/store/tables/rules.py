@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from memoryd.schemas.records import DAY, Memory, Session, Turn
+from memoryd.schemas.records import DAY, Memory, Session, Turn, Writer
 from memoryd.store.sql import Connection, Table, as_parameters, as_record, in_projects
 from memoryd.store.tables.passages import Passages
 
@@ -68,6 +68,10 @@ class Rules(Table):
         """The likeliest suggestions of these sessions, lapsed or not."""
         scope = {"sessions": sessions, "least": least, "until": until, "limit": limit}
         return await self._records(Memory, "rules.said_in", **scope)
+
+    async def second(self, suggestion_id: int, writer: Writer, likelihood: float) -> None:
+        """Record that a writer, too, thinks that a suggestion may last."""
+        await self._db.run("rules.second", id=suggestion_id, writer=writer, likelihood=likelihood)
 
     async def to_recheck(self, limit: int) -> list[int]:
         """The learnt rules that have not been held against the present classifier."""
