@@ -1,6 +1,6 @@
 """Choosing which statements of a project's sessions to quote, in the room that is left."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from heapq import heapify, heappop, heappush
@@ -21,7 +21,9 @@ LENGTH_COUNTS = 0.7
 REPEATS = 0.65
 # The first statement of a turn must carry a line by itself, so being short is no merit in it.
 # It is worth this much of its score.
-ALONE = 0.45
+ALONE = 0.4
+# Once this much of a turn is quoted, more of it is worth half, so that no report takes the page.
+HALF_AFTER_CHARS = 900
 _USUAL_CHARS = 150
 _LINE_CHARS = len('- Agent: "" (t12345)\n')
 _HEADING_CHARS = 60
@@ -70,16 +72,17 @@ def choose_quotes(
             queue.append((-weights[number] * quote.score * ALONE, quote, number))
     heapify(queue)
     chosen: dict[Quote, None] = {}
-    turns, sessions = set[int](), set[int]()
+    quoted, sessions = Counter[int](), set[int]()
     while queue and -queue[0][0] >= LEAST_WORTH and room > _LINE_CHARS:
         _, quote, number = heappop(queue)
         if quote in chosen or len(quote.text) > room:
             continue
         if (repeated := said.repeats(quote.text)) >= REPEATS and not _turns_it(quote, chosen):
             continue
-        opens = quote.turn not in turns
+        opens = quote.turn not in quoted
         worth = weights[number] * quote.score * (ALONE if opens else _brevity(quote))
-        if queue and (worth := worth * (1 - repeated**2)) < -queue[0][0]:
+        worth *= (1 - repeated**2) / (1 + (quoted[quote.turn] / HALF_AFTER_CHARS) ** 2)
+        if queue and worth < -queue[0][0]:
             heappush(queue, (-worth, quote, number))
             continue
         new = [each for each in with_needs(quote, by_turn[quote.turn]) if each not in chosen]
@@ -90,7 +93,7 @@ def choose_quotes(
             continue
         room -= cost
         chosen |= dict.fromkeys(new)
-        turns.add(quote.turn)
+        quoted[quote.turn] += cost
         sessions.add(number)
         said.add(quote.text)
         for each in by_turn[quote.turn] if opens else ():  # They no longer have to stand alone.

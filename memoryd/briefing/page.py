@@ -105,6 +105,9 @@ class Page:
                 self._placed.update(new)
         return left_out
 
+    def lines(self, tag: str) -> Sequence[Line]:
+        return self._blocks[tag]
+
     def texts(self) -> list[str]:
         return [each.text for lines in self._blocks.values() for each in lines if each.ref]
 

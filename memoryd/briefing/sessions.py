@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from memoryd.briefing.choosing import Said, choose_quotes
-from memoryd.briefing.page import SESSIONS, Entry, Line, Page, line, memory_line
+from memoryd.briefing.page import REMARKS, SESSIONS, Entry, Line, Page, line, memory_line
 from memoryd.briefing.recent import Recent
 from memoryd.distill.handoff import Quotation, quotations
 from memoryd.recall.corrections import Corrections
@@ -11,9 +11,9 @@ from memoryd.schemas.records import Memory, Proof, Quote, Ref, Speaker
 from memoryd.text.quoting import one_line
 from memoryd.text.times import day
 
-# How many commits are given of the last session that changed anything, and of the one before.
-COMMITS = (3, 1)
-SESSIONS_WITH_FILES = 1
+MOST_COMMITS = 3
+# Older commits and edits say nothing of where the work stands.
+SESSIONS_SEARCHED = 3
 _LAST = float("inf")
 _SPEAKERS: dict[Speaker, str] = {
     "user": "User",
@@ -46,7 +46,7 @@ class Story:
         self._ages = {each.session.id: age for age, each in enumerate(recent)}
 
     def add_proofs(self, share: float, *, noted_files: bool) -> None:
-        """What the last sessions committed and edited. Notes say more than a list of files does."""
+        """The last commits, and the edits after them. Notes say more than a list of files does."""
         self._page.add(SESSIONS, self._proofs(noted_files), share)
 
     def add_notes(self, done: Sequence[Memory], share: float) -> None:
@@ -61,8 +61,11 @@ class Story:
         """Fill the room that is left with what no note stands for, and no other block has."""
         ages = {q.turn: age for age, each in enumerate(self._recent) for q in each.handoff.quotes}
 
+        remarked = {each.at for each in self._page.lines(REMARKS)}
+
         def wanted(quote: Quote) -> bool:
-            return quote not in given and not self._recent[ages[quote.turn]].is_noted(quote.turn)
+            elsewhere = quote in given or (quote.speaker == "user" and quote.at in remarked)
+            return not (elsewhere or self._recent[ages[quote.turn]].is_noted(quote.turn))
 
         handoffs, page = [each.handoff for each in self._recent], self._page
         chosen = choose_quotes(handoffs, page.room_inside(SESSIONS), Said(page.texts()), wanted)
@@ -75,15 +78,17 @@ class Story:
         )
 
     def _proofs(self, noted_files: bool) -> Iterator[Entry]:
-        changed = [(age, r.handoff) for age, r in enumerate(self._recent) if r.handoff.proofs]
-        changed = [(age, h) for age, h in changed if h.proved("commit", "files")]
-        for number, ((age, handoff), most) in enumerate(zip(changed, COMMITS, strict=False)):
-            if commits := handoff.proved("commit")[-most:]:
-                joined = commits[-1]._replace(text="; ".join(commit.text for commit in commits))
+        for age, each in enumerate(self._recent[:SESSIONS_SEARCHED]):
+            commits, edits = each.handoff.proved("commit"), each.handoff.proved("files")
+            if commits:
+                text = "; ".join(commit.text for commit in commits[-MOST_COMMITS:])
+                joined = commits[-1]._replace(text=text)
                 yield self._entry(age, proof_line(joined, "Committed "), _LAST)
-            for files in handoff.proved("files") if number < SESSIONS_WITH_FILES else ():
-                if noted_files or not self._recent[age].is_noted(files.turns[-1]):
+            for files in (files for files in edits if not commits or files.at > commits[-1].at):
+                if noted_files or not each.is_noted(files.turns[-1]):
                     yield self._entry(age, proof_line(files, "Edited "), _LAST)
+            if commits or edits:
+                return
 
     def _entry(self, age: int, told: Line, place: float) -> Entry:
         _, handoff, name, part = self._recent[age]

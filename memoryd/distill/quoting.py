@@ -22,6 +22,9 @@ from memoryd.text.terms import query_terms
 LONGEST_QUOTE = 500
 # The labels say what is needed, not what makes sense alone, as a remark in mid-work seldom does.
 IN_PASSING = 0.6
+# The reply to a request says more than it does, unless it also tells how the person wants things.
+ANSWERED = 0.45
+_LASTING_KINDS = ("rule", "preference", "decision", "fact", "todo")
 # A briefing never has room for more of one session.
 KEPT_CHARS = 9000
 _MOST_STATEMENTS = 80
@@ -50,8 +53,8 @@ class Candidate:
     cues: list[str]
     exchange: int
     files: tuple[str, ...]
-    in_passing: bool
-    """The agent said it in the middle of work that it later reported on."""
+    before_report: bool
+    """It was said before the agent reported on the work."""
 
     @property
     def statement(self) -> Statement:
@@ -62,7 +65,7 @@ def quotes_of(reading: Reading, model: Classifier | None = None) -> tuple[Quote,
     """The session's best statements and those that they need, in order."""
     judge = (model or classifier("quotes")).judge
     scored = [
-        (judge(c.statement.text, c.cues)["needed"] * (IN_PASSING if c.in_passing else 1), c)
+        (judge(c.statement.text, c.cues)["needed"] * _standing_alone(c), c)
         for c in candidates(reading)
     ]
     kept: dict[tuple[int, int], Quote] = {}
@@ -75,6 +78,16 @@ def quotes_of(reading: Reading, model: Classifier | None = None) -> tuple[Quote,
         for place in quote.needs:
             kept.setdefault((quote.turn, place), _quote(candidate, place, 0))
     return tuple(kept[key] for key in sorted(kept))
+
+
+def _standing_alone(candidate: Candidate) -> float:
+    """How much of its worth a statement keeps beside the report that ended its exchange."""
+    if not candidate.before_report:
+        return 1
+    if candidate.speaker != "user":
+        return IN_PASSING
+    odds = classifier("prompt_kinds").judge(candidate.statement.text)
+    return ANSWERED + sum(odds[kind] for kind in _LASTING_KINDS)
 
 
 def _quote(candidate: Candidate, place: int, score: float) -> Quote:
@@ -97,7 +110,7 @@ def _quote(candidate: Candidate, place: int, score: float) -> Quote:
         question=question,
         exchange=candidate.exchange,
         files=candidate.files,
-        in_passing=candidate.in_passing,
+        in_passing=candidate.before_report and candidate.speaker == "agent",
     )
 
 
@@ -136,8 +149,8 @@ def candidates(reading: Reading) -> Iterator[Candidate]:
                 if len(terms) >= _FEWEST_TERMS and statement.role != "code":
                     own = [*_own_cues(message, place), *session.term_cues(terms, message, number)]
                     cues = [*own, *(f"{kind} {cue}" for cue in ("", *own, *setting))]
-                    in_passing = kind == "agent" and bool(exchange.closing)
-                    yield Candidate(message, place, speaker, cues, opening, files, in_passing)
+                    early = kind in ("agent", "user") and bool(exchange.closing)
+                    yield Candidate(message, place, speaker, cues, opening, files, early)
 
 
 def _speaker(message: Message) -> Speaker:
