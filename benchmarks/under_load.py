@@ -47,7 +47,12 @@ def under_load(corpus: Corpus, data: Path, idle_seconds: float) -> Iterator[Targ
     with TemporaryDirectory(prefix="memoryd-benchmark-") as folder:
         database = locate_home(shutil.copytree(corpus.home, Path(folder, "copy"))).database
         started = time.monotonic()
-        with start_daemon(MEMORYD_STORE__URL=f"sqlite://{database}") as daemon:
+        # The daily backup would count among the bytes written.
+        variables = {
+            "MEMORYD_STORE__URL": f"sqlite://{database}",
+            "MEMORYD_BACKUP__EVERY_HOURS": "0",
+        }
+        with start_daemon(**variables) as daemon:
             yield from _start(daemon, started, warm_up[0], corpus.size)
             # Indexing again would have to write.
             written = _bytes_written(daemon) / database.stat().st_size
