@@ -11,6 +11,7 @@ from memoryd.schemas.errors import InvalidInputError, NotFoundError
 from memoryd.schemas.records import DAY, Change, Memory, Ref, Session
 from memoryd.service import changes, lookup
 from memoryd.service.grants import Grant
+from memoryd.service.hooks.storing import finish_writes
 from memoryd.service.runtime import Runtime
 from memoryd.service.views import Views, change_view
 from memoryd.store.tables import Tables
@@ -30,6 +31,7 @@ _HELD = "It is checked once more, with your final reply"
 async def propose(runtime: Runtime, grant: Grant, request: requests.Propose) -> replies.Proposed:
     """Check the working agent's changes against its session, and store those that stand."""
     proposals = [_cleaned(runtime, proposal) for proposal in request.proposals]
+    await finish_writes(runtime)
     await _read_transcripts(runtime, grant, request.project)
     session, reading, verdicts = await _session_of(runtime, grant, request.project, proposals)
     waiting = [isinstance(verdict, RefusedError) and verdict.wants_record for verdict in verdicts]

@@ -85,6 +85,8 @@ class Runtime(Resources):
     """Each session's repository, as git last told of it."""
     transcripts: TTLCache[Path, ProjectRef] = field(default_factory=lambda: TTLCache(64, DAY))
     """Those that hooks have lately named, each with its project."""
+    unwritten: dict[asyncio.Task[None], object] = field(default_factory=dict)
+    """What hooks have said, oldest first, by the write that has yet to record it."""
     stopping: bool = False
 
     def begin_shutdown(self) -> None:

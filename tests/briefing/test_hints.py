@@ -140,6 +140,16 @@ async def test_what_was_given_is_not_given_again(memoryd):
     assert await ask(memoryd, "why did we drop puppeteer?", session_id="s2") == ""
 
 
+async def test_nothing_is_said_twice_while_the_writer_is_busy(memoryd):
+    question = "why did we drop puppeteer?"
+    async with memoryd.runtime.store.write():
+        assert REASON in await ask(memoryd, question)
+        assert await ask(memoryd, question) == ""
+        assert REASON in await ask(memoryd, question, session_id="s2")
+        assert RULE in await send(memoryd, "SessionStart", source="startup")
+        assert await send(memoryd, "SessionStart", source="resume") == ""
+
+
 def missing(module, test, line):
     return (
         f"Exit code 1\nERROR collecting tests/{test}.py\ntests/{test}.py:{line}: in <module>\n"

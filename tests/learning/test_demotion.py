@@ -33,7 +33,10 @@ async def test_the_person_is_told_once_and_can_take_the_rule_back(tmp_path):
         memoryd.clock.now += 90 * DAY  # Its month as a suggestion starts now.
         await memoryd.wait()
         assert HASTY in await reflections(memoryd, "inherit", "suggested")
-        assert HASTY in await told(memoryd)
+        async with memoryd.runtime.store.write():  # Once, even if that cannot be recorded yet.
+            assert HASTY in await told(memoryd)
+            assert await told(memoryd) == ""
+        await memoryd.wait()
     async with serve(tmp_path) as memoryd:
         assert await told(memoryd) == ""
         assert (await memoryd.call("status")).demoted_rules == 1

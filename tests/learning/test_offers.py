@@ -35,6 +35,11 @@ async def test_an_offer_keeps_the_persons_own_sentence_once(each_store, memoryd)
         await confirm(memoryd, offer)
 
 
+async def test_an_offer_is_made_once_while_the_writer_is_busy(memoryd):
+    async with memoryd.runtime.store.write():
+        assert len(offers(await ask(memoryd, LIKING) + await ask(memoryd, LIKING))) == 1
+
+
 async def test_an_offer_holds_for_an_hour_and_in_its_own_project(memoryd):
     await memoryd.remember("The blog is static.", "blog")
     [offer] = offers(await ask(memoryd, LIKING))

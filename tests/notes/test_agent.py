@@ -202,7 +202,8 @@ async def test_forgetting_a_turn_removes_what_rests_on_it(each_store, memoryd):
 
 
 async def test_notes_wait_for_a_reply_that_has_not_been_captured(each_store, memoryd):
-    await ask(memoryd, REDIS[0])
+    async with memoryd.runtime.store.write():  # The prompt is answered before it is stored.
+        await ask(memoryd, REDIS[0])
     invented = {"kind": "done", "text": "The job queue is in `jobs/worker.py`."}
     reply = await use(memoryd, "note", notes=[DONE, OPEN, invented])
     assert reply.count("held") == 3
@@ -250,7 +251,10 @@ async def test_the_agent_is_asked_as_it_starts_and_seldom_reminded(memoryd):
     await say(memoryd, "s1", *edits[:-2], agent="claude-code")
     assert await ask(memoryd, "go on") == ""
     await say(memoryd, "s1", *edits[-2:], agent="claude-code")
-    assert "`note`" in await ask(memoryd, "go on")
+    async with memoryd.runtime.store.write():  # Once, even if that cannot be recorded yet.
+        assert "`note`" in await ask(memoryd, "go on")
+        assert await ask(memoryd, "go on") == ""
+    await memoryd.wait()
     assert await ask(memoryd, "go on") == ""
     assert await send(memoryd, "Stop") == ""
 

@@ -5,7 +5,7 @@ import pytest
 from memoryd.capture.importer import import_all
 from memoryd.capture.projects import identify
 from memoryd.schemas.settings import Limits
-from memoryd.service.hooks.storing import WRITES
+from memoryd.service.hooks.storing import finish_writes
 from memoryd.text.rules_block import END, with_block
 from tests.support.machines import exchange, machines, memory_id, standing
 from tests.support.repositories import Repository
@@ -34,8 +34,7 @@ def pull(request, app, shop):
         file.write_text(with_block("", [f"- {rule}" for rule in rules]).replace(cut, ""))
         if request.param == "session":
             await send(app, "SessionStart", cwd=str(shop))
-            for task in app.runtime.tasks.running(WRITES):
-                await task
+            await finish_writes(app.runtime)
             return
         options = {"limits": Limits(), "project": None, "dry_run": False, "stored_memories": None}
         await import_all([file], app.owner.call, named=[file], on_progress=id, **options)

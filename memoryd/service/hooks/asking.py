@@ -1,9 +1,11 @@
 """Asking the working agent to write notes: once as it starts, and again after much work."""
 
+from typing import NamedTuple
+
 from memoryd.agents import tool_named
 from memoryd.schemas.records import Session
 from memoryd.service.grants import Grant
-from memoryd.service.hooks.storing import write_aside
+from memoryd.service.hooks.storing import unwritten, write_aside
 from memoryd.service.runtime import Runtime
 from memoryd.text.quoting import wrap
 
@@ -27,6 +29,10 @@ _REMINDER = wrap(
 )
 
 
+class _Reminded(NamedTuple):
+    session_id: int
+
+
 def may_ask(runtime: Runtime, grant: Grant) -> bool:
     return runtime.settings.notes.ask_agent and not grant.read_only
 
@@ -34,6 +40,8 @@ def may_ask(runtime: Runtime, grant: Grant) -> bool:
 async def reminder(runtime: Runtime, grant: Grant, session: Session | None) -> str:
     """A chat model covers whatever the agent leaves, so with one there is no reminder."""
     if session is None or runtime.observer.enabled or not may_ask(runtime, grant):
+        return ""
+    if _Reminded(session.id) in unwritten(runtime, _Reminded):
         return ""
     tools = await runtime.store.read.notes.unnoted_tools(session.id, CALLS_UNNOTED)
     kinds = [tool.kind for tool in map(tool_named, tools) if tool]
@@ -45,5 +53,5 @@ async def reminder(runtime: Runtime, grant: Grant, session: Session | None) -> s
         async with runtime.store.write() as tables:
             await tables.notes.note_reminder(session.id)
 
-    await write_aside(runtime, record())
+    await write_aside(runtime, record(), _Reminded(session.id))
     return _REMINDER

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from typing import NamedTuple
 
 from memoryd.briefing.page import Briefing
 from memoryd.schemas.errors import ForbiddenError
@@ -15,7 +16,7 @@ from memoryd.service.hooks.hints import for_file, for_prompt
 from memoryd.service.hooks.offering import Noticed, announce_demotions, notice
 from memoryd.service.hooks.readers import Reader
 from memoryd.service.hooks.starting import for_start, prepare_for_compaction
-from memoryd.service.hooks.storing import capture, project_of, store_event, write_aside
+from memoryd.service.hooks.storing import capture, project_of, store_event, unwritten, write_aside
 from memoryd.service.lookup import excluded, find_project, for_grant, redact_key
 from memoryd.service.loss import find_loss
 from memoryd.service.runtime import Runtime
@@ -30,6 +31,16 @@ OCCASIONS: dict[str, Occasion] = {
     "PostToolUse": "failure",
     "PostToolUseFailure": "failure",
 }
+
+
+class _Telling(NamedTuple):
+    """What one answer adds to a reader's context."""
+
+    reader: str
+    why: Occasion
+    emptied: bool
+    """Whether the reader has lost all that it was given before."""
+    lines: list[Given]
 
 
 async def answer_hook(runtime: Runtime, grant: Grant, request: Hook) -> HookOutput:
@@ -68,7 +79,7 @@ async def _handle(runtime: Runtime, grant: Grant, hook: Hook) -> HookOutput:
     if why == "start" and event.cwd and not (hook.root or grant.limited):
         await write_aside(runtime, follow_folder(runtime, grant, project, event.cwd))
     told, noticed = await _answer(runtime, grant, hook, project, why)
-    await write_aside(runtime, _note_given(runtime, grant, hook, why, told))
+    await _note_given(runtime, grant, hook, why, told)
     notices = [await _loss(runtime, grant, why), noticed.for_person]
     notice_for_person = " ".join(filter(None, notices))
     output: dict[str, object] = {"systemMessage": notice_for_person} if notice_for_person else {}
@@ -115,8 +126,17 @@ async def _reader(runtime: Runtime, grant: Grant, hook: Hook, project: ProjectRe
     tables = runtime.store.read
     sessions = await tables.sessions.known_as(0, hook.agent, redact_key(hook.event.session_id))
     own = next((session for session in sessions if grant.covers(session.project_id)), None)
-    given = await tables.given.visible(_name(grant, hook))
+    given = await _given(runtime, _name(grant, hook))
     return Reader(project, own, frozenset(line.ref for line in given), tuple(given), hook)
+
+
+async def _given(runtime: Runtime, reader: str) -> list[Given]:
+    """The lines that a reader can still see, whether or not they have been recorded yet."""
+    waiting = [telling for telling in unwritten(runtime, _Telling) if telling.reader == reader]
+    given = await runtime.store.read.given.visible(reader)
+    for telling in waiting:
+        given = [*([] if telling.emptied else given), *telling.lines]
+    return list(dict.fromkeys(given))
 
 
 async def _note_given(
@@ -132,14 +152,22 @@ async def _note_given(
         for line in told.lines
         if (ref := line.ref)
     ]
+    telling = _Telling(reader, why, emptied, lines)
+    if hook.spooled_at:  # No agent waits, and the event stays in the spool if this fails.
+        await _record(runtime, hook, telling)
+    else:
+        await write_aside(runtime, _record(runtime, hook, telling), telling)
+
+
+async def _record(runtime: Runtime, hook: Hook, telling: _Telling) -> None:
     async with runtime.store.write() as tables:
-        if why == "start":
-            await tables.given.expire(now - GIVEN_KEPT_FOR)
-        if emptied:
-            await tables.given.hide(reader)
+        if telling.why == "start":
+            await tables.given.expire(runtime.clock() - GIVEN_KEPT_FOR)
+        if telling.emptied:
+            await tables.given.hide(telling.reader)
         if hook.spooled_at:  # If it was answered at all, the answer came too late.
-            await tables.given.take_back(reader, hook.id)
-        await tables.given.add(hook.id, lines)
+            await tables.given.take_back(telling.reader, hook.id)
+        await tables.given.add(hook.id, telling.lines)
 
 
 def _id_if(ref: Ref, kind: Kind) -> int | None:

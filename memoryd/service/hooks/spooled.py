@@ -11,7 +11,7 @@ from memoryd.schemas.errors import StoreError
 from memoryd.schemas.requests import Hook
 from memoryd.service.grants import OWNER
 from memoryd.service.hooks.events import answer_hook
-from memoryd.service.hooks.storing import WRITES, Held, capture_held
+from memoryd.service.hooks.storing import Held, capture_held, finish_writes
 from memoryd.service.runtime import Runtime
 
 log = structlog.get_logger()
@@ -25,8 +25,7 @@ async def poll_spool(runtime: Runtime) -> None:
 
 async def finish_captures(runtime: Runtime) -> None:
     """Return once all that hooks have sent or spooled is stored."""
-    if writes := runtime.tasks.running(WRITES):
-        await asyncio.wait(writes)
+    await finish_writes(runtime)
     await _take_in_spool(runtime)
 
 

@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Coroutine
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import BaseModel
 
@@ -41,6 +42,8 @@ _SENDERS: dict[str, Author] = {
 _PAUSES = ("Stop", "PreCompact", "SessionEnd")
 _TYPED_CHARS = 20_000
 
+Said = TypeVar("Said")
+
 
 class Held(BaseModel):
     """An event that was answered before it was committed, with the rights of its sender."""
@@ -66,14 +69,33 @@ async def store_event(runtime: Runtime, grant: Grant, hook: Hook, project: Proje
     writing.add_done_callback(release)
 
 
-async def write_aside(runtime: Runtime, write: Coroutine[object, None, None]) -> None:
-    """Make a write that the answer can do without, such as a note of what was shown."""
+async def write_aside(
+    runtime: Runtime, write: Coroutine[object, None, None], said: object = None
+) -> None:
+    """Make a write that the answer can do without, such as a note of what was shown.
+
+    Until it ends, `unwritten` gives `said`, so that a busy writer has nothing said twice.
+    """
 
     async def attempt() -> None:
         with suppress(StoreError):  # On a full disk, a repeated memory is better than none.
             await write
 
-    await _ends_soon(runtime.tasks.spawn(WRITES, attempt()))
+    writing = runtime.tasks.spawn(WRITES, attempt())
+    runtime.unwritten[writing] = said
+    writing.add_done_callback(runtime.unwritten.pop)
+    await _ends_soon(writing)
+
+
+def unwritten(runtime: Runtime, kind: type[Said]) -> list[Said]:
+    """Ask this before the store, or what is being committed could be in neither."""
+    return [said for said in runtime.unwritten.values() if isinstance(said, kind)]
+
+
+async def finish_writes(runtime: Runtime) -> None:
+    """Return once all that hooks have been answered about is in the store."""
+    if writes := runtime.tasks.running(WRITES):
+        await asyncio.wait(writes)
 
 
 async def capture(runtime: Runtime, grant: Grant, hook: Hook, project: ProjectRef) -> None:
