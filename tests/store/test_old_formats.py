@@ -33,6 +33,7 @@ def saved(suffix):
 RELEASED = saved(".db.gz")
 DUMPED = saved(".sql.gz")
 STATES = {"pending", "active", "fading", "archived", "duplicate", "superseded", "hidden"}
+FACTS = {"files", "command", "commit"}
 
 
 def unpack(name):
@@ -72,12 +73,43 @@ async def assert_holds_the_export(memoryd, name):
     assert all(session["stored"]["former_keys"] for session in found["session"])
 
 
+def assert_tells_as_much(old, new):
+    """A handoff's wording may change, but it still has a line for each thing that it told of."""
+    assert (new["branch"], new["final"]) == (old["branch"], old["final"])
+    assert new["title"]
+    cited = {turn for line in new["lines"] for turn in line["turns"]}
+    assert cited >= {line["turns"][0] for line in old["lines"]}
+    facts = {(line["kind"], line["text"]) for line in new["lines"]}
+    for line in old["lines"]:
+        assert line["kind"] not in FACTS or (line["kind"], line["text"]) in facts
+
+
+async def assert_keeps_its_words(memoryd, name):
+    """Workers delete and reword nothing. They may archive only what memoryd itself inferred."""
+    old = by_kind(lines_of(name))
+    assert await memoryd.rows("turn", "text") == [turn["text"] for turn in old["turn"]]
+    memories = {memory["id"]: memory for memory in await memoryd.rows("memory")}
+    for before in old["memory"]:
+        after = memories[before["id"]]
+        assert (after["text"], after["pinned"]) == (before["text"], before["pinned"])
+        inferred = before["source"] == "distillation" and before["reflection_kind"] != "inherit"
+        assert after["state"] in (before["state"], "archived" if inferred else None)
+
+
 async def assert_holds_the_rest(memoryd, name):
+    """Handoffs are derived from turns, so this lets the workers write them again."""
     if name == "format-1":  # It had no handoffs, and its fixture has no token.
         return
     expected = json.loads(unpack(f"{name}.json"))
     headers = {"Authorization": f"Bearer {expected.pop('secret')}"}
+    handoffs = {session: held.pop("handoff") for session, held in expected["sessions"].items()}
     assert with_fields_of(expected, await unexported(memoryd)) == expected
+    await memoryd.wait()
+    found = await unexported(memoryd)
+    assert with_fields_of(expected, found) == expected
+    for session, handoff in handoffs.items():
+        assert_tells_as_much(handoff, found["sessions"][session]["handoff"])
+    await assert_keeps_its_words(memoryd, name)
     async with client_of(memoryd) as http:
         projects = (await http.get("/api/projects", headers=headers)).json()["projects"]
     assert [project["name"] for project in projects] == ["shop"]
