@@ -220,8 +220,9 @@ def test_observe_changes_no_byte(start_daemon, upstream):
 
 def test_count_tokens_gets_the_same_rewrite(gateway, upstream):
     talk = begin(gateway)
-    chat(talk, 8, tokens=2000)
-    assert cuts(upstream)
+    # Counting never cuts, so this stops at a cut, when there is most room for the question.
+    while not cuts(upstream):
+        chat(talk, 1, tokens=2000)
     remember(talk, FACT)
     counted = talk.say(QUESTION).post(route=COUNT)
     talk.send()
