@@ -12,7 +12,8 @@ from memoryd.schemas.repository import Fate, Repository
 from memoryd.text.times import day
 
 # Beside git's fates, of a branch that is gone: its edits are not here either, or nobody can tell.
-Standing = Fate | Literal["missing", "unknown"]
+# One that is "away" was worked on by another machine, and may never have been pushed or fetched.
+Standing = Fate | Literal["missing", "unknown", "away"]
 
 MOST_LINES = 3
 # A deleted branch is mentioned only while it is among this many of the latest sessions.
@@ -23,6 +24,7 @@ _SAID: dict[Standing, str] = {
     "abandoned": "was deleted unmerged, so its work is left out",
     "missing": "is gone, and its edits are not in this checkout, so its work is left out",
     "unknown": "is gone, and git cannot tell whether it was merged",
+    "away": "was used on another machine, and is not in this checkout",
 }
 
 
@@ -45,7 +47,7 @@ class Branches:
         return known.get(branch) or self._of_forgotten(branch)
 
     def is_here(self, branch: str | None, session_id: int | None) -> bool:
-        return self.standing(branch, session_id) in ("merged", "exists", "unknown")
+        return self.standing(branch, session_id) in ("merged", "exists", "unknown", "away")
 
     def told(self, zone: tzinfo | None) -> list[str]:
         """A sentence on each other branch that was lately worked on."""
@@ -63,12 +65,19 @@ class Branches:
                 lines.setdefault(branch, text)
         return list(lines.values())[:MOST_LINES]
 
+    def lacks_edits(self, recent: Recent) -> bool:
+        """Whether a session edited files on another machine, and none of that has arrived."""
+        is_away = recent.session.ran_elsewhere and recent.session.id not in self._merged
+        return is_away and self._left_no_trace(recent)
+
     def _judge_by_sessions(self, branch: str) -> Standing:
         """For a branch of which git has no record, such as a removed worktree's."""
         sessions = [each for each in self._recent if each.handoff.branch == branch]
         commits = [commit for each in sessions for commit in each.handoff.proved("commit")]
         if branch == self._git.branch or any(self._has_commit(c, loosely=True) for c in commits):
             return "merged"
+        if any(each.session.ran_elsewhere for each in sessions):
+            return "away"
         edited = [each for each in sessions if each.handoff.files]
         return "missing" if edited and all(map(self._left_no_trace, edited)) else "unknown"
 

@@ -118,9 +118,11 @@ class Checkout:
         at_least = "at least " if commits == len(self._git.commits) > MOST_COMMITS else ""
         return f"{at_least}{commits} commit{'' if commits == 1 else 's'}"
 
-    def _awaits_in_vain(self, text: str, files: Sequence[str]) -> bool:
+    def _awaits_in_vain(self, text: str, files: Sequence[str], session: Session | None) -> bool:
         """Whether the text waits for a commit or a push, and git has none to make."""
         git = self._git
+        if session and session.ran_elsewhere:  # It may still wait there.
+            return False
         if git.uncommitted is None or not _COMMIT_OR_PUSH.search(text):
             return False
         waiting = any(is_uncommitted(git, file) for file in files) if files else git.uncommitted
@@ -128,7 +130,10 @@ class Checkout:
 
     def _updated(self, recent: Recent) -> Recent:
         session, handoff, files = recent.session, recent.handoff, self._files(recent)
-        moved = _remark(list(moves(self._git, files, handoff.ended_at)))
+        remarks = list(moves(self._git, files, handoff.ended_at))
+        if self._branches.lacks_edits(recent):
+            remarks.insert(0, "on another machine; this checkout lacks those edits")
+        moved = _remark(remarks)
 
         def from_the_top(names: str) -> str:
             """In a list such as "a.py, b.py and 3 more"."""
@@ -146,7 +151,7 @@ class Checkout:
                 for p in handoff.proofs
             ),
             quotes=tuple(
-                q._replace(to_do=False) if q.to_do and self._awaits_in_vain(q.text, files) else q
+                q._replace(to_do=False) if q.to_do and self._awaits_in_vain(q.text, files, session) else q
                 for q in handoff.quotes
             ),
             commands=tuple(map(placed, handoff.commands)),
@@ -173,7 +178,7 @@ class Checkout:
         named = list(dict.fromkeys([*paths, *_PATH.findall(memory.text)]))
         yield from moves(git, named, memory.at)
         if memory.kind == "open":
-            if self._awaits_in_vain(memory.text, paths):
+            if self._awaits_in_vain(memory.text, paths, session):
                 yield "git shows that commit or push as done"
             after = max(recent.handoff.ended_at if recent else 0, memory.at)
             if later := [p for p in named if git.changed.get(p, 0) > after and p not in git.moved]:

@@ -128,6 +128,7 @@ class Session:
     noted_to: int = 0  # The id of the last turn that a writer's notes stand for.
     asked_to: int = 0  # The same for what a chat model was asked about.
     former_keys: bool = False  # Format 1 or 2 may have recorded some of its deliveries.
+    ran_elsewhere: bool = False  # Some of its turns came from another machine.
 
 
 @dataclass(frozen=True, slots=True)

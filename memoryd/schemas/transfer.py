@@ -59,6 +59,7 @@ class Session(Stored):
     noted_to: Count = 0
     asked_to: Count = 0
     left_to: Count = 0
+    ran_elsewhere: bool = False
     former_keys: bool = True
     """An export that does not say comes from format 1 or 2."""
 

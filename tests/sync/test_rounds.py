@@ -8,6 +8,7 @@ import pytest
 
 from memoryd.capture.projects import identify
 from memoryd.config.sync_key import current_key, save_key
+from memoryd.mcp.tools import Tools
 from memoryd.schemas.errors import InvalidInputError, MemorydError
 from memoryd.schemas.settings import Limits
 from memoryd.service.sync import round as rounds
@@ -28,7 +29,7 @@ from tests.support.machines import (
 )
 from tests.support.repositories import Repository
 from tests.support.service import files_holding, serve, turn
-from tests.support.sessions import block, run, say, send
+from tests.support.sessions import agent, block, edit, run, say, send
 
 PORT = "The API listens on port 4100."
 VAULT = "The vault is behind the zebra painting."
@@ -75,6 +76,31 @@ async def test_work_is_in_the_next_briefing_at_another_path(mixed, tmp_path, sha
     before = files(shared)
     await exchange(laptop, desktop)
     assert files(shared) == before
+
+
+@pytest.mark.parametrize("branch", ["main", "coupons"])
+async def test_work_that_git_has_not_brought_is_told_as_another_machines(mixed, tmp_path, branch):
+    laptop, desktop = mixed
+    here = Repository.create(tmp_path / "a" / "shop", "git@example.com:team/shop.git")
+    there = here.clone(tmp_path / "b" / "shop", "git@example.com:team/shop.git")
+    laptop.clock.now = here.now + 3600
+    place = {"project": identify(here.path), "branch": branch, "folder": str(here)}
+    work = "Add coupons to the cart.", *edit(here.path / "cart.py"), agent("Coupons now work.")
+    await say(laptop, "s1", *work, agent="codex", **place)
+    to_do = {"kind": "open", "text": "Commit the changes to cart.py."}
+    await Tools(laptop.owner.call, lambda: place["project"]).run("note", {"notes": [to_do]})
+    desktop.clock.now = laptop.clock.now + 60
+    await exchange(laptop, desktop)
+
+    briefing = await desktop.context(identify(there.path))
+    assert "cart.py [on another machine; this checkout lacks those edits]" in briefing
+    assert "Commit the changes" in briefing
+    assert "as done" not in briefing
+    assert "is gone" not in briefing
+    assert ("Branch coupons was used on another machine" in briefing) == (branch == "coupons")
+    there.now = desktop.clock.now
+    there.commit("Add coupons", {"cart.py": "after"})
+    assert "lacks those edits" not in await desktop.context(identify(there.path))
 
 
 async def test_decisions_travel_and_two_edits_lose_neither(mixed):

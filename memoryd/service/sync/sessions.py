@@ -91,6 +91,7 @@ class SessionMerger:
             del self._indexes[session.id]
         if new:
             await tables.handoffs.note_turns(session.id, self.now, confined=stretch.confined)
+            await tables.parcels.mark_ran_elsewhere(session.id)
             if stretch.claimed:
                 await tables.parcels.leave(session.id)
         branch = stretch.branch if new or not session.branch else None

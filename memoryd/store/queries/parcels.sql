@@ -25,6 +25,9 @@ SELECT left_to FROM sessions WHERE id = :id;
 -- name: leave
 UPDATE sessions SET left_to = (SELECT max(id) FROM turns WHERE session_id = :id) WHERE id = :id;
 
+-- name: ran_elsewhere
+UPDATE sessions SET ran_elsewhere = 1 WHERE id = :id;
+
 -- name: counters
 SELECT revision, unpins, undoubts FROM memories WHERE id = :id;
 

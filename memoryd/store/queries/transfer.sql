@@ -99,11 +99,11 @@ INSERT INTO project_keys (key, project_id) VALUES (:key, :project_id) ON CONFLIC
 INSERT INTO sessions (
     id, project_id, agent, name, parent, started_at, last_at, quiet_since, turns, waiting_tokens,
     distilled_to, sealed_to, revision, under_pressure, filed_by, branch, folder, former_keys,
-    noted_to, asked_to, left_to
+    noted_to, asked_to, left_to, ran_elsewhere
 ) VALUES (
     :id, :project_id, :agent, :name, :parent, :started_at, :last_at, :quiet_since, :turns,
     :waiting_tokens, :distilled_to, :sealed_to, :revision, :under_pressure, :filed_by,
-    :branch, :folder, :former_keys, :noted_to, :asked_to, :left_to
+    :branch, :folder, :former_keys, :noted_to, :asked_to, :left_to, :ran_elsewhere
 ) ON CONFLICT DO NOTHING;
 
 -- name: write_turn

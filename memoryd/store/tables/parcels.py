@@ -64,6 +64,9 @@ class Parcels(Table):
     async def leave(self, session_id: int) -> None:
         await self._db.run("parcels.leave", id=session_id)
 
+    async def mark_ran_elsewhere(self, session_id: int) -> None:
+        await self._db.run("parcels.ran_elsewhere", id=session_id)
+
     async def counters(self, memory_id: int) -> Counters:
         for row in await self._db.run("parcels.counters", id=memory_id):
             return Counters(row["revision"], row["unpins"], row["undoubts"])
