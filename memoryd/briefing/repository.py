@@ -151,7 +151,9 @@ class Checkout:
                 for p in handoff.proofs
             ),
             quotes=tuple(
-                q._replace(to_do=False) if q.to_do and self._awaits_in_vain(q.text, files, session) else q
+                q._replace(to_do=False)
+                if q.to_do and self._awaits_in_vain(q.text, files, session)
+                else q
                 for q in handoff.quotes
             ),
             commands=tuple(map(placed, handoff.commands)),

@@ -111,11 +111,20 @@ def _report(reply: Forgotten, *, listing: bool) -> None:
             output.say(f"{what}: {', '.join(ids)}.", "yellow")
     if reply.also_in:
         output.say("`memoryd forget --text STRING` removes a string everywhere.")
+    _report_copies(reply)
+
+
+def _report_copies(reply: Forgotten) -> None:
     if reply.scrubbed:
         output.say("\n  ".join(["These backups were rewritten:", *reply.scrubbed]))
     if reply.backups:
         fate = "would be rewritten without it" if reply.dry_run else "still hold it"
         output.say("\n  ".join([f"These backups {fate}:", *reply.backups]), "yellow")
+    if reply.travels:
+        output.say(
+            "At the next sync it also goes from the folder, and then from your other machines.",
+            "yellow",
+        )
     if reply.warning:
         output.say(reply.warning, "yellow")
 

@@ -42,22 +42,41 @@ def sync(
         raise typer.BadParameter("choose either --new-key or --key")
     home = local_home("sync folder")
     settings = load_settings(home).sync
+    named = str(folder.absolute()) if folder else settings.folder
+    path = home.resolve(named) if named else None
     if new_key or key:
-        save_key(home, read_key(key) if key else None)
+        given = read_key(key) if key else None
+        if path:
+            _check_fit(path, given)
+        save_key(home, given)
         carry = " Carry it to your other machines, but not in the folder." if new_key else ""
         output.note(f"The key is in {home.sync_key_file}.{carry}")
-        if not (folder or settings.folder):
+        if not path:
             return
-    if not (folder or settings.folder):
+    if not path:
         raise typer.BadParameter("name a folder, or set sync.folder")
-    path = home.resolve(str(folder.absolute()) if folder else settings.folder)
-    try:
-        path.mkdir(mode=0o700, exist_ok=True)
-    except OSError as error:
-        reason = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
-        raise InvalidInputError(f"cannot sync through {path}: {reason}") from None
     chosen = settings.model_dump(include={"keep_local", "tool_output"})
     _print(call(operations.SYNC, as_json, folder=str(path), **chosen))
+
+
+def _check_fit(path: Path, key: bytes | None) -> None:
+    """A key that does not fit the folder would stop every later round. None is a new one."""
+    from memoryd.service.sync.folder import PLAIN, Folder
+
+    folder = Folder(path, "", key)
+    try:
+        seals = folder.seals() if path.exists() or not path.parent.is_dir() else set()
+    except OSError as error:
+        raise InvalidInputError(f"cannot sync through {path}: {error.strerror}") from None
+    if not seals or (key and folder.seal in seals):
+        return
+    if seals == {PLAIN}:
+        fault = "is in use without a key. To encrypt, begin a new, empty folder and delete this one"
+    elif key:
+        fault = "is encrypted with another key than that"
+    else:
+        fault = "already has a key. Bring it from the machine that made it, and use --key FILE"
+    raise InvalidInputError(f"no key was saved: {path} {fault}")
 
 
 def print_machines(machines: Sequence[MachineStatus], *, problems: bool = True) -> None:

@@ -43,6 +43,9 @@ def import_(
         ),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and store nothing.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Let an export forget here what it had forgotten.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Import transcripts, rules files or an export. Importing again adds only what is new.
@@ -56,7 +59,7 @@ def import_(
     request(ListSessions, project=project)  # A bad name is refused once, not for every turn.
     also = (*rules.NAMES, *notes.PATTERNS) if paths else notes.PATTERNS
     files = find_files(paths or _usual_folders(), also)
-    report, to_daemon = asyncio.run(_import(files, paths or [], project, dry_run))
+    report, to_daemon = asyncio.run(_import(files, paths or [], project, dry_run, yes))
     if as_json:
         output.say_json(report)
     else:
@@ -135,7 +138,7 @@ def _usual_folders() -> list[Path]:
 
 
 async def _import(
-    files: list[Path], named: list[Path], project: str | None, dry_run: bool
+    files: list[Path], named: list[Path], project: str | None, dry_run: bool, may_forget: bool
 ) -> tuple["ImportReport", bool]:
     """Returns the report, and whether a daemon took the import."""
     from memoryd.capture.importer import import_all
@@ -154,7 +157,9 @@ async def _import(
             if report is None:
                 from memoryd.service.transfer.merge import merge_export
 
-                report = await merge_export(store, connection.call, limits, dry_run=dry_run)
+                report = await merge_export(
+                    store, connection.call, limits, dry_run=dry_run, may_forget=may_forget
+                )
             return report, connection.to_daemon
         sizes = {file: _size(file) for file in files}
         with output.progress() as bar:
@@ -197,7 +202,8 @@ def _print_report(report: "ImportReport", dry_run: bool) -> None:
         output.say(f"Retired {retired} that the files no longer hold.")
     if report.forgotten:
         items = count(report.forgotten, "item")
-        output.say(f"Forgot what the export's store had forgotten, in {items}.")
+        verb = "With --yes, would forget" if dry_run else "Forgot"
+        output.say(f"{verb} what the export's store had forgotten, in {items}.")
     if report.excluded:
         output.say(f"Left out {count(report.excluded, 'turn')}, as capture.exclude asks.", "dim")
     if report.skipped_files:

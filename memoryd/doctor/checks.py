@@ -236,7 +236,7 @@ def _sync(home: Home, settings: Settings) -> Iterator[Finding]:
     if settings.sync.folder:
         folder = home.resolve(settings.sync.folder)
         if not folder.is_dir():
-            fix = "mount it, or run `memoryd sync` to make it"
+            fix = "mount it, or make it"
             yield Finding("sync", "problem", f"the folder {folder} is not there", fix)
         elif not others:
             fix = "run `memoryd sync` on the other, and see that the folder is shared"

@@ -17,7 +17,8 @@ StandingKind = Literal["suggested", "live", "duplicate", "shelved", "hidden", "c
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+    # A newer release's field would be missed for good, and lost when its file is written again.
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class ProjectRecord(Record):

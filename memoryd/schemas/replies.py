@@ -232,6 +232,8 @@ class Forgotten(Reply):
     """Up to 20 memories that a forgotten one had replaced, and that are current again."""
     scrubbed: list[str] = []
     """The backups that were rewritten without it."""
+    travels: bool = False
+    """Whether this store syncs, so that other machines will forget it too."""
 
 
 class ProjectView(Reply):
@@ -598,6 +600,8 @@ class Merged(Reply):
     memories: int
     forgotten: int
     """Turns and memories here that the export's store had forgotten, in whole or in part."""
+    going: list[str] = []
+    """In a dry run, the first 20 of those."""
     waiting: bool
     """Whether some of the parcel needs another, and so is to be sent again after that."""
 

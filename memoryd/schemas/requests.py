@@ -530,7 +530,7 @@ class Sync(Request):
     model_config = ConfigDict(extra="forbid")  # A misspelt `keep_local` must not send a project.
 
     folder: Name | None = None
-    """On the daemon's machine. By default, `sync.folder`."""
+    """On the daemon's machine, where it is made the first time. By default, `sync.folder`."""
     keep_local: tuple[Name, ...] = ()
     """Projects that are not sent, besides those in `sync.keep_local`."""
     tool_output: bool = True

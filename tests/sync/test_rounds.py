@@ -1,6 +1,7 @@
 """Two machines and a folder: what travels, what stays, and what a bad file does."""
 
 import asyncio
+import gzip
 import json
 import shutil
 
@@ -258,6 +259,13 @@ async def test_forgetting_reaches_every_store_backup_and_file(tmp_path, shared, 
     assert files_holding(tmp_path, "zebra") == []
 
 
+def with_a_new_field(whole):
+    heading, _, body = whole.partition(b"\n")
+    bundle = json.loads(gzip.decompress(body))
+    bundle["parcels"][0]["pictures"] = ["A newer release sends these."]
+    return heading + b"\n" + gzip.compress(json.dumps(bundle).encode())
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -265,6 +273,7 @@ async def test_forgetting_reaches_every_store_backup_and_file(tmp_path, shared, 
         (lambda whole: b"", "half copied or damaged"),
         (lambda whole: whole[:60] + bytes([whole[60] ^ 1]) + whole[61:], "half copied or damaged"),
         (lambda whole: whole.replace(b"sync 1", b"sync 2", 1), "newer memoryd"),
+        (with_a_new_field, "does not know: upgrade"),
     ],
 )
 async def test_a_bad_file_and_what_follows_it_are_left_for_later(pair, shared, spoil, message):
@@ -349,6 +358,65 @@ async def test_an_encrypted_folder_takes_nothing_without_its_key(pair, shared):
     assert await standing(laptop) == await standing(desktop) == [PORT, VAULT]
 
 
+@pytest.mark.parametrize("had_a_key", [False, True])
+async def test_what_was_written_before_the_right_key_came_is_deleted(
+    pair, shared, tmp_path, had_a_key
+):
+    laptop, desktop = pair
+    save_key(laptop.home)
+    if had_a_key:
+        save_key(desktop.home)
+    await laptop.remember(PORT)
+    await laptop.call("sync", folder=str(tmp_path / "on its way"))
+    await desktop.remember(VAULT)
+    await desktop.call("sync")
+    [early] = files(shared)
+    shutil.copytree(tmp_path / "on its way", shared, dirs_exist_ok=True)
+    shutil.copy(laptop.home.sync_key_file, desktop.home.sync_key_file)
+    assert (await desktop.call("sync")).left == []
+    assert not early.exists()
+    assert (await laptop.call("sync")).left == []
+    assert await standing(laptop) == await standing(desktop) == [PORT, VAULT]
+
+
+async def test_two_forgets_in_one_file_merge_in_git_without_a_conflict(pair, shared, tmp_path):
+    laptop, desktop = pair
+    ours = Repository.create(shared)
+    await laptop.add(turn(1, VAULT), turn(2, PORT), turn(3, "Invoices are kept in Oslo."))
+    await laptop.call("sync")
+    ours.commit("Sync")
+    theirs = ours.clone(tmp_path / "checkout")
+    await desktop.call("sync", folder=str(theirs))
+    for app, checkout, text in (laptop, ours, "zebra"), (desktop, theirs, "Oslo"):
+        await app.call("forget", text=text)
+        await app.call("sync", folder=str(checkout))
+        checkout.commit("Sync")
+    for app, checkout, other in (laptop, ours, theirs), (desktop, theirs, ours):
+        checkout.git("pull", "--no-rebase", "--no-edit", other, "main")
+        assert (await app.call("sync", folder=str(checkout))).left == []
+        checkout.commit("Sync")
+        said = said_in(checkout.path)
+        assert ("zebra" in said, "Oslo" in said, PORT in said) == (False, False, True)
+    assert await contents(laptop) == await contents(desktop)
+
+
+async def test_a_deletion_may_arrive_before_its_reason(pair, shared, tmp_path):
+    laptop, desktop = pair
+    await laptop.add(turn(1, VAULT), turn(2, PORT))
+    await exchange(laptop, desktop)
+    before = set(files(shared))
+    await desktop.call("forget", text="zebra")
+    await desktop.call("sync")
+    slow = {file: file.rename(tmp_path / file.name) for file in set(files(shared)) - before}
+    assert (await laptop.call("sync")).turns_sent == 2  # It takes its file for lost.
+    for file, on_its_way in slow.items():
+        on_its_way.rename(file)
+    assert (await exchange(laptop, desktop)).left == []
+    assert "zebra" not in said_in(shared)
+    assert await contents(laptop) == await contents(desktop)
+    assert PORT in await desktop.rows("turn", "text")
+
+
 async def test_an_export_merges_into_a_store_in_use(mixed, tmp_path):
     laptop, desktop = mixed
     await laptop.add(turn(1, VAULT), turn(2, "Noted.", "assistant"))
@@ -428,7 +496,7 @@ async def test_the_daemon_syncs_by_itself(pair, tmp_path, shared):
                 await asyncio.sleep(0.02)
 
 
-async def test_the_end_of_a_session_does_not_wait_for_the_next_round(tmp_path, shared):
+async def test_a_sessions_end_and_a_forget_do_not_wait_for_the_next_round(tmp_path, shared):
     shared.mkdir()
     async with serve(tmp_path / "home", sync={"folder": str(shared), "every_seconds": 999}) as app:
         await app.call("sync")
@@ -437,4 +505,8 @@ async def test_the_end_of_a_session_does_not_wait_for_the_next_round(tmp_path, s
         await send(app, "SessionEnd", cwd=str(tmp_path))
         async with asyncio.timeout(30):
             while VAULT not in said_in(shared):  # noqa: ASYNC110
+                await asyncio.sleep(0.02)
+            [holder] = files(shared)[1:]
+            await app.call("forget", text="zebra")
+            while holder.exists():  # noqa: ASYNC110
                 await asyncio.sleep(0.02)

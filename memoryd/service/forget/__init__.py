@@ -88,6 +88,7 @@ async def _forget(runtime: Runtime, grant: Grant, request: Forget) -> Forgotten:
         return reply
     gone = reply.turns + reply.masked + reply.memories + reply.distillations
     runtime.publish(ItemsForgotten(gone))
+    runtime.sync_due.set()  # The folder still holds it.
     return _warned(reply, [await scrub(runtime)])
 
 

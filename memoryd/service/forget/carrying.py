@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from memoryd.schemas.records import Kind
+from memoryd.schemas.records import Kind, Ref
 from memoryd.service.forget.deleting import delete, split
+from memoryd.service.forget.planning import drawn_from
 from memoryd.store.protocol import Store
 from memoryd.store.tables import Tables
 from memoryd.store.tables.forgetting import Deletion, Losses
@@ -63,6 +64,21 @@ async def carry_tombstones(store: Store, tombstones: list[Tombstone]) -> int:
     await delete(store, Deletion(memories=memories, distillations=distillations), for_good=True)
     await note_losses(store, Losses(tombstones=tombstones))
     return len(turns) + len(memories)
+
+
+async def would_go(tables: Tables, losses: Losses) -> list[Ref]:
+    """The turns and memories that carrying these in would delete or mask."""
+    turns, memories = list[int](), list[int]()
+    if times := dict(losses.tombstones):
+        turns = await _buried(tables, "turn", times)
+        memories = [*await _buried(tables, "memory", times), *await drawn_from(tables, turns)]
+    if losses.bans:
+        turns += await _holding(tables, "turn", losses.bans)
+        memories += await _holding(tables, "memory", losses.bans)
+    return [
+        *(Ref("turn", each) for each in sorted(set(turns))),
+        *(Ref("memory", each) for each in sorted(await tables.forgetting.wordings(memories))),
+    ]
 
 
 async def _buried(tables: Tables, kind: Kind, times: Times) -> list[int]:

@@ -41,6 +41,7 @@ async def report(grant: Grant, tables: Tables, request: Forget, deletion: Deleti
         ids=[str(ref) for ref in islice(refs, IDS_SHOWN)],
         sources=_first_ids("turn", sources),
         restored=_first_ids("memory", restored),
+        travels=bool(await tables.sync.files()),
     )
     if request.id:
         item = await get_item(grant, tables, request.id)

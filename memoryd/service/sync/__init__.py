@@ -15,6 +15,8 @@ from memoryd.config.sync_key import current_key
 from memoryd.schemas.errors import InvalidInputError, MemorydError, ModelUnavailableError
 from memoryd.schemas.replies import MachineStatus, Merged, Synced
 from memoryd.schemas.requests import Merge, Sync
+from memoryd.service.forget.carrying import would_go
+from memoryd.service.forget.report import IDS_SHOWN
 from memoryd.service.grants import OWNER, Grant
 from memoryd.service.hooks.spooled import finish_captures
 from memoryd.service.lookup import check_size
@@ -48,6 +50,8 @@ async def sync(runtime: Runtime, grant: Grant, request: Sync) -> Synced:
         try:
             folder = Folder(path, await asyncio.to_thread(machine_id, runtime.home), key)
             done = Round(runtime, folder, own.model_copy(update=stricter), name)
+            if request.folder:
+                await done.make_folder()
             await done.run()
         except OSError as error:
             place = Path(error.filename or path)
@@ -80,7 +84,7 @@ async def merge(runtime: Runtime, grant: Grant, request: Merge) -> Merged:
     """Take in one parcel of an export."""
     from memoryd.schemas.parcels import Parcel
     from memoryd.service.sync.merging import merge_parcel
-    from memoryd.service.sync.sifting import take_losses
+    from memoryd.service.sync.sifting import losses_in, take_losses
 
     try:
         parcel = Parcel.model_validate(request.parcel)
@@ -88,12 +92,18 @@ async def merge(runtime: Runtime, grant: Grant, request: Merge) -> Merged:
         raise InvalidInputError("that is not a parcel that this memoryd can merge") from None
     for memory in parcel.memories:
         check_size(runtime, "a memory of the export", memory.text, "memory_bytes")
-    forgotten = 0 if request.dry_run else await take_losses(runtime, [parcel])
+    tables = runtime.store.read
+    going = await would_go(tables, await losses_in(tables, [parcel])) if request.dry_run else []
+    forgotten = len(going) if request.dry_run else await take_losses(runtime, [parcel])
     done = await merge_parcel(runtime, parcel, _machine_name(runtime), dry_run=request.dry_run)
     if runtime.mode != "daemon" and not request.dry_run:
         await _settle_pending(runtime)
     return Merged(
-        turns=done.turns, memories=done.memories, forgotten=forgotten, waiting=done.waiting
+        turns=done.turns,
+        memories=done.memories,
+        forgotten=forgotten,
+        going=[str(ref) for ref in going[:IDS_SHOWN]],
+        waiting=done.waiting,
     )
 
 

@@ -26,10 +26,12 @@ from memoryd.store.tables.sync import SeenFile
 FORMAT = 1
 MOST_BYTES = 256 * MIB
 LOSSES = ".forgotten.memoryd"
+PLAIN = "plain"
 _NONCE_BYTES = 12
 _MACHINE = re.compile(r"[0-9a-f]{16}")
 _FILE = re.compile(r"[0-9]{8}-[0-9a-f]{16}(?:\.forgotten)?\.memoryd")
 _HEADING = re.compile(rb"memoryd-sync ([0-9]{1,9}) (\S+)\n")
+_LONGEST_HEADING = 100
 _DRAFT = ".draft"
 _DAMAGED = "is half copied or damaged"
 
@@ -54,7 +56,7 @@ def in_order(name: str) -> tuple[bool, str]:
 class Folder:
     def __init__(self, path: Path, machine: str, key: bytes | None) -> None:
         self.path, self.machine = path, machine
-        self.seal = hashlib.sha256(key).hexdigest()[:16] if key else "plain"
+        self.seal = hashlib.sha256(key).hexdigest()[:16] if key else PLAIN
         self._cipher = ChaCha20Poly1305(key) if key else None
         self._serial = 0
 
@@ -70,13 +72,26 @@ class Folder:
                         file = self._seen(f"{machine.name}/{name}")
                         found[file.name] = file
         self._serial = max((int(name.partition("/")[2][:8]) for name in found), default=0)
-        self.remove(f"{self.machine}/{_DRAFT}")  # Left by a round that was killed.
+        return found
+
+    def drop_draft(self) -> None:
+        """Delete what a killed round had half written, unless the folder is read-only."""
+        with suppress(OSError):
+            self.remove(f"{self.machine}/{_DRAFT}")
+
+    def seals(self) -> set[str]:
+        """What the files' first lines say of their keys."""
+        found = set()
+        for name in self.listing():
+            with suppress(OSError), (self.path / name).open("rb") as stream:
+                if match := _HEADING.fullmatch(stream.readline(_LONGEST_HEADING)):
+                    found.add(match[2].decode(errors="replace"))
         return found
 
     def read(self, name: str) -> Bundle:
         try:
             with (self.path / name).open("rb") as stream:
-                heading, body = stream.readline(100), stream.read(MOST_BYTES)
+                heading, body = stream.readline(_LONGEST_HEADING), stream.read(MOST_BYTES)
         except OSError as error:
             raise UnreadableError(f"cannot be read: {error.strerror}") from None
         if not (match := _HEADING.fullmatch(heading)):
@@ -129,13 +144,15 @@ class Folder:
         """With a key, a plain file is refused: whoever hosts the folder could have written it."""
         if seal == self.seal:
             return
-        if seal == "plain":
+        if seal == PLAIN:
             raise KeyMismatchError(
-                "is not encrypted, and this machine has a key: begin a new, empty folder, and"
-                " give every machine the key"
+                "is not encrypted, and this machine has a key: give the key to the machine that"
+                " wrote it, or begin a new, empty folder"
             )
         if not _MACHINE.fullmatch(seal):
             raise UnreadableError(_DAMAGED)
+        first = "move the `sync.key` that it has away, and " if self._cipher else ""
         raise KeyMismatchError(
-            "is encrypted with a key that this machine lacks: add it with `memoryd sync --key FILE`"
+            f"is encrypted with a key that this machine lacks: {first}add it with"
+            " `memoryd sync --key FILE`"
         )

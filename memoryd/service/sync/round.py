@@ -5,6 +5,7 @@ the folder or the settings are others, it starts over: it reads all, and writes 
 """
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,7 @@ from memoryd.service.runtime import Runtime
 from memoryd.service.sync import facts
 from memoryd.service.sync.folder import (
     LOSSES,
+    PLAIN,
     Folder,
     KeyMismatchError,
     UnreadableError,
@@ -61,6 +63,7 @@ class Round:
         if await tables.sync.loading():
             raise InvalidInputError("an export is half imported: finish that before you sync")
         listing = await asyncio.to_thread(self.folder.listing)
+        await asyncio.to_thread(self.folder.drop_draft)
         before = await tables.sync.files()
         if not await tables.sync.known([self._terms]):
             await self._start_over()
@@ -79,10 +82,27 @@ class Round:
                 await writing.sync.drop_files([file.name for file in lost])
         await self._note_machines(listing)
         await self._write()
-        for name in (file.name for file in lost if owner(file.name) == self.folder.machine):
-            if self.left.pop(name, None):  # It was damaged, and what it held is written again.
+        # Its own files that are damaged, or from before it had this key, are now written again.
+        spoilt = {file.name for file in lost} | (before.keys() & self._mismatched)
+        for name in (each for each in spoilt if owner(each) == self.folder.machine):
+            if self.left.pop(name, None):
                 await asyncio.to_thread(self.folder.remove, name)
         await self._compact()
+
+    async def make_folder(self) -> None:
+        """One that was used before is not made again, since its disk may just not be mounted."""
+        if await asyncio.to_thread(os.path.lexists, self.folder.path):
+            return
+        if await self.runtime.store.read.sync.known([self._place]):
+            raise InvalidInputError(
+                f"cannot sync through {self.folder.path}: it is no longer there. Mount its disk, or"
+                " make the folder yourself to begin anew"
+            )
+        await asyncio.to_thread(self.folder.path.mkdir, mode=0o700)
+
+    @property
+    def _place(self) -> int:
+        return facts.fact("folder", str(self.folder.path))
 
     @property
     def _terms(self) -> int:
@@ -94,11 +114,11 @@ class Round:
     async def _start_over(self) -> None:
         async with self.runtime.store.write() as tables:
             await tables.sync.start_over()
-            await tables.sync.add_facts([self._terms])
+            await tables.sync.add_facts([self._terms, self._place])
 
     def _check_key(self, *, readable: bool) -> None:
         """Nothing is written in the clear to an encrypted folder, or under the wrong key."""
-        if self._mismatched and (self.folder.seal == "plain" or not readable):
+        if self._mismatched and (self.folder.seal == PLAIN or not readable):
             name = self._mismatched[0]
             raise InvalidInputError(
                 f"{self.folder.path / name} {self.left[name]}. Nothing was written"

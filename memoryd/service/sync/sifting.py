@@ -23,10 +23,21 @@ from memoryd.service.forget import scrub, scrub_backups
 from memoryd.service.forget.carrying import carry_bans, carry_tombstones
 from memoryd.service.runtime import Runtime
 from memoryd.store.tables import Tables
-from memoryd.store.tables.forgetting import Sought
+from memoryd.store.tables.forgetting import Losses, Sought
 from memoryd.store.tables.tombstones import Delivered, Tombstone
 from memoryd.text.masking import FORGOTTEN, Ban, mask
 from memoryd.text.redaction import redact
+
+
+async def losses_in(tables: Tables, parcels: Sequence[Parcel]) -> Losses:
+    """Their bans, and those of their tombstones that are news to this store."""
+    bans = list({Ban(**ban.model_dump()) for parcel in parcels for ban in parcel.bans})
+    theirs = dict(sorted((t.digest, t.at) for parcel in parcels for t in parcel.tombstones))
+    ours = await tables.tombstones.times(list(theirs)) if theirs else {}
+    new = [
+        Tombstone(each, at) for each, at in theirs.items() if each not in ours or at > ours[each]
+    ]
+    return Losses(tombstones=new, bans=bans)
 
 
 async def take_losses(runtime: Runtime, parcels: Sequence[Parcel]) -> int:
@@ -35,12 +46,8 @@ async def take_losses(runtime: Runtime, parcels: Sequence[Parcel]) -> int:
     Returns how many of the store's turns and memories that deleted or masked.
     """
     store = runtime.store
-    bans = list({Ban(**ban.model_dump()) for parcel in parcels for ban in parcel.bans})
-    theirs = dict(sorted((t.digest, t.at) for parcel in parcels for t in parcel.tombstones))
-    ours = await store.read.tombstones.times(list(theirs)) if theirs else {}
-    new = [
-        Tombstone(each, at) for each, at in theirs.items() if each not in ours or at > ours[each]
-    ]
+    losses = await losses_in(store.read, parcels)
+    bans, new = list(losses.bans), list(losses.tombstones)
     if not (bans or new):
         return 0
     is_news = any(each.at for each in new) or bool(set(bans) - set(await store.read.bans.listed()))

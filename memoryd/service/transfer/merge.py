@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from memoryd.capture.importer import ImportReport, ServiceCall
 from memoryd.schemas import operations
+from memoryd.schemas.errors import InvalidInputError
 from memoryd.schemas.parcels import Parcel
 from memoryd.schemas.requests import Merge
 from memoryd.schemas.settings import Limits, SyncSettings
@@ -25,9 +26,9 @@ SENDER = "an export"
 
 
 async def merge_export(
-    file: Path, call: ServiceCall, limits: Limits, *, dry_run: bool
+    file: Path, call: ServiceCall, limits: Limits, *, dry_run: bool, may_forget: bool = False
 ) -> ImportReport:
-    """`load_export` has checked the file."""
+    """`load_export` has checked the file. Nothing here is deleted unless `may_forget`."""
     report = ImportReport(files=1)
 
     async def must_wait(parcel: Parcel) -> bool:
@@ -41,11 +42,27 @@ async def merge_export(
     with TemporaryDirectory(prefix="memoryd-export-") as scratch:
         async with open_sqlite(Path(scratch, "export.db"), writes=True) as store:
             items = await _load(file, limits, store)
+            if not (dry_run or may_forget):
+                await _refuse_losses(store, call)
             waiting = [parcel async for parcel in _parcels(store) if await must_wait(parcel)]
     for parcel in waiting:  # All that it links to is there by now.
         await must_wait(parcel)
     report.known = items - report.stored - report.memories
     return report
+
+
+async def _refuse_losses(store: Store, call: ServiceCall) -> None:
+    """The export may be old, or somebody else's, and its reader expects only to gain by it."""
+    async for packed in Packer(store, SyncSettings(), SENDER).losses():
+        request = Merge(parcel=packed.parcel.model_dump(mode="json"), dry_run=True)
+        merged = await call(operations.MERGE, request)
+        if merged.forgotten:
+            more = merged.forgotten - len(merged.going)
+            items = ", ".join(merged.going) + (f" and {more:,} more" if more else "")
+            raise InvalidInputError(
+                f"the export's store had forgotten what is here in {items}, and merging forgets"
+                " it here too, for good. Nothing was imported: add --yes to go ahead"
+            )
 
 
 async def _load(file: Path, limits: Limits, store: Store) -> int:
