@@ -16,6 +16,7 @@ _LEXEME = re.compile(
       | \\\n | (?P<end>&&|\|\||[;&\n]) | (?P<pipe>\|)""",
     re.VERBOSE,
 )
+_HERE_DOCUMENT = re.compile(r"""<<-? ?["'\\]?([\w.-]+)""")
 _SETS_UP = (".", "source", "export", "nvm", "conda")
 
 
@@ -47,7 +48,6 @@ class _Command:
 
 def read_steps(script: str, folder: str = "") -> list[Step]:
     """Split a script into its steps. `cd` and the like go into the ones after them."""
-    script = script[:_READ_CHARS]
     commands = list(_commands(script))
     last_break = max((n for n, c in enumerate(commands[:-1]) if c.end != "&&"), default=-1)
     steps, set_up_from = [], None
@@ -67,7 +67,7 @@ def read_steps(script: str, folder: str = "") -> list[Step]:
 
 def _commands(script: str) -> Iterator[_Command]:
     command, filtered = None, False
-    for lexeme in _LEXEME.finditer(script):
+    for lexeme in _lexemes(script):
         word = lexeme["word"]
         if lexeme["end"]:
             if command and command.words:
@@ -82,10 +82,24 @@ def _commands(script: str) -> Iterator[_Command]:
             command = command or _Command(lexeme.start(), 0, [])
             command.words.append(word)
             command.stop = lexeme.end()
-        if word and word.startswith("<<"):  # The lines after this one are data.
-            break
     if command and command.words:
         yield command
+
+
+def _lexemes(script: str) -> Iterator[re.Match[str]]:
+    """The words and operators of a script's start, without the data in its here-documents."""
+    place, stop, closing = 0, _READ_CHARS, ""
+    while lexeme := _LEXEME.search(script, place, stop):
+        yield lexeme
+        place = lexeme.end()
+        if opened := _HERE_DOCUMENT.match(script, lexeme.start()):
+            closing = opened[1]
+        elif closing and lexeme[0] == "\n":
+            found = script.find(f"\n{closing}\n", lexeme.start())
+            if found < 0:
+                return
+            after = found + len(closing) + 2
+            place, stop, closing = after, stop + after - place, ""
 
 
 def _only_answers(words: list[str]) -> bool:

@@ -16,6 +16,8 @@ from memoryd.schemas.records import Turn
         ('git commit -m "a && b; c" # why', ['git commit -m "a && b; c"']),
         ("source .venv/bin/activate && pytest", ["source .venv/bin/activate && pytest"]),
         ("python <<EOF\nrm -rf data\nEOF", ["python <<EOF"]),
+        ("cat > a << 'END'\n" + "rm -r x\n" * 999 + "END\npytest -q", ["cat", "pytest -q"]),
+        ("sh <<A && make\nA b\nA\nsh <<B\nB\nls", ["sh <<A", "make", "sh <<B", "ls"]),
         ("make -j$(nproc) $(ls a; ls b)", ["make -j$(nproc) $(ls a; ls b)"]),
         ("yes | npm init | tail", ["yes | npm init"]),
         ("yes | | ;", []),
