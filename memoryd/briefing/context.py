@@ -115,7 +115,7 @@ async def _fill(page: Page, tables: Tables, scope: Scope, settings: Settings) ->
         return
 
     story = Story(page, others, corrections)
-    story.add_proofs(PROOFS_SHARE, noted_files=False)
+    story.add_proofs(PROOFS_SHARE)
     page.add(REMARKS, await _remarks(tables, others, scope), REMARKS_SHARE)
     up_to_date = all(r.is_noted(q.turn) for r in others[:2] for q in r.handoff.quotes[-1:])
     done = await held(await _notes(tables, scope, "done", DONE_READ))
@@ -126,7 +126,6 @@ async def _fill(page: Page, tables: Tables, scope: Scope, settings: Settings) ->
     story.add_notes(done, 1)
     for tag in SHARES:
         page.add(tag, blocks[tag])
-    story.add_proofs(1, noted_files=True)
 
 
 async def _add_rules(

@@ -102,7 +102,8 @@ class Checkout:
         """Those since the last session that changed anything here, whose lines they may outdate."""
         every = list(self._recent.values())
         here = [each for each in every if self.has_work_of(each)] or every
-        last = next((each for each in here if each.handoff.proved("files", "commit")), here[0])
+        worked = (r for r in here if r.session.noted_to or r.handoff.proved("files", "commit"))
+        last = next(worked, here[0])
         own = self._recent.get(self._scope.own or 0, last)
         since, zone = max(last.handoff.ended_at, own.handoff.ended_at), self._scope.zone
         told = tuple(c.text.partition(" ")[0] for r in here for c in r.handoff.proved("commit"))

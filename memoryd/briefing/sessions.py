@@ -45,9 +45,9 @@ class Story:
         self._page, self._recent, self._corrections = page, recent, corrections
         self._ages = {each.session.id: age for age, each in enumerate(recent)}
 
-    def add_proofs(self, share: float, *, noted_files: bool) -> None:
+    def add_proofs(self, share: float) -> None:
         """The last commits, and the edits after them. Notes say more than a list of files does."""
-        self._page.add(SESSIONS, self._proofs(noted_files), share)
+        self._page.add(SESSIONS, self._proofs(), share)
 
     def add_notes(self, done: Sequence[Memory], share: float) -> None:
         entries = (
@@ -77,7 +77,7 @@ class Story:
             (self._entry(ages[q.first.turn], quotation_line(q), q.first.turn) for q in best),
         )
 
-    def _proofs(self, noted_files: bool) -> Iterator[Entry]:
+    def _proofs(self) -> Iterator[Entry]:
         for age, each in enumerate(self._recent[:SESSIONS_SEARCHED]):
             commits, edits = each.handoff.proved("commit"), each.handoff.proved("files")
             if commits:
@@ -85,7 +85,7 @@ class Story:
                 joined = commits[-1]._replace(text=text)
                 yield self._entry(age, proof_line(joined, "Committed "), _LAST)
             for files in (files for files in edits if not commits or files.at > commits[-1].at):
-                if noted_files or not each.is_noted(files.turns[-1]):
+                if not each.is_noted(files.turns[-1]):
                     yield self._entry(age, proof_line(files, "Edited "), _LAST)
             if commits or edits:
                 return

@@ -47,7 +47,8 @@ async def propose(runtime: Runtime, grant: Grant, request: requests.Propose) -> 
         ]
         held = [p.model_dump_json() for p, waits in zip(proposals, waiting, strict=True) if waits]
         await tables.notes.hold(session.id, runtime.clock(), held)
-        if reading.events and noting.stands_for_session(verdicts):
+        decided = [verdict for verdict, waits in zip(verdicts, waiting, strict=True) if not waits]
+        if reading.events and noting.stands_for_session(decided):
             await tables.notes.cover(session.id, max(event.turn.id for event in reading.events))
     noting.announce(runtime, outcomes)
     return replies.Proposed(

@@ -86,7 +86,7 @@ def briefed(turns):
     page.add(OPEN_WORK, ([line] for line in loose_ends(recent)))
     page.add(COMMANDS, command_entries([], recent))
     story = Story(page, recent, Corrections([]))
-    story.add_proofs(1, noted_files=True)
+    story.add_proofs(1)
     story.add_quotations(to_dos(recent))
     blocks = {tag: [line.text for line in lines] for tag, lines in page.render().blocks}
     return blocks | {"traps": [proof.text for proof, _ in cures(reading)]}

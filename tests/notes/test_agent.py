@@ -124,6 +124,19 @@ async def test_a_refusal_says_why_and_trying_again_does_not_help(memoryd, kind, 
     assert "Agent:" in await memoryd.context()
 
 
+async def test_notes_stand_for_their_session_while_others_are_held(memoryd):
+    await say(memoryd, "s1", *REDIS)
+    unproved = [{"kind": "command", "text": f"`{c}` runs it."} for c in ("make up", "make dev")]
+    assert (await note(memoryd, DONE, *unproved)).count("held") == 2
+    assert "Agent:" not in await memoryd.context()
+
+
+async def test_a_command_that_ran_after_a_here_document_is_taken(memoryd):
+    script = "cat >> README.md <<'END'\nSee the tests.\nEND\npython3 -m unittest"
+    await say(memoryd, "s1", "Document it", *run(script, "OK"), agent("The README says so now."))
+    assert "added" in await note(memoryd, {"kind": "command", "text": "`python3 -m unittest`"})
+
+
 @pytest.mark.parametrize(("lasts", "state"), [(True, "active"), (None, "suggested")])
 async def test_a_rule_must_be_said_to_last(memoryd, lasts, state):
     await say(
