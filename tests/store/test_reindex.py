@@ -52,6 +52,9 @@ async def test_a_damaged_index_is_named_and_mended(tmp_path, damage):
         await memoryd.add(turn(300, "the ledger job reads table t300x"))
         assert [await finds(memoryd, n) for n in (0, 299, 300)] == [True] * 3
         await memoryd.call("backup")
+    with closing(sqlite3.connect(database)) as db:
+        modes = "SELECT * FROM pragma_journal_mode, pragma_auto_vacuum"
+        assert db.execute(modes).fetchall() == [("wal", 2)]
 
 
 async def test_recall_on_a_damaged_index_names_the_way_back(tmp_path):

@@ -61,19 +61,14 @@ async def repair_indexes(db: aiosqlite.Connection) -> bool:
             raise
     else:
         return False
-    await db.execute_fetchall("PRAGMA temp_store = FILE")  # What follows is as large as the store.
-    try:
-        await _save_terms(db)  # First, as a transaction that has met damage may write no more.
-        await db.execute_fetchall("BEGIN IMMEDIATE")
-        await _replace_indexes(db)
-        await db.execute_fetchall("COMMIT")
-        await db.execute_fetchall("VACUUM")  # Frees the pages of the old indexes.
-    finally:
-        await db.rollback()
-        await db.execute_fetchall("DROP TABLE IF EXISTS temp.saved_terms")
-        await db.execute_fetchall("PRAGMA writable_schema = RESET")
-        await db.execute_fetchall("PRAGMA temp_store = MEMORY")
-    await _check(db)
+    # The repair takes several transactions, so it is made on a copy, which then replaces the store
+    # in one. With no name, the copy is a temporary file that not even a crash leaves behind.
+    async with aiosqlite.connect("", isolation_level=None) as copy:
+        await db.backup(copy)
+        await _save_terms(copy)
+        await _replace_indexes(copy)
+        await _check(copy)
+        await copy.backup(db)
     return True
 
 
@@ -95,11 +90,6 @@ async def _save_terms(db: aiosqlite.Connection) -> None:
 
 
 async def _replace_indexes(db: aiosqlite.Connection) -> None:
-    tables = f"SELECT name FROM sqlite_schema WHERE type = 'table' AND NOT {_TERMS}"
-    for (table,) in await db.execute_fetchall(tables):
-        # Damage here cannot be repaired, and is found before anything is changed.
-        await db.execute_fetchall(f'SELECT count(*) FROM "{table}" NOT INDEXED')
-
     definitions = await db.execute_fetchall(
         f"SELECT sql FROM sqlite_schema WHERE name = 'passage_terms' OR {_INDEXES}"
     )
@@ -108,6 +98,8 @@ async def _replace_indexes(db: aiosqlite.Connection) -> None:
     await db.execute_fetchall(f"DELETE FROM sqlite_schema WHERE {_TERMS} OR {_INDEXES}")
     await db.execute_fetchall("PRAGMA writable_schema = RESET")
     await db.execute_fetchall("REINDEX")  # Those of UNIQUE columns, which are all that is left.
+    # Their pages must go first: to make room for a new index, SQLite may try to move one of them.
+    await db.execute_fetchall("VACUUM")
     for (definition,) in definitions:
         await db.execute_fetchall(definition)
     await db.execute_fetchall("INSERT INTO passage_terms (rowid, terms) SELECT * FROM saved_terms")
