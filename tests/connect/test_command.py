@@ -32,7 +32,7 @@ def test_without_a_terminal_history_is_imported_only_on_request(cli):
     save_session()
     said = cli("connect", "claude-code", stdin="y\n").stdout
     assert "The MCP server answers" in said
-    assert "memoryd run" in said
+    assert "Start the daemon with `memoryd service install` or `memoryd run`" in said
     assert "4100" not in cli("export").stdout
     said = cli("connect", "claude-code", "--import").stdout
     assert "already connected" in said
@@ -44,7 +44,7 @@ def test_the_round_trip_reaches_a_daemon_and_stores_nothing(cli, daemon):
     said = cli("connect", "codex", "--yes").stdout
     assert "The hook reaches the daemon" in said
     assert "/hooks" in said
-    assert "memoryd run" not in said
+    assert "Start the daemon" not in said
     assert cli("export").stdout == before
 
 

@@ -42,7 +42,8 @@ async def test_a_memory_is_found_during_a_jump_and_active_after_it(tmp_path, jum
 @either_way
 async def test_a_jump_keeps_the_days_spend_and_does_not_lengthen_a_rest(tmp_path, jump):
     with chat_server(Answer(hang=True)) as server:
-        async with serve(tmp_path, llm={"url": server.url, "timeout_seconds": 0.1}) as app:
+        llm = {"url": server.url, "timeout_seconds": 0.1, "work_logs": True}
+        async with serve(tmp_path, llm=llm) as app:
             await app.add(*work_log(2))
             before = (await app.wait()).llm
             assert before.resting

@@ -34,5 +34,6 @@ async def test_a_forgotten_turn_leaves_no_trace_and_comes_back_by_no_route(tmp_p
         for route in ("transcript", "hook"):
             assert (await app.add(*by(route, *texts))).stored == 0
         await app.wait()
-        assert {hit.id for hit in await app.recall("zanzibar login")} == {"t2", "d2"}
+        for kind, left in (("turn", "t2"), ("distillation", "d2")):
+            assert [hit.id for hit in await app.recall("zanzibar login", kinds=[kind])] == [left]
         assert files_holding(tmp_path, "zanzibar") == []

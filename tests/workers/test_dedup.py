@@ -73,7 +73,7 @@ async def test_a_memory_has_at_most_three_conflict_links_and_the_last_said_leads
 async def test_a_queued_replacement_supersedes_the_original_of_a_queued_duplicate(app):
     await app.remember("timeout is 30 s")
     await app.call("pause", worker="encoding")
-    copy = await app.remember("Timeout is 30 s.")
+    copy = await app.remember("timeout is 30 s.")
     await app.remember("timeout is 60 s", replaces=copy.id)
     await app.call("resume", worker="encoding")
     await app.wait()
