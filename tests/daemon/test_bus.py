@@ -16,7 +16,7 @@ async def test_a_slow_subscriber_keeps_only_the_newest_events_of_its_types():
 
 async def stored_result(folder, **settings):
     async with serve(folder, distillation={"segment_tokens": 64}, **settings) as app:
-        for text in ("timeout is 30 s", "Timeout is 30 s.", "timeout is now 60 s"):
+        for text in ("timeout is 30 s", "timeout is 30 s.", "timeout is now 60 s"):
             await app.remember(text)
         await app.add(*work_log(20))  # Last, so that what is harvested has the same ids.
         await app.until(

@@ -66,7 +66,7 @@ async def test_a_replaced_memory_leaves_recall_and_keeps_its_row(app):
 
 async def test_a_memory_is_not_replaced_twice_by_way_of_its_duplicate(app):
     await app.remember("timeout is 30 s")
-    copy = await app.remember("Timeout is 30 s.")
+    copy = await app.remember("timeout is 30 s.")
     await app.remember("timeout is 60 s", replaces=copy.id)
     with pytest.raises(InvalidInputError, match="m1 was already replaced, by m3"):
         await app.remember("timeout is 90 s", replaces=copy.id)

@@ -93,6 +93,7 @@ def test_the_chat_model_may_be_reached_through_the_daemons_own_gateway(start_dae
             port=port,
             MEMORYD_LLM__URL=f"http://127.0.0.1:{port}/v1",
             MEMORYD_LLM__MODEL="small",
+            MEMORYD_LLM__WORK_LOGS=True,
             MEMORYD_GATEWAY__OPENAI_URL=model.url,
         )
         daemon.api("turns", {"turns": work_log(3)})
@@ -107,7 +108,9 @@ def test_the_chat_model_may_be_reached_through_the_daemons_own_gateway(start_dae
 
 def test_no_other_chat_server_is_sent_the_token(start_daemon):
     with chat_server("nothing to add") as model:
-        daemon = start_daemon(MEMORYD_LLM__URL=model.url, MEMORYD_LLM__MODEL="small")
+        daemon = start_daemon(
+            MEMORYD_LLM__URL=model.url, MEMORYD_LLM__MODEL="small", MEMORYD_LLM__WORK_LOGS=True
+        )
         daemon.api("turns", {"turns": work_log(3)})
         daemon.api("wait", {"timeout": 60})
         assert daemon.token not in str(model.requests[0].headers)

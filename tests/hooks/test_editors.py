@@ -61,7 +61,9 @@ def test_each_client_is_given_hints_in_its_own_terms(daemon):
 
     assert not cursor("postToolUse", "Shell", tool_output=output(0))
     assert "make wheels" in cursor("postToolUse", "Shell", tool_output=output(1))
-    assert "make wheels" in cursor("postToolUseFailure", "Shell", error_message=ERROR)
+    failed = {"name": "postToolUseFailure", "tool": "Shell", "error_message": ERROR}
+    assert not cursor(**failed)  # A conversation is given a cure once.
+    assert "make wheels" in cursor(**failed, conversation_id="c4")
     assert "cents" in cursor("postToolUse", "Write", tool_input={"file_path": "/gone/invoice.py"})
 
     assert not cli("bash", {}, f"{ERROR}\n<shellId: 0 completed with exit code 0>")
