@@ -103,7 +103,7 @@ class Stretch(Record):
     noted_to: Delivery | None = None
     asked_to: Delivery | None = None
     claimed: bool = False
-    """Another machine has a chat model, which is to read these turns."""
+    """Another machine has a chat model, which is to read these turns, or with none, the session."""
     ended: bool = False
 
 

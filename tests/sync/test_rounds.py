@@ -189,6 +189,20 @@ async def test_a_session_goes_to_a_chat_model_once(tmp_path):
             assert "delayed retries" in block(await desktop.context(), "decisions")
 
 
+async def test_chat_models_that_are_added_later_each_read_their_own_sessions(tmp_path):
+    async with machines(tmp_path) as pair:
+        for app, session in zip(pair, ("s1", "s2"), strict=True):
+            await say(app, session, *REDIS)
+        await exchange(*pair)
+    with chat_server(NOTES) as server:
+        llm = {"url": server.url, "retries": 0, "prompt_tokens": 8000}
+        async with machines(tmp_path, llm=llm) as pair:
+            await exchange(*pair)
+            for done, app in enumerate(pair, 1):
+                await app.wait()
+                assert len(server.requests) == done
+
+
 async def test_a_turn_is_stored_once_whatever_routes_brought_it(pair):
     laptop, desktop = pair
     transcript = [turn(f"t{n}", "yes", agent="codex", route="transcript") for n in (1, 2)]

@@ -32,6 +32,8 @@ def of_marks(session_id: int, project_id: int, stretch: Stretch) -> int:
 
 def of_stretch(session_id: int, project_id: int, stretch: Stretch) -> Iterator[int]:
     yield of_marks(session_id, project_id, stretch)
+    if stretch.claimed and not stretch.turns:
+        yield fact("claim", session_id)
     for turn in stretch.turns:
         yield of_turn(session_id, turn.delivery.source_id, turn.author, turn.withdrawn)
     for twin in stretch.twins:

@@ -214,6 +214,8 @@ class Packer:
             noted_to=_last_up_to(labels, session.noted_to),
             asked_to=_last_up_to(labels, session.asked_to),
             ended=not progress.quiet_since,
+            # If others could claim it too, two might each leave it to the other.
+            claimed=self.has_chat_model and not session.ran_elsewhere,
         )
         if new or set(last.facts) - await tables.sync.known(last.facts):
             yield last

@@ -107,7 +107,8 @@ class Round:
     @property
     def _terms(self) -> int:
         """Stands for all that decides what is read and written."""
-        chosen = sorted(self.settings.keep_local), self.settings.tool_output
+        has_chat_model = self.runtime.observer.enabled
+        chosen = sorted(self.settings.keep_local), self.settings.tool_output, has_chat_model
         exclude = self.runtime.settings.capture.exclude
         return facts.fact(str(self.folder.path), self.folder.seal, chosen, exclude)
 

@@ -134,6 +134,8 @@ class SessionMerger:
             await self.tables.judging.note_asked(session.id, asked.id)
         if index.turn(stretch.after) == index.last:
             await self.tables.handoffs.hurry([session.id], ended=stretch.ended)
+            if stretch.claimed and session.ran_elsewhere:
+                await self.tables.parcels.leave(session.id)
 
     async def _merge_verdict(self, turn_id: int, verdict: Verdict) -> None:
         tables = self.tables
