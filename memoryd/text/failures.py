@@ -26,7 +26,7 @@ _ERROR = re.compile(
         |segmentation\ fault|operation\ not\ permitted|undefined\ reference|timed\ out\ after)
     | (?:^|:\ )(?i:cannot|can't|could\ not|couldn't|unable\ to|failed\ to)\ \w
     | :\ (?i:invalid|unexpected|unknown|unrecognized)\ \w
-    | \b(?:not\ found|does\ not\ exist|failed|fehlgeschlagen)(?:[.!]?$|:\ |\ with\ )
+    | \b(?:not\ found|does\ not\ exist|failed|fehlgeschlagen)(?:[.!]?$|:\ (?!\ *0\b)|\ with\ )
     | \bsyntax\ error\b | ^E\ +assert\ [^=]
     | ^(?:Killed|Aborted)\b | ^[✗✘✕]\ | (?:错误|エラー)[:：] | 失败 | 失敗
     """,

@@ -21,6 +21,7 @@ CHATTER = "".join(f"compiled unit {n} of the project\n" for n in range(1700))
         "\x1b[31merror\x1b[0m: linking failed",
         "Fehler: Datei nicht gefunden",
         "错误：找不到模块",
+        "Test summary: total: 56, failed: 10, succeeded: 46",
     ],
 )
 def test_a_report_of_failure_is_an_error_line(line):
@@ -32,6 +33,7 @@ def test_a_report_of_failure_is_an_error_line(line):
     [
         "12 tests, 0 failures",
         "Found 0 errors",
+        "Test summary: total: 56, failed: 0, succeeded: 56",
         "    except ValueError: pass",
         '    raise KeyError("Error: no port")',
         "   41→  log('Error: lost')",
