@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from memoryd.notes.checker import Checked, Checker, RefusedError
-from memoryd.notes.evidence import Record
+from memoryd.notes.checker import LONGEST_RULE, Checked, Checker, RefusedError
+from memoryd.notes.evidence import Record, terms_of
 from memoryd.notes.rules.marks import holds_everywhere
 from memoryd.reading.exchanges import Reading
+from memoryd.reading.sentences import shorten
 from memoryd.schemas.events import MemoryStored
 from memoryd.schemas.records import (
     Change,
@@ -36,6 +37,7 @@ from memoryd.workers.worker import Resources
 NOTES_READ = 300
 # A rule that a writer doubts is likely enough to last for the briefing to give it as a remark.
 DOUBTFUL_RULE = 0.7
+_SPARE_TERMS = 2
 _TYPES: dict[NoteKind, tuple[MemoryType, ReflectionKind | None]] = {
     "rule": ("reflection", "inherit"),
     "open": ("reflection", "derive"),
@@ -186,18 +188,18 @@ class Writing:
             await adoption.join(tables, restated, in_force[0])
             return Outcome("known", in_force[0].id)
         if checked.doubtful:
-            # Each suggestion costs the user's attention, so one prompt gives one at most.
-            of_prompt = (m for m in known if (m.session_id, m.at) == (rule.session_id, rule.at))
             if suggestions:
                 await tables.rules.second(max(suggestions), self.writer, DOUBTFUL_RULE)
-            elif not any(map(adoption.is_suggestion, of_prompt)):
-                doubted = replace(rule, state="suggested", importance=DOUBTFUL_RULE)
-                await tables.memories.add(doubted, [], checked.turns, new_key)
+            else:
+                await self._suggest(rule, checked, known, new_key)
             return Outcome("suggested", reason="it may be only for this task, so the user decides")
         confined = (await tables.handoffs.progress(self.session.id)).confined
         if holds_everywhere(checked.typed) and not confined:
             rule = replace(rule, project_id=GLOBAL_ID)
-        outcome = await self._store(rule, checked.turns, new_key)
+        if (typed := suggestions.get(noticed or 0)) and _says_the_same(typed, rule):
+            outcome = await self._take_up(suggestions.pop(typed.id), rule)
+        else:
+            outcome = await self._store(rule, checked.turns, new_key)
         for stored in await tables.memories.get([outcome.note_id or 0]):
             for each in suggestions.values():
                 same = each.id == noticed or each is relatives.same
@@ -205,6 +207,25 @@ class Writing:
                     await adoption.join(tables, each, stored)
             await adoption.apply_retractions(tables, project_id, stored.at, self.resources.clock())
         return outcome
+
+    async def _suggest(
+        self, rule: Memory, checked: Checked, known: Sequence[Memory], key: str | None
+    ) -> None:
+        """Each suggestion costs the user's attention, so one prompt gives one at most."""
+        of_prompt = (m for m in known if (m.session_id, m.at) == (rule.session_id, rule.at))
+        if not any(map(adoption.is_suggestion, of_prompt)):
+            # The briefing quotes it, so it has the person's words and not the writer's.
+            text = shorten(checked.typed, LONGEST_RULE)
+            doubted = replace(rule, text=text, state="suggested", importance=DOUBTFUL_RULE)
+            await self.tables.memories.add(doubted, [], checked.turns, key)
+
+    async def _take_up(self, suggestion: Memory, rule: Memory) -> Outcome:
+        """The person's own sentence becomes the rule, since the writer's adds nothing to it."""
+        await self.tables.rules.second(suggestion.id, self.writer, rule.importance)
+        await adoption.adopt(self.tables, suggestion, rule.at)
+        [adopted] = await self.tables.memories.get([suggestion.id])
+        original = await settle_at_once(self.resources, self.tables, adopted)
+        return Outcome("known", original.id) if original else Outcome("added", adopted.id)
 
     async def _renew(self, note: Memory, at: float) -> Outcome:
         """Open work counts its age from here. The restatement goes when the note's turns do."""
@@ -216,6 +237,12 @@ class Writing:
     async def _record(self, action: ChangeAction, note_id: int, old_id: int | None = None) -> None:
         change = Change(0, self.resources.clock(), self.writer, action, note_id, old_id)
         await self.tables.changes.add(change)
+
+
+def _says_the_same(suggestion: Memory, rule: Memory) -> bool:
+    theirs, writers = terms_of(suggestion.text), terms_of(rule.text)
+    alike = writers <= theirs and len(theirs - writers) <= _SPARE_TERMS
+    return alike and suggestion.project_id == rule.project_id
 
 
 def announce(resources: Resources, outcomes: Sequence[Outcome]) -> None:

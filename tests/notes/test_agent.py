@@ -153,12 +153,27 @@ async def test_a_rule_that_the_writer_doubts_is_a_remark_and_is_suggested_once(m
     await say(
         memoryd, "s1", "Add a chart. Keep the labels short. Make the bars blue.", agent("OK.")
     )
-    await note(memoryd, {"kind": "rule", "text": "Keep the labels short."})
+    await note(memoryd, {"kind": "rule", "text": "Always keep labels short."})
     await note(memoryd, {"kind": "rule", "text": "Make the bars blue."})
     context = await memoryd.context()
-    assert "The user said, roughly: Keep the labels short." in block(context, "user-remarks")
+    assert 'User: "Keep the labels short."' in block(context, "user-remarks")
     assert "<inherited-rules>" not in context
     assert [row["text"] for row in await memoryd.rows("memory")] == ["Keep the labels short."]
+
+
+async def test_a_suggestion_that_a_writer_finds_lasting_becomes_the_rule_itself(memoryd):
+    await say(memoryd, "s1", "I prefer small commits with short messages.", agent("OK."))
+    [suggestion] = await memoryd.rows("memory")
+    assert suggestion["state"] == "suggested"
+    rule = {"kind": "rule", "text": "Prefer small commits with short messages.", "lasts": True}
+    assert "added m1" in await note(memoryd, rule)
+    await memoryd.wait()
+    assert [(n.text, n.writer) for n in (await listed(memoryd)).values()] == [
+        (suggestion["text"], "agent")
+    ]
+    assert len(await memoryd.rows("memory")) == 1
+    await memoryd.call("undo_note", id="m1")
+    assert "<inherited-rules>" not in await memoryd.context()
 
 
 async def test_a_rule_cannot_be_turned_round(memoryd):
