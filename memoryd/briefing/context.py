@@ -192,7 +192,8 @@ def command_entries(notes: Sequence[Memory], recent: Sequence[Recent]) -> list[E
     """A writer's commands, and those that passed and that no note has."""
     noted = " ".join(note.text for note in notes)
     ran = standing_commands([each.handoff for each in recent])
-    ran = [c for c in ran[: max(MOST_COMMANDS - len(notes), 2)] if f"`{c.text}`" not in noted]
+    ran = [c for c in ran if c.text not in noted and not (notes and c.narrowed_to)]
+    ran = ran[: max(MOST_COMMANDS - 2 * len(notes), 1)]
     lines = [memory_line(note) for note in notes]
     for command in sorted(ran, key=lambda command: PURPOSES.index(command.purpose)):
         text = f"{_VERBS[command.purpose]}: {told_command(command).text}"
@@ -209,16 +210,10 @@ async def _remarks(tables: Tables, recent: Sequence[Recent], scope: Scope) -> li
     suggestions = [m for m in found if m.written_by or not noted[m.session_id or 0]]
     said = Said()
     return [
-        [line(_remark(each), Ref("memory", each.id), each.at)]
+        [line(f'User: "{each.text}"', Ref("memory", each.id), each.at)]
         for each in suggestions
         if said.is_news(each.text)
     ][:MOST_REMARKS]
-
-
-def _remark(suggestion: Memory) -> str:
-    """A writer may have changed the words, so they are not given as a quotation."""
-    text = suggestion.text
-    return f"The user said, roughly: {text}" if suggestion.written_by else f'User: "{text}"'
 
 
 async def _add_history(

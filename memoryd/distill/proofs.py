@@ -20,6 +20,7 @@ _ERROR_CHARS = 180
 _CURE_CHARS = 200
 _MOST_CURING_STEPS = 2
 _CURE_WITHIN = 10
+_SHELL_STAYS_SECONDS = 300
 _SETTINGS_FORMATS = (".toml", ".yaml", ".yml", ".json", ".jsonc", ".ini", ".cfg", ".conf", ".env")
 # The agent's own slips at the shell, which the project will not cause again.
 _SLIPS = ("syntax error", "no such file", "did not match", "usage:", "unknown option", "timed out")
@@ -39,10 +40,12 @@ def edited_files(reading: Reading) -> tuple[str, ...]:
 
 def _commits(reading: Reading) -> list[Proof]:
     commits: dict[str, Proof] = {}
-    folder = ""
+    folder, moved_at = "", 0.0
     for run in reading.runs:
-        # A shell stays where it last went, which may be another repository.
-        folder = next((s.folder for s in reversed(run.call.steps) if is_absolute(s.folder)), folder)
+        # A shell stays where it last went, which may be another repository, but not for long.
+        if places := [step.folder for step in run.call.steps if is_absolute(step.folder)]:
+            folder, moved_at = places[-1], run.turn.at
+        folder = folder if run.turn.at - moved_at < _SHELL_STAYS_SECONDS else ""
         if commit := run.commit:
             # Where the session's folder is only a guess, nothing is known to lie outside it.
             away = reading.folder and is_outside(relative_to(reading.root, folder), reading.root)

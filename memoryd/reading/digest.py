@@ -42,6 +42,7 @@ def digest(reading: Reading) -> list[Row]:
         for event in filter(None, (exchange.prompt, *exchange.events)):
             if isinstance(event, Message):
                 rows += _message_rows(event, exchange)
+                edited = set() if event.turn.role == "user" else edited
             elif event.is_edit:
                 files = [file for file in reading.files(event) if file not in edited]
                 edited.update(files)
