@@ -209,11 +209,8 @@ async def _remarks(tables: Tables, recent: Sequence[Recent], scope: Scope) -> li
     # Where a writer has read the session, it alone says what may last.
     suggestions = [m for m in found if m.written_by or not noted[m.session_id or 0]]
     said = Said()
-    return [
-        [line(f'User: "{each.text}"', Ref("memory", each.id), each.at)]
-        for each in suggestions
-        if said.is_news(each.text)
-    ][:MOST_REMARKS]
+    given = [each for each in suggestions if said.is_news(each.text)][:MOST_REMARKS]
+    return [[line(f'User: "{each.text}"', Ref("memory", each.id), each.at)] for each in given]
 
 
 async def _add_history(
