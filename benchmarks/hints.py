@@ -11,31 +11,31 @@ import json
 import sys
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from memoryd.agents import AGENTS, CLAUDE_CODE
+from memoryd.capture.projects import identify_elsewhere
 from memoryd.capture.transcripts import read_transcript
 from memoryd.config.home import Home
 from memoryd.config.log import configure_command_logging
 from memoryd.config.settings import load_settings
 from memoryd.daemon.assembly import open_service
-from memoryd.notes.checker import LONGEST_NOTE
-from memoryd.reading.exchanges import Action, Message, Reading, read_session
+from memoryd.notes.questions import read_proposals
+from memoryd.reading.exchanges import Action, Reading, read_session
 from memoryd.reading.sentences import without_middle
 from memoryd.schemas import operations
 from memoryd.schemas.records import Turn, WorkerName, default_author
-from memoryd.schemas.requests import AddTurns, ChooseWorker, Hook, NewTurn, Proposal, Propose, Wait
+from memoryd.schemas.requests import AddTurns, ChooseWorker, Hook, NewTurn, Propose, Wait
 from memoryd.schemas.settings import Limits
 from memoryd.service.grants import OWNER
 from memoryd.service.table import Caller
 from memoryd.text.harness import strip_harness
-from training.sessions import statement_key
 
-PROJECT = "replayed"
-LABELS = Path(__file__).parents[1] / "training" / "notes.jsonl"
+ROOT = "/replayed"
+PROJECT = identify_elsewhere(ROOT, None)
 BATCH = 200
 # Those whose results a briefing or a hint reads.
 WORKERS: tuple[WorkerName, ...] = ("encoding", "handoff", "learning")
@@ -44,8 +44,6 @@ MOMENTS = ("PROMPT", "EDIT", "FAILURE")
 WIDTHS = {"PROMPT": 1200, "agent": 2000, "EDIT": 400, "FAILURE": 600, "then ran": 200, "told": 600}
 SHEET_BYTES = 130_000
 REPEATED_CHARS = 60
-
-Label = dict[str, Any]
 
 
 class Row(NamedTuple):
@@ -59,8 +57,8 @@ class Replay:
 
     caller: Caller
 
-    def __init__(self, now: float, labels: Sequence[Label]) -> None:
-        self.now, self._labels = now, labels
+    def __init__(self, now: float) -> None:
+        self.now = now
         self.rows: list[Row] = []
         self.notes = Counter[str]()
         self._session: Sequence[NewTurn] = ()
@@ -71,7 +69,7 @@ class Replay:
             await self.caller.call(operations.PAUSE, ChooseWorker(worker=worker))
         self._session, self._sent = session, 0
         reading, edited = reading_of(session), set[str]()
-        self._folder = reading.root or f"/{PROJECT}"
+        self._folder = reading.root or ROOT
         closings = [exchange.closing for exchange in reading.exchanges]
         await self._start("SESSION", "startup")
         for event in reading.events:
@@ -87,14 +85,15 @@ class Replay:
             elif event in closings:
                 self.rows.append(Row("agent", event.turn.text))
 
-    async def finish(self) -> None:
+    async def finish(self, reply: str) -> None:
         """Have the session noted, and let the workers read it. They rest until then, for speed."""
-        session = self._session
-        await self._store(len(session))
-        if proposals := list(notes_of(session[0].session, reading_of(session), self._labels)):
+        await self._store(len(self._session))
+        # The ids that a reply cites are those of the store in which it was written.
+        added = (each for each in read_proposals(reply, cut_short=False) if each.action == "add")
+        if proposals := [each.model_copy(update={"turns": []}) for each in added]:
             request = Propose(project=PROJECT, proposals=proposals)
-            reply = await self.caller.call(operations.PROPOSE, request)
-            self.notes.update(outcome.result for outcome in reply.outcomes)
+            checked = await self.caller.call(operations.PROPOSE, request)
+            self.notes.update(outcome.result for outcome in checked.outcomes)
         for worker in WORKERS:
             await self.caller.call(operations.RESUME, ChooseWorker(worker=worker))
         waited = await self.caller.call(operations.WAIT, Wait(timeout=3600))
@@ -128,7 +127,7 @@ class Replay:
         first = self._session[0]
         event = {"hook_event_name": name, "session_id": first.session, "cwd": self._folder}
         # As from another machine, so that the transcript's folder is not looked for on this one.
-        hook = {"agent": first.agent, "id": uuid.uuid4().hex, "root": f"/{PROJECT}"}
+        hook = {"agent": first.agent, "id": uuid.uuid4().hex, "root": ROOT}
         reply = await self.caller.call(
             operations.HOOK, Hook.model_validate(hook | {"event": event | fields})
         )
@@ -145,17 +144,6 @@ class Replay:
             self._sent += len(turns)
 
 
-def notes_of(session: str, reading: Reading, labels: Sequence[Label]) -> Iterator[Proposal]:
-    """A model's notes of a session. Their wording is not kept, so each is what it cites."""
-    messages = (event for event in reading.events if isinstance(event, Message))
-    said = {statement_key(each.text): each.text for m in messages for each in m.statements}
-    for label in labels:
-        cited = [said.get(key, "") for name, _, key in label["statements"] if name == session]
-        if label["kind"] != "overtaken" and (text := " ".join(dict.fromkeys(cited)).strip()):
-            fitting = text if len(text) <= LONGEST_NOTE else text[:LONGEST_NOTE].rpartition(" ")[0]
-            yield Proposal(kind=label["kind"], text=fitting, lasts=True)
-
-
 def read_sessions(paths: Sequence[Path]) -> list[list[NewTurn]]:
     """The top-level sessions, by their start. What a resumed one repeats is left out."""
     sessions: dict[str, list[NewTurn]] = defaultdict(list)
@@ -164,14 +152,16 @@ def read_sessions(paths: Sequence[Path]) -> list[list[NewTurn]]:
         if first_in.setdefault((turn.at, turn.role, turn.text), turn.session) == turn.session:
             # An export from an editor names no agent that has hooks.
             agent = turn.agent if turn.agent in AGENTS else CLAUDE_CODE.name
-            sessions[turn.session].append(turn.model_copy(update={"agent": agent}))
+            sessions[turn.session].append(
+                turn.model_copy(update={"agent": agent, "project": PROJECT})
+            )
     return sorted(sessions.values(), key=lambda turns: _time(turns[0]))
 
 
 def _turns_in(paths: Sequence[Path]) -> Iterator[NewTurn]:
     for path in paths:
         for file in sorted(path.glob("*.*")) if path.is_dir() else [path]:
-            read = read_transcript(file, limits=Limits(), project=PROJECT)
+            read = read_transcript(file, limits=Limits(), project=PROJECT.name)
             yield from (turn for turn in read if isinstance(turn, NewTurn) and not turn.parent)
 
 
@@ -207,8 +197,9 @@ def _brief(text: str, most: int) -> str:
     return without_middle(" ".join(text.split()), most)
 
 
-async def replay(sessions: Sequence[Sequence[NewTurn]], labels: Sequence[Label]) -> Replay:
-    played = Replay(_time(sessions[0][0]), labels)
+async def replay(sessions: Sequence[Sequence[NewTurn]], replies: Mapping[int, str]) -> Replay:
+    """`replies` are a writer's, by the number of the session that each notes."""
+    played = Replay(_time(sessions[0][0]))
     with TemporaryDirectory(prefix="memoryd-benchmark-") as folder:
         home = Home.locate({"MEMORYD_HOME": folder})
         home.create()
@@ -216,10 +207,10 @@ async def replay(sessions: Sequence[Sequence[NewTurn]], labels: Sequence[Label])
         async with open_service(home, settings, mode="daemon", clock=lambda: played.now) as runtime:
             played.caller = Caller(runtime, OWNER)
             await runtime.embedder.get(timeout=None)
-            for session in sessions:
+            for number, session in enumerate(sessions, 1):
                 await played.play(session)
                 if session is not sessions[-1]:
-                    await played.finish()
+                    await played.finish(replies.get(number, ""))
     return played
 
 
@@ -268,13 +259,14 @@ def _merged(given: dict[str, Sequence[str]]) -> list[tuple[str, str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="+", type=Path, help="a project's transcripts, or folder")
-    parser.add_argument("--labels", type=Path, default=LABELS, help="a model's notes of them")
+    parser.add_argument("--notes", type=Path, help="a writer's reply to each session: 1.txt, ...")
     args = parser.parse_args()
     configure_command_logging()
     if not (sessions := read_sessions(args.paths)):
         parser.error("there is no session in those files")
-    labels = list(map(json.loads, args.labels.read_text("utf-8").splitlines()))
-    quoted, noted = (asyncio.run(replay(sessions, each)) for each in ([], labels))
+    files = args.notes.glob("[0-9]*.txt") if args.notes else ()
+    replies = {int(file.stem): file.read_text("utf-8") for file in files}
+    quoted, noted = (asyncio.run(replay(sessions, each)) for each in ({}, replies))
     print(sheet(quoted.rows, noted.rows))
     print(f"The checker's verdicts on the notes: {dict(noted.notes)}", file=sys.stderr)
 

@@ -1,43 +1,45 @@
 """Choosing the notes and quotations that bear on a prompt, a file about to be edited or a failure.
 
-Each has some signs, from 0 to 1. Their weights were set by reading `benchmarks/hints.py`'s replays.
+To share a subject is not enough, since what is most like a prompt is an earlier request of the
+same kind. A hint must also settle something. The bars come from `benchmarks/hints.py`'s replays.
 """
 
 import math
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+from functools import cached_property
 
 from memoryd.briefing.choosing import Said
 from memoryd.distill.classifier import classifier
 from memoryd.distill.handoff import quotations
 from memoryd.reading.paths import file_name
+from memoryd.recall.questions import asks, subject_of
 from memoryd.schemas.records import Handoff, Memory, Quote
 from memoryd.text.identifiers import find_identifiers, is_identifier
 from memoryd.text.terms import query_terms
 
-MOST_WEIGHED = 14
-MOST_OF_A_TURN = 3
-# No one statement can cover more terms of a prompt than this.
-_FULL_TERMS = 12
+# The cosines at which a text agrees with a prompt: of their terms, by rarity, and of their meaning.
+LIKE_IN_WORDS = 0.17
+LIKE_IN_MEANING = 0.5
+LIKE_IN_WORDS_ALONE = 0.3
+# A quote was not written to be read alone, so it must be nearer, and one that its handoff values.
+QUOTE_LIKE_IN_MEANING = 0.55
+NEEDED = 0.4
+# An answer has this much of a question. Where function words are not known, it has only some.
+MOST_OF_IT = 0.7
+SOME_OF_IT = 1 / 3
+SAME_IN_MEANING = 0.7
+# How sure it must be that a quote about a file states a decision or a trap.
+LASTING = 0.8
+FEWEST_TERMS = 2
+MOST_EMBEDDED = 8
 _MOSTLY = 0.75
 _ASKERS = ("user", "sender")
-# One that is worth this much less than the best would only water it down.
-_BEHIND = 0.2
+_QUESTION_MARKS = ("?", "？")
 _LAST_LATIN = "\u024f"
-
-Signs = dict[str, float]
-
-# likeness: of the words. cosine: of the meaning. turn: of the whole message. asked: of its prompt.
-# needed: by the next session, as a handoff scores it. request: a prompt that settles nothing.
-_OF_A_SOURCE = {"needed": 0.45, "note": 0.38, "request": -0.25, "in passing": -0.15}
-BY_MEANING = {"likeness": 0.62, "cosine": 0.74, "turn cosine": 0.25, "asked cosine": 0.14}
-BY_MEANING |= {"every term": 0.45} | _OF_A_SOURCE
-BY_WORDS = {"likeness": 2.6, "turn share": 0.4, "asked share": 0.5} | _OF_A_SOURCE
-FOR_A_FILE = {"likeness": 2, "named": 0.3, "edited": 0.2, "settles": 0.75} | _OF_A_SOURCE
-FOR_A_FAILURE = {"likeness": 2, "settles": 1, "needed": 1}
+_SLASH_BETWEEN_FILES = re.compile(r"(\w\.[a-z]{1,4})/")
 
 
 @dataclass(frozen=True)
@@ -51,14 +53,7 @@ class Candidate:
 
     @cached_property
     def terms(self) -> frozenset[str]:
-        return _terms(self.text)
-
-
-class Match(NamedTuple):
-    """How well the best passage of a turn or a memory matched the search."""
-
-    terms: frozenset[str] = frozenset()
-    cosine: float = 0
+        return frozenset(query_terms(self.text))
 
 
 def quoted(handoffs: Iterable[Handoff]) -> Iterator[Candidate]:
@@ -67,7 +62,7 @@ def quoted(handoffs: Iterable[Handoff]) -> Iterator[Candidate]:
         placed = {(quote.turn, quote.place): quote for quote in handoff.quotes}
         found: dict[str, Candidate] = {}
         for quote in sorted(handoff.quotes, key=lambda quote: -quote.score):
-            if quote.score and not quote.text.endswith(("?", "？")):
+            if quote.score and not quote.text.endswith(_QUESTION_MARKS):
                 keys = [(quote.turn, place) for place in (quote.place, *quote.needs)]
                 [whole] = quotations(placed[key] for key in keys if key in placed)
                 candidate = Candidate(quote, whole.text, whole.quotes, handoff.session_id)
@@ -80,147 +75,94 @@ def is_in_latin_script(text: str) -> bool:
     return sum(letters) >= _MOSTLY * len(letters)
 
 
-class Subject:
-    """What a prompt is about: its terms, of which those that the project seldom uses weigh most."""
+class _Prompt:
+    """A prompt's terms, of which those that the project seldom uses weigh most."""
 
-    def __init__(self, prompt: str, among: Sequence[Candidate]) -> None:
-        self.terms = _terms(prompt)
+    def __init__(self, text: str, among: Sequence[Candidate]) -> None:
+        self.terms, self.subject = frozenset(query_terms(text)), subject_of(text)
+        self._is_question = asks(text) or text.rstrip().endswith(_QUESTION_MARKS)
+        self._is_latin = is_in_latin_script(text)
         self._uses = Counter(term for each in among for term in each.terms)
         self._statements = len(among)
-        self._whole = self.weight(self.terms)
 
-    def weight(self, terms: Iterable[str]) -> float:
+    def likeness(self, candidate: Candidate) -> float:
+        both = self._weight(self.subject) * self._weight(candidate.terms)
+        return self._weight(self.subject & candidate.terms) / math.sqrt(both) if both else 0
+
+    def is_answered_by(self, candidate: Candidate, meaning: float | None) -> bool:
+        share = self._weight(self.terms & candidate.terms) / self._weight(self.terms)
+        some_will_do = not self._is_latin or (meaning or 0) >= SAME_IN_MEANING
+        return self._is_question and share >= (SOME_OF_IT if some_will_do else MOST_OF_IT)
+
+    def is_settled_by(self, candidate: Candidate, meaning: float | None) -> bool:
+        shared, least = len(self.subject & candidate.terms), LIKE_IN_MEANING
+        if isinstance(quote := candidate.source, Quote):
+            if quote.speaker in _ASKERS or quote.score < NEEDED or shared <= FEWEST_TERMS:
+                return False
+            least = QUOTE_LIKE_IN_MEANING
+        words = self.likeness(candidate)
+        if meaning is None:
+            return shared > FEWEST_TERMS and words >= LIKE_IN_WORDS_ALONE
+        return shared >= FEWEST_TERMS and words >= LIKE_IN_WORDS and meaning >= least
+
+    def _weight(self, terms: Iterable[str]) -> float:
         # As if there were some more statements, so that a young project's terms weigh alike.
         return sum(math.log((self._statements + 20) / (self._uses[t] + 1)) for t in terms)
 
-    def share(self, terms: frozenset[str]) -> float:
-        """How much of the prompt these terms cover."""
-        coverable = self._whole * min(_FULL_TERMS / max(len(self.terms), 1), 1)
-        return min(self.weight(terms & self.terms) / max(coverable, 1e-9), 1)
-
-    def likeness(self, terms: frozenset[str]) -> float:
-        """The cosine of the prompt and the terms."""
-        both = self._whole * self.weight(terms)
-        return self.weight(terms & self.terms) / math.sqrt(both) if both else 0
-
-    def signs(self, candidate: Candidate) -> Signs:
-        found = dict.fromkeys(_OF_A_SOURCE, 0.0) | {"likeness": self.likeness(candidate.terms)}
-        if not isinstance(quote := candidate.source, Quote):
-            return found | {"note": 1}
-        return found | {
-            "needed": math.sqrt(quote.score),
-            "request": 1 - _settles(quote) if quote.speaker in _ASKERS else 0,
-            "in passing": quote.in_passing,
-        }
-
 
 def for_subject(
-    subject: Subject,
-    candidates: Sequence[Candidate],
-    matches: Callable[[Candidate], Sequence[Match]],
-    cosine: Callable[[str], float] | None,
+    text: str, candidates: Sequence[Candidate], cosine: Callable[[str], float] | None
 ) -> list[Candidate]:
-    """Those that bear on a prompt, best first.
+    """What answers a prompt's question, or else the one thing that best settles its subject.
 
-    `matches` gives the search's match for a candidate's own turn, and then for the prompt that
-    led to it. `cosine` compares a text with the subject, if a model can.
+    `cosine` compares a text's meaning with the prompt's, if a model can.
     """
-
-    def promise(candidate: Candidate) -> float:
-        found = matches(candidate)
-        setting = max(subject.share(match.terms) + match.cosine for match in found)
-        needed = candidate.source.score if isinstance(candidate.source, Quote) else 1
-        return subject.likeness(candidate.terms) + 0.25 * setting + 0.15 * needed
-
-    def signs(candidate: Candidate) -> Signs:
-        own, asked = matches(candidate)
-        found = subject.signs(candidate)
-        found |= {"turn share": subject.share(own.terms), "asked share": subject.share(asked.terms)}
-        if cosine:
-            found["every term"] = len(subject.terms) > 1 and subject.terms <= candidate.terms
-            found |= {"turn cosine": own.cosine, "asked cosine": asked.cosine}
-            found["cosine"] = cosine(candidate.text)
-        return found
-
-    # Embedding is slow, so only the likeliest are weighed.
-    news = [each for each in candidates if each.terms - subject.terms]
-    likeliest = _few_of_each_turn(sorted(news, key=promise, reverse=True))[:MOST_WEIGHED]
-    return _likely({each: signs(each) for each in likeliest}, BY_MEANING if cosine else BY_WORDS)
+    prompt = _Prompt(text, candidates)
+    # Embedding is slow, so it is kept for those that would pass if their meaning agreed.
+    hopeful = [
+        each
+        for each in candidates
+        if each.terms & prompt.subject
+        and len(each.terms - prompt.terms) >= FEWEST_TERMS
+        and not (isinstance(each.source, Quote) and each.source.in_passing)
+        and (prompt.is_answered_by(each, 1) or prompt.is_settled_by(each, 1))
+    ]
+    hopeful = sorted(hopeful, key=prompt.likeness, reverse=True)[:MOST_EMBEDDED]
+    meaning = {each: cosine(each.text) if cosine else None for each in hopeful}
+    hopeful.sort(key=lambda c: (bool(c.parts), -prompt.likeness(c) - (meaning[c] or 0)))
+    said = Said()
+    answers = [c for c in hopeful if prompt.is_answered_by(c, meaning[c]) and said.is_news(c.text)]
+    return answers or [c for c in hopeful if prompt.is_settled_by(c, meaning[c])][:1]
 
 
-def for_path(path: str, subject: Subject, candidates: Sequence[Candidate]) -> list[Candidate]:
-    """The quotes about a file that are worth knowing before it is edited, best first."""
-    found = {}
-    for each in candidates:
-        if not isinstance(quote := each.source, Quote):
-            continue
-        named, edited = _names(each.text, path), any(is_end_of(path, f) for f in quote.files)
-        if (named or edited) and each.terms - subject.terms:
-            share = 1 / len(quote.files) if edited else 0
-            own = {"named": named, "edited": share, "settles": _settles(quote)}
-            found[each] = subject.signs(each) | own
-    return _likely(found, FOR_A_FILE)
+def for_path(path: str, candidates: Iterable[Candidate]) -> list[Candidate]:
+    """The newest quote that states a decision or a trap of a file."""
+    about = (each for each in candidates if is_about_file(each.source, path))
+    lasting = [each for each in about if isinstance(each.source, Quote) and _lasts(each.source)]
+    return sorted(lasting, key=lambda each: -each.source.at)[:1]
 
 
-def for_error(subject: Subject, remarks: Sequence[Candidate]) -> list[Candidate]:
-    """Of what an agent said after a failure, whatever explains it, best first."""
-    found = {
-        each: subject.signs(each) | {"settles": _settles(each.source)}
-        for each in remarks
-        if isinstance(each.source, Quote)
-    }
-    return _likely(found, FOR_A_FAILURE)
-
-
-def _settles(quote: Quote) -> float:
-    """How likely it is to say something that goes on being true."""
+def _lasts(quote: Quote) -> bool:
     kinds = "prompt_kinds" if quote.speaker in _ASKERS else "agent_kinds"
     odds = classifier(kinds).judge(quote.text)
-    return sum(odds.get(kind, 0) for kind in ("decision", "trap", "fact", "rule", "preference"))
+    return sum(odds.get(kind, 0) for kind in ("decision", "trap", "rule", "preference")) >= LASTING
 
 
-def is_about_file(memory: Memory, path: str) -> bool:
-    """Whether a memory applies to this file, or names it."""
-    return any(is_end_of(path, p) for p in memory.paths.splitlines()) or _names(memory.text, path)
+def is_about_file(said: Memory | Quote, path: str) -> bool:
+    """Whether it names this file, or came of work on this file alone."""
+    paths = said.files if isinstance(said, Quote) else said.paths.splitlines()
+    return (len(paths) == 1 and is_end_of(path, paths[0])) or _names(said.text, path)
 
 
 def _names(text: str, path: str) -> bool:
     """Whether a text has the end of the path, or the file's stem where that is no plain word."""
-    stem = _stem(path)
+    stem = file_name(path).rpartition(".")[0] or file_name(path)
     if stem not in text:
         return False
-    names = find_identifiers(text)
+    names = find_identifiers(text) + find_identifiers(_SLASH_BETWEEN_FILES.sub(r"\1 ", text))
     return any(is_end_of(path, name) for name in names) or (stem in names and is_identifier(stem))
-
-
-def _stem(path: str) -> str:
-    return file_name(path).rpartition(".")[0] or file_name(path)
 
 
 def is_end_of(path: str, end: str) -> bool:
     whole, end = (each.replace("\\", "/").removeprefix("./").lstrip("/") for each in (path, end))
     return f"/{whole}".endswith(f"/{end}")
-
-
-def _few_of_each_turn(candidates: Iterable[Candidate]) -> list[Candidate]:
-    kept, taken = [], Counter[object]()
-    for each in candidates:
-        turn = each.source.turn if isinstance(each.source, Quote) else each
-        taken[turn] += 1
-        if taken[turn] <= MOST_OF_A_TURN:
-            kept.append(each)
-    return kept
-
-
-def _likely(signs: Mapping[Candidate, Signs], weights: Mapping[str, float]) -> list[Candidate]:
-    """Those whose weighted signs reach 1, best first, and of equals the newest."""
-    worth = {c: sum(weights[name] * each[name] for name in weights) for c, each in signs.items()}
-    least = max(1, max(worth.values(), default=0) - _BEHIND)
-    best = sorted((c for c in worth if worth[c] >= least), key=lambda c: (-worth[c], -c.source.at))
-    said = Said()
-    return [candidate for candidate in best if said.is_news(candidate.text)]
-
-
-@lru_cache(maxsize=8192)
-def _terms(text: str) -> frozenset[str]:
-    return frozenset(query_terms(text))

@@ -8,6 +8,7 @@ import re
 
 from memoryd.reading.outputs import content, named_error
 from memoryd.reading.paths import file_name, is_absolute
+from memoryd.recall.questions import subject_of
 from memoryd.text.failures import clip, error_lines
 from memoryd.text.terms import index_terms, query_terms
 
@@ -18,12 +19,15 @@ _LONGEST_OUTPUT = 20_000
 _MOST_CAUSES = 12
 _FEWEST_TERMS = 2
 _LONGEST_LINE = 400
+# A writer leaves out some of an error's words. Of three, none can be spared.
+_RETOLD = 0.75
 _QUOTES = "'\"`‘“"
 # These say only that something failed.
 _EMPTY = frozenset(
     query_terms("error fatal fail failure exit code status command process script test line")
 )
 _SUCCEEDED = re.compile(r"^(?:Exit code:?|Process exited with code) 0$", re.MULTILINE)
+_STAMP = re.compile(r"\d[\d_T:-]{7,}")  # The time in the name of a log.
 _PASSING = re.compile(
     r"""
       \.[a-zA-Z]\w{0,5}(?::\d|\(\d|::)                     # a place in a file
@@ -57,9 +61,14 @@ def recurs(causes: Causes, earlier_output: str) -> bool:
 
 
 def describes(text: str, causes: Causes) -> bool:
-    """Whether a text, such as a trap that someone wrote, has all the words of one cause."""
+    """Whether a text, such as a trap that someone wrote, has most words of one cause."""
     terms = set(index_terms(text))
-    return any(cause <= terms for cause in causes)
+    return any(len(cause & terms) >= _RETOLD * len(cause) for cause in causes)
+
+
+def speaks_of(remark: str, causes: Causes) -> bool:
+    """Whether what an agent said after a failure is about that failure."""
+    return len(subject_of(remark) & frozenset[str]().union(*causes)) >= _FEWEST_TERMS
 
 
 def _lasting_terms(line: str) -> frozenset[str]:
@@ -71,5 +80,5 @@ def _lasting_terms(line: str) -> frozenset[str]:
 def _lasting_part(word: str) -> str:
     """A path in quotes is what the error is about, but a checkout can move. Others say where."""
     if word[0] in _QUOTES:
-        return file_name(word) if is_absolute(word[1:]) else word
+        return _STAMP.sub("", file_name(word)) if is_absolute(word[1:]) else word
     return "" if _PASSING.search(word) or "/" in word or "\\" in word else word

@@ -191,7 +191,7 @@ async def _with_topic(
 def is_routine(prompt: str) -> bool:
     """Whether the prompt names no subject and asks nothing, like "continue" or "run the tests"."""
     terms = {term for term in query_terms(prompt) if not term.startswith("_")}
-    return terms <= _FILLER or (terms <= _ROUTINE and not _asks(prompt))
+    return terms <= _FILLER or (terms <= _ROUTINE and not asks(prompt))
 
 
 def subject_of(query: str) -> frozenset[str]:
@@ -223,10 +223,11 @@ def _sought(query: str) -> Sought | None:
         return "fix"
     if _has_phrase(query, _CAUSE) or (why and _has_phrase(query, _FAILURE)):
         return "cause"
-    return "reason" if why else "answer" if _asks(query) else None
+    return "reason" if why else "answer" if asks(query) else None
 
 
-def _asks(text: str) -> bool:
+def asks(text: str) -> bool:
+    """Whether the text has a question that wants an answer, and is no polite order."""
     return bool(_QUESTION.search(" ".join(text.lower().replace("’", "'").split())))
 
 

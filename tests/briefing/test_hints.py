@@ -189,3 +189,53 @@ async def test_a_failure_with_no_proved_cure_gets_what_the_agent_made_of_it(memo
     )
     assert cause in await send(memoryd, "PostToolUseFailure", error=error)
     assert await send(memoryd, "PostToolUseFailure", error=error) == ""
+
+
+async def test_a_remark_in_mid_work_explains_a_failure_whose_log_has_another_time(memoryd):
+    def denied(time):
+        return f"Exit code 1\nError: EACCES: permission denied, open '/var/log/bundler-{time}.log'"
+
+    cause = "The sandbox has denied the bundler permission to write outside the project."
+    cure = "I am pointing its logs at a temporary folder."
+    work = (*run("npm run build", denied("2026-03-01_0915"), failed=True), agent(f"{cause} {cure}"))
+    await say(memoryd, "other", "ship it", *work, *edit("src/app.ts"), agent("It is shipped."))
+    assert f"{cause} {cure}" in await send(
+        memoryd, "PostToolUseFailure", error=denied("2026-03-04_1740")
+    )
+
+
+async def test_a_remark_on_something_else_is_no_cure(memoryd):
+    error = "Exit code 1\nError: certificate chain could not be parsed"
+    remark = agent("The discount fixture is stale, so I am bringing it up to date.")
+    await say(memoryd, "other", "fix the discounts", *run("npm test", error, failed=True), remark)
+    assert await send(memoryd, "PostToolUseFailure", error=error) == ""
+
+
+@pytest.mark.parametrize(
+    ("before", "now"),
+    [
+        ("answer the reviewer's comments on the pull request", "answer the reviewer's comments"),
+        ("look into https://example.org/shop/issues/41", "see https://example.org/shop/issues/57"),
+    ],
+)
+async def test_a_request_is_not_given_an_earlier_one_like_it(memoryd, before, now):
+    await say(
+        memoryd, "other", before, agent("Done: https://example.org/shop/issues/41 is closed.")
+    )
+    assert "From earlier sessions" not in await ask(memoryd, now)
+
+
+async def test_a_task_gets_the_note_that_settles_its_subject(memoryd):
+    note = "Invoice totals are rounded per line, since the tax office rejects rounding the sum."
+    await say(memoryd, "other", "the invoice totals are a cent off", agent(note))
+    await memoryd.call("propose", project="shop", proposals=[{"kind": "decision", "text": note}])
+    await memoryd.wait()
+    assert await ask(memoryd, "add a footer to the invoice page") == ""
+    assert note in await ask(memoryd, "round the invoice totals once, at the end")
+
+
+async def test_a_file_is_not_given_a_mere_report_of_work_on_it(memoryd):
+    report = agent("Updated `src/menu.py` with the new entries, and the tests pass.")
+    await say(memoryd, "other", "add the new entries", *edit("src/menu.py"), report)
+    call = {"tool_name": "Edit", "tool_input": {"file_path": "/gone/shop/src/menu.py"}}
+    assert await send(memoryd, "PreToolUse", **call) == ""

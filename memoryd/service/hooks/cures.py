@@ -2,19 +2,22 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import takewhile
 
 import numpy as np
 
 from memoryd.briefing.choosing import Said
-from memoryd.briefing.hints import Subject, for_error
 from memoryd.briefing.memories import without_repeats
 from memoryd.briefing.page import Briefing, Line, listing, memory_line
-from memoryd.briefing.recurrence import Causes, causes_of, describes, recurs
+from memoryd.briefing.recurrence import Causes, causes_of, describes, recurs, speaks_of
 from memoryd.briefing.sessions import proof_line
 from memoryd.distill.proofs import cures
+from memoryd.distill.quoting import LONGEST_QUOTE
 from memoryd.reading.exchanges import clipped, read_session
-from memoryd.schemas.records import Category, Memory, Proof, Turn
+from memoryd.reading.sentences import shorten
+from memoryd.reading.statements import read_statements
+from memoryd.schemas.records import Category, Memory, Proof, Quote, Turn
 from memoryd.schemas.requests import HookEvent
 from memoryd.service.grants import Grant
 from memoryd.service.hooks.hints import as_lines, quotable, standing
@@ -29,7 +32,7 @@ MOST_CURES = 2
 TRAPS_READ = 10
 FAILURES_READ = 12
 FAILURES_FOLLOWED = 4
-REPLIES_READ = 2
+REMARK_STATEMENTS = 2
 MOST_TERMS = 60
 # Calls that were made together stand between a call and its result.
 TURNS_BEFORE = 8
@@ -98,24 +101,32 @@ async def _from_turns(
     tables = runtime.store.read
     ids = (await _found(runtime, projects, causes, Category.FAILURE))[:FAILURES_READ]
     failures = await asyncio.to_thread(_recurring, await tables.turns.get(ids), causes)
-    replies = dict[int, int]()
+    remarks = dict[int, tuple[Quote, ...]]()
     for failure in sorted(failures, key=lambda turn: -turn.id)[:FAILURES_FOLLOWED]:
         before = await tables.turns.before(failure.session_id, failure.id, TURNS_BEFORE)
         after = await tables.turns.after(failure.session_id, failure.id, TURNS_AFTER)
         if proof := await asyncio.to_thread(_cure_of, failure, [*before, failure, *after]):
             return [] if await _is_ruled_out(tables, projects, proof) else [proof_line(proof)]
-        replies |= {turn.id: turn.session_id for turn in _reply_in(after)}
-    handoffs = await tables.handoffs.get(sorted(set(replies.values()))) if replies else []
+        if remark := _remark_in(after, causes):
+            remarks.setdefault(failure.session_id, remark)
+    # A handoff seldom keeps what was said in mid-work, so the remarks stand in for its quotes.
+    handoffs = await tables.handoffs.get(sorted(remarks)) if remarks else []
+    handoffs = [replace(each, quotes=remarks[each.session_id]) for each in handoffs]
     quotes = await quotable(tables, projects, reader, handoffs)
-    remarks = [each for each in quotes if each.parts[0].turn in replies]
-    subject = Subject(" ".join(term for cause in causes for term in cause), quotes)
-    return await as_lines(runtime, grant, reader, projects, for_error(subject, remarks)[:1])
+    return await as_lines(runtime, grant, reader, projects, quotes[:1])
 
 
-def _reply_in(after: Sequence[Turn]) -> list[Turn]:
-    """The agent's first messages, as long as nothing else has failed or been asked."""
+def _remark_in(after: Sequence[Turn], causes: Causes) -> tuple[Quote, ...]:
+    """What the agent's next message says of the failure, and then what it does about it."""
     until = takewhile(lambda turn: turn.role != "user" and not turn.failed, after)
-    return [turn for turn in until if turn.role == "assistant"][:REPLIES_READ]
+    if not (
+        reply := next((t for t in until if t.role == "assistant" and t.form == "message"), None)
+    ):
+        return ()
+    said = [shorten(each.text, LONGEST_QUOTE) for each in read_statements(clipped(reply).text)]
+    first = next((n for n, text in enumerate(said) if speaks_of(text, causes)), len(said))
+    places = tuple(range(first, len(said))[:REMARK_STATEMENTS])
+    return tuple(Quote("agent", said[n], reply.id, reply.at, 1, n, places) for n in places)
 
 
 def _recurring(turns: Sequence[Turn], causes: Causes) -> list[Turn]:

@@ -2,17 +2,15 @@
 
 import asyncio
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 
 from memoryd.briefing.choosing import REPEATS, Said
 from memoryd.briefing.hints import (
     Candidate,
-    Match,
-    Subject,
     for_path,
     for_subject,
     is_about_file,
@@ -55,13 +53,14 @@ MOST_FILES = 5
 POOL = 100
 MEMORIES_READ = 20
 SESSIONS_READ = 8
-PROMPTS_READ = 4
 LONGEST_QUERY = 2000
 # The hook gives up after 0.7 s.
 MODEL_WAIT_SECONDS = 0.1
 
 # Messages and memories. Tools' calls and results would crowd them out, and are never quoted.
 _SAID = (Category.USER, Category.ASSISTANT, *(c for c in Category if c.kind == "memory"))
+# Links to one site have most of their words in common, whatever they lead to.
+_LINK = re.compile(r"https?://[!-~]+")
 
 
 async def for_prompt(runtime: Runtime, grant: Grant, reader: Reader, prompt: str) -> Briefing:
@@ -110,8 +109,7 @@ async def for_file(runtime: Runtime, grant: Grant, reader: Reader, event: HookEv
         for path in _with_former_names(await _not_yet_edited(tables, reader, paths), git):
             handoffs = await tables.handoffs.naming(projects[0], file_name(path), SESSIONS_READ)
             if quotes := await quotable(tables, projects, reader, handoffs):
-                subject = Subject(await _request(tables, reader), quotes)
-                chosen += (await asyncio.to_thread(for_path, path, subject, quotes))[:1]
+                chosen += await asyncio.to_thread(for_path, path, quotes)
         lines = await as_lines(runtime, grant, reader, projects, chosen)
     return listing(f"From earlier work on {'these files' if paths[1:] else 'this file'}:", lines)
 
@@ -147,21 +145,9 @@ def _best(evidence: Evidence, among: Flags, ids: Iterable[int]) -> list[int]:
 def _bearing_on(
     runtime: Runtime, evidence: Evidence, candidates: Sequence[Candidate]
 ) -> list[Candidate]:
-    pool, query = evidence.pool, evidence.query
-    subject, found = Subject(query.text, candidates), dict[Ref, Match]()
-    for row, cosine in enumerate(np.nan_to_num(pool.similarity).tolist()):
-        ref = Ref("turn" if evidence.in_turn[row] else "memory", int(pool.item_ids[row]))
-        known, terms = found.get(ref, Match()), frozenset(compress(query.terms, pool.matches[row]))
-        found[ref] = Match(max(known.terms, terms, key=subject.weight), max(known.cosine, cosine))
-
-    def matches(candidate: Candidate) -> list[Match]:
-        if isinstance(source := candidate.source, Memory):
-            return [found[Ref("memory", source.id)]] * 2
-        return [found.get(Ref("turn", turn), Match()) for turn in (source.turn, source.exchange)]
-
-    embed, vector = embedding(runtime), pool.vector
+    embed, vector = embedding(runtime), evidence.pool.vector
     cosine = None if embed is None or vector is None else lambda text: float(vector @ embed(text))
-    return for_subject(subject, candidates, matches, cosine)
+    return for_subject(evidence.query.text, candidates, cosine)
 
 
 async def quotable(
@@ -245,15 +231,6 @@ async def _not_yet_edited(tables: Tables, reader: Reader, paths: Sequence[str]) 
     return [path for path in paths if not any(is_same_file(file, path, None) for file in edited)]
 
 
-async def _request(tables: Tables, reader: Reader) -> str:
-    """The last prompt that had a subject."""
-    if reader.session is None:
-        return ""
-    prompts = await tables.briefing.last_prompts(reader.session.id, PROMPTS_READ, math.inf)
-    texts = (prompt.text[:LONGEST_QUERY] for prompt in reversed(prompts))
-    return next((text for text in texts if not is_routine(text)), "")
-
-
 def _as_query(runtime: Runtime, text: str) -> str:
-    fitting = text[:LONGEST_QUERY].encode(errors="replace")
+    fitting = _LINK.sub("", text[:LONGEST_QUERY]).encode(errors="replace")
     return fitting[: runtime.settings.limits.query_bytes].decode(errors="ignore")
