@@ -8,8 +8,13 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from memoryd.capture.formats import aider, cursor, editors, specstory
-from memoryd.capture.transcripts import COMPRESSED, grows_by_lines, read_transcript
+from memoryd.capture.formats import cursor, editors
+from memoryd.capture.transcripts import (
+    COMPRESSED,
+    grows_by_lines,
+    is_written_history,
+    read_transcript,
+)
 from memoryd.schemas.errors import InvalidInputError, NotFoundError
 from memoryd.schemas.requests import NewTurn
 from memoryd.schemas.settings import Limits
@@ -51,8 +56,7 @@ def may_be_transcript(file: Path) -> bool:
         return False
     if file.match(f"Cursor/User/{cursor.DATABASE}"):
         return True
-    is_history = aider.is_history(file) or specstory.is_history(file)
-    return is_history or any(map(Path(file.name.lower()).match, CANDIDATES))
+    return any(map(Path(file.name.lower()).match, CANDIDATES)) or is_written_history(file)
 
 
 def changed_at(file: Path) -> float:
@@ -85,7 +89,7 @@ def newest_first(files: Sequence[Path], limits: Limits) -> list[Path]:
     for kin in sorted(families, key=lambda kin: -max(entry[1] for entry in families[kin])):
         projects[kin.project] += [file for *_, file in sorted(families[kin])]
     # SpecStory's copy of a session says less of each call than the agent's own file.
-    return sorted(chain.from_iterable(projects.values()), key=specstory.is_history)
+    return sorted(chain.from_iterable(projects.values()), key=is_written_history)
 
 
 def _first_turn(file: Path, limits: Limits) -> NewTurn | None:

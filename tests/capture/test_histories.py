@@ -230,8 +230,9 @@ def test_histories_are_found_and_are_not_taken_for_rules(history, tmp_path):
     ]
     write(history / ".what-is-this.md", "# About")
     moved = write(tmp_path / "moved.md", CURSOR)
+    write(tmp_path / "README.md", "# Shop\n\nSpecStory keeps our chats.")
 
-    assert find_files([tmp_path]) == files
+    assert find_files([tmp_path]) == [moved, *files]
     assert not any(map(holds_memories, [*files, moved]))
     assert len(read(moved)) == 8
 
