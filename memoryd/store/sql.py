@@ -2,6 +2,7 @@
 
 Statements in `queries/` are written once for every store. They take `:name` parameters, and
 `IN (:name)` takes a list. Each store adapts them to its dialect, and adds the few of its own.
+A condition that several of them share is written once, under a name, and used as `{file.name}`.
 """
 
 import hashlib
@@ -20,6 +21,7 @@ Record = TypeVar("Record")
 LIST_PARAMETER = re.compile(r"\bIN \(:(\w+)\)")
 _HEADING = re.compile(r"^-- name: (\S+)\n", re.MULTILINE)
 _COMMENT = re.compile(r"^--.*\n", re.MULTILINE)
+_SHARED = re.compile(r"\{(\w+\.\w+)\}")
 
 
 class Row(Protocol):
@@ -68,7 +70,12 @@ def load_statements(package: str) -> dict[str, str]:
         _, *parts = _HEADING.split(file.read_text(encoding="utf-8"))
         for name, body in zip(parts[::2], parts[1::2], strict=True):
             statements[f"{file.name.removesuffix('.sql')}.{name}"] = _COMMENT.sub("", body).strip()
-    return statements
+    shared = {name for text in statements.values() for name in _SHARED.findall(text)}
+    return {
+        name: _SHARED.sub(lambda used: f"({statements[used[1]]})", text)
+        for name, text in statements.items()
+        if name not in shared
+    }
 
 
 def load_migrations(package: str) -> list[str]:

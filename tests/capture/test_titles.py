@@ -22,9 +22,11 @@ async def test_a_session_has_the_last_name_that_its_user_gave_it(memoryd, tmp_pa
     assert (await take(memoryd, tmp_path)).stored == 0
 
 
-async def test_an_approval_thread_is_not_listed(memoryd, tmp_path):
+async def test_an_approval_thread_is_neither_listed_nor_counted(each_store, memoryd, tmp_path):
     write(tmp_path / "a.jsonl", codex_head(0, "a"), codex_says(1, "user", '{"a": 1} is wrong'))
     head = codex_head(0, "b", source={"subagent": {"other": "guardian"}}, parent_thread_id="a")
     write(tmp_path / "b.jsonl", head, codex_says(2, "assistant", '{"outcome":"allow"}'))
     await take(memoryd, tmp_path)
     assert [session.id for session in (await memoryd.call("sessions")).sessions] == ["a"]
+    assert (await memoryd.call("status")).counts.sessions == 1
+    assert sum(project.sessions for project in (await memoryd.call("projects")).projects) == 1

@@ -36,7 +36,7 @@ _SOURCES = load_statements("memoryd.store") | load_statements("memoryd.store.pos
 
 
 def _in_dialect(text: str) -> str:
-    text = text.replace("{scope}", _SOURCES["search.scope"]).replace("%", "%%")
+    text = text.replace("%", "%%")
     return _PARAMETER.sub(r"%(\1)s", LIST_PARAMETER.sub(r"= ANY(:\1)", text))
 
 

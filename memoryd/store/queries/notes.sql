@@ -76,4 +76,4 @@ SELECT
     (SELECT CAST(coalesce(sum(length(text)), 0) AS BIGINT) FROM given WHERE at >= :since)
         AS given_characters,
     count(*) AS sessions, count(nullif(noted_to, 0)) AS covered
-FROM sessions WHERE last_at >= :since AND parent IS NULL AND turns > 0;
+FROM sessions WHERE last_at >= :since AND parent IS NULL AND {sessions.is_listed};

@@ -109,19 +109,24 @@ DELETE FROM project_keys WHERE project_id = :id;
 -- name: drop
 DELETE FROM projects WHERE id = :id;
 
+-- name: is_counted
+-- A suggestion is no memory, and stays none when it lapses and is archived.
+state NOT IN ('duplicate', 'superseded', 'hidden', 'suggested')
+    AND (state <> 'archived' OR closed_at IS NULL OR coalesce(reflection_kind, '') <> 'inherit')
+
 -- name: summaries
 SELECT p.id, p.name, coalesce(s.sessions, 0) AS sessions, coalesce(s.turns, 0) AS turns,
     coalesce(m.memories, 0) AS memories,
     CASE WHEN m.at IS NULL OR s.at > m.at THEN s.at ELSE m.at END AS last_at
 FROM projects p
 LEFT JOIN (
-    SELECT project_id, count(*) AS sessions, CAST(sum(turns) AS BIGINT) AS turns, max(last_at) AS at
+    SELECT project_id, count(*) FILTER (WHERE {sessions.is_listed}) AS sessions,
+        CAST(sum(turns) AS BIGINT) AS turns, max(last_at) AS at
     FROM sessions WHERE turns > 0 GROUP BY project_id
 ) s ON s.project_id = p.id
 LEFT JOIN (
     SELECT project_id, count(*) AS memories, max(at) AS at FROM memories
-    WHERE state NOT IN ('duplicate', 'superseded', 'hidden', 'suggested')
-        AND (state <> 'archived' OR closed_at IS NULL OR coalesce(reflection_kind, '') <> 'inherit')
+    WHERE {projects.is_counted}
     GROUP BY project_id
 ) m ON m.project_id = p.id
 ORDER BY p.name;
@@ -138,8 +143,7 @@ FROM (
     WHERE :everywhere = 1 OR s.project_id IN (:projects)
     UNION ALL
     SELECT at, 0, 1 FROM memories
-    WHERE state NOT IN ('duplicate', 'superseded', 'hidden', 'suggested')
-        AND (state <> 'archived' OR closed_at IS NULL OR coalesce(reflection_kind, '') <> 'inherit')
+    WHERE {projects.is_counted}
         AND (:everywhere = 1 OR project_id IN (:projects))
 ) added
 GROUP BY day_number ORDER BY day_number;
@@ -148,25 +152,18 @@ GROUP BY day_number ORDER BY day_number;
 SELECT * FROM project_keys ORDER BY key;
 
 -- name: counts
--- Here and above, a suggestion is no memory, and stays none when it lapses and is archived.
 SELECT
     (SELECT CAST(coalesce(sum(turns), 0) AS BIGINT) FROM sessions) AS turns,
-    (SELECT count(*) FROM memories
-        WHERE state NOT IN ('duplicate', 'superseded', 'hidden', 'suggested')
-            AND (state <> 'archived' OR closed_at IS NULL OR coalesce(reflection_kind, '') <> 'inherit')
-    ) AS memories,
+    (SELECT count(*) FROM memories WHERE {projects.is_counted}) AS memories,
     (SELECT count(*) FROM distillations) AS distillations,
-    (SELECT count(*) FROM sessions WHERE turns > 0) AS sessions,
+    (SELECT count(*) FROM sessions WHERE {sessions.is_listed}) AS sessions,
     (SELECT count(*) FROM projects WHERE name <> 'global') AS projects;
 
 -- name: counts_in
 WITH own AS (SELECT id, turns FROM sessions WHERE project_id IN (:projects))
 SELECT
     (SELECT CAST(coalesce(sum(turns), 0) AS BIGINT) FROM own) AS turns,
-    (SELECT count(*) FROM memories
-        WHERE state NOT IN ('duplicate', 'superseded', 'hidden', 'suggested') AND project_id IN (:projects)
-            AND (state <> 'archived' OR closed_at IS NULL OR coalesce(reflection_kind, '') <> 'inherit')
-    ) AS memories,
+    (SELECT count(*) FROM memories WHERE {projects.is_counted} AND project_id IN (:projects)) AS memories,
     (SELECT count(*) FROM distillations d JOIN own ON own.id = d.session_id) AS distillations,
-    (SELECT count(*) FROM own WHERE turns > 0) AS sessions,
+    (SELECT count(*) FROM sessions WHERE project_id IN (:projects) AND {sessions.is_listed}) AS sessions,
     (SELECT count(*) FROM projects WHERE name <> 'global' AND id IN (:projects)) AS projects;

@@ -50,15 +50,17 @@ WHERE parent IN (:names) AND agent = :agent
     AND (project_id = :project_id OR (agent <> '' AND filed_by = :filed_by))
 ORDER BY id;
 
--- name: newest
+-- name: is_listed
 -- Codex's approval threads are no work. They have no prompt, and open with a verdict in JSON.
+sessions.turns > 0 AND CASE WHEN sessions.agent = 'codex' THEN NOT coalesce((
+    SELECT role = 'assistant' AND speaker IS NULL AND substr(text, 1, 1) = '{' FROM turns
+    WHERE session_id = sessions.id AND role <> 'tool' ORDER BY id LIMIT 1
+), FALSE) ELSE TRUE END
+
+-- name: newest
 SELECT * FROM sessions
-WHERE turns > 0 AND started_at <= :until AND (:everywhere = 1 OR project_id IN (:projects))
+WHERE {sessions.is_listed} AND started_at <= :until AND (:everywhere = 1 OR project_id IN (:projects))
     AND (:top_level = 0 OR parent IS NULL)
-    AND NOT (agent = 'codex' AND coalesce((
-        SELECT role = 'assistant' AND speaker IS NULL AND substr(text, 1, 1) = '{' FROM turns
-        WHERE session_id = sessions.id AND role <> 'tool' ORDER BY id LIMIT 1
-    ), FALSE))
 ORDER BY last_at DESC, id DESC LIMIT :limit;
 
 -- name: undistilled

@@ -1,5 +1,4 @@
 -- name: scope
--- Not a statement: it stands in for {scope} below.
 (:everywhere = 1 OR p.project_id IN (:projects))
 AND (:any_session = 1 OR p.session_id IN (:sessions))
 AND (:any_category = 1 OR p.category IN (:categories))
@@ -18,7 +17,7 @@ SELECT term, (
 FROM unnest(:terms::text[]) AS term;
 
 -- name: by_terms
-SELECT p.id FROM passages p WHERE p.terms @@ :any_of::tsquery AND {scope}
+SELECT p.id FROM passages p WHERE p.terms @@ :any_of::tsquery AND {search.scope}
 ORDER BY (
     SELECT sum(idf) FROM unnest(:terms::tsquery[], :idf::float[]) AS asked (term, idf)
     WHERE p.terms @@ term
@@ -32,13 +31,13 @@ WITH measured AS MATERIALIZED (
         SELECT v.vector <=> :vector::halfvec FROM vectors v
         WHERE v.passage_id = p.id AND v.model = :model
     ) AS distance
-    FROM passages p WHERE {scope}
+    FROM passages p WHERE {search.scope}
 )
 SELECT id FROM measured WHERE distance IS NOT NULL ORDER BY distance, id DESC LIMIT :size;
 
 -- name: nearest
 SELECT p.id FROM vectors v JOIN passages p ON p.id = v.passage_id
-WHERE v.model = :model AND {scope}
+WHERE v.model = :model AND {search.scope}
 ORDER BY v.vector::halfvec({dimensions}) <=> :vector::halfvec({dimensions}) LIMIT :size;
 
 -- name: pool
@@ -61,4 +60,4 @@ SELECT p.id, p.item_id, p.category, p.session_id, p.position, p.speaker, p.at, p
         WHERE :with_vectors = 1 AND v.passage_id = p.id AND v.model = :model
     ) AS vector,
     ARRAY(SELECT p.terms @@ term FROM unnest(:terms::tsquery[]) AS term) AS matches
-FROM passages p WHERE p.id = ANY(ARRAY(SELECT id FROM wanted)) AND {scope} ORDER BY p.id;
+FROM passages p WHERE p.id = ANY(ARRAY(SELECT id FROM wanted)) AND {search.scope} ORDER BY p.id;
