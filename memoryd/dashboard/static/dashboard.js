@@ -94,7 +94,9 @@ function returnTo(place) {
   if (live) return focusButton(place.about);
   if (samePage) {
     for (const id of place.unfolded) document.getElementById(id)?.setAttribute("open", "");
-    document.querySelectorAll(STOPS)[place.stop]?.prepend(notice);
+    const next = place.stop < 0 ? [] : [...document.querySelectorAll(STOPS)].slice(place.stop);
+    // Inside a closed fold, the notice and its Undo would not be seen.
+    next.find((stop) => !stop.closest("details:not([open])"))?.prepend(notice);
     if (!location.hash) scrollTo(0, place.top);
   }
   notice.focus({ preventScroll: true });
