@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
+from memoryd.reading.reasons import explains
 from memoryd.recall.leads import Lead, LeadFinder
 from memoryd.recall.query import Query
-from memoryd.recall.questions import Question, explains, share_of, subject_of
+from memoryd.recall.questions import Question, share_of, subject_of
 from memoryd.schemas.records import Category, Memory, Passage, Ref
 from memoryd.schemas.requests import Recall
 from memoryd.text.terms import index_terms
@@ -36,6 +37,8 @@ class Answer:
     leads: list[Lead] = field(default_factory=list)
     abandoned: dict[Ref, Ref] = field(default_factory=dict)
     """The turns of attempts that failed, each with what ended the failure."""
+    retracted: dict[Passage, Lead] = field(default_factory=dict)
+    """The explanations that the agent took back, each with the passage that did."""
     remark: str | None = None
 
 
@@ -64,6 +67,8 @@ async def answer(
     if question.seeks and question.subject and not found.leads:
         _settle(found, question, notes)
     found.ranked = _with_leads(found.leads, found.ranked)
+    if question.seeks in ("cause", "reason"):
+        found.retracted = await finder.retracted(question.subject, found.ranked[:BEST_FEW])
     return found
 
 
@@ -147,9 +152,9 @@ def _settle(found: Answer, question: Question, notes: Mapping[Ref, Memory]) -> N
     subject, few = question.subject, found.ranked[:BEST_FEW]
     shares = {p.id: share_of(subject, p.text) for p in few}
     few.sort(key=lambda passage: _only_asks(passage, subject))
-    said = [p for p in few if p.category not in _TOOLS and not _only_asks(p, subject)]
+    said = [p for p in few if not (p.category in _TOOLS or p.doubted or _only_asks(p, subject))]
     least = max(_LEAST_SHARE, _OF_THE_FULLEST * max((shares[p.id] for p in said), default=0))
-    gone = {ref for ref, note in notes.items() if note.state == "superseded" or note.doubted}
+    gone = {ref for ref, note in notes.items() if note.state == "superseded"}
     about = [p for p in said if shares[p.id] >= least and p.ref not in {*gone, *found.abandoned}]
     written = [p for p in about if p.ref in notes and notes[p.ref].writer != "memoryd"]
     best = [passage for passage in written if notes[passage.ref].kind != "open"]
@@ -162,7 +167,7 @@ def _settle(found: Answer, question: Question, notes: Mapping[Ref, Memory]) -> N
     elif question.seeks == "reason":
         # The agent may well have given its reason in other words.
         stands = few and few[0].category is Category.ASSISTANT and shares[few[0].id] >= least
-        if not (reasons or best) and len(subject) <= _SHORT_SUBJECT:
+        if few and not (reasons or best) and len(subject) <= _SHORT_SUBJECT:
             found.remark = "No hit seems to say why, so the reason may not be on record."
             few.sort(key=lambda passage: not shares[passage.id])
         best = noted or ([] if stands else reasons)

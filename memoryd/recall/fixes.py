@@ -6,7 +6,8 @@ from typing import NamedTuple
 from memoryd.distill.classifier import classifier
 from memoryd.reading.exchanges import Message, Reading, read_session
 from memoryd.reading.fixes import Fix, find_fixes
-from memoryd.recall.questions import explains, share_of, subject_of
+from memoryd.reading.reasons import explains
+from memoryd.recall.questions import share_of, subject_of
 from memoryd.schemas.records import Turn
 from memoryd.text.failures import error_lines
 

@@ -29,7 +29,7 @@ class Marker:
     answer: Answer
     memories: dict[Ref, Memory] = field(default_factory=dict)
     newer: dict[Ref, list[Ref]] = field(default_factory=dict)
-    """The memories by which a memory, or a value in a turn or a work log, may be outdated."""
+    """What may outdate a memory, or a value or an explanation in a turn or a work log."""
     successors: dict[Ref, Ref] = field(default_factory=dict)
     """For each note that was replaced, the last of its replacements."""
 
@@ -38,6 +38,7 @@ class Marker:
         until = math.inf if scope.until is None else scope.until
         if ids := [passage.ref.id for passage in passages if passage.ref.kind == "memory"]:
             await self._mark_memories(ids, until)
+        self.newer |= {p.ref: [denial.passage.ref] for p, denial in self.answer.retracted.items()}
         quoted = [passage for passage in passages if passage.ref.kind != "memory"]
         for name in {passage.project for passage in quoted}:
             if project := await self._project_id(name):
@@ -49,13 +50,16 @@ class Marker:
     async def _mark_memories(self, ids: Sequence[int], until: float) -> None:
         table = self.finder.tables.memories
         links = await table.conflicts(ids)
-        times = await table.stated_at([*links, *chain(*links.values())], until) if links else {}
+        linked = await table.get([*chain(*links.values())]) if links else []
+        rivals = {memory.id for memory in linked if not memory.doubted}
+        times = await table.stated_at([*links, *rivals], until) if links else {}
         newest_first = sorted(times, key=lambda key: (times[key], key), reverse=True)
         for memory in await table.get(ids):
             ref, last, seen = Ref("memory", memory.id), memory, {memory.id}
             self.memories[ref] = memory
             later = newest_first[: newest_first.index(ref.id)] if ref.id in times else []
-            self.newer[ref] = [Ref("memory", n) for n in later if n in links.get(ref.id, ())]
+            own = rivals.intersection(links.get(ref.id, ()))
+            self.newer[ref] = [Ref("memory", n) for n in later if n in own]
             while last.superseded_by and last.superseded_by not in seen:
                 seen.add(last.superseded_by)
                 last = next(iter(await table.get([last.superseded_by])), last)
@@ -71,6 +75,7 @@ class Marker:
         A memory that only conflicts with newer ones stays ahead if the query singles it out.
         """
         found = {passage.ref: passage for passage in reversed(ranked)}
+        found |= {denial.passage.ref: denial.passage for denial in self.answer.retracted.values()}
         ends = self.successors | self.answer.abandoned
         missing = sorted({*chain(*self.newer.values()), *ends.values()} - set(found))
         if missing and self.finder.scope.sessions is None:

@@ -10,10 +10,20 @@ from typing import NamedTuple
 
 from memoryd.distill.commands import standing_commands
 from memoryd.distill.handoff import told
+from memoryd.reading.reasons import explains, retraction
 from memoryd.recall.candidates import names_file
 from memoryd.recall.fixes import find_repairs
 from memoryd.recall.questions import Question
-from memoryd.schemas.records import Command, Handoff, Memory, NoteKind, Passage, Ref, Session
+from memoryd.schemas.records import (
+    Category,
+    Command,
+    Handoff,
+    Memory,
+    NoteKind,
+    Passage,
+    Ref,
+    Session,
+)
 from memoryd.store.search import Probe
 from memoryd.store.tables import Tables
 from memoryd.text.periods import Period
@@ -102,6 +112,21 @@ class LeadFinder:
         about = f"{best.problem} {best.worked[-1].text}"
         leads = await self.leads([Item(Ref("turn", turn.id), about, "fix") for turn in best.worked])
         return leads, {Ref("turn", turn) for turn in near if turn in best.abandoned}
+
+    async def retracted(self, subject: frozenset[str], best: list[Passage]) -> dict[Passage, Lead]:
+        """The agent's explanations, each with its denial: later in the session, or in a hit."""
+        said = [passage for passage in best if passage.category is Category.ASSISTANT]
+        table, denials = self.tables.turns, dict[Passage, Lead]()
+        turns = await table.get([passage.ref.id for passage in said])
+        for theory in [passage for passage in said if explains(passage.text)][:_PLACES]:
+            for turn in (each for each in turns if each.id == theory.ref.id):
+                later = await table.after(turn.session_id, turn.id, _TURNS_AFTER)
+                later += [each for each in turns if each.at > turn.at]
+                if denial := await asyncio.to_thread(retraction, theory.text, subject, later):
+                    leads = await self.leads([Item(*denial)])
+                    if leads and not leads[0].passage.doubted:
+                        denials[theory] = leads[0]
+        return denials
 
     async def leads(self, items: Sequence[Item], *, quoted: bool = False) -> list[Lead]:
         """Each item's passage that has most of its text. If `quoted`, a turn gives only that."""

@@ -6,7 +6,6 @@ Its topic is found by comparing it with examples, by the embedding model, so the
 import asyncio
 import re
 from contextlib import suppress
-from functools import cache
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -14,7 +13,8 @@ from memoryd.models.base import Vector
 from memoryd.models.embedder import Embedder
 from memoryd.schemas.errors import ModelUnavailableError
 from memoryd.text.periods import without_dates
-from memoryd.text.terms import STOP_WORDS, index_terms, query_terms, stem
+from memoryd.text.phrases import has_phrase
+from memoryd.text.terms import STOP_WORDS, index_terms, query_terms
 
 # After the first four come the purposes of commands, and `command` for any.
 Topic = Literal[
@@ -100,19 +100,16 @@ _FILLER = frozenset(query_terms(" ".join(STOP_WORDS)))
 _ROUTINE = _FILLER | frozenset(query_terms(_ROUTINE_WORDS))
 _ANY_EVENT = _ROUTINE | frozenset(query_terms("happen discuss talk decide say said"))
 
-# Lists of phrases, for `_has_phrase`. Their words are no part of a subject.
+# Lists of phrases, for `has_phrase`. Their words are no part of a subject.
 _FIX = """fix, solve, resolve, solution, resolution, workaround, work around, cure, remedy, repair,
 sort out, deal with, dealt with, get past, got past, get around, got around, rid of, go away,
 went away, finally, eventually, in the end, what worked"""
 _CAUSE = "cause, root cause, culprit, go wrong, went wrong"
 _FAILURE = "fail, failure, break, broke, broken, crash, error, bug, warning"
 _CHOICE = "choose, chose, pick, go with, went with, reason, really"
-_REASONS = """because, since, cause, reason, due to, so that, turn out,
-which is why, issue is, issue was, problem is, problem was, bug is, bug was, culprit"""
 _HOW = "how to, how do, how can, how should, how is, how are, command"
 _PHRASING = frozenset(query_terms(f"{_FIX} {_CAUSE} {_CHOICE} bug failure warning made pass green"))
 
-_WORD = re.compile(r"\w+")
 _AUXILIARY = r"(?:do|does|did|is|are|was|were|has|have|had)(?:n't)?"
 # "Can you run the tests?" is an order for all its question mark, so modal verbs do not count.
 _QUESTION = re.compile(
@@ -162,7 +159,7 @@ async def read_question(query: str, vector: Vector | None, embedder: Embedder | 
     if embedder is not None and vector is not None:
         with suppress(ModelUnavailableError):
             question = await _with_topic(question, query, rest, vector, embedder)
-    if not question.topic and rest and _has_phrase(query, _HOW):
+    if not question.topic and rest and has_phrase(query, _HOW):
         return question._replace(topic="command", narrowed_to=rest)
     return question
 
@@ -205,23 +202,12 @@ def share_of(subject: frozenset[str], text: str) -> float:
     return len(subject.intersection(index_terms(text))) / len(subject)
 
 
-def explains(text: str) -> bool:
-    """Whether the text gives a reason for something."""
-    return _has_phrase(text, _REASONS)
-
-
-def _has_phrase(text: str, phrases: str) -> bool:
-    """Whether the text has any of the phrases, which commas part, in any inflection."""
-    said = _stems(text)
-    return any(phrase in said for phrase in _phrases(phrases))
-
-
 def _sought(query: str) -> Sought | None:
-    why = _has_phrase(query, "why, reason")
-    got_working = _has_phrase(query, "make, made, get, got") and _has_phrase(query, "pass, green")
-    if got_working or _has_phrase(query, _FIX):
+    why = has_phrase(query, "why, reason")
+    got_working = has_phrase(query, "make, made, get, got") and has_phrase(query, "pass, green")
+    if got_working or has_phrase(query, _FIX):
         return "fix"
-    if _has_phrase(query, _CAUSE) or (why and _has_phrase(query, _FAILURE)):
+    if has_phrase(query, _CAUSE) or (why and has_phrase(query, _FAILURE)):
         return "cause"
     return "reason" if why else "answer" if asks(query) else None
 
@@ -229,12 +215,3 @@ def _sought(query: str) -> Sought | None:
 def asks(text: str) -> bool:
     """Whether the text has a question that wants an answer, and is no polite order."""
     return bool(_QUESTION.search(" ".join(text.lower().replace("’", "'").split())))
-
-
-@cache
-def _phrases(phrases: str) -> list[str]:
-    return [_stems(phrase) for phrase in phrases.split(",")]
-
-
-def _stems(text: str) -> str:
-    return f" {' '.join(map(stem, _WORD.findall(text.lower())))} "

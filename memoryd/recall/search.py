@@ -1,7 +1,6 @@
 """Running a recall: find candidates, rank them, and return the hits that fit the budget."""
 
 import asyncio
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -25,12 +24,10 @@ from memoryd.schemas.requests import Recall
 from memoryd.schemas.settings import Settings
 from memoryd.store.protocol import Store
 from memoryd.store.search import Probe
-from memoryd.text.terms import index_terms
+from memoryd.text.passages import best_part
 from memoryd.text.times import read_zone
 from memoryd.text.tokens import CHARS_PER_TOKEN
 
-_SENTENCE_START = re.compile(r"^|(?<=[.!?] )|(?<=[\n。])")
-_WORD = re.compile(r"\S+")
 # Below this multiple of the floor, hits are given with a word of doubt.
 _DOUBTFUL = 1.3
 
@@ -73,6 +70,7 @@ class Searcher:
         if request.strict:  # Its hits go into a prompt unasked, where a mark may be overlooked.
             ranked = [passage for passage in ranked if not marker.has_ended(passage)]
         if not weights.plain:
+            ranked[:BEST_FEW] = sorted(ranked[:BEST_FEW], key=lambda passage: passage.doubted)
             ranked = await marker.corrections_first(ranked, query.text)
         chosen = assemble_within_budget(ranked, request.limit, request.budget, query.terms)
         return Recalled(hits=await marker.hits(chosen, parts), notice=notice, remark=found.remark)
@@ -131,21 +129,9 @@ def assemble_within_budget(
         if len(passage.text) > room:
             if chosen:
                 continue
-            passage = _best_part(passage, int(room), terms)
+            passage = best_part(passage, int(room), terms)
         chosen.append(passage)
         room -= len(passage.text)
         if len(chosen) == limit:
             break
     return chosen
-
-
-def _best_part(passage: Passage, size: int, terms: tuple[str, ...]) -> Passage:
-    """Cut the passage to `size` characters, keeping the part with the most query terms."""
-    text, wanted = passage.text, set(terms)
-    starts = [found.start() for found in _SENTENCE_START.finditer(text)]
-    held = {n: len(wanted.intersection(index_terms(text[n : n + size]))) for n in starts}
-    start = max(starts, key=lambda n: (held[n], n if held[n] else -n))
-    if not held[start]:  # The terms are deep in a sentence, if anywhere.
-        words = (w for w in _WORD.finditer(text) if wanted.intersection(index_terms(w[0])))
-        start = next((word.start() for word in words), start)
-    return replace(passage, start=passage.start + start, text=text[start : start + size])

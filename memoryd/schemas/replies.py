@@ -65,7 +65,7 @@ class Hit(Reply):
     label: str
     """What it is, in a word or two: `user`, `Bash result`, `decision`, `reflection:Inherit`."""
     newer: list[str] = []
-    """Newer memories that may conflict with this one, or that correct a value in this turn."""
+    """Newer memories that may conflict with it or correct it, or a later turn that denies it."""
     doubted: bool = False
     """Someone said that this memory or turn is wrong."""
     ended: Literal["closed", "replaced", "abandoned"] | None = None

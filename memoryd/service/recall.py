@@ -47,15 +47,7 @@ async def recall(runtime: Runtime, grant: Grant, request: Recall) -> replies.Rec
             await _family(runtime, grant, request.session, projects) if request.session else None
         )
         scope = scope_of(request, projects, sessions, runtime.clock())
-        found = await searcher.recall(request, scope, runtime.clock())
-    return await _with_doubted_turns(runtime.store.read, found)
-
-
-async def _with_doubted_turns(tables: Tables, found: replies.Recalled) -> replies.Recalled:
-    turns = [parse_id(hit.id).id for hit in found.hits if hit.kind == "turn"]
-    wrong = {f"t{turn}" for turn in await tables.accesses.doubted_turns(turns)} if turns else ()
-    hits = [h.model_copy(update={"doubted": True}) if h.id in wrong else h for h in found.hits]
-    return found.model_copy(update={"hits": hits})
+        return await searcher.recall(request, scope, runtime.clock())
 
 
 async def _loose_ends(runtime: Runtime, project_id: int) -> list[Item]:

@@ -1,6 +1,8 @@
 """Cutting text into passages, labelling them, and choosing which of them to embed."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from string import punctuation
 
 from memoryd.schemas.records import DAY, Category, Cut, Form, Passage, Role
@@ -10,6 +12,8 @@ from memoryd.text.terms import STOP_WORDS, index_terms
 PASSAGE_CHARS = 480
 # From the best place to end a passage to the worst.
 _BREAKS = ("\n\n", "\n", ". ", "。", "; ", ", ", " ")
+_SENTENCE_START = re.compile(r"^|(?<=[.!?] )|(?<=[\n。])")
+_WORD = re.compile(r"\S+")
 
 # Everything is indexed by keyword, but a vector costs a hundred times as much. Calls, outputs and
 # the work log's quotations were found as well without one, so only prose and failures get it.
@@ -115,3 +119,15 @@ def label(category: Category, speaker: str | None = None, detail: str | None = N
     if category in (Category.CALL, Category.RESULT, Category.FAILURE):
         return f"{detail or 'tool'} {name}"
     return speaker or name
+
+
+def best_part(passage: Passage, size: int, terms: tuple[str, ...]) -> Passage:
+    """Cut the passage to `size` characters, keeping the part with the most query terms."""
+    text, wanted = passage.text, set(terms)
+    starts = [found.start() for found in _SENTENCE_START.finditer(text)]
+    held = {n: len(wanted.intersection(index_terms(text[n : n + size]))) for n in starts}
+    start = max(starts, key=lambda n: (held[n], n if held[n] else -n))
+    if not held[start]:  # The terms are deep in a sentence, if anywhere.
+        words = (w for w in _WORD.finditer(text) if wanted.intersection(index_terms(w[0])))
+        start = next((word.start() for word in words), start)
+    return replace(passage, start=passage.start + start, text=text[start : start + size])

@@ -21,7 +21,10 @@ SELECT p.id, p.kind, p.item_id, p.category, p.at, p.start, j.name AS project, s.
         coalesce(t.text, m.text, d.text),
         CAST(p.start + 1 AS INTEGER), CAST(p.stop - p.start AS INTEGER)
     ) AS text,
-    t.source_id, t.speaker, coalesce(t.tool, m.reflection_kind) AS detail, m.doubted
+    t.source_id, t.speaker, coalesce(t.tool, m.reflection_kind) AS detail,
+    CASE WHEN p.kind = 'turn' THEN (
+        SELECT count(*) FROM accesses WHERE item_id = t.id AND kind = 'turn' AND reason = 'doubted'
+    ) ELSE m.doubted END AS doubted
 FROM passages p
 JOIN projects j ON j.id = p.project_id
 LEFT JOIN sessions s ON s.id = p.session_id
