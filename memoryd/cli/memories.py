@@ -15,6 +15,7 @@ from memoryd.schemas.errors import InvalidInputError, LimitError
 from memoryd.schemas.records import MemoryType, ReflectionKind
 from memoryd.schemas.replies import Remembered
 from memoryd.schemas.requests import MemoryFilter
+from memoryd.text.marks import user_word
 from memoryd.text.quoting import one_line
 
 commands = typer.Typer()
@@ -142,7 +143,7 @@ def memories(
             (
                 m.id,
                 m.at,
-                m.label,
+                user_word(m.label),
                 m.state,
                 m.duplicate_of or " ".join(m.conflicts_with) or None,
                 one_line(m.text, 200),

@@ -60,6 +60,7 @@ async def project(visit: Visit) -> Page:
         "untold": [note for note in notes.notes if note.id not in told],
         "more_untold": notes.next,
         "sessions": [each for each in recent.sessions if not each.parent][:RECENT_SESSIONS],
+        "titles": {each.short_id: each.title for each in recent.sessions},
         "changes": changed.changes,
         "suggestions": suggested.memories,
         "more_suggestions": suggested.next,

@@ -17,6 +17,7 @@ from memoryd.schemas import operations
 from memoryd.schemas.operations import Operation, ReplyT, RequestT
 from memoryd.schemas.replies import MemoryView
 from memoryd.service.validation import validate
+from memoryd.text.marks import user_word
 
 # A template's values.
 Page = dict[str, Any]
@@ -99,7 +100,7 @@ _templates.filters |= {
     for function in (
         *(marking.prose, marking.verbatim, marking.fingerprint, marking.best_line),
         *(marking.find_passage, marking.find_terms),
-        *(wording.label, wording.kind, wording.standing, wording.condition, wording.reach),
+        *(user_word, wording.kind, wording.standing, wording.condition, wording.reach),
         *(wording.deed, wording.why, wording.explained, wording.counted, wording.duration),
     )
 }

@@ -1,4 +1,4 @@
-"""The one place where the service's terms become the words that a person reads."""
+"""The words in which the dashboard tells of memories, changes, workers and scores."""
 
 import math
 from collections import defaultdict
@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from memoryd.schemas.records import GLOBAL_PROJECT, ChangeAction, WorkerName, Writer
 from memoryd.schemas.replies import ChangeEntry, MemoryView, TurnView
+from memoryd.text.marks import user_word
 
 # The briefing's blocks, in the order of the project page.
 STATE_OF_THE_WORK = {
@@ -36,18 +37,6 @@ WORKERS: dict[WorkerName, str] = {
     "handoff": "Reading sessions for the briefing",
     "learning": "Looking for rules",
     "judging": "Asking the chat model",
-}
-_LABELS = {
-    "reflection:Inherit": "rule",
-    "reflection:Derive": "open work",
-    "open": "open work",
-    "done": "finished work",
-    "file": "central file",
-    "error": "trap",
-    "assistant": "agent",
-    "segment": "work log",
-    "meta": "work log",
-    "distillations": "parts of the work log",
 }
 _DEEDS: dict[ChangeAction, str] = {
     "add": "added this {}",
@@ -97,14 +86,10 @@ _MOST_REASONS = 3
 _LEAST_SHARE = 0.25
 
 
-def label(name: str) -> str:
-    return _LABELS.get(name, name)
-
-
 def kind(item: MemoryView | TurnView) -> str:
     if isinstance(item, TurnView):
         return "turn"
-    return "suggestion" if item.suggestion else label(item.note or item.type)
+    return "suggestion" if item.suggestion else user_word(item.note or item.type)
 
 
 def standing(memory: MemoryView) -> str:

@@ -14,7 +14,7 @@ from memoryd.schemas.replies import (
     Sessions,
     Shown,
 )
-from memoryd.text.marks import ending, origin
+from memoryd.text.marks import ending, origin, user_word
 from memoryd.text.quoting import defuse, one_line, wrap
 
 # Well within what clients accept from one call.
@@ -78,7 +78,11 @@ def session(reply: SessionReport) -> str:
 
 def shown(reply: Shown, offset: int) -> str:
     item, end = reply.item, offset + PAGE_CHARS
-    notes = [item.label, f"{item.at.astimezone():%Y-%m-%d %H:%M %Z}", f"project {item.project}"]
+    notes = [
+        user_word(item.label),
+        f"{item.at.astimezone():%Y-%m-%d %H:%M %Z}",
+        f"project {item.project}",
+    ]
     if isinstance(item, MemoryView):
         notes += _standing(item)
     lines = [f"{item.id} ({', '.join(notes)})", item.text[offset:end]]
@@ -87,14 +91,14 @@ def shown(reply: Shown, offset: int) -> str:
     around = [("before", turn) for turn in reply.before] + [("after", turn) for turn in reply.after]
     sources = [("from", source) for source in reply.sources[:MOST_SOURCES]]
     lines += [
-        f"{place}: {other.id} ({other.label}) {one_line(other.text, NEIGHBOUR_CHARS)}"
+        f"{place}: {other.id} ({user_word(other.label)}) {one_line(other.text, NEIGHBOUR_CHARS)}"
         for place, other in (*around, *sources)
     ]
     return wrap(defuse("\n".join(lines)))
 
 
 def _hit(hit: Hit, with_project: bool) -> str:
-    notes = [hit.label, f"{hit.at.astimezone():%Y-%m-%d}"]
+    notes = [user_word(hit.label), f"{hit.at.astimezone():%Y-%m-%d}"]
     if with_project:
         notes.append(f"project {one_line(hit.project, NEIGHBOUR_CHARS)}")
     if hit.sources:

@@ -116,6 +116,16 @@ async def test_the_project_page(site, page):
     assert not re.search("5432|6543|Staging|Refunds", context)
 
 
+async def test_a_notice_is_seen_when_the_next_line_is_folded_away(site, page):
+    await shop.fill(site.memory)
+    await page.reload()
+    await expect(page.locator("#state .heading").first).to_contain_text("Fix the invoice totals")
+    await expect(page.locator("#earlier .line").first).to_be_attached()
+    await page.locator("#recent-sessions > ul button").last.press("Enter")
+    await expect(page.locator(".done")).to_be_focused()
+    await expect(page.locator(".done").get_by_role("button", name="Undo")).to_be_visible()
+
+
 async def test_at_the_width_of_a_phone(site, page):
     memory, long_name = site.memory, "a-project-name-of-37-characters-long."
     await shop.fill(memory)

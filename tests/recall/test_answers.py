@@ -40,8 +40,26 @@ def test_the_readmes_question_gets_its_cause_first_and_once(cli):
     cause = "The submodule failed to clone because"
     assert hits.split("\n")[1].startswith(cause)
     assert hits.count(cause) == 1
-    assert hits.count("  segment\n") <= 1
+    assert hits.count("  work log\n") <= 1
     assert all(len(hit.split("\n", 1)[1].split()) > 1 for hit in hits.split("\n\n") if "\n" in hit)
+    whole, _, weak = hits.partition("Weaker matches")
+    assert "known_hosts" not in whole
+    assert "cat .gitmodules" in weak
+    assert ("  shop  rule  " in whole, "reflection" in hits) == (True, False)
+    assert "  rule  " in cli("memories", "-p", "shop").stdout.replace("\t", "  ")
+    assert '"reflection:Inherit"' in cli("memories", "-p", "shop", "--json").stdout
+    assert "known_hosts" in cli("recall", "-p", "shop", "known_hosts").stdout.split("Weaker")[0]
+
+
+async def test_the_passages_of_a_turn_are_printed_under_one_heading(memoryd, capsys):
+    parts = [f"The pager's step {n} " + f"reads block {n} of the ledger. " * 14 for n in range(3)]
+    await say(memoryd, "s1", agent("\n\n".join(parts)))
+    reply = await asked(memoryd, "pager step", kinds=["turn"])
+    assert len(reply.hits) > 1
+    print_hits(reply.model_dump(mode="json"), everywhere=False, explain=False)
+    printed = capsys.readouterr().out
+    assert printed.count("  shop  agent\n") == 1
+    assert all(hit.text.rstrip() in printed for hit in reply.hits)
 
 
 async def test_what_is_open_is_the_open_work_or_is_said_to_be_nothing(memoryd):
@@ -112,6 +130,49 @@ async def test_a_root_cause_comes_before_the_prompt_and_the_theory_that_failed(m
     assert "off-by-one" in hits[0].text
     [theory] = [hit for hit in hits if "never flushes" in hit.text]
     assert (theory.ended, theory.ended_by) == ("abandoned", hits[0].id)
+
+
+@pytest.mark.parametrize(
+    ("later", "session", "denies"),
+    [
+        ("Then it isn't the pool. The DNS lookup of the OAuth host times out.", "s1", True),
+        ("My earlier theory was wrong: Redis has nothing to do with it. DNS is slow.", "s1", True),
+        ("The pool was a red herring. The login page waits for DNS.", "s2", True),
+        ("The font is not the problem, so I left it.", "s1", False),
+        ("I made the Redis pool larger.", "s1", False),
+    ],
+)
+async def test_an_explanation_follows_what_took_it_back(memoryd, later, session, denies):
+    theory = "The login page hangs because the Redis pool is exhausted."
+    await say(memoryd, "s1", "Look at the login page", agent(theory))
+    memoryd.clock.now += 3600
+    await memoryd.add(turn(9, later, "assistant", session=session))
+    await memoryd.wait()
+    first, second, *_ = await memoryd.recall("why does the login page hang?", kinds=["turn"])
+    if denies:
+        assert (first.text, second.text, second.newer) == (later, theory, [first.id])
+        await memoryd.call("feedback", id=first.id, verdict="wrong")
+        first, *_ = await memoryd.recall("why does the login page hang?", kinds=["turn"])
+    assert (first.text, first.newer) == (theory, [])
+
+
+async def test_what_was_marked_wrong_neither_leads_nor_casts_doubt(each_store, memoryd):
+    right = await memoryd.remember("The staging port is 5432")
+    memoryd.clock.now += 60
+    wrong = await memoryd.remember("The staging port is 5433")
+    await memoryd.call("feedback", id=wrong.id, verdict="wrong")
+    marks = [(hit.id, hit.newer, hit.doubted) for hit in await memoryd.recall("staging port")]
+    assert marks == [(right.id, [], False), (wrong.id, [], True)]
+    await memoryd.call("feedback", id=wrong.id, verdict="helpful")
+    marks = [(hit.id, hit.newer, hit.doubted) for hit in await memoryd.recall("staging port")]
+    assert marks == [(wrong.id, [], False), (right.id, [wrong.id], False)]
+
+    said = "The export is slow because it has no index.", "The export reads each row twice."
+    await say(memoryd, "s1", *map(agent, said))
+    theory, *_ = await memoryd.recall("why is the export slow?", kinds=["turn"])
+    await memoryd.call("feedback", id=theory.id, verdict="wrong")
+    hits = await memoryd.recall("why is the export slow?", kinds=["turn"])
+    assert [(hit.text, hit.doubted) for hit in hits] == [(said[1], False), (said[0], True)]
 
 
 async def test_a_question_that_was_asked_before_is_not_its_own_answer(memoryd):
