@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from pydantic import BaseModel, ConfigDict
+from pydantic_core import to_json
 
 from memoryd.capture.finding import CANDIDATES, newest_first
 from memoryd.capture.transcripts import PassedOver, Unreadable, read_transcript
@@ -208,7 +209,7 @@ def _batches(
         for turn in _turns(
             file, read_transcript(file, limits=limits, project=project, tell_loss=True), report
         ):
-            size = len(turn.model_dump_json().encode()) + 1
+            size = len(to_json(turn)) + 1
             if size > room:
                 error = LimitError(f"turn {turn.source_id}", "request_bytes", limits.request_bytes)
                 report.unreadable.append(Unreadable(file=str(file), reason=str(error)))

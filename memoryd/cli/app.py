@@ -34,6 +34,8 @@ GROUPS = (
     "doctor",
     "backups",
 )
+# Commands that scripts run often, and that need not wait for the groups before theirs.
+_GROUP_OF = {"import": "transfer", "status": "workers", "wait": "workers"}
 
 
 class _LazyCommands(TyperGroup):
@@ -53,14 +55,19 @@ class _LazyCommands(TyperGroup):
         self._commands = commands
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name in _GROUP_OF and cmd_name not in self._commands:
+            return self._read(_GROUP_OF[cmd_name])[cmd_name]
         self._read_until(cmd_name)
         return self._commands.get(cmd_name)
 
     def _read_until(self, name: str | None) -> None:
         while name not in self._commands and (group := next(self._unread, None)):
-            holder = typer.Typer(rich_markup_mode=self.rich_markup_mode)
-            holder.add_typer(import_module(f"memoryd.cli.{group}").commands)
-            self._commands.update(get_group(holder).commands)
+            self._commands.update(self._read(group))
+
+    def _read(self, group: str) -> MutableMapping[str, Any]:
+        holder = typer.Typer(rich_markup_mode=self.rich_markup_mode)
+        holder.add_typer(import_module(f"memoryd.cli.{group}").commands)
+        return get_group(holder).commands
 
 
 app = typer.Typer(

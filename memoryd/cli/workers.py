@@ -134,8 +134,10 @@ async def _wait(seconds: float) -> Waited:
         while True:
             async with open_connection(writes=True) as connection:
                 turn_ends = now() + TURN_SECONDS
+                # Each reply costs a whole status, which only the bar has a use for.
+                longest = TURN_SECONDS if bar.disable and connection.to_daemon else REFRESH_SECONDS
                 while connection.to_daemon or now() < turn_ends:
-                    step = max(0, min(REFRESH_SECONDS, deadline - now()))
+                    step = max(0, min(longest, deadline - now()))
                     reply = await connection.call(operations.WAIT, Wait(timeout=step))
                     if reply.done or now() >= deadline:
                         return reply

@@ -67,17 +67,28 @@ def read_weights(path: Traversable) -> Classifier:
 
 def features(sentence: str, cues: Iterable[str] = ()) -> tuple[list[int], Floats]:
     """Hash a sentence's words, pairs, ends and parts of words, and give each bucket a value."""
-    text = sentence[:_LONGEST].encode(errors="replace").decode()
+    buckets, values = _of_words(sentence[:_LONGEST])
+    setting = [_cue_bucket(cue) for cue in sorted(cues)]
+    return buckets + setting, np.array(values + [0.3] * len(setting), np.float32)
+
+
+@lru_cache(maxsize=256)  # Several classifiers judge a sentence, one after another.
+def _of_words(sentence: str) -> tuple[list[int], list[float]]:
+    text = sentence.encode(errors="replace").decode()
     tokens = _TOKEN.findall(_CODE.sub(" ␣ ", text.replace("'", "").replace("’", "")))
     words = ["0" if token.isdigit() else token.lower() for token in tokens]
     phrases = {*words, *map(" ".join, pairwise(["^", *words, "$"])), "^ " + " ".join(words[:2])}
     phrases.update(f"name {b}" for a, b in pairwise(tokens) if a[0].isupper() and b.islower())
     wording = sorted(_hashes(phrases))
     parts = sorted(set(chain.from_iterable(map(_parts, words))))
-    setting = _hashes(f"#{cue}" for cue in sorted(cues))
     values = [len(wording) ** -0.5] * len(wording)
-    values += [0.6 * max(len(parts), 1) ** -0.5] * len(parts) + [0.3] * len(setting)
-    return [each % BUCKETS for each in (*wording, *parts, *setting)], np.array(values, np.float32)
+    values += [0.6 * max(len(parts), 1) ** -0.5] * len(parts)
+    return [each % BUCKETS for each in (*wording, *parts)], values
+
+
+@lru_cache(maxsize=2048)
+def _cue_bucket(cue: str) -> int:
+    return zlib.crc32(f"#{cue}".encode()) % BUCKETS
 
 
 @lru_cache(maxsize=8192)

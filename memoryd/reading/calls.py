@@ -92,6 +92,9 @@ def _call_in_script(turn: Turn) -> Call | None:
 
 def edited_paths(tool: str, call: str) -> tuple[str, ...]:
     """The files that a call changes, for one that is not yet stored."""
+    known = tool_named(tool)
+    if "apply_patch" not in call and not (known and known.kind in (*_EDITING, "script")):
+        return ()  # Reading a shell command costs far more than this.
     return read_call(Turn(0, 0, "", "tool", "call", call, 0, tool=tool)).paths
 
 

@@ -14,10 +14,11 @@ from memoryd.schemas.values import Text as Text
 from memoryd.schemas.values import storable
 
 
-def _not_blank(name: str) -> str:
-    if name.isspace():
+def _as_name(value: object) -> object:
+    """One validator does both steps, since a turn has a dozen names and each call costs."""
+    if isinstance(value, str) and value.isspace():
         raise ValueError("it must not be blank")
-    return name
+    return storable(value)
 
 
 def _in_range(moment: datetime) -> datetime:
@@ -36,12 +37,7 @@ def _to_end_of_day(value: object) -> object:
     return f"{value}T23:59:59.999" if is_date else value
 
 
-Name = Annotated[
-    str,
-    Field(min_length=1, max_length=4096),
-    BeforeValidator(storable),
-    AfterValidator(_not_blank),
-]
+Name = Annotated[str, Field(min_length=1, max_length=4096), BeforeValidator(_as_name)]
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
 _ISO_FIRST = Field(union_mode="left_to_right")
 Since = Annotated[Moment | Name, _ISO_FIRST]

@@ -10,7 +10,10 @@ def storable(value: object) -> object:
     if not isinstance(value, str):
         return value
     if not value.isascii():
-        value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return value.replace("\0", "\N{REPLACEMENT CHARACTER}")
 
 

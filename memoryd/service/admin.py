@@ -21,6 +21,8 @@ from memoryd.service.sync import machines
 SET_ASIDE_SHOWN = 100
 # Counting a backlog costs something, so `wait` does it at most and at least this often.
 WAIT_STEP_SECONDS = (0.05, 1.0)
+# While a worker runs here, the backlog is known not to be empty.
+BUSY_STEP_SECONDS = 5.0
 # No worker is faster, so a long backlog, which is the dearest to count, is counted seldom.
 MOST_ITEMS_A_SECOND = 500
 
@@ -83,19 +85,27 @@ async def wait(runtime: Runtime, grant: Grant, request: Wait) -> Waited:
             await tables.sessions.make_idle()
             await tables.handoffs.end_all()
         progress = runtime.supervisor.next_progress()
-        current = await status(runtime, grant, Nothing())
-        working = [w for w in current.workers.values() if w.state not in ("paused", "blocked")]
+        workers = await runtime.supervisor.statuses()
+        working = [w for w in workers.values() if w.state not in ("paused", "blocked")]
         # A worker that finished meanwhile may have added to a backlog already counted.
         steady = not progress.made.is_set() and not runtime.supervisor.busy
         done = steady and not any(worker.backlog for worker in working)
         if done or runtime.stopping or time.monotonic() >= deadline:
-            return Waited(done=done, status=current)
-        for name, worker in current.workers.items():
+            return Waited(done=done, status=await status(runtime, grant, Nothing()))
+        for name, worker in workers.items():
             if worker.backlog and worker.state == "running":
                 runtime.supervisor.wake(name)
         soonest_end = sum(worker.backlog for worker in working) / MOST_ITEMS_A_SECOND
         await asyncio.sleep(max(shortest, min(soonest_end, longest, deadline - time.monotonic())))
         await progress.wait(min(longest, deadline - time.monotonic()))
+        await _while_busy(runtime, min(deadline, time.monotonic() + BUSY_STEP_SECONDS))
+
+
+async def _while_busy(runtime: Runtime, until: float) -> None:
+    while (
+        runtime.supervisor.busy and not runtime.stopping and (left := until - time.monotonic()) > 0
+    ):
+        await runtime.supervisor.next_progress().wait(min(left, WAIT_STEP_SECONDS[1]))
 
 
 async def _set_paused(runtime: Runtime, worker: WorkerName, paused: bool) -> WorkerStatus:

@@ -94,7 +94,12 @@ def refuse_newer(where: object, version: int, newest: int) -> None:
 
 def as_record(kind: type[Record], row: Row) -> Record:
     columns = _columns(cast(Hashable, kind))
-    return kind(*(bool(row[name]) if flag else row[name] for name, flag in columns))
+    return kind(*[bool(row[name]) if flag else row[name] for name, flag in columns])
+
+
+def as_values(record: Any) -> list[object]:
+    """Unlike `astuple`, this copies nothing."""
+    return [getattr(record, name) for name, _ in _columns(record.__class__)]
 
 
 def as_parameters(record: Any) -> dict[str, object]:

@@ -19,12 +19,15 @@ _WORD = re.compile(r"\S+")
 # the work log's quotations were found as well without one, so only prose and failures get it.
 _PROSE_VECTORS = 40
 _ERROR_VECTORS = 2
+# A fifth of an agent's messages only announce its next call: "Now let me run the tests:".
+_LONGEST_ANNOUNCEMENT = 120
 
 # The model's time goes by the token. What agents wrote long ago is the bulk of an import, and its
 # gist has under half the tokens.
 _WHOLE_FOR = 14 * DAY
-_TYPED_CHARS = 2 * PASSAGE_CHARS
-_GIST_WORDS = 32
+_OPENING_CHARS = 2 * PASSAGE_CHARS
+_GIST_WORDS = 24
+_LATER_GIST_WORDS = 12  # For what comes after the opening of a long text.
 _LONGEST_WITH_DIGITS = 6  # As in `utf8` and `sha256`. What is longer is a hash or an id.
 _MARKS_TO_SPACES = str.maketrans(punctuation, " " * len(punctuation))
 
@@ -57,6 +60,8 @@ def _carries_meaning(passage: str, category: Category, position: int, embedded: 
             return False
         case Category.FAILURE:
             return position == 0 or (embedded < _ERROR_VECTORS and bool(error_lines(passage)))
+        case Category.ASSISTANT if position == 0 and passage.endswith((":", "：")):
+            return len(passage) > _LONGEST_ANNOUNCEMENT
     return category.kind != "turn" or embedded < _PROSE_VECTORS
 
 
@@ -64,24 +69,27 @@ def meaning_of(passage: Passage, now: float) -> str:
     """Return the text that stands for a passage when it is embedded."""
     text = passage.text
     if now - passage.at > _WHOLE_FOR and _is_bulk(passage):
-        text = _gist(text) or text
+        words = _LATER_GIST_WORDS if passage.start > _OPENING_CHARS else _GIST_WORDS
+        text = _gist(text, words) or text
     return f"{passage.speaker}: {text}" if passage.speaker else text
 
 
 def _is_bulk(passage: Passage) -> bool:
     """Whether it is an agent's, or so far into a prompt that it was most likely pasted."""
     if passage.category is Category.USER:
-        return passage.start > _TYPED_CHARS
+        return passage.start > _OPENING_CHARS
     return passage.ref.kind == "turn"
 
 
-def _gist(text: str) -> str:
+def _gist(text: str, most: int) -> str:
     """The first words that tell its subject, each once. Keywords find the numbers and names."""
     words: dict[str, str] = {}
     for word in text.translate(_MARKS_TO_SPACES).split():
         if _tells_subject(word):
             words.setdefault(word.lower(), word)
-    return " ".join(list(words.values())[:_GIST_WORDS])
+            if len(words) == most:
+                break
+    return " ".join(words.values())
 
 
 def _tells_subject(word: str) -> bool:

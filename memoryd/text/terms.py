@@ -6,7 +6,9 @@ A term holds only letters, digits and `_`, so it is plain text in any search syn
 import re
 import threading
 import unicodedata
+from collections.abc import Callable
 from functools import lru_cache
+from itertools import chain
 
 import Stemmer
 
@@ -53,33 +55,29 @@ _stemmers = _Stemmers()
 def index_terms(text: str) -> tuple[str, ...]:
     """Every term by which `text` can be found, once each."""
     # No term spans a space, and what stands between two spaces has mostly been seen before.
-    return tuple(sorted(set().union(*map(_known.__getitem__, text.split()))))
+    return tuple(dict.fromkeys(chain.from_iterable(map(_of_chunk.__getitem__, text.split()))))
 
 
-class _KnownChunks(dict[str, tuple[str, ...]]):
-    """The terms of each run of characters between spaces, worked out when first asked for."""
+class _Known(dict[str, tuple[str, ...]]):
+    """The terms of short strings, worked out when first asked for."""
 
-    def __missing__(self, chunk: str) -> tuple[str, ...]:
-        words, runs = _split(chunk)
-        found = [term for word in words for term in _word_terms(word)]
-        for run in runs:
-            found += [*run, *_pairs(run)]
-        terms = tuple(found)
-        if len(chunk) <= LONGEST_TERM:
+    def __init__(self, find: Callable[[str], tuple[str, ...]]) -> None:
+        self._find = find
+
+    def __missing__(self, text: str) -> tuple[str, ...]:
+        terms = self._find(text)
+        if len(text) <= 2 * LONGEST_TERM:
             if len(self) >= _MOST_KNOWN:
                 self.clear()
-            self[chunk] = terms
+            self[text] = terms
         return terms
-
-
-_known = _KnownChunks()
 
 
 def query_terms(text: str) -> tuple[str, ...]:
     """The terms to look for. Function words and bare operators count only on their own."""
     words, runs = _split(text)
     telling = [w for w in words if w.lower() not in STOP_WORDS and any(map(str.isalnum, w))]
-    terms = [term for word in (telling if telling or runs else words) for term in _word_terms(word)]
+    terms = [term for word in (telling if telling or runs else words) for term in _of_word[word]]
     terms += [pair for run in runs for pair in _pairs(run) or [run]]
     return tuple(dict.fromkeys(terms))
 
@@ -95,20 +93,34 @@ def _pairs(run: str) -> list[str]:
     return [run[n : n + 2] for n in range(len(run) - 1)]
 
 
+def _chunk_terms(chunk: str) -> tuple[str, ...]:
+    """The terms of a run of characters between spaces."""
+    words, runs = _split(chunk)
+    if len(words) == 1 and not runs:
+        return _of_word[words[0]]
+    found: list[str] = []
+    for word in words:
+        found += _of_word[word]
+    for run in runs:
+        found += [*run, *_pairs(run)]
+    return tuple(found)
+
+
 def _word_terms(word: str) -> tuple[str, ...]:
-    return _expand(word[: 2 * LONGEST_TERM])
-
-
-@lru_cache(maxsize=30_000)
-def _expand(word: str) -> tuple[str, ...]:
     """The word itself, and its parts if it is `parseConfig` or `parse_config`."""
+    word = word[: 2 * LONGEST_TERM]
+    if word.isascii() and word.isdigit():
+        return (word[:LONGEST_TERM],)
     if word.isalpha() and word.islower() and word.isascii():
         return (stem(word),)
     parts = _PART.findall(word) if word.isascii() else word.split("_")
     whole = word.replace("_", "") or word
     if "." in word:
         parts = []
-    return tuple(dict.fromkeys(stem(piece) for piece in (whole, *parts) if piece))
+    return tuple(dict.fromkeys(map(stem, filter(None, (whole, *parts)))))
+
+
+_of_chunk, _of_word = _Known(_chunk_terms), _Known(_word_terms)
 
 
 @lru_cache(maxsize=20_000)

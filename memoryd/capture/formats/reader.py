@@ -54,6 +54,7 @@ class Reader(ABC):
         self._tools: dict[str, str] = {}
         self._titles: list[str] = []
         self._in_plain_folder = False
+        self._edited: set[str] = set()
 
     @staticmethod
     @abstractmethod
@@ -83,6 +84,9 @@ class Reader(ABC):
     def _follow_edits(self, tool: str, call: str) -> None:
         """A session that began in a folder of repositories belongs to the first that it changes."""
         for file in edited_paths(tool, call):
+            if file in self._edited:
+                continue
+            self._edited.add(file)
             if self.folder and (root := repository_under(self.folder, file)):
                 self.project, self._in_plain_folder = identify(root, patient=True), False
                 return

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 
 from memoryd.schemas.records import Category, Cut, Distillation, Line, Ref, Session
 from memoryd.schemas.settings import ConsolidationSettings
-from memoryd.store.sql import Row, as_parameters, as_record
+from memoryd.store.sql import Row, as_parameters, as_record, as_values
 from memoryd.store.tables.passages import Indexed, ItemTable
 
 
@@ -20,7 +20,7 @@ class Distillations(ItemTable):
             distillation = replace(distillation, id=new_id)
         encoded = {
             "text": text,
-            "lines": json.dumps([astuple(line) for line in distillation.lines], ensure_ascii=False),
+            "lines": json.dumps(list(map(as_values, distillation.lines)), ensure_ascii=False),
             "ledger": json.dumps(distillation.ledger, ensure_ascii=False),
         }
         await self._db.run("distillations.save", **as_parameters(distillation) | encoded)
