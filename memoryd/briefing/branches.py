@@ -34,7 +34,7 @@ class Branches:
         self._git, self._recent = git, recent
         self._of_forgotten = cache(self._judge_by_sessions)
         # A branch may have gone on since the session's work was merged.
-        self._merged = {
+        self.merged_sessions = {
             each.session.id
             for each in recent
             if any(map(self._has_commit, each.handoff.proved("commit")[-1:]))
@@ -42,12 +42,17 @@ class Branches:
 
     def standing(self, branch: str | None, session_id: int | None) -> Standing:
         known = self._git.branches
-        if known is None or not branch or branch == "HEAD" or session_id in self._merged:
+        if known is None or not branch or branch == "HEAD" or session_id in self.merged_sessions:
             return "merged"
         return known.get(branch) or self._of_forgotten(branch)
 
     def is_here(self, branch: str | None, session_id: int | None) -> bool:
         return self.standing(branch, session_id) in ("merged", "exists", "unknown", "away")
+
+    def not_here(self) -> set[str]:
+        """The branches whose work is not in the checkout."""
+        names = [*(self._git.branches or ()), *(each.handoff.branch for each in self._recent)]
+        return {name for name in names if name and not self.is_here(name, None)}
 
     def told(self, zone: tzinfo | None) -> list[str]:
         """A sentence on each other branch that was lately worked on."""
@@ -67,7 +72,7 @@ class Branches:
 
     def lacks_edits(self, recent: Recent) -> bool:
         """Whether a session edited files on another machine, and none of that has arrived."""
-        is_away = recent.session.ran_elsewhere and recent.session.id not in self._merged
+        is_away = recent.session.ran_elsewhere and recent.session.id not in self.merged_sessions
         return is_away and self._left_no_trace(recent)
 
     def _judge_by_sessions(self, branch: str) -> Standing:

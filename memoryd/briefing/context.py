@@ -3,6 +3,7 @@
 Every read has a limit, so that it costs the same however much is stored. It calls no model.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from heapq import merge
 
@@ -35,7 +36,7 @@ from memoryd.briefing.scope import Scope
 from memoryd.briefing.sessions import Story
 from memoryd.distill.commands import PURPOSES, standing_commands
 from memoryd.distill.handoff import told_command
-from memoryd.recall.corrections import Corrections, find_corrections
+from memoryd.recall.corrections import Corrections
 from memoryd.schemas.records import Memory, NoteKind, Ref, Session
 from memoryd.schemas.settings import Settings
 from memoryd.store.tables import Tables
@@ -63,6 +64,7 @@ BESIDE_HISTORY = 0.35
 _LEAST_LINE = 100  # A short sentence, with its id and date.
 _COUNT_CHARS = 80
 _MARKS_CHARS = 150
+_BLOCKS = {"error": TRAPS, "decision": DECISIONS}
 _VERBS = dict(zip(PURPOSES, ("Test", "Check", "Build", "Run"), strict=True))
 
 
@@ -84,14 +86,21 @@ async def _fill(page: Page, tables: Tables, scope: Scope, settings: Settings) ->
     rules = await held(
         await tables.briefing.reflections(ruling, "inherit", scope.until, RULES_READ)
     )
-    kept = await _memories(tables, scope, settings, checkout)
+    reopened: dict[NoteKind | None, list[Memory]] = defaultdict(list)
+    for note in await checkout.reopened():
+        reopened[note.kind].append(note)
+
+    async def notes_of(kind: NoteKind, limit: int = MOST_OF_A_KIND) -> list[Memory]:
+        return await held([*await _notes(tables, scope, kind, limit), *reopened[kind]])
+
+    kept = await _memories(tables, scope, settings, checkout, reopened["decision"])
     rivals = await rivals_of(
         tables, [*rules, *(m for ms in kept.values() for m in ms)], scope.until
     )
     rivals = {memory_id: await held(group) for memory_id, group in rivals.items()}
     blocks = {tag: entries(memories, rivals) for tag, memories in kept.items()}
-    blocks[COMMANDS] = command_entries(await held(await _notes(tables, scope, "command")), recent)
-    blocks[FILES] = entries(await held(await _notes(tables, scope, "file")), {})
+    blocks[COMMANDS] = command_entries(await notes_of("command"), recent)
+    blocks[FILES] = entries(await notes_of("file"), {})
 
     await _add_rules(tables, page, entries(rules, rivals), scope, 0.3 if scope.session else 0.5)
     if scope.subagent:
@@ -101,10 +110,12 @@ async def _fill(page: Page, tables: Tables, scope: Scope, settings: Settings) ->
 
     others = [each for each in recent if each.session.id != scope.own]
     others = list(filter(checkout.has_work_of, others))
-    corrections = await find_corrections(tables, scope.projects, scope.until)
+    corrections = await checkout.corrections()
     scale = BESIDE_HISTORY if scope.session else 1
     page.add(REPOSITORY, checkout.entries(), REPOSITORY_SHARE * scale)
-    notes, faded = await open_work(tables, scope, settings.reflection, others, checkout)
+    notes, faded = await open_work(
+        tables, scope, settings.reflection, others, checkout, reopened["open"]
+    )
     lines = _marked([*map(note_line, notes), *loose_ends(others)], corrections)
     if more := faded + page.add(OPEN_WORK, lines, OPEN_WORK_SHARE * scale):
         page.add(OPEN_WORK, [[faded_line(more)]])
@@ -118,7 +129,7 @@ async def _fill(page: Page, tables: Tables, scope: Scope, settings: Settings) ->
     story.add_proofs(PROOFS_SHARE)
     page.add(REMARKS, await _remarks(tables, others, scope), REMARKS_SHARE)
     up_to_date = all(r.is_noted(q.turn) for r in others[:2] for q in r.handoff.quotes[-1:])
-    done = await held(await _notes(tables, scope, "done", DONE_READ))
+    done = await notes_of("done", DONE_READ)
     story.add_notes(done, 1 if up_to_date else PROOFS_SHARE + DONE_SHARE)
     for tag in SHARES if up_to_date else ():
         page.add(tag, blocks[tag])
@@ -143,21 +154,19 @@ async def _add_rules(
 
 
 async def _memories(
-    tables: Tables, scope: Scope, settings: Settings, checkout: Checkout
+    tables: Tables, scope: Scope, settings: Settings, checkout: Checkout, reopened: Sequence[Memory]
 ) -> dict[str, list[Memory]]:
     """The best traps, decisions and other memories."""
     room = scope.budget * CHARS_PER_TOKEN
     most = room // _LEAST_LINE + len(scope.unsaid)
-    ranked = await checkout.memories(
-        await tables.briefing.ranked(scope.projects, scope.until, most)
-    )
+    ranked = await tables.briefing.ranked(scope.projects, scope.until, most)
+    ranked = await checkout.memories([*ranked, *reopened])
     blocks: dict[str, list[Memory]] = {TRAPS: [], DECISIONS: [], MEMORIES: []}
     for memory in await in_use(tables, ranked, settings.decay, scope.end_of_day):
         # What a session yielded itself is in its history already.
         if scope.own is None or memory.session_id != scope.own:
-            blocks[{"error": TRAPS, "decision": DECISIONS}.get(memory.type, MEMORIES)].append(
-                memory
-            )
+            blocks[_BLOCKS.get(memory.type, MEMORIES)].append(memory)
+    blocks[TRAPS] = await _without_noted_cures(tables, blocks[TRAPS])
     return {tag: _fitting(_with_few_cures(found), room) for tag, found in blocks.items()}
 
 
@@ -171,6 +180,16 @@ def _fitting(memories: Sequence[Memory], room: int) -> list[Memory]:
     return kept
 
 
+async def _without_noted_cures(tables: Tables, traps: list[Memory]) -> list[Memory]:
+    """A trap that a writer noted takes the place of the one that memoryd found in those turns."""
+    found = {trap.id for trap in traps if trap.writer == "memoryd" and not trap.pinned}
+    if not found or len(found) == len(traps):
+        return traps
+    evidence = await tables.notes.evidence([trap.id for trap in traps])
+    noted = {turn for trap in traps if trap.id not in found for turn in evidence[trap.id]}
+    return [trap for trap in traps if trap.id not in found or noted.isdisjoint(evidence[trap.id])]
+
+
 def _with_few_cures(memories: Sequence[Memory]) -> list[Memory]:
     """Nobody chose what memoryd found by itself, so only the first few of those are kept."""
     found = [m for m in memories if m.writer == "memoryd" and not m.pinned]
@@ -178,9 +197,7 @@ def _with_few_cures(memories: Sequence[Memory]) -> list[Memory]:
     return [m for m in memories if m.writer != "memoryd" or m.pinned or m.id in wanted]
 
 
-async def _notes(
-    tables: Tables, scope: Scope, kind: NoteKind, limit: int = MOST_OF_A_KIND
-) -> list[Memory]:
+async def _notes(tables: Tables, scope: Scope, kind: NoteKind, limit: int) -> list[Memory]:
     """The newest first, and those of one session in the order in which they were written."""
     each = [await tables.notes.of_kind(p, kind, scope.until, limit) for p in scope.worked_on]
     notes = [*merge(*each, key=lambda note: -note.at)][:limit]

@@ -34,11 +34,12 @@ async def open_work(
     settings: ReflectionSettings,
     recent: Sequence[Recent],
     checkout: Checkout,
+    reopened: Sequence[Memory],
 ) -> OpenWork:
     """That of the last session which did anything stays, however long the person has been away."""
     notes = await tables.briefing.reflections(scope.projects, "derive", scope.until, MOST_READ)
     notes = await checkout.memories(
-        [n for n in notes if not scope.own or n.session_id != scope.own]
+        [n for n in (*notes, *reopened) if not scope.own or n.session_id != scope.own]
     )
     if not notes:
         return OpenWork([], 0)

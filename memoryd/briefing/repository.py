@@ -12,6 +12,7 @@ from memoryd.briefing.files import from_top, is_uncommitted, moves, part_of
 from memoryd.briefing.page import LONGEST_MEMORY, Entry, Line
 from memoryd.briefing.recent import Recent
 from memoryd.briefing.scope import Scope
+from memoryd.recall.corrections import Corrections, find_corrections
 from memoryd.schemas.records import Command, Memory, Session
 from memoryd.schemas.repository import Repository
 from memoryd.store.tables import Tables
@@ -63,11 +64,43 @@ class Checkout:
         """Those that apply here and are news to the reader, each with what became of its files."""
         scope = self._scope
         news = [m for m in memories if m.id not in scope.unsaid and not says(scope.loaded, m.text)]
+        news = await self._as_restated_here(news)
         ids = {m.session_id for m in news if m.session_id and self._is_its(m.project_id)}
         found = await self._tables.sessions.get(sorted(ids)) if ids else []
         sessions = {session.id: session for session in found}
         held = (self._held(m, sessions) if self._is_its(m.project_id) else m for m in news)
         return [memory for memory in held if memory]
+
+    async def reopened(self) -> list[Memory]:
+        """The notes that were closed or replaced only on branches whose work is not here."""
+        tables, branches = self._tables, self._branches
+        project_id = self._scope.projects[0]
+        ended = await tables.notes.ended_on(
+            project_id, branches.not_here(), but=branches.merged_sessions
+        )
+        if not ended:
+            return []
+        successors = await tables.memories.get([m.superseded_by for m in ended if m.superseded_by])
+        # A successor still counts if it applies here, or if it was ended here in its turn.
+        counting = {m.id for m in await self.memories(successors)}
+        counting |= {m.id for m in successors if m.state == "superseded" and m not in ended}
+        for note in ended:  # Newest first, so a chain of replacements is followed to its start.
+            if note.superseded_by in counting:
+                counting.add(note.id)
+        return [
+            replace(note, state="active")
+            for note in ended
+            if note.kind in _OF_A_BRANCH and note.superseded_by not in counting
+        ]
+
+    async def corrections(self) -> Corrections:
+        """Without those that were made on a branch whose work is not here."""
+        found = await find_corrections(self._tables, self._scope.projects, self._scope.until)
+        if not (found.known and self._branches.not_here()):
+            return found
+        notes = await self._tables.memories.get([each.memory_id for each in found.known])
+        elsewhere = {n.id for n in await self._as_restated_here(notes) if self._is_elsewhere(n)}
+        return Corrections([each for each in found.known if each.memory_id not in elsewhere])
 
     def entries(self) -> list[Entry]:
         """Where the checkout stands, where other work is, and what was committed unseen."""
@@ -79,6 +112,27 @@ class Checkout:
 
     def _is_its(self, project_id: int) -> bool:
         return bool(self._scope.repository) and project_id == self._scope.projects[0] != GLOBAL_ID
+
+    def _is_elsewhere(self, note: Memory) -> bool:
+        of_a_branch = self._is_its(note.project_id) and note.kind in _OF_A_BRANCH
+        here = self._branches.is_here(note.branch, note.session_id)
+        return of_a_branch and not note.is_persons and not here
+
+    async def _as_restated_here(self, notes: list[Memory]) -> list[Memory]:
+        """A note of another branch applies here once a session here has said the same."""
+        if not (elsewhere := [note.id for note in notes if self._is_elsewhere(note)]):
+            return notes
+        places: dict[int | None, Memory] = {
+            again.duplicate_of: again
+            for again in await self._tables.memories.duplicates(elsewhere)
+            if not self._is_elsewhere(again)
+        }
+        return [
+            replace(note, branch=again.branch, session_id=again.session_id, at=again.at)
+            if (again := places.get(note.id))
+            else note
+            for note in notes
+        ]
 
     def _files(self, recent: Recent) -> list[str]:
         return from_top(self._git, recent.session, recent.handoff.files)
@@ -164,12 +218,13 @@ class Checkout:
     def _held(self, memory: Memory, sessions: Mapping[int, Session]) -> Memory | None:
         session = sessions.get(memory.session_id or 0)
         paths = from_top(self._git, session, memory.paths.splitlines())
-        if not memory.is_persons and memory.kind in _OF_A_BRANCH:
-            are_gone = paths and all(self._git.moved.get(path, path) is None for path in paths)
-            if not self._branches.is_here(memory.branch, memory.session_id) or (
-                memory.kind == "file" and are_gone
-            ):
-                return None
+        are_gone = paths and all(self._git.moved.get(path, path) is None for path in paths)
+        describes_nothing = memory.kind == "file" and are_gone and not memory.is_persons
+        if describes_nothing or self._is_elsewhere(memory):
+            return None
+        standing = self._branches.standing(memory.branch, memory.session_id)
+        if self._git.branches and standing == "merged":  # It need not say where it began.
+            memory = replace(memory, branch=None)
         if not (remark := _remark(list(self._remarks(memory, session, paths)))):
             return memory
         room = LONGEST_MEMORY - len(remark)

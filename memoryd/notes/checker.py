@@ -117,7 +117,7 @@ class Checker:
         basis = self._basis(kind, text, terms, sources)
         turns = {source.turn.id for source in basis} | self._names_evidence(text, basis)
         at = max(source.turn.at for source in basis)
-        paths = self.record.files_about(text, basis[0])
+        paths = [] if kind == "command" else self.record.files_about(text, basis[0])
         return Checked(kind, text, at, tuple(sorted(turns)), tuple(paths))
 
     def _basis(

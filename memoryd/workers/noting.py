@@ -84,6 +84,9 @@ async def check_all(
 ) -> list[Verdict]:
     tables = resources.store.read
     notes = await standing_notes(tables, session.project_id)
+    # What another branch ended may still stand on this one, and be in its briefing.
+    others = [b for b in await tables.briefing.branches(session.project_id) if b != session.branch]
+    notes += await tables.notes.ended_on(session.project_id, others)
     evidence = await tables.notes.evidence([note.id for note in notes])
 
     def check() -> list[Verdict]:
@@ -229,7 +232,8 @@ class Writing:
 
     async def _renew(self, note: Memory, at: float) -> Outcome:
         """Open work counts its age from here. The restatement goes when the note's turns do."""
-        again = replace(note, at=max(at, note.at), session_id=self.session.id, state="pending")
+        again = replace(note, at=max(at, note.at), state="pending")
+        again = replace(again, session_id=self.session.id, branch=self.session.branch)
         turns = await self.tables.memories.sources([note.id])
         await adoption.join(self.tables, await self.tables.memories.add(again, [], turns), note)
         return Outcome("renewed", note.id)

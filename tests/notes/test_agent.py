@@ -311,3 +311,21 @@ def test_a_person_keeps_notes_from_the_command_line(cli):
     notes("close", "m1")
     assert "not a standing note" in cli("notes", "close", "m1", check=False).stderr
     assert notes("--project", "shop") == ""
+
+
+async def test_a_noted_trap_is_given_once_and_a_command_is_about_no_file(memoryd):
+    await say(
+        memoryd,
+        "s1",
+        *REDIS[:3],
+        *run("pytest -q", "KeyError: 'SHOP_ENV' is not set", failed=True),
+        *run("SHOP_ENV=test pytest -q", "4 passed in 0.2s"),
+        agent("The tests pass."),
+    )
+    assert "It passed as" in block(await memoryd.context(), "traps")
+    trap = {"kind": "trap", "text": "pytest fails with KeyError unless SHOP_ENV=test is set."}
+    command = {"kind": "command", "text": "Test with `SHOP_ENV=test pytest -q`."}
+    await note(memoryd, trap, command)
+    [given] = block(await memoryd.context(), "traps").strip().splitlines()
+    assert trap["text"] in given
+    assert (await listed(memoryd))[command["text"]].paths == []

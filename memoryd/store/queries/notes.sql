@@ -34,6 +34,26 @@ WHERE project_id IN (:projects) AND id < :before
     AND (state <> 'archived' OR closed_at IS NULL OR coalesce(reflection_kind, '') <> 'inherit')
 ORDER BY id DESC LIMIT :limit;
 
+-- name: ended_on
+-- A writer's closing is dated by the turn that bore on the note, and so tells its session.
+WITH there AS (
+    SELECT id FROM sessions
+    WHERE project_id = :project_id AND branch IN (:branches) AND NOT (id IN (:but))
+)
+SELECT * FROM memories m
+WHERE state = 'superseded' AND project_id = :project_id AND doubted = 0 AND (
+    closed_at IS NULL AND superseded_by IN (
+        SELECT id FROM memories WHERE session_id IN (SELECT id FROM there)
+    )
+    OR superseded_by IS NULL
+    AND closed_at IN (SELECT at FROM turns WHERE session_id IN (SELECT id FROM there))
+    AND NOT EXISTS (
+        SELECT 1 FROM changes
+        WHERE memory_id = m.id AND action = 'close' AND writer = 'person' AND undone_at IS NULL
+    )
+)
+ORDER BY id DESC LIMIT :limit;
+
 -- name: evidence
 SELECT memory_id, turn_id FROM memory_sources WHERE memory_id IN (:ids) ORDER BY memory_id, turn_id;
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from memoryd.schemas.records import DAY, Memory, NoteKind
@@ -11,6 +11,7 @@ from memoryd.store.tables.bans import Bans
 from memoryd.store.tables.memories import LARGEST_ID
 
 _STORED_AS = {"open": "derive", "trap": "error", "rule": "inherit"}
+_MOST_ENDED = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +58,15 @@ class Notes(Table):
         """Newest first. With `ended`, also those that were closed, replaced or undone."""
         scope = {"projects": projects, "before": before or LARGEST_ID, "limit": limit}
         return await self._records(Memory, "notes.listed", ended=ended, **scope)
+
+    async def ended_on(
+        self, project_id: int, branches: Collection[str], but: Collection[int] = ()
+    ) -> list[Memory]:
+        """The newest that were closed or replaced on the branches, `but` not by those sessions."""
+        if not branches:
+            return []
+        scope = {"project_id": project_id, "branches": sorted(branches), "but": sorted(but)}
+        return await self._records(Memory, "notes.ended_on", limit=_MOST_ENDED, **scope)
 
     async def evidence(self, ids: Sequence[int]) -> dict[int, list[int]]:
         turns = defaultdict(list)
