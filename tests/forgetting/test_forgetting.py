@@ -2,6 +2,7 @@ import asyncio
 import json
 import sqlite3
 from contextlib import closing
+from unittest.mock import AsyncMock
 
 import pytest
 from pydantic import ValidationError
@@ -104,6 +105,7 @@ async def test_a_distillation_in_hand_is_not_written_afterwards(app, tmp_path, m
         await forgotten.wait()
         return extracted
 
+    monkeypatch.setattr(app.runtime.observer, "writes_work_log", AsyncMock(return_value=True))
     monkeypatch.setattr(app.runtime.observer, "observe", slow_model)
     await app.add(turn(1, RULE))
     waiting = asyncio.create_task(app.wait())

@@ -74,12 +74,11 @@ async def test_backups_lose_the_secret_too(tmp_path, monkeypatch):
 async def test_a_memory_loses_a_secret_that_only_its_source_gave_away(tmp_path, monkeypatch):
     async with serve(tmp_path, backup={"every_hours": 0}) as memory:
         with former_rules(monkeypatch):
-            await memory.add(
-                turn(1, f"I set {SETTING} today.\n\nAlways type {SECRET} at the prompt.")
-            )
+            rule = f"Always connect to staging with {SECRET} from now on."
+            await memory.add(turn(1, f"I set {SETTING} today.\n\n{rule}"))
             await memory.wait()
-        assert f"Always type {SECRET}" in str(await memory.rows("memory", "text"))
+        assert f"staging with {SECRET}" in str(await memory.rows("memory", "text"))
 
         await memory.call("redact")
 
-        assert "Always type [REDACTED] at" in (await memory.rows("memory", "text"))[0]
+        assert "staging with [REDACTED] from" in (await memory.rows("memory", "text"))[0]

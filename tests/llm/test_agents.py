@@ -73,7 +73,7 @@ async def test_a_timeout_ends_the_agent_and_all_that_it_started(tmp_path, progra
 
 def test_nothing_outlives_a_daemon_that_is_killed(start_daemon, program):
     llm = {f"MEMORYD_LLM__{key.upper()}": v for key, v in standing_in(program, HANG).items()}
-    daemon = start_daemon(**llm)
+    daemon = start_daemon(**llm, MEMORYD_LLM__WORK_LOGS=True)
     daemon.api("turns", {"turns": [turn(1, "Please make the nightly export work again.")]})
     daemon.api("wait", {"timeout": 0.1})
     wait_until(program.with_suffix(".pids").exists)

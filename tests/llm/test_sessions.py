@@ -56,7 +56,7 @@ async def test_a_flood_of_tool_output_keeps_to_the_daily_cap(tmp_path):
     limited = Answer(status=429, headers={"retry-after": "0"})
     output = "." * 100_000
     with chat_server(limited, "t1 found: nothing", limited, "") as server:
-        llm = {"url": server.url, "daily_tokens": 10_000, "prompt_tokens": 2000}
+        llm = {"url": server.url, "daily_tokens": 10_000, "prompt_tokens": 2000, "work_logs": True}
         async with serve(tmp_path, llm=llm) as app:
             await app.remember("The staging database is on port 6543")
             await app.add(*(turn(n, f"step {n}\n{output}", "tool") for n in range(100)))

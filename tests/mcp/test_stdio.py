@@ -89,6 +89,9 @@ def test_a_batch_gets_one_reply_unless_it_only_notifies(cli):
 
 def test_calls_that_wait_hold_up_no_other_and_may_be_cancelled_or_outlive_the_input(cli):
     with running() as server:
+        # The first call loads the model, which on a busy machine outlasts the grace for ending.
+        server.stdin.write(lines(remember(0, "Prices are in cents.")))
+        assert json.loads(server.stdout.readline())["id"] == 0
         with try_lock(Home.locate(), "command"):
             waiting = remember(1, "Refunds are off."), remember(2, "The port is 5433.")
             server.stdin.write(lines(*waiting, cancel(1), request(3, "ping")))
