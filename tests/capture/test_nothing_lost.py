@@ -103,6 +103,23 @@ async def test_opencode_2_s_tables_are_read(memoryd, tmp_path):
     ]
 
 
+async def test_opencode_2_s_scripts_that_only_call_memoryd_are_not_stored(memoryd, tmp_path):
+    def script(*tools, status="completed"):
+        code = "; ".join(f"tools.{tool}()" for tool in tools)
+        state = {"status": status, "input": {"code": code}}
+        if status == "completed":
+            state |= {"output": "ok", "metadata": {"toolCalls": [{"tool": t} for t in tools]}}
+        return [{"type": "tool", "id": code, "name": "execute", "state": state}]
+
+    db = OpenCode(tmp_path / "opencode.db")
+    db.session("s", 0, "session_v2")
+    db.says_2("s", 1, "assistant", content=script("memoryd.recall", "memoryd.note"))
+    db.says_2("s", 2, "assistant", content=script("memoryd.show", "jira.close"))
+    db.says_2("s", 3, "assistant", content=script("memoryd.remember", status="running"))
+    await take(memoryd, tmp_path)
+    assert await stored(memoryd) == ["code: tools.memoryd.show(); tools.jira.close()", "ok"]
+
+
 async def test_a_database_of_an_unknown_version_is_named(memoryd, tmp_path):
     db = OpenCode(tmp_path / "opencode.db")
     for table in "session", "session_v2":

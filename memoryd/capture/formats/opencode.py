@@ -128,9 +128,14 @@ class OpenCodeReader(Reader):
     ) -> Turns:
         if state.get("status") in ("pending", "streaming"):  # Its arguments are still arriving.
             return
+        ended = state.get("status") in ("completed", "error")
+        if tool == "execute" and "tools.memoryd" in string(mapping(state.get("input")).get("code")):
+            if not ended:  # Only then does the script say what it called.
+                return
+            tool = _our_tool(state) or tool
         self.set_time(times[0])
         yield from self.call(source_id, call_id, tool, state.get("input"))
-        if state.get("status") in ("completed", "error"):
+        if ended:
             self.set_time(times[1])
             yield from self._result(f"{source_id}:result", call_id, state)
 
@@ -162,6 +167,13 @@ class OpenCodeReader(Reader):
         parts = PureWindowsPath(named).parts
         folder = Path(*parts[-3:-1]) if parts[-3:-2] == ("shell",) else Path("tool-output")
         return "" if ".." in parts else whole_output(named, self.path.parent / folder, self.limits)
+
+
+def _our_tool(script: Json) -> str | None:
+    """Version 2 calls MCP tools from scripts. One that calls only ours takes their name."""
+    calls = mappings(mapping(script.get("metadata")).get("toolCalls"))
+    names = [string(call.get("tool")) for call in calls]
+    return names[0] if names and all(name.startswith("memoryd.") for name in names) else None
 
 
 def _is_finished(message: Json) -> bool:
