@@ -196,7 +196,11 @@ def test_margins_and_escapes_change_nothing(margin, wrap):
 
 @pytest.mark.parametrize(
     "place",
-    ["MAIL_PASSWORD=§\nFROM=The Shop", "db:\n  password: § # old", "mail.password=§", "DB_PW='§'"],
+    [
+        *("MAIL_PASSWORD=§\nFROM=The Shop", "db:\n  password: § # old", "mail.password=§"),
+        *("DB_PW='§'", "define( 'DB_PASSWORD', '§' );", 'os.Setenv("SMTP_PASSWORD", "§")'),
+        'props.setProperty("password", "§");',
+    ],
 )
 def test_a_password_may_have_spaces(place):
     assert redact(place.replace("§", "plum tree ladder")) == place.replace("§", "[REDACTED]")

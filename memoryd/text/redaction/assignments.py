@@ -32,6 +32,7 @@ _DEFAULT = (
     r"""(?:<%=[ ])?[\w.$:]{1,64}(?:\(["'][\w.-]{1,64}["'],[ ]?(?:default=)?"""
     r"""|(?:[(\[]["'][\w.-]{1,64}["'][)\]])?[ ](?:\|\||\?\?|\?:|or)[ ])(?=["'])"""
 )
+_SETTER = r"""\b(?:define|(?:set|put)_?(?:env\w*|var|property))\([ ]?["']$"""
 _SCHEME = r"""(?i)["'`]?(?:basic|bearer|token|bot|apikey|api-key|key|ssws|oauth) +(?!["'])"""
 _CHANGE = r"(?:(?<=\()[a-z ]{1,24}\))?[ ](?:->|=>|→)[ ]"  # A plan gives the old value and the new.
 _NEXT_STRING = rf"""(?:,|[ ]?\+)?(?:{NEXT_LINE}|[ ]?)(?=[brf]?["'])"""
@@ -55,7 +56,7 @@ def pairs(text: str, lowered: str, names: list[Name]) -> Iterator[Pair]:
             continue
         if joint["sign"]:
             tie = _tie_of_sign(text, name, text[name.end : joint.end()])
-        elif joint["element"] or joint["option"]:
+        elif joint["element"] or joint["option"] or (joint["argument"] and _is_set(lowered, name)):
             tie = Tie.VERBATIM
         elif joint["argument"] and _is_field_list(text, name, joint["argument"]):
             name, tie = name._replace(meaning=min(name.meaning, Meaning.KEY)), Tie.BESIDE
@@ -68,6 +69,11 @@ def pairs(text: str, lowered: str, names: list[Name]) -> Iterator[Pair]:
                 yield Pair(name.text, name.meaning, value, firmness)
             # A name may stand inside a value, but rereading all of a long one would be quadratic.
             read_to = value.after - 256
+
+
+def _is_set(lowered: str, name: Name) -> bool:
+    """Whether the name is the first argument of a call that gives it a value."""
+    return bool(pattern(_SETTER).search(lowered, max(0, name.start - 32), name.start))
 
 
 def _is_field_list(text: str, name: Name, separator: str) -> bool:
