@@ -184,6 +184,7 @@ async def test_a_lost_store_is_said_at_each_door_and_its_backups_outlast_it(home
     lose(home.database)
     assert good in cli("sessions", "--all").stderr
     assert good in cli("doctor", check=False).stdout
+    assert f"Store:  {home.database} (" in cli("status").stdout
 
     with capture_logs() as logged:
         async with serve(home.folder, backup={"keep": 1}) as memoryd:

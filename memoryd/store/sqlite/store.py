@@ -55,8 +55,11 @@ class SqliteStore:
         readers: Readers,
         writer: aiosqlite.Connection | None,
         backups: Backups | None,
+        shown: Path,
     ) -> None:
+        """`shown` is the store's own file, where `path` is an empty stand-in for it."""
         self.path = path
+        self._shown = shown
         self.read = Tables(readers)
         self._writer = Writer(path, writer) if writer else None
         self._writes = SqliteConnection(path, [writer] if writer else [])
@@ -73,7 +76,7 @@ class SqliteStore:
     @property
     def description(self) -> str:
         trouble = f": {room.FULL}" if room.is_full(self.path) else ""
-        return f"{self.path} (SQLite {sqlite3.sqlite_version}){trouble}"
+        return f"{self._shown} (SQLite {sqlite3.sqlite_version}){trouble}"
 
     @property
     def quiet_seconds(self) -> float:
@@ -213,6 +216,7 @@ async def open_sqlite(
             f"memoryd needs SQLite 3.37 or later, and this Python has {sqlite3.sqlite_version}."
             " Install memoryd with a newer Python, such as one from uv or conda"
         )
+    shown = path
     async with AsyncExitStack() as stack:
         with store_errors(path):
             room.make_room(path)
@@ -230,7 +234,7 @@ async def open_sqlite(
             readers = Readers(path, threads, connect_here(stack, path))
         if writer and backups:  # A backup that is being rewritten needs no reserve.
             room.refill_reserve(path)
-        store = SqliteStore(path, readers, writer, backups)
+        store = SqliteStore(path, readers, writer, backups, shown)
         stack.push_async_callback(store.close)
         yield store
 
