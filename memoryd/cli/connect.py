@@ -20,7 +20,6 @@ from memoryd.config.token import current_token
 from memoryd.connect.agents import load_connector
 from memoryd.connect.others import OTHERS, ClientName
 from memoryd.schemas import operations
-from memoryd.schemas.agent_name import AgentName
 from memoryd.schemas.errors import MemorydError
 
 if TYPE_CHECKING:
@@ -29,14 +28,14 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-AgentArgument = Annotated[AgentName, typer.Argument(metavar="AGENT", help="Which agent.")]
+AgentArgument = Annotated[ClientName, typer.Argument(metavar="AGENT", help="Which agent.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the diff, and change nothing.")]
 _DIFF_TONES: dict[str, output.Tone] = {"+": "green", "-": "red", "@": "cyan"}
 
 
 @commands.command()
 def connect(
-    name: Annotated[ClientName, typer.Argument(metavar="AGENT", help="Which agent.")],
+    name: AgentArgument,
     gateway: Annotated[
         bool, typer.Option("--gateway", help="Also send its model requests through the daemon.")
     ] = False,
@@ -122,6 +121,9 @@ def disconnect(name: AgentArgument, dry_run: DryRun = False) -> None:
     """Take memoryd out of an agent's settings. What it remembers stays."""
     from memoryd.connect import setup
 
+    if name in OTHERS:
+        output.say(f'Nothing was changed. Delete the entry "memoryd" from {OTHERS[name].where}.')
+        return
     connector = load_connector(name)
     if not rewrite(setup.plan_disconnect(connector, os.environ), dry_run):
         output.say(f"{connector.title} is not connected.")

@@ -66,4 +66,5 @@ def test_connecting_cursor_imports_its_database_and_reaches_the_daemon(cli, daem
 def test_another_client_is_given_settings_to_paste(cli, sandbox, name, section):
     entry = json.loads(cli("connect", name).stdout)[section]["memoryd"]
     assert [entry["command"], *entry["args"]] == Programs.locate(name, os.environ).server
+    assert 'Delete the entry "memoryd"' in cli("disconnect", name).stdout
     assert not files(sandbox)
