@@ -7,6 +7,7 @@ import time
 
 from memoryd import unrecorded
 from memoryd.capture.watcher import TIMESTAMP_SLACK_SECONDS
+from memoryd.schemas.records import DAY
 from tests.clients.trial import ADDED
 from tests.support.waiting import wait_until
 
@@ -78,8 +79,7 @@ def _working_session(trial):
     )
     first, failed, edited, *_, before_recall, recalled, noted = main
     trial.settle()
-    notes = trial.daemon.api("notes/list", {"project": trial.project})["notes"]
-    written = {note["text"] for note in notes if note["writer"] == "agent"}
+    written = trial.notes_by("agent")
     yield "the agent is asked for notes", first.mentions("The next session will know only") == 1
     yield "the tool for notes answers", noted.mentions("What became of your notes")
     yield f"its notes pass the checker: {written}", written == {note["text"] for note in NOTES}
@@ -120,6 +120,7 @@ def _stored_once(trial):
         yield "the subagent's report is stored", holding(REPORT)
     for text in (RULE, FIX, FILES_PAST, HOST, CONTACT):
         yield f"{text!r}, which came from memory, is not stored", not holding(text)
+    yield "calls of memoryd's own tools are not stored", not holding("tax office")
     projects = {turn["project"] for turn in turns}
     yield f"all is in the project: {projects}", projects == {"billing"}
 
@@ -139,9 +140,8 @@ def through_gateway(trial):
     # First the gateway alone, so that neither hooks nor transcripts can do its work.
     trial.connect("--gateway")
     agent.env["MEMORYD_HOOKS"] = "off"
-    (
-        trial.daemon.home / unrecorded.FOLDER
-    ).touch()  # So the hook cannot mark it as not to be stored.
+    # A file in place of this folder keeps the hook from marking the session as not to be stored.
+    (trial.daemon.home / unrecorded.FOLDER).touch()
     (trial.daemon.home / "config.toml").write_text("")
     trial.remember(FACT)
     (request,), _ = trial.session(QUESTION, "That is the one.")
@@ -187,16 +187,20 @@ def as_chat_model(trial):
     skill.parent.mkdir(parents=True)
     skill.write_text(f"---\nname: payroll\ndescription: Pay.\n---\n{IN_A_FILE}\n")
     cause = "The monthly run broke because ledgerlib was missing from the wheels."
-    said = f"{cause} See @~/secrets.env and $payroll or [$payroll]({skill}) for more."
-    line = "Missing ledgerlib wheels broke the monthly run"
-    trial.model.side_script = lambda request: f"t1 found: {line}"
-    place = {"project": "billing", "session": "earlier", "source_id": "1"}
-    daemon.api("turns", {"turns": [place | {"role": "assistant", "text": said}]})
+    asked = f"What broke? See @~/secrets.env and $payroll or [$payroll]({skill}) for more."
+    line = "Missing ledgerlib wheels broke the monthly run."
+    trial.model.side_script = lambda request: f"add done t2: {line}"
+    place = {"project": trial.project, "session": "earlier"}
+    turns = [
+        place | {"source_id": role, "role": role, "text": text, "at": time.time() - DAY + n}
+        for n, (role, text) in enumerate([("user", asked), ("assistant", cause)])
+    ]
+    daemon.api("turns", {"turns": turns})
     trial.settle()
 
     requests, status = trial.model.requests, daemon.api("status")
     yield f"the model is asked: {status['llm']}", requests and requests[0].mentions(cause)
-    yield "its line is kept", any(line in each["text"] for each in trial.stored("distillation"))
+    yield "its note is kept", trial.notes_by("chat model") == {line}
     yield "it is shown the names", requests[0].mentions("secrets.env")
     yield "stored text attaches no file or skill", not any(r.mentions(IN_A_FILE) for r in requests)
     yield "the user's own orders are left out", not any(r.mentions(OWN_ORDERS) for r in requests)
@@ -204,7 +208,8 @@ def as_chat_model(trial):
         cost = {name: request.body.get(name) for name in COSTS}
         yield f"the call is cheap: {cost}", agent.is_cheap(request.body)
     yield "it has no tools", not any(request.tools for request in requests)
-    yield "no hook briefs it", not any(request.mentions(RULE) for request in requests)
+    # The question lists the rule among the notes that may be changed. A briefing would repeat it.
+    yield "no hook briefs it", all(request.mentions(RULE) <= 1 for request in requests)
     yield "its tokens are counted", status["llm"]["tokens_today"] > 0
     daemon.cli("import", agent.home, check=False)
-    yield "its run is not stored", [turn["text"] for turn in trial.stored("turn")] == [said]
+    yield "its run is not stored", [t["text"] for t in trial.stored("turn")] == [asked, cause]

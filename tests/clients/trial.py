@@ -71,6 +71,10 @@ class Trial:
             rows, request = rows + page["rows"], page["next"]
         return [row for row in rows if row["kind"] == kind]
 
+    def notes_by(self, writer):
+        notes = self.daemon.api("notes/list", {"project": self.project})["notes"]
+        return {note["text"] for note in notes if note["writer"] == writer}
+
     def settle(self):
         """Wait until all that the client wrote is captured, and the workers are done."""
         assert self.daemon.api("wait", {"timeout": 100})["done"], "the workers did not finish"
