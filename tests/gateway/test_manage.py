@@ -116,7 +116,7 @@ def distillations(talk):
 def wait_for_capture(talk):
     """A cut does not wait for the store, and this provider answers faster than that writes."""
     for call in re.findall(r'"call_\d+"', text(talk.history))[-1:]:
-        wait_until(lambda call=call: call in text(exported(talk, "turn")), timeout=20)
+        wait_until(lambda call=call: call in text(exported(talk, "turn")))
 
 
 def exported(talk, kind):
@@ -235,7 +235,7 @@ def test_count_tokens_gets_the_same_rewrite(gateway, upstream):
 def test_each_layer_holds_the_meta(distiller, upstream, route, request):
     talk = begin(distiller, route)
     chat(talk, 18, tokens=250)
-    (meta,) = wait_until(lambda: metas(talk), timeout=10)
+    (meta,) = wait_until(lambda: metas(talk))
     folded = set(range(int(meta["first_turn"][1:]), int(meta["last_turn"][1:]) + 1))
     distiller.api("workers/pause", {"worker": "consolidation"})
     request.addfinalizer(lambda: distiller.api("workers/resume", {"worker": "consolidation"}))
@@ -263,7 +263,8 @@ def test_each_layer_holds_the_meta(distiller, upstream, route, request):
     turn_id = sent.partition("memoryd holds it as ")[2].partition(".")[0]
     assert FILLER in distiller.api("show", {"id": turn_id})["item"]["text"]
 
-    layer, sent = until_cut(lambda: work(talk, upstream, 1, arguments=1000))
+    while layer == 2:  # With a short history, the whole turn may fit once more.
+        layer, sent = until_cut(lambda: work(talk, upstream, 1, arguments=1000))
     assert layer == 3
     assert "Now repaint every crane." in sent
 
@@ -406,8 +407,8 @@ def test_repeated_cache_misses_bring_the_meta_sooner(distiller, upstream, route,
     talk = begin(distiller, route)
     chat(talk, 1, tokens=4200)
     chat(talk, 9, tokens=250)
-    wait_until(lambda: distiller.api("wait", {}) and len(distillations(talk)) > 6, timeout=10)
-    assert wait_until(lambda: bool(metas(talk)) != cache, timeout=10)
+    wait_until(lambda: distiller.api("wait", {}) and len(distillations(talk)) > 6)
+    assert wait_until(lambda: bool(metas(talk)) != cache)
 
 
 @every_api

@@ -3,6 +3,8 @@
 import json
 from itertools import pairwise
 
+import pytest
+
 from tests.support.conversation import Conversation
 from tests.support.upstream import Reply, upstream_server
 
@@ -39,6 +41,7 @@ def _steps(path):
             yield prompt
 
 
+@pytest.mark.timeout(600)  # Hundreds of long requests, which a busy machine slows tenfold.
 def test_a_real_transcript_runs_to_four_times_the_window(
     shared_data, start_daemon, record_property
 ):

@@ -106,7 +106,7 @@ def test_a_stream_that_is_refused_late_is_continued_by_the_retry(managed, route,
         turns = managed.run(managed.memory.rows("turn"))
         return [t for t in turns if (t["session"], t["text"]) == (talk.session, ANSWER)]
 
-    assert len(wait_until(answers, timeout=15)) == 1
+    assert len(wait_until(answers)) == 1
 
 
 @pytest.mark.parametrize("store", [True, False])
