@@ -313,7 +313,7 @@ def test_a_cut_keeps_system_and_developer_messages(gateway, upstream, route, ope
     instruct(talk, orders[2])
     work(talk, upstream, 8, arguments=2000)
     talk.send()
-    chat(talk, 1)
+    chat(talk, 2)  # The first prompt after a long turn may itself bring a cut.
 
     assert upstream.rejections == []
     assert upstream.requests[-1].extends(upstream.requests[-2])
