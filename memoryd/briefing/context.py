@@ -9,7 +9,7 @@ from heapq import merge
 
 from memoryd.briefing.choosing import Said
 from memoryd.briefing.history import session_history
-from memoryd.briefing.memories import entries, in_use, rivals_of, without_repeats
+from memoryd.briefing.memories import entries, in_use, is_unchosen, rivals_of, without_repeats
 from memoryd.briefing.open_work import faded_line, loose_ends, note_line, open_work, to_dos
 from memoryd.briefing.page import (
     COMMANDS,
@@ -131,8 +131,9 @@ async def _fill(page: Page, tables: Tables, scope: Scope, settings: Settings) ->
     up_to_date = all(r.is_noted(q.turn) for r in others[:2] for q in r.handoff.quotes[-1:])
     done = await notes_of("done", DONE_READ)
     story.add_notes(done, 1 if up_to_date else PROOFS_SHARE + DONE_SHARE)
-    for tag in SHARES if up_to_date else ():
-        page.add(tag, blocks[tag])
+    if up_to_date:  # Notes then go before quotations of older sessions.
+        for tag in SHARES:
+            page.add(tag, blocks[tag])
     story.add_quotations(to_dos(others))
     story.add_notes(done, 1)
     for tag in SHARES:
@@ -182,7 +183,7 @@ def _fitting(memories: Sequence[Memory], room: int) -> list[Memory]:
 
 async def _without_noted_cures(tables: Tables, traps: list[Memory]) -> list[Memory]:
     """A trap that a writer noted takes the place of the one that memoryd found in those turns."""
-    found = {trap.id for trap in traps if trap.writer == "memoryd" and not trap.pinned}
+    found = {trap.id for trap in traps if is_unchosen(trap)}
     if not found or len(found) == len(traps):
         return traps
     evidence = await tables.notes.evidence([trap.id for trap in traps])
@@ -192,9 +193,9 @@ async def _without_noted_cures(tables: Tables, traps: list[Memory]) -> list[Memo
 
 def _with_few_cures(memories: Sequence[Memory]) -> list[Memory]:
     """Nobody chose what memoryd found by itself, so only the first few of those are kept."""
-    found = [m for m in memories if m.writer == "memoryd" and not m.pinned]
+    found = list(filter(is_unchosen, memories))
     wanted = {memory.id for memory in without_repeats(found[: 3 * MOST_CURES])[:MOST_CURES]}
-    return [m for m in memories if m.writer != "memoryd" or m.pinned or m.id in wanted]
+    return [m for m in memories if not is_unchosen(m) or m.id in wanted]
 
 
 async def _notes(tables: Tables, scope: Scope, kind: NoteKind, limit: int) -> list[Memory]:

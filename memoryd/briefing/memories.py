@@ -24,10 +24,15 @@ async def in_use(
     return sorted(kept, key=lambda m: (not m.pinned, m.state == "fading"))
 
 
+def is_unchosen(memory: Memory) -> bool:
+    """Whether memoryd found it by itself, and nobody has pinned it."""
+    return memory.writer == "memoryd" and not memory.pinned
+
+
 def without_repeats(memories: Sequence[Memory]) -> list[Memory]:
     """Two sessions may find the same thing. What someone chose to remember is never left out."""
     said = Said()
-    return [m for m in memories if m.writer != "memoryd" or m.pinned or said.is_news(m.text)]
+    return [m for m in memories if not is_unchosen(m) or said.is_news(m.text)]
 
 
 async def rivals_of(

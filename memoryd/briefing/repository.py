@@ -43,7 +43,7 @@ class Checkout:
         """`recent` is newest first."""
         self._tables, self._scope = tables, scope
         self._git = scope.repository or Repository(root="/")
-        own = [each for each in recent if self._is_its(each.session.project_id)]
+        own = [each for each in recent if self._is_of(each.session.project_id)]
         self._recent = {each.session.id: each for each in own}
         self._branches = Branches(self._git, own)
 
@@ -58,17 +58,17 @@ class Checkout:
     def may_quote(self, text: str, session: Session) -> bool:
         """Whether a session's work is here, and its words are news to the reader."""
         here = self._branches.is_here(session.branch, session.id)
-        return (here or not self._is_its(session.project_id)) and not says(self._scope.loaded, text)
+        return (here or not self._is_of(session.project_id)) and not says(self._scope.loaded, text)
 
     async def memories(self, memories: Sequence[Memory]) -> list[Memory]:
         """Those that apply here and are news to the reader, each with what became of its files."""
         scope = self._scope
         news = [m for m in memories if m.id not in scope.unsaid and not says(scope.loaded, m.text)]
         news = await self._as_restated_here(news)
-        ids = {m.session_id for m in news if m.session_id and self._is_its(m.project_id)}
+        ids = {m.session_id for m in news if m.session_id and self._is_of(m.project_id)}
         found = await self._tables.sessions.get(sorted(ids)) if ids else []
         sessions = {session.id: session for session in found}
-        held = (self._held(m, sessions) if self._is_its(m.project_id) else m for m in news)
+        held = (self._held(m, sessions) if self._is_of(m.project_id) else m for m in news)
         return [memory for memory in held if memory]
 
     async def reopened(self) -> list[Memory]:
@@ -110,11 +110,12 @@ class Checkout:
         sentences = [self._status(), *self._branches.told(self._scope.zone)]
         return [*doubts, *([_item(text)] for text in sentences), *self._new_commits()]
 
-    def _is_its(self, project_id: int) -> bool:
+    def _is_of(self, project_id: int) -> bool:
+        """Whether this is a checkout of that project."""
         return bool(self._scope.repository) and project_id == self._scope.projects[0] != GLOBAL_ID
 
     def _is_elsewhere(self, note: Memory) -> bool:
-        of_a_branch = self._is_its(note.project_id) and note.kind in _OF_A_BRANCH
+        of_a_branch = self._is_of(note.project_id) and note.kind in _OF_A_BRANCH
         here = self._branches.is_here(note.branch, note.session_id)
         return of_a_branch and not note.is_persons and not here
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
-from memoryd.distill.prompts import NOTHING, Prompt, Row
+from memoryd.distill.prompts import KINDS, NOTHING, Prompt, Row
 from memoryd.distill.worklog import as_text
 from memoryd.schemas.records import Line, LineKind
 from memoryd.text.identifiers import find_identifiers, find_numbers, holds
@@ -99,7 +99,6 @@ class _Evidence:
     """Checks each line of a reply against the rows that the model was shown."""
 
     def __init__(self, prompt: Prompt) -> None:
-        self._kinds = prompt.kinds
         self._draft = {line.text: line for line in prompt.draft}
         self._text = "\n".join(row.text for row in prompt.rows)
         self._shown = prompt.rows
@@ -110,7 +109,7 @@ class _Evidence:
     def read(self, row: str) -> Line | str:
         """Parse a row of the reply into a line, or return the reason to drop it."""
         match = _LINE.fullmatch(row)
-        if not match or match["kind"].lower() not in self._kinds:
+        if not match or match["kind"].lower() not in KINDS:
             return "is not a line of the log"
         text = match["text"]
         if text in self._draft:

@@ -10,6 +10,7 @@ from memoryd.text.quoting import defuse, wrap
 from memoryd.text.tokens import CHARS_PER_TOKEN
 
 NOTHING = "none"
+KINDS = get_args(LineKind)
 _LEAST_ASKED = 256
 _LEAST_ROW = 120
 _LONGEST_ROW = 4000
@@ -67,37 +68,31 @@ class Prompt(Question):
 
     rows: Sequence[Row]  # All that the model is shown, and so all that it may cite or name.
     draft: Sequence[Line]  # The extractive result.
-    kinds: Sequence[LineKind]
     budget: int  # For the model's lines and those of the draft that are restored.
 
 
 def to_observe(turns: Sequence[Turn], draft: Sequence[Line], budget: int, size: int) -> Prompt:
-    return _prompt(_OBSERVE, _turn_rows(turns), draft, get_args(LineKind), budget, size)
+    return _prompt(_OBSERVE, _turn_rows(turns), draft, budget, size)
 
 
 def to_fold(lines: Sequence[Line], draft: Sequence[Line], budget: int, size: int) -> Prompt:
     drafted = set(draft)
     rest = _line_rows([line for line in lines if line not in drafted])
-    return _prompt(_FOLD, rest, draft, get_args(LineKind), budget, size)
+    return _prompt(_FOLD, rest, draft, budget, size)
 
 
 def _prompt(
-    task: str,
-    record: Sequence[Row],
-    draft: Sequence[Line],
-    kinds: Sequence[LineKind],
-    budget: int,
-    size: int,
+    task: str, record: Sequence[Row], draft: Sequence[Line], budget: int, size: int
 ) -> Prompt:
     """A prompt of at most `size` tokens, of which the draft may take half."""
     asked = min(budget, max(size // 3, _LEAST_ASKED))  # The reply shares the model's context.
-    instructions = task + _RULES.format(kinds=", ".join(kinds), chars=asked * CHARS_PER_TOKEN)
+    instructions = task + _RULES.format(kinds=", ".join(KINDS), chars=asked * CHARS_PER_TOKEN)
     room = size * CHARS_PER_TOKEN - len(instructions) - _FRAME_CHARS
     drafted = _fit(_line_rows(draft), room // 2)
     record = _fit(record, room - sum(len(str(row)) + 1 for row in drafted))
     body = "\n".join(map(str, ["Record:", *record, "", "Draft:", *drafted]))
     data = f"{wrap(defuse(body))}\n{_CUE}"
-    return Prompt(instructions, data, asked, [*record, *drafted], draft, kinds, budget)
+    return Prompt(instructions, data, asked, [*record, *drafted], draft, budget)
 
 
 def _turn_rows(turns: Sequence[Turn]) -> list[Row]:

@@ -84,7 +84,7 @@ def _failing(reading: Reading) -> Iterator[Proof]:
 
 def failed_check(run: Action) -> Step | None:
     """The check that a failed run is to be blamed on, if it did nothing else."""
-    acting = [step for step in run.call.steps if step.job.purpose != "look"]
+    acting = run.call.acting
     only = acting[0] if len(acting) == 1 and acting[0].job.purpose in CHECKS else None
     return only if only and len(only.text) <= _CURE_CHARS and not _is_slip(run) else None
 
@@ -100,7 +100,7 @@ def clears(passed: Command, failed: Step, error: str) -> bool:
 
 def _plan(reading: Reading) -> Iterator[Proof]:
     """The plan's remaining steps, unless work went on without the plan being kept up."""
-    if not (left := [step.text.rstrip(".") for step, _ in reading.plan if not step.finished]):
+    if not (left := [step.text.rstrip(".") for step, _ in reading.steps_left]):
         return
     last = max((action for _, action in reading.plan), key=lambda action: action.turn.id)
     after = [action for action in reading.actions if action.turn.id > last.turn.id]
@@ -109,7 +109,7 @@ def _plan(reading: Reading) -> Iterator[Proof]:
     # An agent that reports with only its last step open has mostly just not ticked that off.
     if not reported or (not worked_on and len(left) > 1):
         text = f"Not ticked off the agent's plan: {shorten('; '.join(left), 400)}"
-        turns = sorted({a.call.turn.id for step, a in reading.plan if not step.finished})
+        turns = sorted({action.call.turn.id for _, action in reading.steps_left})
         yield Proof("plan", text, last.turn.at, tuple(turns))
 
 

@@ -135,11 +135,11 @@ class Checker:
         basis = covering(terms, own, MOST_SOURCES)
         # The agent's account of its work may come after its notes, so a name will do for a start.
         named = any(holds(s.text, name) for s in basis for name in find_identifiers(text))
-        if covered(terms, basis) < (BORNE_OUT / 2 if named else BORNE_OUT):
+        if (own_share := covered(terms, basis)) < (BORNE_OUT / 2 if named else BORNE_OUT):
             reason = "the session's own words and work do not bear it out"
             raise RefusedError(reason, wants_record=True)
         outside = [source for source in sources if source.voice not in voices]
-        if (own_share := covered(terms, basis)) < OWN_ENOUGH:
+        if own_share < OWN_ENOUGH:
             self._refuse_copy(terms, own_share, outside)
         # A later agent acts on these two, so it is not enough that the agent repeats what it read.
         if kind in ("open", "decision") and all(s.voice is not Voice.PERSON for s in basis):
@@ -179,15 +179,15 @@ class Checker:
 
     def _rule(self, text: str, sources: Sequence[Source], *, lasts: bool) -> Checked:
         terms = terms_of(text)
-        prompt = next(
-            iter(covering(terms, [s for s in sources if s.voice is Voice.PERSON], 1)), None
-        )
+        prompts = (source for source in sources if source.voice is Voice.PERSON)
+        prompt = max(prompts, key=lambda source: source.share(terms), default=None)
         if prompt is None or prompt.share(terms) < TYPED:
             raise RefusedError("a rule must keep close to words that the user typed")
         typed = max(sentences(prompt.text), key=lambda sentence: len(terms & terms_of(sentence)))
         outside = [source for source in sources if source.voice not in OWN_VOICES]
         self._refuse_copy(terms, prompt.share(terms), outside)
-        if contradicts(text, typed) or _negated(text) != _negated(typed) != _negated(prompt.text):
+        turned = _negated(text) != _negated(typed) and _negated(typed) != _negated(prompt.text)
+        if turned or contradicts(text, typed):
             text, lasts = typed, False
         near = [prompt, *(s for s in sources if s.voice in OWN_VOICES)]
         for name in names_in(text):

@@ -56,20 +56,18 @@ class Record:
         self.sources = [
             source
             for exchange in reading.exchanges
-            for event in filter(None, (exchange.prompt, *exchange.events))
+            for event in exchange
             for source in _sources(event, exchange)
             if source.text
         ]
-
-    def of(self, *voices: Voice) -> list[Source]:
-        return [source for source in self.sources if source.voice in voices]
+        self._deeds = [source for source in self.sources if source.voice is Voice.DEED]
 
     def holding(self, name: str, preferred: Sequence[Source] = ()) -> Source | None:
         """A source that has the name whole: a preferred one, or else the latest."""
         own_first = sorted(self.sources, key=lambda s: (s.voice not in OWN_VOICES, -s.turn.id))
         whole = (s for s in (*preferred, *own_first) if holds(s.text, name))
         # A name may stand in the part of an edit that does not speak for it.
-        edits = (s for s in self.of(Voice.DEED) if holds(s.turn.text, name))
+        edits = (s for s in self._deeds if holds(s.turn.text, name))
         return next(whole, None) or next(edits, None)
 
     def run_of(self, command: str) -> Source | None:
@@ -78,7 +76,7 @@ class Record:
             run.call.turn.id: f" {' '.join(run.call.subject.split())} " for run in self.reading.runs
         }
         ends = (" ", ";", ")")
-        for source in reversed(self.of(Voice.DEED)):
+        for source in reversed(self._deeds):
             script = scripts.get(source.turn.id, "")
             if any(f"{before}{command}{after}" in script for before in " (" for after in ends):
                 return source
@@ -151,8 +149,9 @@ def _action_sources(action: Action, exchange: Exchange) -> Iterator[Source]:
         text = "\n".join([*call.paths, *call.added])[:_EDIT_CHARS]
         yield Source(call.turn, Voice.DEED, text, exchange)
     elif call.kind == "shell":
-        looks = all(step.job.purpose == "look" for step in call.steps)
-        yield Source(call.turn, Voice.OUTSIDE if looks else Voice.DEED, call.subject, exchange)
+        yield Source(
+            call.turn, Voice.DEED if call.acting else Voice.OUTSIDE, call.subject, exchange
+        )
     elif call.kind in ("plan", "step", "proposal", "ask"):
         yield Source(call.turn, Voice.AGENT, call.turn.text, exchange)
     elif call.kind:

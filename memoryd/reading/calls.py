@@ -53,6 +53,11 @@ class Call:
     def edits(self) -> bool:
         return self.kind in _EDITING
 
+    @property
+    def acting(self) -> list[Step]:
+        """The steps that do more than look."""
+        return [step for step in self.steps if step.job.purpose != "look"]
+
 
 def read_call(turn: Turn) -> Call:
     tool, text = tool_named(turn.tool) if turn.tool else _UNNAMED, turn.text[:_READ_CHARS]

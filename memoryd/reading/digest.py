@@ -39,7 +39,7 @@ def digest(reading: Reading) -> list[Row]:
     outcomes: dict[str, bool] = {}
     for exchange in reading.exchanges:
         edited = set[str]()
-        for event in filter(None, (exchange.prompt, *exchange.events)):
+        for event in exchange:
             if isinstance(event, Message):
                 rows += _message_rows(event, exchange)
                 edited = set() if event.turn.role == "user" else edited
@@ -52,7 +52,7 @@ def digest(reading: Reading) -> list[Row]:
             elif event.call.kind == "proposal":
                 plan = without_middle(event.call.subject, _CLOSING_CHARS)
                 rows.append(Row(event.call.turn.id, "agent's proposal", plan))
-    if left := [(step, action) for step, action in reading.plan if not step.finished]:
+    if left := reading.steps_left:
         steps = shorten("; ".join(step.text for step, _ in left), _PLAN_CHARS)
         rows.append(Row(left[-1][1].call.turn.id, "not ticked off the plan", steps))
     return rows
@@ -93,9 +93,8 @@ def _command_rows(run: Action, outcomes: dict[str, bool]) -> Iterator[Row]:
     if commit := run.commit:
         yield Row(run.turn.id, "committed", f"{commit.hash} on {commit.branch}: {commit.subject}")
         return
-    steps = [step for step in run.call.steps if step.job.purpose != "look"]
-    script = " && ".join(step.text for step in steps)
-    if not steps or outcomes.get(script) == run.passed:
+    script = " && ".join(step.text for step in run.call.acting)
+    if not script or outcomes.get(script) == run.passed:
         return
     outcomes[script] = run.passed
     outcome = tally_in(run.turn.text) if run.passed else run.error

@@ -71,8 +71,7 @@ class Action:
         """The main one first. What a command only read is not its error, unless it failed."""
         if self.result is None or self.result.declined:
             return []
-        acted = any(step.job.purpose != "look" for step in self.call.steps)
-        acted = acted or self.call.kind == "process"
+        acted = self.call.acting or self.call.kind == "process"
         return errors_in(self.result) if acted or self.result.failed else []
 
     @property
@@ -85,8 +84,7 @@ class Action:
 
     @cached_property
     def commit(self) -> Commit | None:
-        commits = self.result and any(step.job.purpose != "look" for step in self.call.steps)
-        return commit_in(self.turn.text) if commits else None
+        return commit_in(self.result.text) if self.result and self.call.acting else None
 
 
 Event = Message | Action
@@ -99,6 +97,10 @@ class Exchange:
     events: list[Event] = field(default_factory=list)
     """The agent's calls and messages, and what the person said meanwhile, in order."""
     closing: Message | None = None
+
+    def __iter__(self) -> Iterator[Event]:
+        """The prompt, and then the events."""
+        return filter(None, (self.prompt, *self.events))
 
     @cached_property
     def actions(self) -> list[Action]:
@@ -115,7 +117,7 @@ class Exchange:
     @cached_property
     def messages(self) -> list[Message]:
         """The prompt first."""
-        return [event for event in (self.prompt, *self.events) if isinstance(event, Message)]
+        return [event for event in self if isinstance(event, Message)]
 
 
 @dataclass
@@ -128,7 +130,7 @@ class Reading:
 
     @cached_property
     def events(self) -> list[Event]:
-        return [e for each in self.exchanges for e in (each.prompt, *each.events) if e]
+        return [event for exchange in self.exchanges for event in exchange]
 
     @cached_property
     def actions(self) -> list[Action]:
@@ -173,6 +175,10 @@ class Reading:
                 elif step.text:
                     steps[key] = step, action
         return list(steps.values())
+
+    @property
+    def steps_left(self) -> list[tuple[PlanStep, Action]]:
+        return [(step, action) for step, action in self.plan if not step.finished]
 
 
 def read_session(turns: Sequence[Turn], folder: str | None = None) -> Reading:

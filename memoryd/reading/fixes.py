@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from memoryd.reading.exchanges import Action, Event, Message, Reading
 from memoryd.reading.outputs import without_numbers
@@ -43,25 +44,32 @@ class Fix:
         return [(step, run) for step, run in steps if step.job.purpose != "look"]
 
 
+class _Failing(NamedTuple):
+    first: Action
+    last: Action
+    step: Step
+    place: int
+
+
 def find_fixes(reading: Reading) -> Iterator[Fix]:
-    failing: dict[tuple[str, ...], tuple[Action, Action, Step, int]] = {}
+    failing: dict[tuple[str, ...], _Failing] = {}
     for place, run in enumerate(reading.events):
         if not (isinstance(run, Action) and run.is_run):
             continue
-        acting = [step for step in run.call.steps if step.job.name and step.job.purpose != "look"]
+        acting = [step for step in run.call.acting if step.job.name]
         # Of a script that failed, the step that is to blame is not known: it is taken as the last.
         for step in acting if run.passed else acting[-1:]:
             first = run
-            retried = next((job for job, known in failing.items() if _retries(known[2], step)), ())
-            if (known := failing.pop(retried, None)) and place - known[3] <= _WITHIN:
-                earliest, failure, before, start = known
-                if without_numbers(failure.error) == without_numbers(run.error) and not run.passed:
-                    first = earliest
+            retried = next((job for job, each in failing.items() if _retries(each.step, step)), ())
+            if (known := failing.pop(retried, None)) and place - known.place <= _WITHIN:
+                same_error = without_numbers(known.last.error) == without_numbers(run.error)
+                if same_error and not run.passed:
+                    first = known.first
                 else:
-                    between = tuple(reading.events[start + 1 : place])
-                    yield Fix(earliest, failure, run, before, step, between)
+                    between = tuple(reading.events[known.place + 1 : place])
+                    yield Fix(known.first, known.last, run, known.step, step, between)
             if not run.passed:
-                failing[step.job.name] = first, run, step, place
+                failing[step.job.name] = _Failing(first, run, step, place)
 
 
 def _retries(before: Step, after: Step) -> bool:

@@ -288,7 +288,7 @@ async def catch_up(
 
 def _end_of_report(reading: Reading, turn_id: int) -> int:
     for exchange in reading.exchanges:
-        turns = [event.turn.id for event in (exchange.prompt, *exchange.events) if event]
+        turns = [event.turn.id for event in exchange]
         if turns[0] <= turn_id <= max(turns):
             edited = any(edit.call.turn.id > turn_id for edit in exchange.edits)
             return turn_id if edited and exchange.actions[0].turn.id <= turn_id else max(turns)

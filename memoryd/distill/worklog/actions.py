@@ -39,7 +39,7 @@ def action_lines(reading: Reading) -> Iterator[Line]:
             elif action.is_edit:
                 yield from _edit_details(action)
         yield from _edited(reading, exchange.edits)
-    if left := [(step, action) for step, action in reading.plan if not step.finished]:
+    if left := reading.steps_left:
         steps = shorten("; ".join(step.text.rstrip(".") for step, _ in left), 400)
         changes = sorted({action.call.turn.id: action.call.turn.at for _, action in left}.items())
         cited = tuple(turn for turn, _ in changes)
@@ -58,7 +58,7 @@ def _failed(reading: Reading, action: Action) -> Iterator[Line]:
         return
     is_output = action.call.kind == "process" or action.turn is action.call.turn
     # A slip of the agent's (a stale edit, a wrong path) teaches less than a failing command.
-    score = 0.7 if _acting(action) or is_output else 0.29
+    score = 0.7 if action.call.acting or is_output else 0.29
     label = _label(reading, action)
     for n, error in enumerate(action.errors):
         yield _line("failed", f"{label}: {error}", score / 2 if n else score, [action])
@@ -66,7 +66,7 @@ def _failed(reading: Reading, action: Action) -> Iterator[Line]:
 
 def _ran(reading: Reading, run: Action) -> Iterator[Line]:
     """Tell a command by its count of tests, its installs, a warning, or its whole output."""
-    steps = _acting(run)
+    steps = run.call.acting
     if not (run.result and (steps or run.call.kind == "process")):
         return
     output = run.result.text
@@ -104,7 +104,7 @@ def _fixed(reading: Reading, fix: Fix) -> Line | None:
     else:
         return None
     # In a script, the count may be another step's.
-    tally = tally_in(fix.retry.turn.text) if len(_acting(fix.retry)) == 1 else ""
+    tally = tally_in(fix.retry.turn.text) if len(fix.retry.call.acting) == 1 else ""
     text = f"{_commands([fix.after])} {how}: {tally}".removesuffix(": ")
     return _line("fixed", text, 0.6, [fix.failure, *quoted, fix.retry])
 
@@ -133,14 +133,10 @@ def _files(reading: Reading, edits: list[Action]) -> dict[str, Action]:
     return {shorten(without_folders(path).removeprefix("…/"), 100): edit for path, edit in paths}
 
 
-def _acting(action: Action) -> list[Step]:
-    return [step for step in action.call.steps if step.job.purpose != "look"]
-
-
 def _label(reading: Reading, action: Action) -> str:
     call = action.call
     if call.steps:
-        return _commands(_acting(action) or call.steps)
+        return _commands(call.acting or call.steps)
     if call.edits:
         return f"Editing {', '.join(list(_files(reading, [action]))[:3]) or 'a file'}"
     if call.kind == "process":
