@@ -36,23 +36,31 @@ async def open_work(
     checkout: Checkout,
     reopened: Sequence[Memory],
 ) -> OpenWork:
-    """That of the last session which did anything stays, however long the person has been away."""
     notes = await tables.briefing.reflections(scope.projects, "derive", scope.until, MOST_READ)
     notes = await checkout.memories(
         [n for n in (*notes, *reopened) if not scope.own or n.session_id != scope.own]
     )
-    if not notes:
-        return OpenWork([], 0)
-    restated = await tables.memories.duplicates([note.id for note in notes])
-    weights = weigh(notes, restated, scope.end_of_day, settings)
-    last = {each.session.id for each in _since_last_edit(recent)}
-    kept = {m.duplicate_of or m.id for m in (*notes, *restated) if m.session_id in last}
-    fresh = [n for n in notes if n.id in kept or weights[n.id] >= settings.least_weight]
-    fresh.sort(key=lambda note: (note.id not in kept, -weights[note.id]))
+    fresh = await unfaded(tables, notes, recent, scope.end_of_day, settings) if notes else []
     return OpenWork(fresh, len(notes) - len(fresh))
 
 
-def weigh(
+async def unfaded(
+    tables: Tables,
+    notes: Sequence[Memory],
+    recent: Sequence[Recent],
+    now: float,
+    settings: ReflectionSettings,
+) -> list[Memory]:
+    """That of the last session which did anything stays, however long the person has been away."""
+    restated = await tables.memories.duplicates([note.id for note in notes])
+    weights = _weigh(notes, restated, now, settings)
+    last = {each.session.id for each in _since_last_edit(recent)}
+    kept = {m.duplicate_of or m.id for m in (*notes, *restated) if m.session_id in last}
+    fresh = [n for n in notes if n.id in kept or weights[n.id] >= settings.least_weight]
+    return sorted(fresh, key=lambda note: (note.id not in kept, -weights[note.id]))
+
+
+def _weigh(
     notes: Sequence[Memory], restated: Sequence[Memory], now: float, settings: ReflectionSettings
 ) -> dict[int, float]:
     """The weight of each piece of open work. Each time that it was found still open adds to it."""

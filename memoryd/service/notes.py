@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from memoryd.briefing.open_work import weigh
+from memoryd.briefing.open_work import unfaded
+from memoryd.briefing.recent import recent_sessions
+from memoryd.briefing.scope import Scope
 from memoryd.notes.checker import Checked, RefusedError
 from memoryd.reading.exchanges import Reading, clipped, read_session
 from memoryd.schemas import replies, requests
@@ -189,18 +191,30 @@ async def _standing(grant: Grant, tables: Tables, public_id: str | None) -> Memo
 
 
 async def _views(runtime: Runtime, notes: Sequence[Memory]) -> list[replies.NoteView]:
-    tables, ids, settings = runtime.store.read, [n.id for n in notes], runtime.settings.reflection
+    tables, ids = runtime.store.read, [note.id for note in notes]
     evidence, made = await tables.notes.evidence(ids), await tables.changes.of_memories(ids)
-    weights = weigh(notes, await tables.memories.duplicates(ids), runtime.clock(), settings)
+    faded = await _faded(runtime, [note for note in notes if note.kind == "open"])
     return [
         replies.NoteView(
             **dict(view),
-            standing=_standing_of(note, faded=weights[note.id] < settings.least_weight),
+            standing=_standing_of(note, faded=note.id in faded),
             evidence=[str(Ref("turn", turn)) for turn in evidence.get(note.id, [])],
             changes=[change_view(c) for c in made if note.id in (c.memory_id, c.old_id)],
         )
         for note, view in zip(notes, await Views(tables).memories(notes), strict=True)
     ]
+
+
+async def _faded(runtime: Runtime, work: Sequence[Memory]) -> set[int]:
+    """The open work that is too old for its project's briefing."""
+    tables, settings, faded = runtime.store.read, runtime.settings.reflection, set[int]()
+    for project_id in {note.project_id for note in work}:
+        own = [note for note in work if note.project_id == project_id]
+        scope = Scope((project_id,), session=None, budget=0, when=runtime.clock())
+        recent = await recent_sessions(tables, scope)
+        fresh = await unfaded(tables, own, recent, scope.end_of_day, settings)
+        faded |= {note.id for note in own if note not in fresh}
+    return faded
 
 
 def _standing_of(note: Memory, *, faded: bool) -> replies.Standing:
@@ -210,7 +224,7 @@ def _standing_of(note: Memory, *, faded: bool) -> replies.Standing:
         return "replaced"
     if note.closed_at is not None:
         return "closed"
-    return "faded" if note.state == "archived" or (faded and note.kind == "open") else "current"
+    return "faded" if note.state == "archived" or faded else "current"
 
 
 def _public(note_id: int | None) -> str | None:

@@ -209,6 +209,8 @@ async def test_open_work_fades_but_stays_open_and_a_writer_renews_it(memoryd):
     await say(memoryd, "s1", *REDIS)
     await note(memoryd, DONE, OPEN)
     memoryd.clock.now += 10 * DAY
+    assert OPEN["text"] in await memoryd.context()
+    assert (await listed(memoryd))[OPEN["text"]].standing == "current"
     await say(memoryd, "s2", *edit("README.md"), agent("The README has a new title."))
     focus = block(await memoryd.context(), "derived-focus")
     assert focus.strip() == "Not shown: 1 more piece of open work. `memoryd notes` lists all."
