@@ -36,18 +36,28 @@ ORDER BY id DESC LIMIT :limit;
 
 -- name: ended_on
 -- A writer's closing is dated by the turn that bore on the note, and so tells its session.
+-- Only the newest sessions and notes are read, so that a long history costs no more.
 WITH there AS (
-    SELECT id FROM sessions
-    WHERE project_id = :project_id AND branch IN (:branches) AND NOT (id IN (:but))
+    SELECT * FROM (
+        SELECT id, branch, started_at, last_at FROM sessions WHERE project_id = :project_id
+        ORDER BY last_at DESC LIMIT 200
+    ) latest
+    WHERE branch IN (:branches) AND NOT (id IN (:but))
+), ended AS (
+    SELECT * FROM memories WHERE state = 'superseded' AND project_id = :project_id
+    ORDER BY id DESC LIMIT 300
 )
-SELECT * FROM memories m
-WHERE state = 'superseded' AND project_id = :project_id AND doubted = 0 AND (
-    closed_at IS NULL AND superseded_by IN (
-        SELECT id FROM memories WHERE session_id IN (SELECT id FROM there)
+SELECT * FROM ended m
+WHERE doubted = 0 AND (
+    closed_at IS NULL AND EXISTS (
+        SELECT 1 FROM memories successor JOIN there ON there.id = successor.session_id
+        WHERE successor.id = m.superseded_by
     )
-    OR superseded_by IS NULL
-    AND closed_at IN (SELECT at FROM turns WHERE session_id IN (SELECT id FROM there))
-    AND NOT EXISTS (
+    OR superseded_by IS NULL AND EXISTS (
+        SELECT 1 FROM there
+        WHERE m.closed_at BETWEEN there.started_at AND there.last_at
+            AND EXISTS (SELECT 1 FROM turns WHERE session_id = there.id AND at = m.closed_at)
+    ) AND NOT EXISTS (
         SELECT 1 FROM changes
         WHERE memory_id = m.id AND action = 'close' AND writer = 'person' AND undone_at IS NULL
     )
