@@ -19,7 +19,7 @@ from memoryd.notes.evidence import (
     terms_of,
 )
 from memoryd.notes.rules.likeness import contradicts, takes_back
-from memoryd.notes.rules.marks import is_passing
+from memoryd.notes.rules.marks import is_for_now, is_passing
 from memoryd.reading.sentences import sentences
 from memoryd.schemas.records import Memory, NoteKind
 from memoryd.schemas.requests import Proposal
@@ -194,8 +194,8 @@ class Checker:
             if not any(holds(source.text, name) for source in near):
                 raise RefusedError(f"neither the user nor the agent said {name}")
         turns = (prompt.turn.id, *sorted(self._names_evidence(text, near) - {prompt.turn.id}))
-        # A question, or an order "for now", lasts only if the writer's wording shows that it does.
-        doubtful = not lasts or (is_passing(typed) and is_passing(text))
+        # A writer may reword a question into a rule, but may not drop the person's "this time".
+        doubtful = not lasts or is_for_now(typed) or (is_passing(typed) and is_passing(text))
         return Checked("rule", text, prompt.turn.at, turns, typed=typed, doubtful=doubtful)
 
     def _ended_at(self, old: Memory, new: Checked | None = None) -> float:

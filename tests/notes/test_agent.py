@@ -331,3 +331,20 @@ async def test_a_noted_trap_is_given_once_and_a_command_is_about_no_file(memoryd
     [given] = block(await memoryd.context(), "traps").strip().splitlines()
     assert trap["text"] in given
     assert (await listed(memoryd))[command["text"]].paths == []
+
+
+@pytest.mark.parametrize(
+    ("typed", "result"),
+    [
+        ("Don't run the slow tests this time.", "suggested"),
+        ("For now, don't run the slow tests.", "suggested"),
+        ("That took an hour today, so never run the slow tests.", "added"),
+    ],
+)
+async def test_a_writer_cannot_make_an_order_last_by_dropping_its_limit(memoryd, typed, result):
+    await say(memoryd, "s1", typed, agent("Understood."))
+    rule = {"kind": "rule", "text": "Don't run the slow tests.", "lasts": True}
+    assert result in await note(memoryd, rule)
+    assert ("slow tests" in block(await memoryd.context(), "inherited-rules")) == (
+        result == "added"
+    )

@@ -9,9 +9,11 @@ _MARK = re.compile(
     r"|nunca|sempre|a partir de (?:ahora|agora)|toujours|jamais|désormais|всегда|никогда|впредь)\b"
     r"|从现在[起开]|以后|今后|永远|一律|始终|总是|今後|これからは|常に|항상|절대|앞으로"
 )
+_FOR_NOW = re.compile(
+    r"\b(?:for now|right now|today|this (?:time|once|task|session)|vorerst|heute)\b|暂时|这次"
+)
 _PASSING = re.compile(
-    r"\b(?:yet|for now|right now|today|this (?:time|once|task|session|one|pr|case)"
-    r"|maybe|vorerst|heute)\b|暂时|这次|[?？吗{};]\W*$"
+    _FOR_NOW.pattern + r"|\b(?:yet|this (?:one|pr|case)|maybe)\b|[?？吗{};]\W*$"
     r"|^(?:\S+ ){1,4}(?:it|that|this|them|those|these)\W*$|\b(?:you|always|never) do th(?:is|at)\b"
 )
 _EVERYWHERE = re.compile(
@@ -46,6 +48,11 @@ def around_mark(sentence: str) -> tuple[str, str, str] | None:
 def is_passing(sentence: str) -> bool:
     """Whether it is a question, is limited to the present, or only points at something."""
     return bool(_PASSING.search(sentence.lower()))
+
+
+def is_for_now(sentence: str) -> bool:
+    """Whether it is limited to the present, and has no word such as "never" that says otherwise."""
+    return bool(_FOR_NOW.search(sentence.lower())) and not around_mark(sentence)
 
 
 def holds_everywhere(sentence: str) -> bool:
