@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 from pydantic_core import to_json
 
 from memoryd.capture.finding import CANDIDATES, newest_first
@@ -37,8 +37,6 @@ class ServiceCall(Protocol):
 
 
 class ImportReport(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
     files: int = 0
     stored: int = 0
     known: int = 0
@@ -81,7 +79,7 @@ async def import_all(
     `named` holds the paths that the user gave. An export can set rules for every project, so one
     that was only found in a folder is refused.
     """
-    from memoryd.capture import memory_files  # Loads the Markdown parser, which is slow.
+    from memoryd.capture import memory_files  # The watcher has no use for these readers.
 
     stores = [file for file in files if memory_files.is_store_export(file)]
     notes = [file for file in files if file not in stores and memory_files.holds_memories(file)]

@@ -27,7 +27,7 @@ _LATE_COMMIT_SECONDS = 60
 
 
 class Unreadable(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True)
 
     file: Text
     line: int | None = None

@@ -10,6 +10,7 @@ from typer.core import TyperArgument, TyperGroup, TyperOption
 from typer.main import get_group
 
 from memoryd.cli.app import app
+from memoryd.schemas.model import field_docstrings
 from memoryd.schemas.settings import Settings
 
 GENERATED = "<!-- Written by scripts/docs from the code. Edit the code. -->"
@@ -97,8 +98,9 @@ def _parameter(parameter: TyperArgument | TyperOption) -> tuple[str, str, str]:
 
 def _sections() -> Iterator[str]:
     for name, section in Settings():
+        meanings = field_docstrings(type(section))
         rows = [
-            (key, "" if field.default is None else json.dumps(field.default), field.description)
+            (key, "" if field.default is None else json.dumps(field.default), meanings[key])
             for key, field in type(section).model_fields.items()
         ]
         yield f"## `[{name}]`"

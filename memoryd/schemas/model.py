@@ -22,12 +22,12 @@ class Model(BaseModel):
         schema = handler(core_schema)
         fields = handler.resolve_ref_schema(schema).get("properties", {})
         for base in cls.__mro__[: cls.__mro__.index(Model)]:
-            for name, text in _field_docstrings(base).items():
+            for name, text in field_docstrings(base).items():
                 fields.get(name, {}).setdefault("description", text)
         return schema
 
 
-def _field_docstrings(model: type) -> dict[str, str]:
+def field_docstrings(model: type) -> dict[str, str]:
     try:
         source = inspect.cleandoc("\n" + inspect.getsource(model))
     except OSError:  # It is installed without its source.

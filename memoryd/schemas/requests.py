@@ -16,9 +16,11 @@ from memoryd.schemas.values import storable
 
 def _as_name(value: object) -> object:
     """One validator does both steps, since a turn has a dozen names and each call costs."""
-    if isinstance(value, str) and value.isspace():
+    if not isinstance(value, str):
+        return value
+    if value.isspace():
         raise ValueError("it must not be blank")
-    return storable(value)
+    return value if value.isprintable() else storable(value)
 
 
 def _in_range(moment: datetime) -> datetime:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from memoryd import unrecorded
@@ -243,8 +243,8 @@ async def _sessions(
 
 def _relabel(turn: NewTurn, *, clean: Callable[[str], str]) -> NewTurn:
     """Labels are stored too, and a URL that serves as one may hold a password."""
-    labels = {name: value for name in _LABELS if (value := getattr(turn, name))}
-    changed = {name: clean(value) for name, value in labels.items() if clean(value) != value}
+    labels = zip(_LABELS, attrgetter(*_LABELS)(turn), strict=True)
+    changed = {name: clean(value) for name, value in labels if value and clean(value) != value}
     return turn.model_copy(update=changed) if changed else turn
 
 

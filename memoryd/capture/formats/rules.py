@@ -1,19 +1,21 @@
 """Cutting a rules file, such as AGENTS.md, into rules that each make sense alone."""
 
+from __future__ import annotations
+
 import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-
-from markdown_it import MarkdownIt
-from markdown_it.tree import SyntaxTreeNode
+from typing import TYPE_CHECKING
 
 from memoryd.schemas.records import MemoryType
 from memoryd.text.rules_block import without_block
 
+if TYPE_CHECKING:
+    from markdown_it.tree import SyntaxTreeNode
+
 NAMES = ("AGENTS.md", "CLAUDE.md", "MEMORY.md")
 
-_PARSER = MarkdownIt("commonmark").enable("table").disable("inline")
 FRONT_MATTER = re.compile(r"---[ \t]*\n(?:[\w-]+:.*?\n)?(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 _DIRECTIVE = re.compile(
     r"\b(?:always|never|must|should|prefer|avoid|do not|don['\u2019]t|make sure)\b"
@@ -48,7 +50,7 @@ def read_rules(text: str) -> Iterator[Rule]:
     lines = text.split("\n")
     headings: dict[str, str] = {}
     section: list[SyntaxTreeNode] = []
-    for block in SyntaxTreeNode(_PARSER.parse(text)).children:
+    for block in _blocks(text):
         if block.type == "heading":
             yield from _section(section, _context(headings), lines)
             section = []
@@ -63,6 +65,15 @@ def _context(headings: dict[str, str]) -> str:
     """The two nearest headings. A top one is often the file's title, so it counts only alone."""
     titles = [title for tag, title in headings.items() if tag != "h1"] or list(headings.values())
     return " > ".join(filter(None, titles[-2:]))
+
+
+def _blocks(text: str) -> list[SyntaxTreeNode]:
+    # These are slow to load, and most imports have no Markdown.
+    from markdown_it import MarkdownIt
+    from markdown_it.tree import SyntaxTreeNode
+
+    parser = MarkdownIt("commonmark").enable("table").disable("inline")
+    return SyntaxTreeNode(parser.parse(text)).children
 
 
 def _is_comment(block: SyntaxTreeNode) -> bool:

@@ -30,6 +30,7 @@ _LOOK_UPS = frozenset(
     {
         *("projects.named", "projects.sharing_keys", "passages.get", "memories.get"),
         *("accesses.uses", "accesses.doubted_turns", "briefing.corrections"),
+        *("sessions.known_as", "workers.states"),
     }
 )
 _MOST_LOOKED_UP = 64
