@@ -150,9 +150,13 @@ def _adds_to(
 def _settle(found: Answer, question: Question, notes: Mapping[Ref, Memory]) -> None:
     """Lead with the hit that settles the question, and put those that only ask it last."""
     subject, few = question.subject, found.ranked[:BEST_FEW]
+    asking = {p.id for p in few if _only_asks(p, subject)}
+    few.sort(key=lambda passage: passage.id in asking)
+    found.ranked[:BEST_FEW] = few
+    if question.seeks not in ("cause", "reason") and not notes:
+        return  # Only a note can settle it.
     shares = {p.id: share_of(subject, p.text) for p in few}
-    few.sort(key=lambda passage: _only_asks(passage, subject))
-    said = [p for p in few if not (p.category in _TOOLS or p.doubted or _only_asks(p, subject))]
+    said = [p for p in few if not (p.category in _TOOLS or p.doubted or p.id in asking)]
     least = max(_LEAST_SHARE, _OF_THE_FULLEST * max((shares[p.id] for p in said), default=0))
     gone = {ref for ref, note in notes.items() if note.state == "superseded"}
     about = [p for p in said if shares[p.id] >= least and p.ref not in {*gone, *found.abandoned}]
@@ -170,8 +174,8 @@ def _settle(found: Answer, question: Question, notes: Mapping[Ref, Memory]) -> N
         if few and not (reasons or best) and len(subject) <= _SHORT_SUBJECT:
             found.remark = "No hit seems to say why, so the reason may not be on record."
             few.sort(key=lambda passage: not shares[passage.id])
+            found.ranked[:BEST_FEW] = few
         best = noted or ([] if stands else reasons)
-    found.ranked[:BEST_FEW] = few
     if best and best[0] is not few[0]:
         found.leads = [Lead(best[0])]
 

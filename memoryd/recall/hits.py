@@ -40,12 +40,11 @@ class Marker:
             await self._mark_memories(ids, until)
         self.newer |= {p.ref: [denial.passage.ref] for p, denial in self.answer.retracted.items()}
         quoted = [passage for passage in passages if passage.ref.kind != "memory"]
-        for name in {passage.project for passage in quoted}:
-            if project := await self._project_id(name):
-                corrections = await find_corrections(tables, [project, GLOBAL_ID], until)
-                for passage in (each for each in quoted if each.project == name):
-                    if by := corrections.of(passage.text):
-                        self.newer[passage.ref] = [Ref("memory", by)]
+        for project in {passage.project_id for passage in quoted}:
+            corrections = await find_corrections(tables, [project, GLOBAL_ID], until)
+            for passage in quoted if corrections.known else ():
+                if passage.project_id == project and (by := corrections.of(passage.text)):
+                    self.newer[passage.ref] = [Ref("memory", by)]
 
     async def _mark_memories(self, ids: Sequence[int], until: float) -> None:
         table = self.finder.tables.memories
@@ -74,9 +73,11 @@ class Marker:
 
         A memory that only conflicts with newer ones stays ahead if the query singles it out.
         """
+        ends = self.successors | self.answer.abandoned
+        if not (ends or self.newer):
+            return ranked
         found = {passage.ref: passage for passage in reversed(ranked)}
         found |= {denial.passage.ref: denial.passage for denial in self.answer.retracted.values()}
-        ends = self.successors | self.answer.abandoned
         missing = sorted({*chain(*self.newer.values()), *ends.values()} - set(found))
         if missing and self.finder.scope.sessions is None:
             leads = await self.finder.leads([Item(ref, "") for ref in missing])
@@ -103,7 +104,7 @@ class Marker:
     async def hits(self, chosen: list[Passage], parts: ranking.ScoreTable) -> list[Hit]:
         ids = [passage.ref.id for passage in chosen if passage.ref.kind == "memory"]
         evidence = await self.finder.tables.notes.evidence(ids) if ids else {}
-        hits = [self._hit(passage, parts.of(passage), evidence) for passage in chosen]
+        hits = [self._hit(*both, evidence) for both in zip(chosen, parts.of(chosen), strict=True)]
         return _lifted(hits, chosen, self.answer.leads)
 
     def _hit(
@@ -138,16 +139,6 @@ class Marker:
             writer=memory.writer if memory else None,
             sources=[str(Ref("turn", turn)) for turn in sources],
         )
-
-    async def _project_id(self, name: str) -> int | None:
-        """The id of a hit's project, read from the store only if the scope leaves it open."""
-        scope = self.finder.scope
-        others = set(scope.projects or ()) - {GLOBAL_ID}
-        # A session's handoff can lead a recall even if a subagent wrote it in another project.
-        if len(others) == 1 and name != GLOBAL_PROJECT and scope.sessions is None:
-            return others.pop()
-        project = await self.finder.tables.projects.named(name)
-        return project.id if project else None
 
 
 def _lifted(hits: list[Hit], chosen: list[Passage], leads: list[Lead]) -> list[Hit]:

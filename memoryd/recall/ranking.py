@@ -70,7 +70,7 @@ class RepeatFilter:
 
 
 # How many passages beyond the limit are read, since their wording may lift them into it.
-_SPARE = 25
+_SPARE = 14
 
 
 class ScoreTable:
@@ -79,27 +79,24 @@ class ScoreTable:
     def __init__(self, ids: Ints, signals: Signals) -> None:
         self._row_of = {passage_id: row for row, passage_id in enumerate(ids.tolist())}
         self._signals = signals
-        self._rounded: NDArray[np.float64] | None = None
+        self.scores: Floats = sum(signals.values(), np.zeros(len(ids), np.float32))
 
     def rows(self, passages: Sequence[Passage]) -> Ints:
         return np.array([self._row_of[passage.id] for passage in passages], np.int64)
 
-    def add(self, name: str, passages: Sequence[Passage], values: Floats) -> None:
-        column = self._signals.setdefault(name, np.zeros(len(self._row_of), np.float32))
-        column[self.rows(passages)] = values
-        self._rounded = None
+    def add(self, name: str, rows: Ints, values: Floats) -> None:
+        self._signals.setdefault(name, np.zeros(len(self._row_of), np.float32))[rows] = values
+        self.scores[rows] += values
 
-    def scores(self) -> Floats:
-        return sum(self._signals.values(), np.zeros(len(self._row_of), np.float32))
-
-    def of(self, passage: Passage) -> dict[str, float]:
-        """Return the passage's score by signal, or nothing if it was not a candidate."""
-        if (row := self._row_of.get(passage.id)) is None:
-            return {}
-        if self._rounded is None:
-            columns = np.array(list(self._signals.values()), np.float64)
-            self._rounded = columns.reshape(-1, len(self._row_of)).round(4)
-        return dict(zip(self._signals, self._rounded[:, row].tolist(), strict=True))
+    def of(self, passages: Sequence[Passage]) -> list[dict[str, float]]:
+        """Return each passage's score by signal, or nothing if it was not a candidate."""
+        rows = [self._row_of[passage.id] for passage in passages if passage.id in self._row_of]
+        table = np.array(list(self._signals.values()), ndmin=2).T
+        values = iter(table[rows].astype(np.float64).round(4).tolist() if self._signals else ())
+        return [
+            dict(zip(self._signals, next(values, ()), strict=True)) if p.id in self._row_of else {}
+            for p in passages
+        ]
 
 
 async def shortlist(
@@ -115,7 +112,7 @@ async def shortlist(
     """
     ids = evidence.pool.ids
     parts = ScoreTable(ids, score(evidence, weights))
-    waiting = np.argsort(-parts.scores(), kind="stable")
+    waiting = np.argsort(-parts.scores, kind="stable")
     if request.strict:
         waiting = waiting[is_clearly_relevant(evidence, weights.strict_floor)[waiting]]
     ranked: list[Passage] = []
@@ -129,11 +126,11 @@ async def shortlist(
         used = await tables.accesses.uses(items) if weights.cognitive else {}
         uses = np.array([used.get(passage.ref, 0) for passage in passages])
         for name, values in score(Shortlist(evidence.query, passages, uses), weights).items():
-            parts.add(name, passages, values)
-        best = [passages[n] for n in np.argsort(-parts.scores()[rows], kind="stable").tolist()]
+            parts.add(name, rows, values)
+        best = [passages[n] for n in np.argsort(-parts.scores[rows], kind="stable").tolist()]
         kept = best if weights.plain or request.copies else filter(repeats.admit, best)
         ranked += islice(kept, None if request.budget else max(request.limit, least))
-    scores = parts.scores()[parts.rows(ranked)]
+    scores = parts.scores[parts.rows(ranked)]
     return [ranked[n] for n in np.argsort(-scores, kind="stable").tolist()], parts
 
 
@@ -148,25 +145,12 @@ async def rerank(reranker: Reranker, query: str, passages: list[Passage], scores
     return np.asarray((judged - judged.min()) * spread, np.float32)
 
 
-def relevance(evidence: Evidence) -> Floats:
-    """From 0 to 1: the mean of a passage's cosine and its share of the query's terms, by IDF.
-
-    Unlike a score, it does not depend on the other candidates.
-    """
-    pool = evidence.pool
-    if not evidence.query.terms:
-        return np.nan_to_num(pool.similarity)
-    share = pool.matches @ pool.idf / max(float(pool.idf.sum()), 1e-9)
-    both = np.maximum((pool.similarity + share) / 2, pool.similarity * 0.75)
-    return np.where(evidence.unembedded, share * 0.75, both)
-
-
 def is_clearly_relevant(evidence: Evidence, floor: float) -> NDArray[np.bool_]:
     """Mark the candidates that reach the floor, or are much more similar than the rest."""
     similarity = np.nan_to_num(evidence.pool.similarity)
     background = float(np.sort(similarity)[-3]) if len(similarity) >= 3 else 0
     stands_out = similarity >= max(floor * _NEARLY, background + _CLEAR_LEAD)
-    return (relevance(evidence) >= floor) | stands_out
+    return (evidence.relevance >= floor) | stands_out
 
 
 def is_off_topic(evidence: Evidence, floor: float) -> bool:
@@ -174,7 +158,7 @@ def is_off_topic(evidence: Evidence, floor: float) -> bool:
     if evidence.unembedded.all():
         floor /= 2  # Keywords alone undervalue a paraphrase.
     chance = 0.45 + 0.55 * min(len(evidence.pool) / _MANY, 1)
-    below = floor > 0 and float(relevance(evidence).max()) < floor * chance
+    below = floor > 0 and float(evidence.relevance.max()) < floor * chance
     return below and not _asks_about_a_stored_time(evidence)
 
 

@@ -95,9 +95,10 @@ class Searcher:
         self, reranker: Reranker, query: str, ranked: list[Passage], parts: ranking.ScoreTable
     ) -> list[Passage]:
         read = ranked[: self.settings.reranker.candidates]
-        scores = np.array([sum(parts.of(passage).values()) for passage in read], np.float32)
+        rows = parts.rows(read)
+        scores = parts.scores[rows]
         added = await ranking.rerank(reranker, query, read, scores)
-        parts.add("reranker", read, added)
+        parts.add("reranker", rows, added)
         return [read[n] for n in np.argsort(-scores - added, kind="stable")] + ranked[len(read) :]
 
     async def _embed(self, query: str) -> Vector | None:

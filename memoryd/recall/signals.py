@@ -19,6 +19,8 @@ from memoryd.store.search import Flags, Floats, Ints, Pool, length_factor
 from memoryd.text.terms import STOP_WORDS, query_terms
 
 _WORD = re.compile(r"\w+")
+_OFFSETS = np.array([[-2], [-1], [1], [2]])
+_NEIGHBOUR_SHARES = np.array([0.3, 0.55, 0.15, 0], np.float32)
 # An episode is the stretch of a session around its best matches.
 _EPISODE_PASSAGES = 12
 _EPISODE_PEAKS = 30
@@ -47,8 +49,6 @@ class Evidence:
         self._places = np.where(
             self.in_turn, (pool.sessions << 32) + pool.positions, -(pool.ids << 10)
         )
-        self._order = np.argsort(self._places)
-        self._rows: dict[int, Ints] = {}
 
     @cached_property
     def named_speakers(self) -> list[str]:
@@ -97,26 +97,41 @@ class Evidence:
         closeness: Floats = np.maximum(self.similarity - self._typical, 0)
         return closeness
 
-    def rows_at(self, offset: int) -> Ints:
-        """The row of the passage `offset` places on from each, or -1 if the pool lacks it."""
-        if offset not in self._rows:
-            wanted = self._places + offset
-            rows = self._order.take(self._places[self._order].searchsorted(wanted), mode="clip")
-            self._rows[offset] = np.where(self._places[rows] == wanted, rows, -1)
-        return self._rows[offset]
+    @cached_property
+    def relevance(self) -> Floats:
+        """From 0 to 1: the mean of a passage's cosine and its share of the query's terms, by IDF.
+
+        Unlike a score, it does not depend on the other candidates.
+        """
+        pool = self.pool
+        if not self.query.terms:
+            return np.nan_to_num(pool.similarity)
+        share = pool.matches @ pool.idf / max(float(pool.idf.sum()), 1e-9)
+        both = np.maximum((pool.similarity + share) / 2, pool.similarity * 0.75)
+        return np.where(self.unembedded, share * 0.75, both)
+
+    @cached_property
+    def _around(self) -> Ints:
+        """The rows of the passages at each of `_OFFSETS` from each, or -1 if the pool lacks one."""
+        order = np.argsort(self._places)
+        places = self._places[order]
+        wanted = places + _OFFSETS  # In ascending order, which is far quicker to search for.
+        found = places.searchsorted(wanted)
+        around: Ints = np.empty_like(found)
+        is_there = places.take(found, mode="clip") == wanted
+        around[:, order] = np.where(is_there, order.take(found, mode="clip"), -1)
+        return around
 
     def neighbours(self) -> Floats:
         """Score the passages around each. Earlier ones count most: they give a reply's subject."""
         padded = np.append(self.closeness, np.float32(0))
-        around = sum(s * padded[self.rows_at(n)] for n, s in ((-2, 0.3), (-1, 0.55), (1, 0.15)))
-        return np.where(self.in_turn, around, self.closeness)
+        return np.where(self.in_turn, _NEIGHBOUR_SHARES @ padded[self._around], self.closeness)
 
     def window(self) -> Floats:
         """Score the query terms that the passage lacks and its neighbours have."""
         matches = self.pool.matches
-        padded = np.vstack([matches, np.zeros_like(matches[:1])])
-        narrow = matches | padded[self.rows_at(-1)]
-        wide = narrow | padded[self.rows_at(-2)] | padded[self.rows_at(1)] | padded[self.rows_at(2)]
+        around = np.concatenate([matches, np.zeros_like(matches[:1])]).take(self._around, axis=0)
+        narrow, wide = matches | around[1], matches | around.any(axis=0)
         covered = (narrow @ self.idf + wide @ self.idf) / 2
         gained: Floats = (covered - self.matched) / max(float(covered.max()), 1e-9)
         return gained

@@ -365,6 +365,7 @@ class Passage:
     id: int
     ref: Ref
     category: Category
+    project_id: int
     project: str
     session: str | None
     at: float

@@ -34,6 +34,9 @@ _UNIT = f"(?P<unit>{'|'.join([*_SECONDS_IN, *_DAYS_IN, *_MONTHS_IN])})s?"
 # A month, a year or a weekday alone is a time only after such a word: "may" is mostly a verb.
 _LEADS = "in on during of last early late mid since from"
 _AFTER = "(?:" + "|".join(rf"(?<=\b{word}[ -])" for word in _LEADS.split()) + ")"
+# Every period has one of these in it. A text with none is spared the search for each form.
+_CUES = [*_MONTHS, *(rf"{name[:3]}t?\b" for name in _MONTHS), *_SECONDS_IN, *_DAYS_IN, *_MONTHS_IN]
+_CUE = re.compile(rf"\d|night|morning|afternoon|evening|{'|'.join(_CUES)}")
 _SINCE = re.compile(r"\bsince (?:the )?(?:(?:start|beginning) of (?:the )?)?$")
 
 
@@ -213,6 +216,8 @@ def _read_whole(text: str, today: _Today) -> Period | None:
 
 def _find(text: str, today: _Today) -> tuple[Period | None, int, int]:
     """Return the period, and where its words start and end."""
+    if not _CUE.search(text):
+        return None, 0, 0
     if stretch := _find_stretch(text, today):
         return stretch
     for form, reader in _FORMS:

@@ -31,7 +31,7 @@ from memoryd.recall.corrections import find_corrections
 from memoryd.recall.history import is_same_file
 from memoryd.recall.query import Query
 from memoryd.recall.questions import is_routine
-from memoryd.recall.ranking import is_clearly_relevant, relevance
+from memoryd.recall.ranking import is_clearly_relevant
 from memoryd.recall.signals import Evidence
 from memoryd.schemas.errors import ModelUnavailableError
 from memoryd.schemas.records import Category, Handoff, Memory, Ref
@@ -138,7 +138,7 @@ async def _search(runtime: Runtime, projects: tuple[int, ...], text: str) -> Evi
 
 def _best(evidence: Evidence, among: Flags, ids: Iterable[int]) -> list[int]:
     """The items or the sessions of some passages, the most relevant first."""
-    order = np.argsort(-relevance(evidence), kind="stable")
+    order = np.argsort(-evidence.relevance, kind="stable")
     return list(dict.fromkeys(np.asarray(ids)[order[among[order]]].tolist()))
 
 

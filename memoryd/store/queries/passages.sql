@@ -16,7 +16,8 @@ DELETE FROM passages WHERE kind = :kind AND item_id IN (:ids);
 SELECT id FROM passages WHERE kind = :kind AND item_id IN (:ids) ORDER BY id;
 
 -- name: get
-SELECT p.id, p.kind, p.item_id, p.category, p.at, p.start, j.name AS project, s.name AS session,
+SELECT p.id, p.kind, p.item_id, p.category, p.at, p.start, p.project_id,
+    j.name AS project, s.name AS session,
     substr(
         coalesce(t.text, m.text, d.text),
         CAST(p.start + 1 AS INTEGER), CAST(p.stop - p.start AS INTEGER)

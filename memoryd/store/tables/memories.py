@@ -135,7 +135,7 @@ class Memories(ItemTable):
         await self._passages.add([Indexed(ref, memory.category, cuts, *place)])
 
     async def get(self, ids: Sequence[int]) -> list[Memory]:
-        return await self._records(Memory, "memories.get", ids=ids)
+        return await self._records(Memory, "memories.get", ids=ids) if ids else []
 
     async def pending(self) -> list[int]:
         return await self._column("id", "memories.pending")

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from memoryd.schemas.records import Category, Cut, Kind, Passage, Ref
 from memoryd.store.search import Floats
-from memoryd.store.sql import Connection, Table, in_projects
+from memoryd.store.sql import Connection, Row, Table, in_projects
+
+_CATEGORIES = {int(category): category for category in Category}
 
 
 class Indexed(NamedTuple):
@@ -57,23 +59,7 @@ class Passages(Table):
 
     async def get(self, ids: Sequence[int]) -> list[Passage]:
         """In the order asked for, leaving out any that are gone."""
-        found = {
-            row["id"]: Passage(
-                id=row["id"],
-                ref=Ref(row["kind"], row["item_id"]),
-                category=Category(row["category"]),
-                project=row["project"],
-                session=row["session"],
-                at=row["at"],
-                start=row["start"],
-                text=row["text"],
-                source_id=row["source_id"],
-                speaker=row["speaker"],
-                detail=row["detail"],
-                doubted=bool(row["doubted"]),
-            )
-            for row in await self._db.run("passages.get", ids=ids)
-        }
+        found = {row["id"]: _as_passage(row) for row in await self._db.run("passages.get", ids=ids)}
         return [found[passage_id] for passage_id in ids if passage_id in found]
 
     async def with_prefix(
@@ -106,6 +92,24 @@ class Passages(Table):
     async def set_vectors(self, model: str, vectors: Mapping[int, Floats]) -> None:
         rows = [{"id": key, "model": model, "vector": vector} for key, vector in vectors.items()]
         await self._db.run_many("passages.set_vector", rows)
+
+
+def _as_passage(row: Row) -> Passage:
+    return Passage(
+        row["id"],
+        Ref(row["kind"], row["item_id"]),
+        _CATEGORIES[row["category"]],
+        row["project_id"],
+        row["project"],
+        row["session"],
+        row["at"],
+        row["start"],
+        row["text"],
+        row["source_id"],
+        row["speaker"],
+        row["detail"],
+        bool(row["doubted"]),
+    )
 
 
 class ItemTable(Table):

@@ -48,7 +48,11 @@ class Catalogue:
         self._link(start + np.flatnonzero(self.positions.values[start:]))
 
     def slots(self, ids: Ints) -> Ints:
-        return np.searchsorted(self.ids.values, ids)
+        known = self.ids.values
+        if len(known) and known[-1] - known[0] == len(known) - 1:  # No id is missing.
+            slots: Ints = np.clip(ids - known[0], 0, len(known))
+            return slots
+        return np.searchsorted(known, ids)
 
     def move(self, ids: Ints, projects: Ints) -> None:
         slots = np.minimum(self.slots(ids), len(self) - 1)
