@@ -19,14 +19,12 @@ _WORD = re.compile(r"\S+")
 # the work log's quotations were found as well without one, so only prose and failures get it.
 _PROSE_VECTORS = 40
 _ERROR_VECTORS = 2
-# A fifth of an agent's messages only announce its next call: "Now let me run the tests:".
-_LONGEST_ANNOUNCEMENT = 120
 
 # The model's time goes by the token. What agents wrote long ago is the bulk of an import, and its
 # gist has under half the tokens.
 _WHOLE_FOR = 14 * DAY
 _OPENING_CHARS = 2 * PASSAGE_CHARS
-_GIST_WORDS = 24
+_GIST_WORDS = 32
 _LATER_GIST_WORDS = 12  # For what comes after the opening of a long text.
 _LONGEST_WITH_DIGITS = 6  # As in `utf8` and `sha256`. What is longer is a hash or an id.
 _MARKS_TO_SPACES = str.maketrans(punctuation, " " * len(punctuation))
@@ -60,8 +58,6 @@ def _carries_meaning(passage: str, category: Category, position: int, embedded: 
             return False
         case Category.FAILURE:
             return position == 0 or (embedded < _ERROR_VECTORS and bool(error_lines(passage)))
-        case Category.ASSISTANT if position == 0 and passage.endswith((":", "：")):
-            return len(passage) > _LONGEST_ANNOUNCEMENT
     return category.kind != "turn" or embedded < _PROSE_VECTORS
 
 

@@ -24,7 +24,6 @@ async def test_what_an_agent_wrote_long_ago_is_embedded_by_its_gist(tmp_path, mo
             turn("prompt", f"Old prompt. {said}", **old),
             turn("reply", f"Old reply. {said}", "assistant", **old),
             turn("chinese", "端口改成了8080。", "assistant", **old),
-            turn("announcement", "Now let me run the tests:", "assistant"),
             turn("numbers", "1 + 2", "assistant", **old),
             turn("new", f"New reply. {said}", "assistant"),
         )
@@ -33,7 +32,6 @@ async def test_what_an_agent_wrote_long_ago_is_embedded_by_its_gist(tmp_path, mo
             *(f"Old prompt. {said}", f"New reply. {said}", "端口改成了8080。", "1 + 2"),
             "Old reply retry limit utf8 gave up",
         }
-        assert "Now let me run the tests:" not in embedded
         found = await app.recall("What made it stop trying again?", session="old")
         assert next(hit for hit in found if hit.source_id == "reply").signals["similarity"] > 0
 
