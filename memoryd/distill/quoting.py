@@ -51,7 +51,6 @@ class Candidate:
     place: int
     speaker: Speaker
     cues: list[str]
-    exchange: int
     files: tuple[str, ...]
     before_report: bool
     """It was said before the agent reported on the work."""
@@ -108,7 +107,6 @@ def _quote(candidate: Candidate, place: int, score: float) -> Quote:
         goes_on=any(after.depth > 0 for after in statements[place + 1 : place + 2]),
         to_do=bool(_TO_DO.search(statement.text)),
         question=question,
-        exchange=candidate.exchange,
         files=candidate.files,
         in_passing=candidate.before_report and candidate.speaker == "agent",
     )
@@ -139,7 +137,6 @@ def candidates(reading: Reading) -> Iterator[Candidate]:
     session = _Session(reading)
     for number, exchange in enumerate(reading.exchanges):
         around, files = session.exchange_cues(number), session.few_files(number)
-        opening = (exchange.prompt or exchange.events[0]).turn.id
         for message in exchange.messages:
             speaker = _speaker(message)
             kind = "closing" if message is exchange.closing else speaker
@@ -150,7 +147,7 @@ def candidates(reading: Reading) -> Iterator[Candidate]:
                     own = [*_own_cues(message, place), *session.term_cues(terms, message, number)]
                     cues = [*own, *(f"{kind} {cue}" for cue in ("", *own, *setting))]
                     early = kind in ("agent", "user") and bool(exchange.closing)
-                    yield Candidate(message, place, speaker, cues, opening, files, early)
+                    yield Candidate(message, place, speaker, cues, files, early)
 
 
 def _speaker(message: Message) -> Speaker:

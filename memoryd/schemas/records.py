@@ -260,7 +260,6 @@ class Quote(NamedTuple):
     goes_on: bool = False  # It is an item or leads into one, and its list has more.
     to_do: bool = False  # The speaker calls it work that is put off.
     question: str = ""  # The agent's question, if the user is answering one.
-    exchange: int = 0  # The id of the first turn of its exchange, which is mostly the prompt.
     files: tuple[str, ...] = ()  # Those that its exchange edited, if they are few.
     in_passing: bool = False  # The agent said it in the middle of work that it later reported on.
 
