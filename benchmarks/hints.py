@@ -57,8 +57,8 @@ class Replay:
 
     caller: Caller
 
-    def __init__(self, now: float) -> None:
-        self.now = now
+    def __init__(self, now: float, *, briefed: bool) -> None:
+        self.now, self._briefed = now, briefed
         self.rows: list[Row] = []
         self.notes = Counter[str]()
         self._session: Sequence[NewTurn] = ()
@@ -102,7 +102,10 @@ class Replay:
 
     async def _start(self, kind: str, source: str) -> None:
         await self._store(self._sent)
-        await self._send(kind, str(self._session[0].at), "SessionStart", source=source)
+        if self._briefed:
+            await self._send(kind, str(self._session[0].at), "SessionStart", source=source)
+        else:
+            self.rows.append(Row(kind, str(self._session[0].at)))
 
     async def _act(self, action: Action, reading: Reading, edited: set[str]) -> None:
         call = action.call
@@ -197,9 +200,11 @@ def _brief(text: str, most: int) -> str:
     return without_middle(" ".join(text.split()), most)
 
 
-async def replay(sessions: Sequence[Sequence[NewTurn]], replies: Mapping[int, str]) -> Replay:
+async def replay(
+    sessions: Sequence[Sequence[NewTurn]], replies: Mapping[int, str], *, briefed: bool
+) -> Replay:
     """`replies` are a writer's, by the number of the session that each notes."""
-    played = Replay(_time(sessions[0][0]))
+    played = Replay(_time(sessions[0][0]), briefed=briefed)
     with TemporaryDirectory(prefix="memoryd-benchmark-") as folder:
         home = Home.locate({"MEMORYD_HOME": folder})
         home.create()
@@ -260,13 +265,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="+", type=Path, help="a project's transcripts, or folder")
     parser.add_argument("--notes", type=Path, help="a writer's reply to each session: 1.txt, ...")
+    parser.add_argument("--unbriefed", action="store_true", help="as if no briefing had room")
     args = parser.parse_args()
     configure_command_logging()
     if not (sessions := read_sessions(args.paths)):
         parser.error("there is no session in those files")
     files = args.notes.glob("[0-9]*.txt") if args.notes else ()
     replies = {int(file.stem): file.read_text("utf-8") for file in files}
-    quoted, noted = (asyncio.run(replay(sessions, each)) for each in ({}, replies))
+    quoted, noted = (
+        asyncio.run(replay(sessions, each, briefed=not args.unbriefed)) for each in ({}, replies)
+    )
     print(sheet(quoted.rows, noted.rows))
     print(f"The checker's verdicts on the notes: {dict(noted.notes)}", file=sys.stderr)
 
