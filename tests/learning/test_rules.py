@@ -152,6 +152,11 @@ async def test_a_suggestion_that_recurs_in_other_words_becomes_one_rule(memoryd)
     assert rule in block(await memoryd.context(), "inherited-rules")
 
 
+async def test_an_order_that_is_too_doubtful_to_adopt_is_suggested(memoryd):
+    await say(memoryd, "s1", "Add a chart. Always type yes at the prompt.")
+    assert await reflections(memoryd, "inherit", "suggested") == ["Always type yes at the prompt."]
+
+
 async def test_recurring_alone_is_not_enough(memoryd):
     for session in "abcde":
         await say(memoryd, session, "run the tests", "commit and push", "make a rule for it")

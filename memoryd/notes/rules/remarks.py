@@ -82,9 +82,10 @@ def lasting(sentence: str, setting: Sequence[str], embed: Embed | None) -> float
     if embed and score >= _HOPELESS:
         vector = embed(sentence)
         score = classifier("lasting_by_meaning").judge(sentence, setting, vector)["lasting"]
-    # Few real prompts last, which makes those two doubt even a plainly worded liking.
+    # Few real prompts last, which makes those two doubt even a plainly worded liking or order.
     odds = classifier("prompt_kinds").judge(sentence)
-    return max(score, _WORTH_ASKING) if odds["rule"] + odds["preference"] > _PLAIN else score
+    plain = odds["rule"] + odds["preference"] > _PLAIN or standing(sentence) >= _LIKELY
+    return max(score, _WORTH_ASKING) if plain else score
 
 
 def standing(sentence: str) -> float:
