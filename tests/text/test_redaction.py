@@ -123,6 +123,7 @@ def test_a_secret_is_known_by_its_place(place, secret):
         ("https://§@example.com/repo.git", RANDOM),
         ("Cookie: §", f"session={RANDOM}; theme=dark"),
         ("password: §", "sword!fish"),
+        ("[client]\npassword = §", "Moss4-gravel-Otter"),
         ('password = "§"', "correct horse battery"),
         ('password = """§"""', "sword'fish"),
         ("SECRET_KEY = '''§'''", RANDOM),

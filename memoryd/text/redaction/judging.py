@@ -135,7 +135,8 @@ def _is_password(pair: Pair) -> bool:
         return False
     if pair.name.lower() == "secret" and "-" in text and text.islower():
         return False  # A manifest refers to a secret by its name.
-    return text.isdigit() or (pair.tie == Tie.SETTING and text.isascii())
+    is_literal = pair.tie == Tie.SETTING or text.count("-") > 1  # No variable is named with dashes.
+    return text.isdigit() or (is_literal and text.isascii())
 
 
 def _is_key(pair: Pair) -> bool:
