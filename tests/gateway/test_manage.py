@@ -313,10 +313,11 @@ def test_a_cut_keeps_system_and_developer_messages(gateway, upstream, route, ope
     instruct(talk, orders[2])
     work(talk, upstream, 8, arguments=2000)
     talk.send()
-    chat(talk, 2)  # The first prompt after a long turn may itself bring a cut.
+    chat(talk, 2)
 
     assert upstream.rejections == []
-    assert upstream.requests[-1].extends(upstream.requests[-2])
+    # Either prompt may bring a cut, as the history's size depends on how far the workers have got.
+    assert any(after.extends(before) for before, after in pairwise(upstream.requests[-3:]))
     for cut, given in [(between_turns, orders[:2]), (cuts(upstream)[-1], orders)]:
         assert "Load the skill." not in [message.get("content") for message in cut.messages]
         assert re.findall("|".join(orders), text(instructions(cut))) == given
