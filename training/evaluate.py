@@ -26,7 +26,7 @@ from memoryd.distill.quoting import candidates
 from memoryd.schemas.records import Quote
 
 HERE = Path(__file__).parent
-# Nothing is fitted or tuned on these. They are scored only with --set-aside.
+# No weights are fitted on these. They are scored only with --set-aside.
 SET_ASIDE = (
     *("agent-swarm", "cipher-box", "cyspbot", "emailbuddy"),
     *("hk", "mlflow-widgets", "starcar", "translate"),
