@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from memoryd.briefing.page import Line, memory_line
-from memoryd.briefing.recent import Recent
+from memoryd.briefing.recent import Recent, since_last_edit
 from memoryd.briefing.repository import Checkout
 from memoryd.briefing.scope import Scope
 from memoryd.briefing.sessions import proof_line, quotation_line
@@ -17,7 +17,6 @@ from memoryd.store.tables import Tables
 from memoryd.text.quoting import one_line
 
 MOST_READ = 60
-SESSIONS_SEARCHED = 3
 MOST_TO_DOS = 4
 
 
@@ -54,7 +53,7 @@ async def unfaded(
     """That of the last session which did anything stays, however long the person has been away."""
     restated = await tables.memories.duplicates([note.id for note in notes])
     weights = _weigh(notes, restated, now, settings)
-    last = {each.session.id for each in _since_last_edit(recent)}
+    last = {each.session.id for each in since_last_edit(recent)}
     kept = {m.duplicate_of or m.id for m in (*notes, *restated) if m.session_id in last}
     fresh = [n for n in notes if n.id in kept or weights[n.id] >= settings.least_weight]
     return sorted(fresh, key=lambda note: (note.id not in kept, -weights[note.id]))
@@ -87,7 +86,7 @@ def to_dos(recent: Sequence[Recent]) -> list[Quote]:
     """What a speaker called a to-do, as long as no file has been edited since."""
     return [
         quote
-        for each in _since_last_edit(recent)
+        for each in since_last_edit(recent)
         for quote in each.handoff.quotes
         if quote.to_do and not each.is_noted(quote.turn) and quote.at >= _last_edit(each)
     ][-MOST_TO_DOS:]
@@ -95,19 +94,12 @@ def to_dos(recent: Sequence[Recent]) -> list[Quote]:
 
 def loose_ends(recent: Sequence[Recent]) -> Iterator[Line]:
     """What the last sessions were in the middle of, where no note says so."""
-    for each in _since_last_edit(recent):
+    for each in since_last_edit(recent):
         # A failing check becomes a note when its session ends.
         handoff = each.handoff
         proofs = handoff.proved("plan") if handoff.final else handoff.proved("failing", "plan")
         yield from (proof_line(proof) for proof in proofs if not each.is_noted(proof.turns[-1]))
     yield from map(quotation_line, quotations(to_dos(recent)))
-
-
-def _since_last_edit(recent: Sequence[Recent]) -> Iterator[Recent]:
-    for each in recent[:SESSIONS_SEARCHED]:
-        yield each
-        if each.handoff.proved("files", "commit"):
-            return
 
 
 def _last_edit(recent: Recent) -> float:

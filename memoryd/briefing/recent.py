@@ -1,7 +1,7 @@
 """Reading a project's recent sessions, without the lines that a person has ruled out."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from heapq import merge
 from typing import NamedTuple
@@ -14,6 +14,8 @@ from memoryd.store.tables import Tables
 from memoryd.store.tables.memories import harvest_key
 
 SESSIONS_READ = 16
+# Older commits and edits say nothing of where the work stands.
+SESSIONS_SEARCHED = 3
 
 
 class Recent(NamedTuple):
@@ -47,6 +49,14 @@ async def recent_sessions(tables: Tables, scope: Scope) -> list[Recent]:
         Recent(_as_noted(session, scope), h, short[session.name], below.get(session.project_id, ""))
         for h, session in ((handoff, sessions[handoff.session_id]) for handoff in kept)
     ]
+
+
+def since_last_edit(recent: Sequence[Recent]) -> Iterator[Recent]:
+    """The newest sessions, back to the last one that edited or committed anything."""
+    for each in recent[:SESSIONS_SEARCHED]:
+        yield each
+        if each.handoff.proved("files", "commit"):
+            return
 
 
 async def _newest(tables: Tables, scope: Scope, until: float) -> list[Handoff]:

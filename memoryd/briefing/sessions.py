@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from memoryd.briefing.choosing import Said, choose_quotes
 from memoryd.briefing.page import REMARKS, SESSIONS, Entry, Line, Page, line, memory_line
-from memoryd.briefing.recent import Recent
+from memoryd.briefing.recent import Recent, since_last_edit
 from memoryd.distill.handoff import Quotation, quotations
 from memoryd.recall.corrections import Corrections
 from memoryd.schemas.records import Memory, Proof, Quote, Ref, Speaker
@@ -12,8 +12,6 @@ from memoryd.text.quoting import one_line
 from memoryd.text.times import day
 
 MOST_COMMITS = 3
-# Older commits and edits say nothing of where the work stands.
-SESSIONS_SEARCHED = 3
 _LAST = float("inf")
 _SPEAKERS: dict[Speaker, str] = {
     "user": "User",
@@ -78,7 +76,7 @@ class Story:
         )
 
     def _proofs(self) -> Iterator[Entry]:
-        for age, each in enumerate(self._recent[:SESSIONS_SEARCHED]):
+        for age, each in enumerate(since_last_edit(self._recent)):
             commits, edits = each.handoff.proved("commit"), each.handoff.proved("files")
             if commits:
                 text = "; ".join(commit.text for commit in commits[-MOST_COMMITS:])
@@ -87,8 +85,6 @@ class Story:
             for files in (files for files in edits if not commits or files.at > commits[-1].at):
                 if not each.is_noted(files.turns[-1]):
                     yield self._entry(age, proof_line(files, "Edited "), _LAST)
-            if commits or edits:
-                return
 
     def _entry(self, age: int, told: Line, place: float) -> Entry:
         _, handoff, name, part = self._recent[age]
