@@ -11,7 +11,7 @@ from memoryd.store.tables import Tables
 from memoryd.store.tables.memories import harvest_key
 from memoryd.store.tables.projects import GLOBAL_ID
 from memoryd.text.passages import cut_passages
-from memoryd.workers import adoption
+from memoryd.workers import adoption, noting
 from memoryd.workers.worker import Lane, Worker
 
 BATCH = 20
@@ -85,7 +85,7 @@ class LearningWorker(Worker):
         )
         async with self._resources.store.write() as tables:
             known = await tables.memories.known_as(session.project_id, key)
-            if known or not await _unchanged(tables, session):
+            if known or not await noting.is_unchanged(tables, session):
                 return
             cuts = cut_passages(fact.text, fact.category)
             fact = await tables.memories.add(fact, cuts, [turn.id], key)
@@ -101,7 +101,7 @@ class LearningWorker(Worker):
             )
         rule = None
         async with resources.store.write() as tables:
-            if await _unchanged(tables, speaker.session) is None:
+            if not await noting.is_unchanged(tables, speaker.session):
                 return
             if remark.kind != "suggestion":
                 await tables.rules.note_retraction(speaker.turn.id)
@@ -136,7 +136,7 @@ class LearningWorker(Worker):
     async def _recheck(self, rule: Memory) -> None:
         """Demote a rule that an earlier release took from wording, if this one would not."""
         resources, read = self._resources, self._resources.store.read
-        said = [rule, *await read.rules.restatements(rule.id)]
+        said = [rule, *await read.memories.duplicates([rule.id])]
         turns = await read.turns.get(await read.memories.sources([m.id for m in said]))
         stands = await resources.cpu.run(lambda: _would_adopt([m.text for m in said], turns))
         async with resources.store.write() as tables:
@@ -161,12 +161,3 @@ def _would_adopt(wordings: list[str], turns: list[Turn]) -> bool:
     remarks = (remark for sentences in prompts for remark in read_remarks(sentences, None))
     orders = [remark.text for remark in remarks if remark.kind == "rule"]
     return any(order in text or text in order for order in orders for text in wordings)
-
-
-async def _unchanged(tables: Tables, session: Session) -> Session | None:
-    """The session, unless turns were removed from it or it was moved since it was read."""
-    found = await tables.sessions.get([session.id])
-    same = [
-        s for s in found if (s.revision, s.project_id) == (session.revision, session.project_id)
-    ]
-    return next(iter(same), None)

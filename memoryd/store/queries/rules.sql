@@ -58,9 +58,6 @@ ORDER BY id LIMIT :limit;
 -- name: note_rechecked
 UPDATE memories SET rechecked = 1 WHERE id = :id;
 
--- name: restatements
-SELECT * FROM memories WHERE duplicate_of = :id;
-
 -- name: demote
 -- Whatever a person or a writer has written, pinned, reworded, restated or confirmed stays.
 UPDATE memories SET state = 'suggested', demoted_at = :now, importance = :importance

@@ -4,14 +4,14 @@ One is made when an item is first sent, from what the item is then, and stays th
 merges and redaction. Two stores that made different ones for an item both keep both.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
 
 from memoryd.schemas.records import Memory, Project
-from memoryd.store.sql import Table, digest
+from memoryd.store.sql import Table
+from memoryd.store.tables.tombstones import digest_of
 
 
 class Known(NamedTuple):
@@ -36,9 +36,9 @@ class Identities(Table):
         await self._db.run_many("identities.add_to_project", rows)
 
     async def identify_project(self, project: Project, keys: Sequence[str]) -> None:
-        identity = _identity("project", project.name, sorted(keys))
+        identity = digest_of("project", project.name, sorted(keys))
         while await self.projects([identity]):
-            identity = _identity(identity)
+            identity = digest_of(identity)
         await self.add_to_project(project.id, [identity])
 
     async def of_memories(self, ids: Sequence[int]) -> dict[int, Known]:
@@ -72,14 +72,9 @@ class Identities(Table):
         for row in (row for row in rows if row["twin"] is None):
             [name] = await self._column("name", "projects.get", id=memory.project_id)
             twin = next(number for number in count() if number not in twins)
-            identity = _identity("memory", name, content, twin)
+            identity = digest_of("memory", name, content, twin)
             while await self.memory([identity]):
-                identity = _identity(identity)
+                identity = digest_of(identity)
             await self.add_to_memory(row["id"], Known((identity,), twin))
             twins[twin] = row["id"]
         return twins
-
-
-def _identity(*parts: object) -> int:
-    """It is in the range of tombstones, since a deleted memory's identities become such."""
-    return digest(json.dumps(parts)) % 2**62 or 1

@@ -65,8 +65,7 @@ class Memories(ItemTable):
         if turns:
             await self._db.run("memories.add_source", id=stored.id, turns=turns)
         if source_id:
-            key = {"project_id": stored.project_id, "source_id": source_id}
-            await self._db.run("memories.add_key", id=stored.id, **key)
+            await self.add_key(stored, source_id)
         await self._index(stored, cuts)
         return stored
 

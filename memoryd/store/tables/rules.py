@@ -80,9 +80,6 @@ class Rules(Table):
     async def note_rechecked(self, memory_id: int) -> None:
         await self._db.run("rules.note_rechecked", id=memory_id)
 
-    async def restatements(self, memory_id: int) -> list[Memory]:
-        return await self._records(Memory, "rules.restatements", id=memory_id)
-
     async def demote(self, memory_id: int, importance: float, now: float) -> bool:
         """Turn a rule into a suggestion, unless more than its wording stands behind it."""
         if not await self._db.run("rules.demote", id=memory_id, importance=importance, now=now):

@@ -100,7 +100,7 @@ class Tombstones(Table):
     async def for_tokens(self) -> dict[str, int]:
         """The digest to bury for each token, by its name."""
         rows = await self._db.run("tombstones.tokens")
-        return {row["name"]: _digest("token", row["digest"]) for row in rows}
+        return {row["name"]: digest_of("token", row["digest"]) for row in rows}
 
     async def buried(self, kind: Kind, ids: Sequence[int], times: Times) -> list[int]:
         """Those of the stored items that these tombstones stand for."""
@@ -190,7 +190,7 @@ class Tombstones(Table):
         for row in rows:
             session, places = sessions[row["session_id"]]
             known[row["id"]] = [
-                _digest("distillation", place, session.agent, session.name, row["text"])
+                digest_of("distillation", place, session.agent, session.name, row["text"])
                 for place in places
             ]
         return known
@@ -199,8 +199,8 @@ class Tombstones(Table):
 def _of_turn(agent: str, name: str, places: Collection[str], turn: Delivered) -> _TurnDigests:
     # A fork repeats its parent's turns in another session, under their UUIDs.
     within = "" if agent and _UUID.match(turn.source_id) else name
-    by_id = [_digest("turn", place, agent, within, turn.source_id) for place in places]
-    by_print = [_digest("print", place, agent, name, turn.fingerprint) for place in places]
+    by_id = [digest_of("turn", place, agent, within, turn.source_id) for place in places]
+    by_print = [digest_of("print", place, agent, name, turn.fingerprint) for place in places]
     return _TurnDigests(by_id, [] if turn.fingerprint is None else by_print, turn.at)
 
 
@@ -210,15 +210,15 @@ def _of_memory(projects: Collection[str], memory: Memory) -> list[int]:
 
 
 def _as_stated(projects: Collection[str], memory: Memory) -> list[int]:
-    return [_digest("memory", name, _plain(memory.text), round(memory.at)) for name in projects]
+    return [digest_of("memory", name, _plain(memory.text), round(memory.at)) for name in projects]
 
 
 def _as_worded(projects: Collection[str], memory: Memory) -> list[int]:
-    return [_digest("wording", name, _plain(memory.text)) for name in projects]
+    return [digest_of("wording", name, _plain(memory.text)) for name in projects]
 
 
 def _as_rule(projects: Collection[str], text: str) -> list[int]:
-    return [_digest("rule", name, _plain(text)) for name in projects]
+    return [digest_of("rule", name, _plain(text)) for name in projects]
 
 
 def _under_any_heading(projects: Collection[str], memory: Memory) -> list[int]:
@@ -226,7 +226,7 @@ def _under_any_heading(projects: Collection[str], memory: Memory) -> list[int]:
     parts = _plain(memory.text).split(": ", 2)
     whole, *rests = (": ".join(parts[n:]) for n in range(len(parts)))
     lines = [whole, *(rest for rest in rests if len(rest.split()) >= LEAST_WORDS_ALONE)]
-    return [_digest("line", name, line) for name in projects for line in lines]
+    return [digest_of("line", name, line) for name in projects for line in lines]
 
 
 def _plain(text: str) -> str:
@@ -234,5 +234,6 @@ def _plain(text: str) -> str:
     return " ".join(_EMPHASIS.sub("", text).split()).rstrip(".")
 
 
-def _digest(*parts: object) -> int:
+def digest_of(*parts: object) -> int:
+    """A tombstone's number. Identities are made alike, since a deleted memory's become such."""
     return digest(json.dumps(parts)) % 2**62 or 1
