@@ -21,6 +21,8 @@ Source = Literal["mcp", "cli", "api", "mqtt", "import", "distillation"]
 State = Literal[
     "suggested", "pending", "active", "fading", "archived", "duplicate", "superseded", "hidden"
 ]
+# The states of a memory that is neither a suggestion, nor merged, replaced or hidden.
+STANDING: tuple[State, ...] = ("pending", "active", "fading", "archived")
 ReflectionKind = Literal["inherit", "derive"]
 LineKind = Literal["asked", "decided", "found", "failed", "fixed", "changed", "open"]
 WorkerName = Literal[

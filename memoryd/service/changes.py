@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from memoryd.schemas import replies, requests
 from memoryd.schemas.errors import InvalidInputError, NotFoundError
-from memoryd.schemas.records import Change, Memory, Ref
+from memoryd.schemas.records import STANDING, Change, Memory, Ref
 from memoryd.service import lookup
 from memoryd.service.grants import Grant
 from memoryd.service.memories import settle_now
@@ -91,8 +91,7 @@ async def _touched(tables: Tables, change: Change) -> tuple[Memory, Memory | Non
 
 
 def _stands(memory: Memory | None) -> bool:
-    states = ("pending", "active", "fading", "archived")
-    return memory is not None and memory.state in states and not adoption.is_suggestion(memory)
+    return memory is not None and memory.state in STANDING and not adoption.is_suggestion(memory)
 
 
 async def _holds(tables: Tables, change: Change) -> bool:

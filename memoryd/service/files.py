@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from memoryd.schemas.records import Memory
+from memoryd.schemas.records import STANDING, Memory
 from memoryd.schemas.replies import Retired, RulesBlock
 from memoryd.schemas.requests import FileHolds, MergeRules
 from memoryd.service import lookup
@@ -14,8 +14,6 @@ from memoryd.store.tables import Tables
 from memoryd.store.tables.memories import FROM_BLOCK, IN_FILE
 from memoryd.text.rules_block import as_item, as_rule
 from memoryd.workers.dedup.settling import revive
-
-_STANDING = ("pending", "active", "fading", "archived")
 
 
 async def file_holds(runtime: Runtime, grant: Grant, request: FileHolds) -> Retired:
@@ -39,7 +37,7 @@ async def file_holds(runtime: Runtime, grant: Grant, request: FileHolds) -> Reti
         for memory in await _originals(tables, dropped.values()):
             wordings = [memory, *await tables.memories.duplicates([memory.id])]
             elsewhere = any(each.id in held or each.source != "import" for each in wordings)
-            if memory.state in _STANDING and not (elsewhere or memory.pinned):
+            if memory.state in STANDING and not (elsewhere or memory.pinned):
                 await tables.memories.close(memory.id, runtime.clock())
                 await tables.changes.record(runtime.clock(), "memoryd", "close", memory)
                 retired += 1
@@ -75,7 +73,7 @@ async def merge_rules(runtime: Runtime, grant: Grant, request: MergeRules) -> Ru
 
 
 def _is_in_force(rule: Memory) -> bool:
-    return rule.state in _STANDING and rule.closed_at is None and not rule.doubted
+    return rule.state in STANDING and rule.closed_at is None and not rule.doubted
 
 
 def _has_ended(rule: Memory) -> bool:

@@ -120,10 +120,15 @@ async def check_memory(runtime: Runtime, grant: Grant, request: requests.CheckMe
     )
 
 
+def cleaned(text: str) -> str:
+    """A memory's text as it may be stored: with nothing recalled, private or secret in it."""
+    return redact(without_private(strip_harness(text, "tool"))).strip()
+
+
 def _prepare(runtime: Runtime, request: requests.Remember) -> _Statement:
     lookup.check_size(runtime, "the memory", request.text, "memory_bytes")
     memory_type = _type_of(request)
-    text = redact(without_private(strip_harness(request.text, "tool"))).strip()
+    text = cleaned(request.text)
     if text in ("", LEFT_OPEN):
         raise InvalidInputError("the memory is empty, or holds only private or recalled text")
     cuts = cut_passages(text, Category[memory_type.upper()])

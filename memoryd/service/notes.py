@@ -14,13 +14,11 @@ from memoryd.schemas.records import DAY, Change, Memory, Ref, Session
 from memoryd.service import changes, lookup
 from memoryd.service.grants import Grant
 from memoryd.service.hooks.storing import finish_writes
+from memoryd.service.memories import cleaned
 from memoryd.service.runtime import Runtime
 from memoryd.service.views import Views, change_view
 from memoryd.store.tables import Tables
-from memoryd.text.harness import strip_harness
 from memoryd.text.passages import cut_passages
-from memoryd.text.private import without_private
-from memoryd.text.redaction import redact
 from memoryd.workers import adoption, noting
 from memoryd.workers.dedup.settling import settle_at_once
 
@@ -67,7 +65,7 @@ def _cleaned(runtime: Runtime, proposal: requests.Proposal) -> requests.Proposal
 
 def _clean(runtime: Runtime, text: str) -> str:
     lookup.check_size(runtime, "the note", text, "memory_bytes")
-    return redact(without_private(strip_harness(text, "tool"))).strip()
+    return cleaned(text)
 
 
 async def _read_transcripts(runtime: Runtime, grant: Grant, project: requests.ProjectRef) -> None:
@@ -180,9 +178,7 @@ async def undo(runtime: Runtime, grant: Grant, request: requests.UndoNote) -> re
 
 
 async def _standing(grant: Grant, tables: Tables, public_id: str | None) -> Memory:
-    note = await lookup.get_memory(grant, tables, public_id or "")
-    if note.duplicate_of:
-        [note] = await tables.memories.get([note.duplicate_of])
+    note = await tables.memories.original(await lookup.get_memory(grant, tables, public_id or ""))
     if note.superseded_by:
         raise InvalidInputError(f"m{note.id} was since replaced, by m{note.superseded_by}")
     if note.kind is None or note.state in ("superseded", "hidden") or adoption.is_suggestion(note):

@@ -3,7 +3,7 @@
 from memoryd.notes.rules.remarks import Remark, parts_of
 from memoryd.reading.typed import typed_sentences
 from memoryd.schemas.errors import InvalidInputError, NotFoundError
-from memoryd.schemas.records import ChangeAction, Memory, Session, Turn
+from memoryd.schemas.records import STANDING, ChangeAction, Memory, Session, Turn
 from memoryd.schemas.replies import MemoryView
 from memoryd.schemas.requests import Confirm, Decide
 from memoryd.service import lookup
@@ -24,9 +24,7 @@ PROMPTS_SEARCHED = 50
 async def decide(runtime: Runtime, grant: Grant, request: Decide) -> MemoryView:
     """Accept or dismiss a suggestion, retire a rule or close open work. `accept` undoes those."""
     async with runtime.store.write() as tables:
-        memory = await lookup.get_memory(grant, tables, request.id)
-        if memory.duplicate_of:
-            [memory] = await tables.memories.get([memory.duplicate_of])
+        memory = await tables.memories.original(await lookup.get_memory(grant, tables, request.id))
         if memory.reflection_kind is None:
             raise InvalidInputError(f"m{memory.id} is not a rule, a suggestion or open work")
         if memory.superseded_by:
@@ -39,7 +37,7 @@ async def decide(runtime: Runtime, grant: Grant, request: Decide) -> MemoryView:
         elif adoption.is_suggestion(memory):
             await tables.memories.hide(memory.id)
             await tables.changes.record(now, "person", "dismiss", memory)
-        elif memory.state in (*adoption.IN_FORCE, "fading", "archived"):
+        elif memory.state in STANDING:
             await tables.memories.close(memory.id, now)
             await tables.changes.record(now, "person", "close", memory)
     return await _view(runtime, memory.id)
@@ -102,7 +100,7 @@ async def _keep(runtime: Runtime, tables: Tables, speaker: adoption.Speaker, tex
     if not found or found[0].state in ("hidden", "superseded"):
         raise InvalidInputError("the user has dismissed that sentence")
     if found[0].duplicate_of:
-        return (await tables.memories.get([found[0].duplicate_of]))[0]
+        return await tables.memories.original(found[0])
     if found[0].state != "active":
         await tables.changes.record(runtime.clock(), "agent", "accept", found[0])
     await adoption.adopt(tables, found[0], runtime.clock())

@@ -22,16 +22,14 @@ from memoryd.schemas.requests import FollowRules, ProjectRef
 from memoryd.service import lookup
 from memoryd.service.documents import read_document
 from memoryd.service.grants import Grant
+from memoryd.service.memories import cleaned
 from memoryd.service.runtime import Runtime
 from memoryd.store.sql import digest
 from memoryd.store.tables import Tables
 from memoryd.store.tables.memories import FROM_BLOCK, IN_BLOCK, LEFT_BLOCK
 from memoryd.store.tables.projects import GLOBAL_ID
 from memoryd.text import rules_block
-from memoryd.text.harness import strip_harness
 from memoryd.text.passages import cut_passages
-from memoryd.text.private import without_private
-from memoryd.text.redaction import redact
 from memoryd.workers.adoption import IN_FORCE, is_suggestion
 from memoryd.workers.dedup.settling import revive, settle_at_once
 
@@ -76,7 +74,7 @@ async def follow_rules(runtime: Runtime, grant: Grant, request: FollowRules) -> 
         dropped = {key: before[key] for key in before if key not in now}
         await tables.memories.drop_keys(project.id, list(dropped))
         for rule in await tables.memories.get(list(dropped.values())):
-            retired += await _let_go(tables, await _original(tables, rule), runtime.clock())
+            retired += await _let_go(tables, await tables.memories.original(rule), runtime.clock())
     runtime.supervisor.wake("encoding")
     return RulesFollowed(added=added, retired=retired)
 
@@ -85,7 +83,7 @@ async def _take_up(
     runtime: Runtime, tables: Tables, project_id: int, line: str, worded: dict[str, Memory]
 ) -> tuple[Memory, bool]:
     """The line's rule, and whether it came into force. What the user has ended stays so."""
-    text = redact(without_private(strip_harness(rules_block.as_rule(line), "tool"))).strip()
+    text = cleaned(rules_block.as_rule(line))
     importance = default_importance("reflection", "import")
     draft = Memory(
         0, project_id, text, "reflection", "import", "pending", importance, runtime.clock()
@@ -94,7 +92,7 @@ async def _take_up(
     key = f"{FROM_BLOCK}{digest(line):x}"
     made = await tables.memories.known_as(project_id, key)
     if rule := next(iter(await tables.memories.get([made or 0])), worded.get(line)):
-        original = await _original(tables, rule)
+        original = await tables.memories.original(rule)
         if not await left_with_its_line(tables, original):
             return rule, False
         await tables.memories.unshelve(original.id)
@@ -141,12 +139,9 @@ def _left_key(rule: Memory) -> str:
 
 async def _left_among(tables: Tables, keys: dict[str, int]) -> set[str]:
     rules = await tables.memories.get(list(keys.values()))
-    left = {r.id for r in rules if await left_with_its_line(tables, await _original(tables, r))}
+    originals = {rule.id: await tables.memories.original(rule) for rule in rules}
+    left = {n for n, original in originals.items() if await left_with_its_line(tables, original)}
     return {key for key, rule_id in keys.items() if rule_id in left}
-
-
-async def _original(tables: Tables, rule: Memory) -> Memory:
-    return (await tables.memories.get([rule.duplicate_of]))[0] if rule.duplicate_of else rule
 
 
 def _blocks(folder: str) -> dict[str, list[str]]:

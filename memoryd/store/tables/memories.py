@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from memoryd.schemas.records import DAY, Cut, Memory, Ref, State
+from memoryd.schemas.records import DAY, STANDING, Cut, Memory, Ref, State
 from memoryd.schemas.requests import MemoryFilter
 from memoryd.schemas.settings import DecaySettings
 from memoryd.store.sql import as_parameters, as_record, digest, in_projects
@@ -83,6 +83,10 @@ class Memories(ItemTable):
         """The id of the memory under each `source_id` that begins with the prefix."""
         rows = await self._db.run("memories.keys", project_id=project_id, pattern=f"{prefix}%")
         return {row["source_id"]: row["memory_id"] for row in rows}
+
+    async def original(self, memory: Memory) -> Memory:
+        """The memory that this one is a duplicate of, or else itself."""
+        return (await self.get([memory.duplicate_of]))[0] if memory.duplicate_of else memory
 
     async def add_key(self, memory: Memory, source_id: str) -> None:
         key = {"project_id": memory.project_id, "source_id": source_id}
@@ -276,7 +280,7 @@ class Memories(ItemTable):
             "memories.listed",
             before=before or LARGEST_ID,
             **in_projects(projects),
-            states=states.get(view, ["pending", "active", "fading", "archived"]),
+            states=states.get(view, list(STANDING)),
             any_type=not types,
             types=types or [],
             rules=view == "rules",
