@@ -21,7 +21,12 @@ from memoryd.service import lookup
 from memoryd.service.grants import Grant
 from memoryd.service.lookup import parse_id, visible_from
 from memoryd.service.runtime import Runtime
-from memoryd.service.surroundings import find_checkout, in_its_place, read_repository
+from memoryd.service.surroundings import (
+    find_checkout,
+    in_its_place,
+    read_repository,
+    with_neighbours,
+)
 from memoryd.service.views import Views, briefing_view
 from memoryd.store.tables import Tables
 from memoryd.store.tables.memories import LARGEST_ID
@@ -70,7 +75,8 @@ async def context(runtime: Runtime, grant: Grant, request: Context) -> replies.C
         repository = request.repository
         if not repository and (folder := await find_checkout(runtime, grant, request.project)):
             repository = await read_repository(runtime, scope, folder, COMMAND_SECONDS)
-        scope = await in_its_place(runtime, grant, scope, request.project, repository)
+        scope = await in_its_place(runtime, scope, repository)
+        scope = await with_neighbours(runtime, grant, scope, request.project)
     with runtime.cpu.query():
         briefing = await build_briefing(runtime.store.read, scope, runtime.settings)
     return briefing_view(briefing)

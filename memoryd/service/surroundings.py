@@ -20,17 +20,18 @@ from memoryd.store.tables.projects import GLOBAL_ID
 _SESSIONS_SEARCHED = 5
 
 
-async def in_its_place(
-    runtime: Runtime, grant: Grant, scope: Scope, ref: ProjectRef, repository: Repository | None
-) -> Scope:
-    """Add to a scope what is true only now: the repository, edited files and likely twins."""
-    tables = runtime.store.read
+async def in_its_place(runtime: Runtime, scope: Scope, repository: Repository | None) -> Scope:
+    """Add to a scope what is true only now: the repository, and what edited files have lost."""
+    unsaid = await no_longer_said(runtime.store.read, scope.projects)
+    return replace(scope, repository=repository, unsaid=unsaid)
+
+
+async def with_neighbours(runtime: Runtime, grant: Grant, scope: Scope, ref: ProjectRef) -> Scope:
+    """Add what only a briefing reads: the project that holds this one, and its likely twins."""
     return replace(
         scope,
-        repository=repository,
-        holder=await _holder(runtime, grant, repository),
-        unsaid=await no_longer_said(tables, scope.projects),
-        doubts=tuple(await doubts(grant, tables, ref)),
+        holder=await _holder(runtime, grant, scope.repository),
+        doubts=tuple(await doubts(grant, runtime.store.read, ref)),
     )
 
 

@@ -49,7 +49,7 @@ async def placed(runtime: Runtime, grant: Grant, reader: Reader, scope: Scope) -
         scope = replace(scope, loaded=loaded)
     if hook and repository and repository.commits:
         runtime.repositories[grant, hook.event.session_id] = repository
-    return await in_its_place(runtime, grant, scope, reader.project, repository)
+    return await in_its_place(runtime, scope, repository)
 
 
 def last_seen(runtime: Runtime, grant: Grant, reader: Reader) -> Repository | None:

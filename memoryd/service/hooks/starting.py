@@ -16,6 +16,7 @@ from memoryd.service.hooks.asking import REQUEST, may_ask
 from memoryd.service.hooks.readers import Reader, placed
 from memoryd.service.lookup import visible_from
 from memoryd.service.runtime import Runtime
+from memoryd.service.surroundings import with_neighbours
 from memoryd.text.tokens import CHARS_PER_TOKEN
 
 BUDGET = USUAL_CONTEXT_SIZE // CHARS_PER_TOKEN
@@ -83,7 +84,8 @@ async def _scope(runtime: Runtime, grant: Grant, reader: Reader, hook: Hook) -> 
     budget = agent.context_size // CHARS_PER_TOKEN
     scope = Scope(projects, None, budget, runtime.clock(), within=grant.projects)
     scope = replace(scope, request=REQUEST if may_ask(runtime, grant) else "")
-    return await placed(runtime, grant, reader, scope)
+    scope = await placed(runtime, grant, reader, scope)
+    return await with_neighbours(runtime, grant, scope, reader.project)
 
 
 async def _await_handoffs(runtime: Runtime, scope: Scope) -> None:
