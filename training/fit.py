@@ -110,16 +110,14 @@ def save(model: LogisticRegression, file: Path) -> None:
     np.savez_compressed(file, labels=model.classes_, **weights_of(model))
 
 
-def replied(prompts: Path) -> list[str]:
+def replied(prompts: Sequence[dict]) -> list[str]:
     """The statements of the real replies, without the last of each, which may be cut short."""
-    replies = (json.loads(line)["reply"] for line in prompts.read_text("utf-8").split("\n")[:-1])
-    return sorted({s.text for reply in replies for s in read_statements(reply)[:-1]})
+    return sorted({s.text for p in prompts for s in read_statements(p["reply"])[:-1]})
 
 
-def fit_messages(prompts: Path) -> LogisticRegression:
+def fit_messages(texts: Sequence[str]) -> LogisticRegression:
     """Traps, decisions and open work are rare, so real replies stand for all that is not one."""
     messages = written("messages.tsv")
-    texts = replied(prompts)
     guesses = fit(messages, 30).predict(matrix([Example(text, "") for text in texts]))
     details = [
         Example(text, "detail", weight=0.7)
@@ -129,7 +127,7 @@ def fit_messages(prompts: Path) -> LogisticRegression:
     return fit(messages + details, 30)
 
 
-def fit_choices(prompts: Path) -> LogisticRegression:
+def fit_choices(texts: Sequence[str]) -> LogisticRegression:
     """A choice made in the middle of work is worded unlike a decision in a report."""
     reported = [
         example._replace(label="choice" if example.label == "decision" else "other")
@@ -137,7 +135,7 @@ def fit_choices(prompts: Path) -> LogisticRegression:
     ]
     midway = [example._replace(weight=4) for example in written("choices.tsv")]
     # Few real statements are choices, so all of them count, lightly, as something else.
-    usual = [Example(text, "other", weight=0.1) for text in replied(prompts)]
+    usual = [Example(text, "other", weight=0.1) for text in texts]
     return fit(reported + midway + usual, 30)
 
 
@@ -227,9 +225,10 @@ def main() -> None:
         for name, figure in evaluate(arguments.prompts).items():
             print(f"{figure:>6} {name}")
         return
-    models = fit_learning(read_prompts(arguments.prompts))
-    models["agent_kinds"] = fit_messages(arguments.prompts)
-    models["choices"] = fit_choices(arguments.prompts)
+    prompts = read_prompts(arguments.prompts)
+    models, texts = fit_learning(prompts), replied(prompts)
+    models["agent_kinds"] = fit_messages(texts)
+    models["choices"] = fit_choices(texts)
     for name, model in models.items():
         save(model, HERE.parent / f"memoryd/distill/weights/{name}.npz")
 

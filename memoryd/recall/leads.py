@@ -214,7 +214,8 @@ class LeadFinder:
         projects = dict.fromkeys(session.project_id for session in sessions)
         ends = [end for project in projects for end in await self.loose_ends(project)]
         owners = await self.tables.sessions.owners([end.ref.id for end in ends])
-        return [end for end in ends if owners.get(end.ref.id) in {s.id for s in sessions}]
+        ids = {session.id for session in sessions}
+        return [end for end in ends if owners.get(end.ref.id) in ids]
 
     async def _notes(self, kind: NoteKind, period: Period | None) -> list[Item]:
         scope, (since, until) = self.scope, period or _ALWAYS

@@ -196,15 +196,15 @@ def _has_open_work(distillation: Distillation) -> bool:
 
 def _render(lines: Sequence[Line], zone: tzinfo | None) -> str:
     rows: list[str] = []
-    last = None
+    last, last_date = None, ""
     for line in lines:
-        if last is None or day(line.at, zone) != day(last.at, zone):
-            rows.append(day(line.at, zone))
+        if (date := day(line.at, zone)) != last_date:
+            rows.append(date)
         if last and last.at == line.at and _opening(last) == _opening(line):
             rows.append(f"  {_without_lead_in(line.text, last.text)}")
         else:
             rows.append(_opening(line) + line.text)
-        last = line
+        last, last_date = line, date
     return "\n".join(rows)
 
 

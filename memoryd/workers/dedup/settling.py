@@ -74,7 +74,6 @@ async def settle_at_once(resources: Resources, tables: Tables, note: Memory) -> 
 async def revive(tables: Tables, memory: Memory) -> None:
     """Undo a merge or a replacement: the memory is pending, and can be found, again."""
     await tables.memories.reopen([memory.id])
-    await tables.passages.remove("memory", [memory.id])
     await tables.memories.index(memory, cut_passages(memory.text, memory.category))
 
 
