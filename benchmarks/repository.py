@@ -1,9 +1,7 @@
 """How long a session's start takes in a repository of 100,000 commits, and in one of 100."""
 
 import json
-import os
 import subprocess
-import sys
 import tempfile
 import time
 import uuid
@@ -12,12 +10,12 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.daemon import start_daemon
+from benchmarks.hook import HOOK
 from benchmarks.targets import Target, conclude
 from memoryd.capture.projects import identify
 from memoryd.git.state import former_names
 from memoryd.hook import TIMEOUT_SECONDS
 
-HOOK = Path(sys.executable).with_name("memoryd-hook")
 SIZES = {"small": 100, "large": 100_000}
 FILES, BRANCHES, ROUNDS = 5000, 20, 15
 
@@ -53,7 +51,6 @@ def create(folder: Path, commits: int) -> None:
 def start_session(folder: Path, env: dict[str, str]) -> tuple[float, bool]:
     """The seconds that the hook takes, and whether its briefing has the newest commit."""
     event = {"hook_event_name": "SessionStart", "session_id": uuid.uuid4().hex, "cwd": str(folder)}
-    env = {name: v for name, v in os.environ.items() if not name.startswith("MEMORYD_")} | env
     started = time.perf_counter()
     done = subprocess.run([HOOK], input=json.dumps(event), env=env, capture_output=True, text=True)
     return time.perf_counter() - started, f"Change {SIZES[folder.name]} of" in done.stdout
@@ -72,7 +69,7 @@ def main() -> None:
         address = json.loads((daemon.home / "daemon.json").read_text())
         remote = {"MEMORYD_URL": address["url"], "MEMORYD_TOKEN": address["token"]}
         for name, env in ("local", {}), ("remote", remote):
-            env = env | {"MEMORYD_HOME": str(daemon.home)}
+            env = daemon.environment() | env
             rounds = [[start_session(folder, env) for folder in folders] for _ in range(ROUNDS)]
             small, large = ([each[side][0] for each in rounds] for side in (0, 1))
             print(f"{name} daemon, medians: {median(small):.3f} s and {median(large):.3f} s")

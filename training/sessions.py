@@ -19,8 +19,6 @@ from memoryd.text.harness import strip_harness
 class Recorded:
     session: Session
     reading: Reading
-    source_ids: dict[int, str]
-    """The transcript's own id of each turn."""
 
 
 def transcripts(data: Path) -> dict[str, list[Path]]:
@@ -49,8 +47,7 @@ def read_project(name: str, files: list[Path]) -> list[Recorded]:
             times, last = [turn.at for turn in turns], news[-1]
             place = (number, 0, last.agent or "", last.session, None, min(times), max(times))
             session = Session(*place, len(turns), 0, 0, 0, last.branch, last.folder)
-            ids = {turn.id: turn.source_id for turn in turns}
-            recorded.append(Recorded(session, read_session(turns, last.folder), ids))
+            recorded.append(Recorded(session, read_session(turns, last.folder)))
     return sorted(recorded, key=lambda each: each.session.last_at)
 
 

@@ -38,12 +38,7 @@ class Classifier:
         self, sentence: str, cues: Iterable[str] = (), vector: Floats | None = None
     ) -> dict[str, float]:
         """Give the probability of each label. `cues` name facts about the sentence's setting."""
-        return self.weigh(*features(sentence, cues), vector)
-
-    def weigh(
-        self, buckets: list[int], values: Floats, vector: Floats | None = None
-    ) -> dict[str, float]:
-        """Judge a sentence by its `features`, which several classifiers may share."""
+        buckets, values = features(sentence, cues)
         logits = self.bias + values @ self.wording.take(buckets, axis=0)
         if vector is not None:
             logits = logits + vector @ self.meaning

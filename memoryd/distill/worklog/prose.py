@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
-from memoryd.distill.classifier import classifier, features
+from memoryd.distill.classifier import classifier
 from memoryd.reading.exchanges import Action, Message, Reading, is_relayed
 from memoryd.reading.outputs import error_reports
 from memoryd.reading.sentences import shorten, without_folders, word_count
@@ -136,9 +136,8 @@ def _is_filler(statement: Statement, place: _Place) -> bool:
 
 @lru_cache(maxsize=8192)  # Each context of a session judges its recent sentences again.
 def _judge(sentence: str) -> _Judgement:
-    hashed = features(sentence)
-    odds = classifier("agent_kinds").weigh(*hashed)
-    chooses = classifier("choices").weigh(*hashed)["choice"] > _CHOICE
+    odds = classifier("agent_kinds").judge(sentence)
+    chooses = classifier("choices").judge(sentence)["choice"] > _CHOICE
     worth = sum(_WORTH[label] * chance for label, chance in odds.items())
     return _Judgement(odds, chooses, _WORTH["decision"] if chooses else worth)
 

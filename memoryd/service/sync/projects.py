@@ -10,7 +10,7 @@ from memoryd.store.tables.projects import GLOBAL_ID
 _AFTER_THE_REMOTE = ("git:", "path:", "checkout:", "history:")
 
 
-async def merge_project(tables: Tables, record: ProjectRecord) -> Project:
+async def merge_project(tables: Tables, record: ProjectRecord) -> None:
     projects, identities = tables.projects, tables.identities
     absorbed = [each for each in await identities.projects(record.absorbed) if each != GLOBAL_ID]
     known = await identities.projects(record.identities)
@@ -28,7 +28,6 @@ async def merge_project(tables: Tables, record: ProjectRecord) -> Project:
     if was_renamed and not await projects.named(record.name):
         await projects.rename(project, record.name)
     await projects.add_free_keys(project, record.keys)
-    return project
 
 
 async def _recognised(tables: Tables, record: ProjectRecord) -> Project | None:
