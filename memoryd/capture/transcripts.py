@@ -42,9 +42,12 @@ class PassedOver(Unreadable):
 class Transcript:
     """Detects a file's format and converts its records, which are fed in order, to turns."""
 
-    def __init__(self, path: Path, *, limits: Limits, project: str | None = None) -> None:
+    def __init__(
+        self, path: Path, *, limits: Limits, project: str | None = None, tell_loss: bool = False
+    ) -> None:
         self._path = path
         self._limits = limits
+        self._tell_loss = tell_loss
         self._project = project
         self._reader: Reader | None = None
         self._position = 0
@@ -71,7 +74,7 @@ class Transcript:
             self._reader = reader_class(self._path, self._limits, self._project)
         before, self._reader.leaves_out = self.coverage.kept, False
         yield from self._checked(self._reader.feed(value, self._position), record.line)
-        if not self._reader.leaves_out:
+        if self._tell_loss and not self._reader.leaves_out:
             is_document = record.line is None or "messages" in value
             self.coverage.add_record(value, self.coverage.kept - before, is_document=is_document)
 
@@ -115,12 +118,12 @@ def read_transcript(
     path = path.absolute()
     if is_sidecar(path):
         return
-    transcript = Transcript(path, limits=limits, project=project)
+    transcript = Transcript(path, limits=limits, project=project, tell_loss=tell_loss)
     try:
         for record in _records(path, limits, since):
             yield from transcript.feed(record)
         yield from transcript.flush()
-        if is_written_history(path) and path.name != aider.INPUT:
+        if tell_loss and is_written_history(path) and path.name != aider.INPUT:
             transcript.coverage.count_as_markdown(path)
         if tell_loss and (loss := transcript.coverage.loss()):
             yield PassedOver(file=str(path), reason=loss)
