@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
@@ -155,7 +154,7 @@ def _offer_tools(connector: "Connector", agreed: bool | None, *, ask: bool) -> b
         return agreed
     if not setup.allowing(connector, os.environ) or setup.allows_tools(connector, os.environ):
         return None
-    if ask and output.is_terminal(sys.stdin) and output.is_terminal(sys.stdout):
+    if ask and output.can_ask():
         question = f"Let {connector.title} search memory and take notes without asking each time?"
         return typer.confirm(question, default=True)
     output.say(
@@ -180,7 +179,7 @@ def _offer_chat_model(
     )
     if agreed:
         return True
-    if ask and output.is_terminal(sys.stdin) and output.is_terminal(sys.stdout):
+    if ask and output.can_ask():
         return typer.confirm("Turn that on?", default=False)
     output.say("It is off. Connect with --chat-model to turn it on.")
     return False
@@ -234,7 +233,7 @@ def _offer_import(places: list[Path], *, agreed: bool) -> None:
     used = [place for place in places if place.is_file() or any(place.glob("*"))]
     if not used:
         return
-    if not agreed and output.is_terminal(sys.stdin) and output.is_terminal(sys.stdout):
+    if not agreed and output.can_ask():
         question = f"Import the past sessions in {' and '.join(map(str, used))}?"
         agreed = typer.confirm(output.inert(question), default=True)
     if agreed:

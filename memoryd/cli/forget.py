@@ -57,7 +57,7 @@ def forget(
     request(Forget, **target)  # A mistake is named before `--yes` is asked for.
     asks = not (yes or dry_run)
     if asks:
-        if not (output.is_terminal(sys.stdin) and output.is_terminal(sys.stdout)):
+        if not output.can_ask():
             raise typer.BadParameter("there is no terminal to ask on, so add --yes")
         rehearsal = call(operations.FORGET, False, dry_run=True, **target)
         _report(rehearsal, listing=True)

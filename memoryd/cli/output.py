@@ -36,6 +36,11 @@ def is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty()
 
 
+def can_ask() -> bool:
+    """Whether a person can see a question and answer it."""
+    return is_terminal(sys.stdin) and is_terminal(sys.stdout)
+
+
 def say(text: str = "", tone: Tone = "plain") -> None:
     """Print part of the result."""
     _print(text, tone, sys.stdout)

@@ -1,6 +1,5 @@
 """The command that applies today's redaction to what is already stored."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -24,7 +23,7 @@ def redact(
 ) -> None:
     """Redact the secrets that were stored before memoryd knew their shapes."""
     if not (yes or dry_run):
-        if not (output.is_terminal(sys.stdin) and output.is_terminal(sys.stdout)):
+        if not output.can_ask():
             raise typer.BadParameter("there is no terminal to ask on, so add --yes")
         rehearsal = call(operations.REDACT, False, dry_run=True)
         _report(rehearsal)

@@ -1,7 +1,6 @@
 """Commands that have systemd or launchd run the daemon."""
 
 import os
-import sys
 from typing import Annotated
 
 import typer
@@ -58,7 +57,7 @@ def offer(*, ask: bool) -> bool:
     """Offer on a terminal to install the service, and tell whether it was installed."""
     from memoryd.connect.system_service import ServiceManager
 
-    on_terminal = output.is_terminal(sys.stdin) and output.is_terminal(sys.stdout)
+    on_terminal = output.can_ask()
     if not (ask and on_terminal and ServiceManager.locate(os.environ).present):
         return False
     if not typer.confirm("Run the daemon as a service, now and at each login?", default=True):

@@ -35,7 +35,7 @@ def uninstall(
     """Disconnect every agent, stop the daemon and remove its service. The memories stay."""
     home = Home.locate()
     if delete_data and not (yes or dry_run):
-        if not (output.is_terminal(sys.stdin) and output.is_terminal(sys.stdout)):
+        if not output.can_ask():
             raise typer.BadParameter("there is no terminal to ask on, so add --yes")
         _list("This deletes for good:", _data(home))
         typer.confirm("Go on?", abort=True)

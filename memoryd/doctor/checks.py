@@ -5,10 +5,10 @@ import os
 import shlex
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from memoryd.agents import CONNECTABLE
 from memoryd.client.connection import connect, upgrade_store
@@ -27,14 +27,16 @@ from memoryd.models.embedder import load_embedder
 from memoryd.models.server import ServerEmbedder
 from memoryd.schemas import operations
 from memoryd.schemas.errors import MemorydError
-from memoryd.schemas.replies import MachineStatus, Status
+from memoryd.schemas.replies import Status
 from memoryd.schemas.requests import Nothing
 from memoryd.schemas.settings import MIB, EmbeddingSettings, Settings
 from memoryd.service.loss import find_loss
 from memoryd.service.sync import machines
 from memoryd.store.opening import database_file, open_store
-from memoryd.store.protocol import Damage
+from memoryd.store.protocol import Store
 from memoryd.store.sqlite.connection import DAMAGE_ADVICE
+
+T = TypeVar("T")
 
 MIN_FREE_BYTES = 100 * MIB
 TIMEOUT_SECONDS = 15
@@ -161,17 +163,23 @@ def _disk(database: Path) -> Iterator[Finding]:
         yield Finding("disk", "ok", detail)
 
 
-def _store(home: Home, settings: Settings) -> Iterator[Finding]:
-    async def read() -> list[Damage]:
-        async with open_store(home, settings, time.time, writes=False) as store:
-            return await store.check()
+def _read(home: Home, settings: Settings, ask: Callable[[Store], Awaitable[T]]) -> T:
+    """Open the store for reading only, and ask it something."""
 
+    async def run() -> T:
+        async with open_store(home, settings, time.time, writes=False) as store:
+            return await ask(store)
+
+    return asyncio.run(run())
+
+
+def _store(home: Home, settings: Settings) -> Iterator[Finding]:
     if loss := find_loss(home, settings):
         yield Finding("store", "problem", loss, RESTORE)
         return
     try:
         asyncio.run(upgrade_store(home, settings))
-        damage = asyncio.run(read())
+        damage = _read(home, settings, lambda store: store.check())
     except MemorydError as error:
         # A restore loses newer data, and mends neither an old SQLite nor a full disk.
         fix = RESTORE if DAMAGE_ADVICE in str(error) else "put that right, and run this again"
@@ -188,13 +196,12 @@ def _store(home: Home, settings: Settings) -> Iterator[Finding]:
 
 
 def _secrets(home: Home, settings: Settings) -> Iterator[Finding]:
-    async def read() -> list[int]:
-        async with open_store(home, settings, time.time, writes=False) as store:
-            holding = partial(store.read.secrets.holding, first_only=True)
-            return await holding("memory") or await holding("turn")
+    async def read(store: Store) -> list[int]:
+        holding = partial(store.read.secrets.holding, first_only=True)
+        return await holding("memory") or await holding("turn")
 
     try:
-        found = asyncio.run(read())
+        found = _read(home, settings, read)
     except MemorydError:  # The check of the store has reported it.
         return
     if found:
@@ -207,15 +214,14 @@ def _secrets(home: Home, settings: Settings) -> Iterator[Finding]:
 def _language(home: Home, settings: Settings) -> Iterator[Finding]:
     """Suggest a multilingual model if the default one, which knows English, misses much."""
 
-    async def read() -> list[str]:
-        async with open_store(home, settings, time.time, writes=False) as store:
-            passages = await store.read.passages.prose(LANGUAGE_SAMPLE)
-            return [p.text for p in passages if p.text]  # A damaged index has some of no item.
+    async def read(store: Store) -> list[str]:
+        passages = await store.read.passages.prose(LANGUAGE_SAMPLE)
+        return [p.text for p in passages if p.text]  # A damaged index has some of no item.
 
     if settings.embedding.url or settings.embedding.model.split("/")[-1] != ENGLISH_MODEL:
         return
     try:
-        share = share_not_english(asyncio.run(read()))
+        share = share_not_english(_read(home, settings, read))
     except MemorydError:  # The check of the store has reported it.
         return
     if share >= MUCH_NOT_ENGLISH:
@@ -225,12 +231,8 @@ def _language(home: Home, settings: Settings) -> Iterator[Finding]:
 
 
 def _sync(home: Home, settings: Settings) -> Iterator[Finding]:
-    async def read() -> list[MachineStatus]:
-        async with open_store(home, settings, time.time, writes=False) as store:
-            return await machines(store.read)
-
     try:
-        others = asyncio.run(read())
+        others = _read(home, settings, lambda store: machines(store.read))
     except MemorydError:  # The check of the store has reported it.
         return
     if settings.sync.folder:
@@ -282,13 +284,13 @@ def _is_downloaded(model: str) -> bool:
 
 
 def _capture(home: Home, settings: Settings) -> Iterator[Finding]:
-    async def compare(place: Path) -> str | None:
-        async with open_store(home, settings, time.time, writes=False) as store:
-            return await missed_session(store.read, place, settings, time.time())
+    async def compare(place: Path, store: Store) -> str | None:
+        return await missed_session(store.read, place, settings, time.time())
 
     for name in sorted(setup.connected(os.environ).intersection(CONNECTABLE)):
         connector = load_connector(name)
-        if missed := asyncio.run(compare(setup.transcripts(connector, os.environ))):
+        place = setup.transcripts(connector, os.environ)
+        if missed := _read(home, settings, partial(compare, place)):
             fix = "run `memoryd import`; if the session began after `connect`, see `memoryd logs`"
             yield Finding("capture", "warning", f"{connector.title}: {missed}", fix)
         else:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
 from itertools import islice
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 from memoryd.agents import CURSOR
 from memoryd.capture.formats import editors
@@ -26,6 +26,7 @@ from memoryd.capture.formats.values import (
     mapping,
     mappings,
     only_elements,
+    path_and_parents,
     prose,
     string,
 )
@@ -40,7 +41,6 @@ _ANY_TAG = re.compile(r"[a-z]+_[a-z_]+|timestamp|rules")
 _STAMP = re.compile(r"\w+, (.+) \(UTC(?:([+-])(\d\d?)(?::(\d\d))?)?\)")
 _THOUGHT = "[REDACTED]"
 _RECORDS_SEARCHED = 50
-_LONGEST_PATH = 1024
 
 
 class _CursorReader(Reader):
@@ -237,6 +237,4 @@ def _on_disk(slug: str, folder: Path) -> str:
 
 def _folders_in(arguments: Json) -> Iterator[str]:
     for name in ("path", "working_directory", "target_directory"):
-        if len(text := string(arguments.get(name))) < _LONGEST_PATH:
-            path = PureWindowsPath(text) if "\\" in text else PurePosixPath(text)
-            yield from map(str, (path, *path.parents))
+        yield from path_and_parents(arguments.get(name))

@@ -4,12 +4,22 @@ import hashlib
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path
 
 from memoryd.agents import GEMINI
 from memoryd.capture.formats.reader import Reader, Sent, Turns, sent
 from memoryd.capture.formats.side_files import whole_output
-from memoryd.capture.formats.values import Json, call_text, joined, mapping, mappings, prose, string
+from memoryd.capture.formats.values import (
+    LONGEST_PATH,
+    Json,
+    call_text,
+    joined,
+    mapping,
+    mappings,
+    path_and_parents,
+    prose,
+    string,
+)
 from memoryd.capture.projects import identify
 from memoryd.capture.records import parse
 from memoryd.schemas.requests import ProjectIdentity
@@ -18,7 +28,6 @@ from memoryd.schemas.settings import Limits
 _FAILED_COMMAND = re.compile(r"^Exit Code: -?[1-9]", re.MULTILINE)
 _SIDE_FILE = re.compile(r"For full output see: (.+)")
 _OPENING, _CLOSING = "<untrusted_context>\n", "\n</untrusted_context>"
-_LONGEST_PATH = 1024
 # A compression writes its summary, a reply to that, and the messages that it keeps, all at once.
 _SUMMARY_END = "</state_snapshot>"
 _SUMMARY_REPLY = "Got it. Thanks for the additional context!"
@@ -123,9 +132,8 @@ class GeminiReader(Reader):
         calls = (call for message in messages for call in mappings(message.get("toolCalls")))
         for call in calls:
             for name, value in mapping(call.get("args")).items():
-                if "path" in name and len(text := string(value)) < _LONGEST_PATH:
-                    path = PureWindowsPath(text) if "\\" in text else PurePosixPath(text)
-                    yield from map(str, (path, *path.parents))
+                if "path" in name:
+                    yield from path_and_parents(value)
 
     def _message(self, message: Json, message_id: str) -> Turns:
         if message.get("type") == "user":
@@ -173,7 +181,7 @@ class GeminiReader(Reader):
         failed = call.get("status") == "error" or (
             GEMINI.kind_of(tool) == "shell" and bool(_FAILED_COMMAND.search(text))
         )
-        if preview := _SIDE_FILE.search(text[:_LONGEST_PATH]):
+        if preview := _SIDE_FILE.search(text[:LONGEST_PATH]):
             folder = self._project_folder / "tool-outputs" / f"session-{Path(self.session).name}"
             text = whole_output(preview[1].strip(), folder, self.limits) or text
         if text.startswith(_OPENING) and text.endswith(_CLOSING):

@@ -1,12 +1,15 @@
 """Reading values from untrusted JSON. A value of the wrong type reads as empty."""
 
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime
+from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
 from memoryd.text.private import across_blocks
 
 Json = dict[str, Any]
+LONGEST_PATH = 1024
 
 _MAIN_ARGUMENTS = (
     *("command", "cmd", "file_path", "filePath", "absolute_path", "notebook_path"),
@@ -23,6 +26,13 @@ def mapping(value: object) -> Json:
 def mappings(value: object) -> list[Json]:
     """A list's items, each in its place, since positions are part of turns' ids."""
     return [mapping(item) for item in value] if isinstance(value, list) else []
+
+
+def path_and_parents(value: object) -> Iterator[str]:
+    """A path of any system, and each folder above it. A text too long for a path gives none."""
+    if len(text := string(value)) < LONGEST_PATH:
+        path = PureWindowsPath(text) if "\\" in text else PurePosixPath(text)
+        yield from map(str, (path, *path.parents))
 
 
 def string(value: object) -> str:
